@@ -1,0 +1,80 @@
+version: "2"
+
+run:
+  timeout: 30m
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - exhaustive
+    - forbidigo
+    - gocritic
+    - misspell
+    - nilerr
+    - noctx
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+  disable:
+    - govet # .ci/run calls go vet itself.
+  settings:
+    depguard:
+      rules:
+        no-lab-in-production:
+          files:
+            - $all
+            - "!$test"
+            - "!**/internal/lab/**"
+            - "!**/cmd/holdfast-lab/**"
+            - "!**/bench/**"
+            - "!**/test/**"
+          deny:
+            - pkg: github.com/holdfast-k8s/holdfast/internal/lab
+              desc: production code never imports the lab
+        no-servers:
+          files:
+            - $all
+            - "!**/internal/lab/component/**"
+          deny:
+            - pkg: k8s.io/kubernetes
+              desc: only internal/lab/component links Kubernetes' servers
+            - pkg: go.etcd.io
+              desc: only internal/lab/component links etcd
+        components-in-lab-binary-only:
+          files:
+            - $all
+            - "!**/cmd/holdfast-lab/**"
+          deny:
+            - pkg: github.com/holdfast-k8s/holdfast/internal/lab/component
+              desc: it links the API server; start the holdfast-lab binary instead
+    exhaustive:
+      default-signifies-exhaustive: true
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|NewTimer|NewTicker|Tick)$
+          msg: heartbeat reads no clock
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets:
+      - std-error-handling
+    rules:
+      - linters: [forbidigo]
+        path-except: internal/heartbeat/
+
+formatters:
+  enable:
+    - gofmt
+    - goimports
+  settings:
+    goimports:
+      local-prefixes:
+        - github.com/holdfast-k8s/holdfast
