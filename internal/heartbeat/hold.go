@@ -1,0 +1,116 @@
+package heartbeat
+
+import "time"
+
+// Phase is where a cluster stands in the life of a hold.
+type Phase int
+
+const (
+	// Unknown means that no verdict has been possible yet.
+	Unknown Phase = iota
+	// Steady means that there is no hold.
+	Steady
+	// Total is a hold with too few nodes renewing to carry the traffic. It
+	// stands for as long as that lasts.
+	Total
+	// Partial is a hold during which a fifth or more of the nodes renew.
+	Partial
+	// GaveWay is a partial hold that has outlasted [Config.PartialTimeout]: the
+	// late nodes may have really died, and are to be marked.
+	GaveWay
+	// Recovering is a hold whose meltdown is over, waiting for proof that it
+	// stays so.
+	Recovering
+)
+
+// Held reports whether p is part of a hold.
+func (p Phase) Held() bool { return p >= Total }
+
+func (p Phase) String() string {
+	return [...]string{"unknown", "steady", "total", "partial", "gave-way", "recovering"}[p]
+}
+
+// hold is the state machine over [Phase]. All its times are those of looks, so
+// nothing changes without evidence.
+type hold struct {
+	phase   Phase
+	since   time.Time
+	lowerBy time.Time
+
+	partialSince time.Time // zero while too few nodes renew
+	calmSince    time.Time // zero unless recovering
+	fewestLate   int       // since calmSince
+
+	releaseWait time.Duration
+	releasedAt  time.Time
+}
+
+func (h *hold) begin(at time.Time, period time.Duration) {
+	if !h.releasedAt.IsZero() && at.Sub(h.releasedAt) <= relapseWindow {
+		h.releaseWait = min(2*h.releaseWait, relapseWindow)
+	} else {
+		h.releaseWait = period
+	}
+	h.since, h.partialSince, h.calmSince = at, time.Time{}, time.Time{}
+}
+
+// meltdown records a look at which a quorum was late.
+func (h *hold) meltdown(at time.Time, t tally, period, partialTimeout time.Duration) {
+	if !h.phase.Held() {
+		h.begin(at, period)
+	}
+	h.lowerBy, h.calmSince = t.lowerBy, time.Time{}
+	switch {
+	case !t.partial():
+		h.partialSince = time.Time{}
+	case h.partialSince.IsZero():
+		h.partialSince = at
+	}
+
+	// Nodes fall silent, and return, over a whole period. Until one has passed,
+	// a total outage looks partial too.
+	switch partialFor := at.Sub(h.partialSince); {
+	case h.partialSince.IsZero() || partialFor < period:
+		h.phase = Total
+	case partialTimeout == 0 || partialFor < partialTimeout:
+		h.phase = Partial
+	default:
+		h.phase = GaveWay
+	}
+}
+
+// calm records a look at which no quorum was late.
+func (h *hold) calm(at time.Time, t tally, period time.Duration) {
+	if !h.phase.Held() {
+		h.phase = Steady
+		return
+	}
+	// While nodes are still returning, the controller manager would meet a
+	// half-recovered fleet. Only a new low restarts the wait, so that one
+	// flapping node cannot prolong it for ever.
+	if h.calmSince.IsZero() || t.late < h.fewestLate {
+		h.calmSince, h.fewestLate = at, t.late
+	}
+	h.phase = Recovering
+	if h.releaseWait == 0 { // resumed before R was known
+		h.releaseWait = period
+	}
+	if !at.Before(h.releaseAt()) {
+		h.phase, h.releasedAt = Steady, at
+	}
+}
+
+func (h *hold) releaseAt() time.Time { return h.calmSince.Add(h.releaseWait) }
+
+// resume dates the hold back to a record of it. Unless this process has seen
+// otherwise, the hold is taken to have been partial all along: a restart must
+// not lower again what has already given way.
+func (h *hold) resume(since time.Time) {
+	if !h.phase.Held() {
+		h.phase, h.since, h.partialSince, h.calmSince = Recovering, since, since, time.Time{}
+	}
+	if h.partialSince.Equal(h.since) {
+		h.partialSince = since
+	}
+	h.since = since
+}

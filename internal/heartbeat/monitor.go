@@ -1,0 +1,138 @@
+package heartbeat
+
+import "time"
+
+// Verdict is the state of a cluster, and what must be read next.
+type Verdict struct {
+	Phase Phase
+	// Blind means that the cluster cannot be judged now. Phase keeps its last
+	// value, and is no ground for a new action.
+	Blind bool
+	// Reconnecting is the tail of blindness: the API server answers again, a
+	// quorum is late, and kubelets still have time to return.
+	Reconnecting bool
+
+	// Late and Counted are numbers of nodes at SeenAt, the last look.
+	Late, Counted int
+	SeenAt        time.Time
+	// Renewal is R as the cluster's leases give it.
+	Renewal time.Duration
+
+	// Since is when the hold began, and LowerBy is when its dependents must have
+	// been lowered to stop before the first node is marked. Both are zero
+	// unless Phase is held.
+	Since, LowerBy time.Time
+
+	Next Schedule
+}
+
+// Monitor follows one cluster. It is not safe for concurrent use.
+type Monitor struct {
+	cfg   Config
+	clock serverClock
+	sight sight
+	fleet fleet
+	hold  hold
+}
+
+// NewMonitor returns a Monitor that has seen nothing yet.
+func NewMonitor(cfg Config) *Monitor {
+	return &Monitor{cfg: cfg, fleet: fleet{period: DefaultRenewal}}
+}
+
+// Configure changes the rules, keeping what has been seen and any hold.
+func (m *Monitor) Configure(cfg Config) { m.cfg = cfg }
+
+// Ping records an answer to [ReadPing].
+func (m *Monitor) Ping(e Exchange) { m.answer(ReadPing, e) }
+
+// Observe records an answer to [ReadLeases]. Looks must come in the order in
+// which they were sent.
+func (m *Monitor) Observe(look Look) {
+	m.answer(ReadLeases, look.Exchange)
+	m.fleet.observe(look, &m.clock)
+}
+
+// Count records an answer to [ReadNodes].
+func (m *Monitor) Count(census Census) {
+	m.answer(ReadNodes, census.Exchange)
+	m.fleet.survey(census)
+}
+
+// Fail records a request that got no usable answer.
+func (m *Monitor) Fail(r Request, now time.Time) { m.sight.fail(r, now) }
+
+// Resume continues a hold that began at since, under another process. It ends
+// like any other, on evidence.
+func (m *Monitor) Resume(since time.Time) {
+	m.hold.resume(since)
+	// Without the hold, its own late nodes may have passed for earlier deaths.
+	m.fleet.unmark()
+}
+
+func (m *Monitor) answer(r Request, e Exchange) {
+	m.clock.sync(e)
+	m.sight.answer(r, e, m.fleet.period)
+}
+
+// Decide judges what has been recorded. Call it after each change, and at the
+// times in the verdict's schedule.
+func (m *Monitor) Decide(now time.Time) Verdict {
+	if m.sight.lastAnswer.Received.IsZero() {
+		m.sight.lastAnswer.Received = now // silence is counted from the start
+	}
+	m.sight.checkSilence(now, m.fleet.period)
+
+	if m.hold.phase.Held() {
+		m.fleet.markEarlierDeaths(m.hold.since, m.cfg.Grace)
+	} else if !m.fleet.censusAt.IsZero() {
+		m.fleet.markEarlierDeaths(now, m.cfg.Grace)
+	}
+	t := m.fleet.tally(m.cfg)
+
+	v := Verdict{Blind: m.sight.blind(), SeenAt: m.fleet.seenAt, Renewal: m.fleet.period}
+	switch {
+	case v.Blind, m.fleet.censusAt.IsZero():
+		m.hold.calmSince = time.Time{}
+	case !t.meltdown():
+		m.hold.calm(m.fleet.seenAt, t, m.fleet.period)
+		if m.hold.phase == Steady && m.reconnected() {
+			// Nothing stopped the controller manager from marking these.
+			m.fleet.markSilentSince(m.fleet.seenAt.Add(-m.cfg.Grace))
+			t = m.fleet.tally(m.cfg)
+		}
+	case !m.reconnected():
+		v.Blind, v.Reconnecting = true, true
+	case m.unconfirmed(t) && now.Before(m.confirmBy(t)):
+	default:
+		m.hold.meltdown(m.fleet.seenAt, t, m.fleet.period, m.cfg.PartialTimeout)
+	}
+
+	v.Phase, v.Late, v.Counted = m.hold.phase, t.late, t.counted
+	if v.Phase.Held() {
+		v.Since, v.LowerBy = m.hold.since, m.hold.lowerBy
+	}
+	v.Next = m.schedule(now, t)
+	return v
+}
+
+// reconnected reports whether kubelets had a whole period, before the last
+// look, to reach an API server that had been away.
+func (m *Monitor) reconnected() bool {
+	return !m.fleet.seenAt.Before(m.reconnectBy())
+}
+
+func (m *Monitor) reconnectBy() time.Time {
+	return m.sight.regainedAt.Add(m.fleet.period)
+}
+
+// unconfirmed reports whether a hold would begin over nodes that may have been
+// deleted, or stopped counting, since the last census.
+func (m *Monitor) unconfirmed(t tally) bool {
+	return t.meltdown() && !m.hold.phase.Held() && m.fleet.censusAt.Before(t.lastLateAt)
+}
+
+// confirmBy is when the old census has to do, because the new one is too slow.
+func (m *Monitor) confirmBy(t tally) time.Time {
+	return earlier(m.fleet.seenAt.Add(m.fleet.period/2), t.lowerBy)
+}
