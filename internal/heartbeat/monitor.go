@@ -12,7 +12,8 @@ type Verdict struct {
 	// quorum is late, and kubelets still have time to return.
 	Reconnecting bool
 
-	// Late and Counted are numbers of nodes at SeenAt, the last look.
+	// Late and Counted are numbers of nodes at SeenAt, the last look. All three
+	// are zero until both leases and nodes have been read.
 	Late, Counted int
 	SeenAt        time.Time
 	// Renewal is R as the cluster's leases give it.
@@ -90,7 +91,7 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 	}
 	t := m.fleet.tally(m.cfg)
 
-	v := Verdict{Blind: m.sight.blind(), SeenAt: m.fleet.seenAt, Renewal: m.fleet.period}
+	v := Verdict{Blind: m.sight.blind(), Renewal: m.fleet.period}
 	switch {
 	case v.Blind, m.fleet.censusAt.IsZero():
 		m.hold.calmSince = time.Time{}
@@ -108,7 +109,10 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 		m.hold.meltdown(m.fleet.seenAt, t, m.fleet.period, m.cfg.PartialTimeout)
 	}
 
-	v.Phase, v.Late, v.Counted = m.hold.phase, t.late, t.counted
+	if !m.fleet.censusAt.IsZero() {
+		v.Late, v.Counted, v.SeenAt = t.late, t.counted, m.fleet.seenAt
+	}
+	v.Phase = m.hold.phase
 	if v.Phase.Held() {
 		v.Since, v.LowerBy = m.hold.since, m.hold.lowerBy
 	}

@@ -1,0 +1,68 @@
+// Package cli is the command line of the holdfast binary.
+package cli
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// NewCommand returns the holdfast command.
+func NewCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:          "holdfast",
+		Short:        "Keep Kubernetes clusters serving when their kubelets lose the API server",
+		Version:      Version(),
+		SilenceUsage: true,
+	}
+	root.AddCommand(newProberCommand(), newValidateCommand())
+	return root
+}
+
+// Main runs the holdfast command, and returns its exit code.
+func Main() int {
+	root := NewCommand()
+	root.SetArgs(longFlags(root, os.Args[1:]))
+	if root.ExecuteContext(context.Background()) != nil {
+		return 1
+	}
+	return 0
+}
+
+// Version is the version that the Go toolchain stamped on the binary.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// longFlags turns -name into --name. dependency-watchdog uses Go's flag
+// package, which takes both.
+func longFlags(root *cobra.Command, args []string) []string {
+	cmd, _, err := root.Find(args[:min(1, len(args))])
+	if err != nil {
+		return args
+	}
+	rewritten := make([]string, len(args))
+	for i, arg := range args {
+		rewritten[i] = arg
+		name, _, _ := strings.Cut(arg, "=")
+		if name, ok := strings.CutPrefix(name, "-"); ok && cmd.Flags().Lookup(name) != nil {
+			rewritten[i] = "-" + arg
+		}
+	}
+	return rewritten
+}
+
+// untilSignal ends at SIGTERM or an interrupt. A second one kills the process.
+func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/pflag"
+	"go.uber.org/zap/zapcore"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+
+	"github.com/holdfast-k8s/holdfast/internal/diagnostics"
+	"github.com/holdfast-k8s/holdfast/internal/election"
+)
+
+// daemonFlags are the flags of a part that runs in a cluster. Their names and
+// defaults are dependency-watchdog's, except that pprof is off.
+type daemonFlags struct {
+	kubeconfig string
+	qps        float32
+	burst      int
+	addresses  diagnostics.Addresses
+	elect      bool
+	election   election.Config
+	log        zap.Options
+}
+
+func (f *daemonFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig of the host cluster (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	flags.Float32Var(&f.qps, "kube-api-qps", rest.DefaultQPS, "requests a second to the host; lowering and leader election are exempt")
+	flags.IntVar(&f.burst, "kube-api-burst", rest.DefaultBurst, "requests that may exceed --kube-api-qps in a burst")
+
+	flags.StringVar(&f.addresses.Metrics, "metrics-bind-addr", ":9643", "address of /metrics, or 0 for none")
+	flags.StringVar(&f.addresses.Health, "health-bind-addr", ":9644", "address of /healthz and /readyz, or 0 for none")
+	flags.StringVar(&f.addresses.Profiling, "pprof-bind-addr", "", "address of /debug/pprof, which has no authentication (default: none)")
+
+	flags.BoolVar(&f.elect, "enable-leader-election", false, "act only while holding the election Lease")
+	flags.StringVar(&f.election.Lease.Namespace, "leader-election-namespace", "garden", "namespace of the election Lease")
+	flags.DurationVar(&f.election.LeaseDuration, "leader-elect-lease-duration", 15*time.Second, "how long a standby waits for a silent leader")
+	flags.DurationVar(&f.election.RenewDeadline, "leader-elect-renew-deadline", 10*time.Second, "how long a leader that cannot renew goes on acting")
+	flags.DurationVar(&f.election.RetryPeriod, "leader-elect-retry-period", 2*time.Second, "time between attempts to take or renew the Lease")
+
+	f.log.TimeEncoder = zapcore.RFC3339NanoTimeEncoder
+	f.log.StacktraceLevel = zapcore.PanicLevel // errors here are about clusters, not about code
+	logFlags := flag.NewFlagSet("", flag.ContinueOnError)
+	f.log.BindFlags(logFlags)
+	flags.AddGoFlagSet(logFlags)
+}
+
+// logger also takes over client-go's output.
+func (f *daemonFlags) logger() logr.Logger {
+	log := zap.New(zap.UseFlagOptions(&f.log))
+	klog.SetLoggerWithOptions(log, klog.ContextualLogger(true))
+	return log
+}
+
+func (f *daemonFlags) cluster(userAgent string) (*rest.Config, error) {
+	if f.burst < 0 {
+		return nil, fmt.Errorf("--kube-api-burst must not be negative, got %d", f.burst)
+	}
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = f.kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster to connect to: pass --kubeconfig, set $KUBECONFIG, or run in a pod")
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot load the kubeconfig: %w", err)
+	}
+	config.QPS, config.Burst = cmp.Or(f.qps, rest.DefaultQPS), cmp.Or(f.burst, rest.DefaultBurst)
+	config.UserAgent = userAgent
+	return config, nil
+}
+
+func (f *daemonFlags) seat(cluster *rest.Config) (*election.Seat, error) {
+	if !f.elect {
+		return election.Unopposed(), nil
+	}
+	seat, err := election.New(cluster, f.election)
+	if err != nil {
+		return nil, fmt.Errorf("the --leader-elect-* flags: %w", err)
+	}
+	return seat, nil
+}

@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/holdfast-k8s/holdfast/internal/diagnostics"
+	"github.com/holdfast-k8s/holdfast/internal/prober"
+)
+
+type proberFlags struct {
+	daemonFlags
+	configFile  string
+	observeOnly bool
+}
+
+func newProberCommand() *cobra.Command {
+	var f proberFlags
+	cmd := &cobra.Command{
+		Use:   "prober --config-file FILE",
+		Short: "Stop a tenant's harmful controllers during a meltdown, and restore them after",
+		Long: `The prober runs in the cluster that hosts control planes. When most kubelets of a
+tenant stop renewing their leases, it scales that tenant's dependents to zero before
+the first node is marked. It restores them when the kubelets are back.
+
+It takes the flags, config file and annotations of dependency-watchdog's prober.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			return f.run(ctx)
+		},
+	}
+	f.register(cmd.Flags())
+	cmd.Flags().StringVar(&f.configFile, "config-file", "", "the config file (required)")
+	cmd.Flags().BoolVar(&f.observeOnly, "observe-only", false, "report holds, but never take the election Lease or write to a dependent")
+	cmd.Flags().Int("concurrent-reconciles", 1, "has no effect: all tenants are always handled at once")
+	return cmd
+}
+
+func (f *proberFlags) run(ctx context.Context) error {
+	log := f.logger()
+	ctx = klog.NewContext(ctx, log)
+	cfg, err := f.config(log)
+	if err != nil {
+		return err
+	}
+	host, err := f.cluster("holdfast-prober")
+	if err != nil {
+		return err
+	}
+	f.election.Lease.Name = prober.LeaseName
+	f.elect = f.elect && !f.observeOnly
+	seat, err := f.seat(host)
+	if err != nil {
+		return err
+	}
+
+	registry := diagnostics.NewRegistry()
+	p, err := prober.New(cfg, prober.Options{
+		Host:        host,
+		Leadership:  seat,
+		ObserveOnly: f.observeOnly,
+		Lease:       f.election.Lease,
+		Registerer:  registry,
+	})
+	if err != nil {
+		return err
+	}
+	stopServing, err := diagnostics.Serve(ctx, f.addresses, registry, p.Ready)
+	if err != nil {
+		return err
+	}
+	defer stopServing()
+
+	log.Info("Starting the prober", "version", Version(), "observeOnly", f.observeOnly, "leaderElection", f.elect)
+	seat.Run(ctx, p.Run)
+	log.Info("Stopped the prober")
+	return nil
+}
+
+func (f *proberFlags) config(log logr.Logger) (prober.Config, error) {
+	if f.configFile == "" {
+		return prober.Config{}, errors.New("--config-file is required")
+	}
+	cfg, problems, err := prober.LoadConfig(f.configFile)
+	if err != nil {
+		return cfg, err
+	}
+	var fatal []string
+	for _, problem := range problems {
+		if problem.Fatal {
+			fatal = append(fatal, problem.String())
+		} else {
+			log.Info("The config has a problem", "field", problem.Field, "problem", problem.Message)
+		}
+	}
+	if len(fatal) > 0 {
+		return cfg, fmt.Errorf("%s: %s", f.configFile, strings.Join(fatal, "; "))
+	}
+	return cfg, nil
+}

@@ -1,0 +1,92 @@
+package dependent
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// The annotations that dependency-watchdog and Gardener also read and write.
+const (
+	// ActiveAnnotation, whatever its value, says that a hold has lowered the
+	// workload. Gardener leaves such a workload at zero.
+	ActiveAnnotation = "dependency-watchdog.gardener.cloud/meltdown-protection-active"
+	// ReplicasAnnotation is the count to restore. dependency-watchdog leaves it
+	// behind, so alone it proves no hold.
+	ReplicasAnnotation = "dependency-watchdog.gardener.cloud/replicas"
+	// IgnoreAnnotation, if true, keeps the workload from being scaled either way.
+	IgnoreAnnotation = "dependency-watchdog.gardener.cloud/ignore-scaling"
+)
+
+// The annotations that holdfast adds. A record is complete without them.
+const (
+	// HeldForAnnotation names the tenant, so that a healthy one does not
+	// restore what another in its namespace has lowered.
+	HeldForAnnotation = "holdfast.dev/held-for"
+	// HeldSinceAnnotation is when the hold began, in RFC 3339.
+	HeldSinceAnnotation = "holdfast.dev/held-since"
+)
+
+// record is a workload's annotations, read as the record of a hold.
+type record map[string]string
+
+// changes is a merge patch of annotations: nil removes one.
+type changes map[string]*string
+
+func (r record) active() bool {
+	_, ok := r[ActiveAnnotation]
+	return ok
+}
+
+func (r record) ignored() bool {
+	ignore, _ := strconv.ParseBool(r[IgnoreAnnotation])
+	return ignore
+}
+
+func (r record) foreignTo(tenant string) bool {
+	owner, ok := r[HeldForAnnotation]
+	return ok && owner != tenant && r.active()
+}
+
+// since is zero if the record does not say.
+func (r record) since() time.Time {
+	t, _ := time.Parse(time.RFC3339, r[HeldSinceAnnotation])
+	return t
+}
+
+func (r record) isOf(tenant string, since time.Time) bool {
+	return r.active() && r[HeldForAnnotation] == tenant && r.since().Unix() == since.Unix()
+}
+
+// replicas is the count to restore. The workload did run, so one is the answer
+// that comes with an error.
+func (r record) replicas() (int32, error) {
+	n, err := strconv.ParseInt(r[ReplicasAnnotation], 10, 32)
+	if err != nil || n < 1 {
+		return 1, fmt.Errorf("annotation %s is %.20q, not a count; restoring 1 replica", ReplicasAnnotation, r[ReplicasAnnotation])
+	}
+	return int32(n), nil
+}
+
+func claim(tenant string, since time.Time) changes {
+	return changes{
+		ActiveAnnotation:    new(""),
+		HeldForAnnotation:   &tenant,
+		HeldSinceAnnotation: new(since.UTC().Format(time.RFC3339)),
+	}
+}
+
+// erasure removes the record, and is empty if there is none. An ignored
+// workload keeps the count, for whoever is going to restore it by hand.
+func (r record) erasure() changes {
+	c := changes{}
+	for _, key := range []string{ActiveAnnotation, ReplicasAnnotation, HeldForAnnotation, HeldSinceAnnotation} {
+		if _, ok := r[key]; ok {
+			c[key] = nil
+		}
+	}
+	if r.ignored() {
+		delete(c, ReplicasAnnotation)
+	}
+	return c
+}

@@ -1,0 +1,115 @@
+package dependent
+
+import (
+	"context"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/metadata/metadatainformer"
+	"k8s.io/client-go/tools/cache"
+)
+
+// watches tells workloads that they have changed. That only ends a wait early:
+// decisions are made on live reads, and every wait has a timer too.
+type watches struct {
+	client metadata.Interface
+
+	mu          sync.Mutex
+	start       func(cache.SharedIndexInformer) // nil unless running
+	started     map[selection]bool
+	subscribers map[target]map[*workload]bool
+}
+
+// selection is the objects of a resource, in all namespaces, that have a name.
+// An empty name stands for any.
+type selection struct {
+	resource schema.GroupVersionResource
+	name     string
+}
+
+type target struct {
+	kind schema.GroupVersionKind
+	cache.ObjectName
+}
+
+func newWatches(client metadata.Interface) *watches {
+	return &watches{client: client, started: map[selection]bool{}, subscribers: map[target]map[*workload]bool{}}
+}
+
+func (ws *watches) run(ctx context.Context) {
+	var informers sync.WaitGroup
+	ws.mu.Lock()
+	ws.start = func(informer cache.SharedIndexInformer) { informers.Go(func() { informer.RunWithContext(ctx) }) }
+	ws.mu.Unlock()
+
+	<-ctx.Done()
+	ws.mu.Lock()
+	ws.start = nil
+	ws.mu.Unlock()
+	informers.Wait()
+}
+
+// ensure starts watching s, unless that has been done.
+func (ws *watches) ensure(kind schema.GroupVersionKind, s selection) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if ws.start == nil || ws.started[s] {
+		return
+	}
+	ws.started[s] = true
+
+	informer := metadatainformer.NewFilteredMetadataInformer(ws.client, s.resource, metav1.NamespaceAll, 0, nil, func(o *metav1.ListOptions) {
+		if s.name != "" {
+			o.FieldSelector = fields.OneTermEqualSelector("metadata.name", s.name).String()
+		}
+	}).Informer()
+	utilruntime.Must(informer.SetTransform(func(o any) (any, error) {
+		if m, ok := o.(*metav1.PartialObjectMetadata); ok {
+			m.Labels, m.Annotations, m.ManagedFields = nil, nil, nil
+		}
+		return o, nil
+	}))
+	changed := func(o any) {
+		if name, err := cache.DeletionHandlingObjectToName(o); err == nil {
+			ws.notify(target{kind, name})
+		}
+	}
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    changed,
+		UpdateFunc: func(_, o any) { changed(o) },
+		DeleteFunc: changed,
+	})
+	utilruntime.Must(err) // only a stopped informer refuses
+	ws.start(informer)
+}
+
+func (ws *watches) notify(t target) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for w := range ws.subscribers[t] {
+		w.changed.raise()
+		w.set.changed.raise()
+	}
+}
+
+func (ws *watches) subscribe(w *workload) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if ws.subscribers[w.target] == nil {
+		ws.subscribers[w.target] = map[*workload]bool{}
+	}
+	ws.subscribers[w.target][w] = true
+}
+
+func (ws *watches) unsubscribe(w *workload) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	delete(ws.subscribers[w.target], w)
+	if len(ws.subscribers[w.target]) == 0 {
+		delete(ws.subscribers, w.target)
+	}
+}

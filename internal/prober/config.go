@@ -1,0 +1,179 @@
+package prober
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/yaml"
+
+	"github.com/holdfast-k8s/holdfast/internal/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/tenant"
+)
+
+// maxConfigBytes is what a ConfigMap can hold.
+const maxConfigBytes = 1 << 20
+
+// Config is a valid configuration, with its defaults filled in.
+type Config struct {
+	// SecretName is the kubeconfig Secret of each Gardener tenant.
+	SecretName string
+	// Interval, stretched by up to Jitter times itself, is the longest wait
+	// between two looks.
+	Interval time.Duration
+	Jitter   float64
+	// InitialDelay passes before the first look at a new or woken tenant.
+	InitialDelay time.Duration
+	// Timeout bounds each request to a tenant.
+	Timeout time.Duration
+	// Grace and PartialTimeout apply unless a tenant has its own. A zero
+	// PartialTimeout means for ever.
+	Grace, PartialTimeout time.Duration
+	FailureFraction       float64
+	Dependents            []dependent.Dependent
+}
+
+// configFile is dependency-watchdog's format, plus partialHoldTimeout. Durations
+// are text here so that a bad one can be reported with its field.
+type configFile struct {
+	KubeConfigSecretName        string          `json:"kubeConfigSecretName"`
+	ProbeInterval               *string         `json:"probeInterval"`
+	InitialDelay                *string         `json:"initialDelay"`
+	ProbeTimeout                *string         `json:"probeTimeout"`
+	BackoffJitterFactor         *float64        `json:"backoffJitterFactor"`
+	DependentResourceInfos      []dependentFile `json:"dependentResourceInfos"`
+	KCMNodeMonitorGraceDuration *string         `json:"kcmNodeMonitorGraceDuration"`
+	NodeLeaseFailureFraction    *float64        `json:"nodeLeaseFailureFraction"`
+	PartialHoldTimeout          *string         `json:"partialHoldTimeout"`
+}
+
+type dependentFile struct {
+	Ref struct {
+		APIVersion string `json:"apiVersion"`
+		Kind       string `json:"kind"`
+		Name       string `json:"name"`
+	} `json:"ref"`
+	Optional  bool      `json:"optional"`
+	ScaleUp   *stepFile `json:"scaleUp"`
+	ScaleDown *stepFile `json:"scaleDown"`
+}
+
+type stepFile struct {
+	Level        int     `json:"level"`
+	InitialDelay *string `json:"initialDelay"`
+	Timeout      *string `json:"timeout"`
+}
+
+var dependentsPath = field.NewPath("dependentResourceInfos")
+
+// LoadConfig reads a config file. The Config is usable unless a problem is fatal.
+func LoadConfig(path string) (Config, Problems, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return Config{}, nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxConfigBytes+1))
+	if err != nil {
+		return Config{}, nil, err
+	}
+	if len(data) > maxConfigBytes {
+		return Config{}, nil, fmt.Errorf("%s is over the limit of %d MiB", path, maxConfigBytes>>20)
+	}
+	cfg, problems := parseConfig(data)
+	return cfg, problems, nil
+}
+
+func parseConfig(data []byte) (Config, Problems) {
+	var p Problems
+	var file configFile
+	// As lenient as dependency-watchdog, so that a file means the same to both.
+	if err := yaml.Unmarshal(data, &file); err != nil {
+		p.undecodable(err)
+		return Config{}, p
+	}
+	p.checkKeys(data)
+
+	cfg := Config{
+		SecretName:      file.KubeConfigSecretName,
+		Interval:        p.positive(field.NewPath("probeInterval"), file.ProbeInterval, 10*time.Second),
+		Jitter:          p.jitter(field.NewPath("backoffJitterFactor"), file.BackoffJitterFactor, 0.2),
+		InitialDelay:    p.delay(field.NewPath("initialDelay"), file.InitialDelay, 30*time.Second),
+		Timeout:         p.probeTimeout(field.NewPath("probeTimeout"), file.ProbeTimeout, 30*time.Second),
+		Grace:           p.positive(gracePath, file.KCMNodeMonitorGraceDuration, 40*time.Second),
+		FailureFraction: p.fraction(field.NewPath("nodeLeaseFailureFraction"), file.NodeLeaseFailureFraction, 0.6),
+		PartialTimeout:  5 * time.Minute,
+	}
+	if strings.TrimSpace(cfg.SecretName) == "" {
+		p.fatal(field.NewPath("kubeConfigSecretName"), "is required")
+	}
+	if file.PartialHoldTimeout != nil {
+		var err error
+		if cfg.PartialTimeout, err = tenant.ParsePartialTimeout(*file.PartialHoldTimeout); err != nil {
+			p.fatal(field.NewPath("partialHoldTimeout"), err.Error())
+		}
+	}
+	if len(file.DependentResourceInfos) == 0 {
+		p.fatal(dependentsPath, "needs at least one entry")
+	}
+	for i, entry := range file.DependentResourceInfos {
+		cfg.Dependents = append(cfg.Dependents, p.dependent(dependentsPath.Index(i), entry))
+	}
+
+	if !p.Fatal() {
+		p.checkTiming(cfg)
+		cfg.Dependents = p.dropRepeats(cfg.Dependents)
+	}
+	return cfg, p
+}
+
+func (p *Problems) dependent(path *field.Path, entry dependentFile) dependent.Dependent {
+	ref, refPath := entry.Ref, path.Child("ref")
+	version, err := schema.ParseGroupVersion(ref.APIVersion)
+	if err != nil {
+		p.fatal(refPath.Child("apiVersion"), fmt.Sprintf("%q is not a group and version such as apps/v1", ref.APIVersion))
+	}
+	p.checkRef(refPath, version, ref.Kind, ref.Name, entry.Optional)
+	return dependent.Dependent{
+		Kind:     version.WithKind(ref.Kind),
+		Name:     ref.Name,
+		Optional: entry.Optional,
+		Down:     p.step(path.Child("scaleDown"), entry.ScaleDown),
+		Up:       p.step(path.Child("scaleUp"), entry.ScaleUp),
+	}
+}
+
+func (p *Problems) step(path *field.Path, entry *stepFile) dependent.Step {
+	if entry == nil {
+		p.fatal(path, "is required")
+		return dependent.Step{}
+	}
+	if entry.Level < 0 {
+		p.warn(path.Child("level"), fmt.Sprintf("%d is negative; levels start at 0", entry.Level))
+	}
+	return dependent.Step{
+		Level:   entry.Level,
+		Delay:   p.delay(path.Child("initialDelay"), entry.InitialDelay, 0),
+		Timeout: p.positive(path.Child("timeout"), entry.Timeout, 30*time.Second),
+	}
+}
+
+func (p *Problems) dropRepeats(all []dependent.Dependent) []dependent.Dependent {
+	var kept []dependent.Dependent
+	for i, d := range all {
+		first := slices.IndexFunc(all, func(o dependent.Dependent) bool {
+			return o.Kind.GroupKind() == d.Kind.GroupKind() && o.Name == d.Name
+		})
+		if first < i {
+			p.warn(dependentsPath.Index(i).Child("ref"), fmt.Sprintf("repeats %s, and is ignored", dependentsPath.Index(first)))
+			continue
+		}
+		kept = append(kept, d)
+	}
+	return kept
+}

@@ -1,0 +1,88 @@
+package prober
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+type metrics struct {
+	state, held, late, counted, lastLook, lowering *prometheus.GaugeVec
+	holds, errors                                  *prometheus.CounterVec
+}
+
+func newMetrics(opts Options) *metrics {
+	factory := promauto.With(prometheus.WrapRegistererWithPrefix("holdfast_prober_", opts.Registerer))
+	// Not "namespace": a scrape gives that label to the prober's own.
+	labels := func(more ...string) []string { return append([]string{"tenant", "tenant_namespace"}, more...) }
+	gauge := func(name, help string, more ...string) *prometheus.GaugeVec {
+		return factory.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels(more...))
+	}
+	counter := func(name, help string, more ...string) *prometheus.CounterVec {
+		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels(more...))
+	}
+
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "acting", Help: "1 if this replica scales dependents; 0 if it is a standby, or only observes.",
+	}, func() float64 {
+		leading, _ := opts.Leadership.Leading()
+		return boolValue(leading && !opts.ObserveOnly)
+	})
+	return &metrics{
+		state:    gauge("tenant_state", "1 for the state that the tenant is in, 0 for the others.", "state"),
+		held:     gauge("tenant_held", "1 from the verdict of a meltdown to its release, also while blind."),
+		late:     gauge("tenant_late_nodes", "Counted nodes whose lease was late at the last look."),
+		counted:  gauge("tenant_counted_nodes", "Nodes that counted towards a meltdown at the last look."),
+		lastLook: gauge("tenant_last_look_timestamp_seconds", "Unix time of the last good look, or 0."),
+		lowering: gauge("tenant_lowering_duration_seconds", "Time from the last verdict of a meltdown to the last dependent lowered, or 0."),
+		holds:    counter("tenant_holds_total", "Holds that this replica has begun, observed or taken over."),
+		errors:   counter("tenant_errors_total", "Failures to read the tenant, to handle a dependent, or to use a setting.", "source"),
+	}
+}
+
+// tenantMetrics are one tenant's series. All exist from the start, so that a
+// first error shows as an increase.
+type tenantMetrics struct {
+	state                                             *prometheus.GaugeVec
+	held, late, counted, lastLook, lowering           prometheus.Gauge
+	holds, readErrors, dependentErrors, settingErrors prometheus.Counter
+	remove                                            func()
+}
+
+func (m *metrics) forTenant(id types.NamespacedName) *tenantMetrics {
+	labels := prometheus.Labels{"tenant": id.Name, "tenant_namespace": id.Namespace}
+	errors := m.errors.MustCurryWith(labels)
+	return &tenantMetrics{
+		state:           m.state.MustCurryWith(labels),
+		held:            m.held.With(labels),
+		late:            m.late.With(labels),
+		counted:         m.counted.With(labels),
+		lastLook:        m.lastLook.With(labels),
+		lowering:        m.lowering.With(labels),
+		holds:           m.holds.With(labels),
+		readErrors:      errors.WithLabelValues("tenant"),
+		dependentErrors: errors.WithLabelValues("dependent"),
+		settingErrors:   errors.WithLabelValues("setting"),
+		remove: func() {
+			for _, vec := range []*prometheus.MetricVec{
+				m.state.MetricVec, m.held.MetricVec, m.late.MetricVec, m.counted.MetricVec,
+				m.lastLook.MetricVec, m.lowering.MetricVec, m.holds.MetricVec, m.errors.MetricVec,
+			} {
+				vec.DeletePartialMatch(labels)
+			}
+		},
+	}
+}
+
+func (m *tenantMetrics) setState(current state) {
+	for _, s := range states {
+		m.state.WithLabelValues(s.label).Set(boolValue(s == current))
+	}
+}
+
+func boolValue(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

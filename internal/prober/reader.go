@@ -1,0 +1,143 @@
+package prober
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
+	"github.com/holdfast-k8s/holdfast/internal/tenant"
+)
+
+// reader makes the requests that a verdict's schedule asks for.
+//
+// A request that hangs must not cost the race, and one that is merely slow must
+// get its whole timeout. So an overdue request is not cancelled: another
+// attempt joins it, on a connection of its own, and the first answer wins.
+type reader struct {
+	timeout time.Duration
+	answers chan answer
+	rounds  [heartbeat.Requests]*round // nil unless a request is out
+	took    [heartbeat.Requests]time.Duration
+
+	access    tenant.Access
+	client    *tenant.Client
+	clientErr error
+
+	attempts sync.WaitGroup
+}
+
+// round is all the attempts at one request.
+type round struct {
+	ctx       context.Context
+	cancel    context.CancelFunc
+	patience  time.Duration
+	attemptAt time.Time // when the next attempt joins
+}
+
+type answer struct {
+	round   *round
+	request heartbeat.Request
+	took    time.Duration
+	deliver func(*heartbeat.Monitor) // unless there is an error
+	err     error
+}
+
+func newReader(timeout time.Duration) *reader {
+	return &reader{timeout: timeout, answers: make(chan answer)}
+}
+
+// send starts the attempts that are due, and returns when to call it again.
+func (r *reader) send(ctx context.Context, t tenant.Tenant, v heartbeat.Verdict, now time.Time) time.Time {
+	r.connect(t.Access)
+	wake := v.Next.Decide
+	for request := range heartbeat.Requests {
+		due := v.Next.Read[request]
+		if r.rounds[request] == nil && !due.IsZero() && !due.After(now) {
+			next := &round{attemptAt: now, patience: max(v.Renewal/4, 2*r.took[request])}
+			next.ctx, next.cancel = context.WithCancel(ctx)
+			r.rounds[request] = next
+		}
+		if out := r.rounds[request]; out != nil {
+			if !out.attemptAt.After(now) {
+				r.attempt(out, request, t)
+				out.attemptAt = now.Add(out.patience)
+				out.patience *= 2
+			}
+			due = out.attemptAt
+		}
+		if wake.IsZero() || !due.IsZero() && due.Before(wake) {
+			wake = due
+		}
+	}
+	return wake
+}
+
+// connect picks up a rotated token or certificate. Attempts that are out end on
+// the old client.
+func (r *reader) connect(access tenant.Access) {
+	if access == r.access && (r.client != nil || r.clientErr != nil) {
+		return
+	}
+	if r.client != nil {
+		r.client.Close()
+	}
+	r.access = access
+	r.client, r.clientErr = tenant.NewClient(access)
+}
+
+func (r *reader) attempt(out *round, request heartbeat.Request, t tenant.Tenant) {
+	client, a := r.client, answer{round: out, request: request, err: r.clientErr}
+	r.attempts.Go(func() {
+		if a.err == nil {
+			ctx, cancel := context.WithTimeout(out.ctx, r.timeout)
+			defer cancel()
+			began := time.Now()
+			a.deliver, a.err = read(ctx, client, request, t)
+			a.took = time.Since(began)
+		}
+		select {
+		case r.answers <- a:
+		case <-out.ctx.Done():
+		}
+	})
+}
+
+func read(ctx context.Context, client *tenant.Client, request heartbeat.Request, t tenant.Tenant) (func(*heartbeat.Monitor), error) {
+	switch request {
+	case heartbeat.ReadLeases:
+		look, err := client.Look(ctx)
+		return func(m *heartbeat.Monitor) { m.Observe(look) }, err
+	case heartbeat.ReadNodes:
+		census, err := client.Census(ctx, t)
+		return func(m *heartbeat.Monitor) { m.Count(census) }, err
+	default:
+		exchange, err := client.Ping(ctx)
+		return func(m *heartbeat.Monitor) { m.Ping(exchange) }, err
+	}
+}
+
+// accept ends a's round. It returns false if another attempt has done so.
+func (r *reader) accept(a answer) bool {
+	if a.round != r.rounds[a.request] {
+		return false
+	}
+	a.round.cancel()
+	r.rounds[a.request] = nil
+	if a.err == nil {
+		r.took[a.request] = a.took
+	}
+	return true
+}
+
+func (r *reader) close() {
+	for _, out := range r.rounds {
+		if out != nil {
+			out.cancel()
+		}
+	}
+	r.attempts.Wait()
+	if r.client != nil {
+		r.client.Close()
+	}
+}

@@ -1,0 +1,203 @@
+package prober
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
+	"github.com/holdfast-k8s/holdfast/internal/tenant"
+)
+
+// blindnessLogInterval limits the lines about errors that differ every time, as
+// those with a port number do.
+const blindnessLogInterval = 30 * time.Second
+
+// reporter is the one place where what happens to a tenant becomes a metric, a
+// log line and an Event.
+type reporter struct {
+	log         logr.Logger
+	metrics     *tenantMetrics
+	events      *events
+	observeOnly bool
+
+	mu        sync.Mutex // the dependents report from goroutines of their own
+	tenant    tenant.Tenant
+	leading   bool
+	logged    state
+	announced state
+	held      bool
+	ignored   string            // the settings last complained of
+	failures  map[string]string // by workload, the last failure in this state
+
+	blindness   string // the cause that was last logged
+	blindnessAt time.Time
+
+	verdictAt time.Time        // when lowering was last called for
+	lowered   sets.Set[string] // since then
+}
+
+func newReporter(p *Prober, log logr.Logger, t tenant.Tenant) *reporter {
+	return &reporter{
+		log:         log.WithValues("tenant", t.Name, "namespace", t.Namespace),
+		metrics:     p.metrics.forTenant(t.NamespacedName),
+		events:      p.events,
+		observeOnly: p.opts.ObserveOnly,
+		failures:    map[string]string{},
+		lowered:     sets.New[string](),
+	}
+}
+
+// idle reports a tenant that is not being read.
+func (r *reporter) idle(t tenant.Tenant, leading bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.describe(t, leading)
+
+	s, message := stateWaiting, "the tenant is new or just woken; waiting for the initial delay"
+	if t.Inactive != "" {
+		s, message = stateInactive, "the tenant is left alone: "+t.Inactive
+		if r.held {
+			message += "; the hold has ended, and nothing is scaled"
+		}
+	}
+	r.setHeld(false)
+	r.metrics.late.Set(0)
+	r.metrics.counted.Set(0)
+	r.enter(s, message, heartbeat.Verdict{})
+}
+
+// verdict reports a tenant that is. blindness is the last error in reading it.
+func (r *reporter) verdict(t tenant.Tenant, v heartbeat.Verdict, g goal, blindness error, leading bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.describe(t, leading)
+
+	r.metrics.late.Set(float64(v.Late))
+	r.metrics.counted.Set(float64(v.Counted))
+	if !v.SeenAt.IsZero() && (!v.Blind || v.Reconnecting) {
+		r.metrics.lastLook.Set(float64(v.SeenAt.UnixMilli()) / 1000)
+	}
+	s := stateOf(v, g)
+	if s == stateHolding && (!r.held || r.logged == stateGaveWay) || v.Phase.Held() && !r.held {
+		r.verdictAt, r.lowered = time.Now(), sets.New[string]()
+	}
+	r.setHeld(v.Phase.Held())
+
+	// Until the dependents have been inspected, a healthy fleet may yet turn
+	// out to be under a hold.
+	if g != goalInspect || r.logged == (state{}) && s == stateWaiting {
+		r.enter(s, explain(s, v, blindness), v)
+	}
+}
+
+func (r *reporter) describe(t tenant.Tenant, leading bool) {
+	r.tenant, r.leading = t, leading
+	err := errors.Join(t.Ignored...)
+	if err == nil {
+		r.ignored = ""
+	} else if err.Error() != r.ignored {
+		r.ignored = err.Error()
+		for _, err := range t.Ignored {
+			r.metrics.settingErrors.Inc()
+			r.log.Error(err, "Ignoring a setting")
+			r.event(corev1.EventTypeWarning, "SettingIgnored", err.Error())
+		}
+	}
+}
+
+func (r *reporter) setHeld(held bool) {
+	if held && !r.held {
+		r.metrics.holds.Inc()
+	}
+	r.held = held
+	r.metrics.held.Set(boolValue(held))
+}
+
+func (r *reporter) enter(s state, message string, v heartbeat.Verdict) {
+	first := r.logged == state{}
+	if s != r.logged {
+		r.metrics.setState(s)
+		r.log.Info("Tenant changed state", "state", s.label, "previous", r.logged.label,
+			"late", v.Late, "counted", v.Counted, "detail", r.qualify(message), "leader", r.leading)
+		r.logged = s
+		clear(r.failures)
+	}
+
+	// A standby leaves the states that matter unannounced, so that it makes up
+	// for a leader that died before it could.
+	if s != r.announced && (r.leading || s.quiet) {
+		r.announced = s
+		if !first || !s.quiet {
+			r.event(s.eventType, s.reason, message)
+		}
+	}
+}
+
+func (r *reporter) event(eventType, reason, message string) {
+	if !r.leading {
+		return
+	}
+	if r.observeOnly {
+		reason = "Observed" + reason
+	}
+	r.events.send(event{tenant: r.tenant.NamespacedName, secret: r.tenant.Secret, eventType: eventType, reason: reason, message: r.qualify(message)})
+}
+
+func (r *reporter) qualify(message string) string {
+	if r.observeOnly {
+		return message + " (observing only: nothing is scaled)"
+	}
+	return message
+}
+
+// readFailed logs a cause of blindness other than the one that began it, since
+// whoever is repairing a kubeconfig needs to see what is wrong now.
+func (r *reporter) readFailed(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.metrics.readErrors.Inc()
+	switch {
+	case r.logged != stateBlind: // the change of state will tell
+	case err.Error() == r.blindness, time.Since(r.blindnessAt) < blindnessLogInterval:
+		return
+	default:
+		r.log.Info("Tenant is still unreadable", "detail", err.Error())
+	}
+	r.blindness, r.blindnessAt = err.Error(), time.Now()
+}
+
+// Scaled implements [dependent.Observer].
+func (r *reporter) Scaled(workload string, from, to int32) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.log.Info("Scaled a dependent", "dependent", workload, "from", from, "to", to)
+	if to == 0 && !r.lowered.Has(workload) {
+		r.lowered.Insert(workload)
+		r.metrics.lowering.Set(time.Since(r.verdictAt).Seconds())
+	}
+}
+
+// Failed implements [dependent.Observer]. Each failure is counted, and one that
+// repeats is not told again.
+func (r *reporter) Failed(workload string, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.metrics.dependentErrors.Inc()
+	if r.failures[workload] != err.Error() {
+		r.failures[workload] = err.Error()
+		r.log.Error(err, "A dependent failed", "dependent", workload)
+		r.event(corev1.EventTypeWarning, "DependentFailed", fmt.Sprintf("%s: %v", workload, err))
+	}
+}
+
+// removed reports a tenant that no longer exists, after its guard has ended.
+func (r *reporter) removed() {
+	r.idle(tenant.Tenant{NamespacedName: r.tenant.NamespacedName, Secret: r.tenant.Secret, Inactive: "it has been removed"}, r.leading)
+	r.metrics.remove()
+}

@@ -1,0 +1,93 @@
+package prober
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
+)
+
+// state is a tenant's condition as operators see it.
+type state struct {
+	label     string // in metrics and logs
+	reason    string // of Events
+	eventType string
+	// quiet states need no Event from a leader that finds them on taking over.
+	quiet bool
+}
+
+var (
+	stateInactive   = state{"inactive", "Inactive", corev1.EventTypeNormal, true}
+	stateWaiting    = state{"waiting", "Waiting", corev1.EventTypeNormal, true}
+	stateHealthy    = state{"healthy", "Healthy", corev1.EventTypeNormal, true}
+	stateBlind      = state{"blind", "Blind", corev1.EventTypeWarning, false}
+	stateHolding    = state{"holding", "Holding", corev1.EventTypeWarning, false}
+	statePartial    = state{"partial", "PartialHold", corev1.EventTypeWarning, false}
+	stateGaveWay    = state{"gave_way", "GaveWay", corev1.EventTypeWarning, false}
+	stateRecovering = state{"recovering", "Recovering", corev1.EventTypeNormal, false}
+	stateRestoring  = state{"restoring", "Restoring", corev1.EventTypeNormal, false}
+
+	states = []state{
+		stateInactive, stateWaiting, stateHealthy, stateBlind,
+		stateHolding, statePartial, stateGaveWay, stateRecovering, stateRestoring,
+	}
+)
+
+func stateOf(v heartbeat.Verdict, g goal) state {
+	switch {
+	case v.Blind:
+		return stateBlind
+	case v.Phase == heartbeat.Unknown, v.SeenAt.IsZero():
+		return stateWaiting
+	case v.Phase == heartbeat.Total:
+		return stateHolding
+	case v.Phase == heartbeat.Partial:
+		return statePartial
+	case v.Phase == heartbeat.GaveWay:
+		return stateGaveWay
+	case v.Phase == heartbeat.Recovering:
+		return stateRecovering
+	case g == goalRestore:
+		return stateRestoring
+	default:
+		return stateHealthy
+	}
+}
+
+// explain gives the numbers behind a state that a verdict has led to.
+func explain(s state, v heartbeat.Verdict, blindness error) string {
+	numbers := fmt.Sprintf("%d of %d counted nodes are late", v.Late, v.Counted)
+	switch s {
+	case stateWaiting:
+		return "the first look is under way"
+	case stateBlind:
+		if v.Reconnecting {
+			return fmt.Sprintf("%s, but the API server has only just returned; kubelets get %v to reconnect", numbers, v.Renewal)
+		}
+		cause := fmt.Sprintf("the API server gave no answer for %v", v.Renewal)
+		if blindness != nil {
+			cause = blindness.Error()
+		}
+		if v.Phase.Held() {
+			return cause + "; the hold stands until the tenant can be read"
+		}
+		return cause + "; nothing is lowered or restored until the tenant can be read"
+	case stateHolding:
+		if left := time.Until(v.LowerBy); left > 0 {
+			return fmt.Sprintf("%s; lowering the dependents, within %v", numbers, left.Round(100*time.Millisecond))
+		}
+		return numbers + "; lowering the dependents at once"
+	case statePartial:
+		return numbers + ", and the others renew; the hold is partial"
+	case stateGaveWay:
+		return numbers + ", and may have really died; restoring the first level only"
+	case stateRecovering:
+		return numbers + "; the hold stands until that has been steady"
+	case stateRestoring:
+		return numbers + "; the hold is released, restoring the dependents"
+	default:
+		return numbers
+	}
+}
