@@ -1,0 +1,40 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+const pollInterval = 100 * time.Millisecond
+
+// Await calls check until it returns nil. If ctx ends first, the error names
+// what was awaited and what check last objected to.
+func Await(ctx context.Context, what string, check func(context.Context) error) error {
+	var objection error
+	for {
+		err := check(ctx)
+		if err == nil {
+			return nil
+		}
+		// A check that ctx cut short says less than the one before it.
+		if objection == nil || ctx.Err() == nil {
+			objection = err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for %s (%w): %w", what, objection, context.Cause(ctx))
+		case <-time.After(pollInterval):
+		}
+	}
+}
+
+// Sleep waits for d, and reports whether ctx lasted that long.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,215 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/keyutil"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/pki"
+)
+
+// The files in a cluster's directory, which is also its servers' working directory.
+const (
+	caCertFile     = "ca.crt"
+	caKeyFile      = "ca.key"
+	serverCertFile = "server.crt"
+	serverKeyFile  = "server.key"
+	tokenKeyFile   = "service-account.key"
+	kubeconfigFile = "kubeconfig"
+)
+
+// ClusterOptions say what a cluster has beside etcd and an API server.
+type ClusterOptions struct {
+	// APIServerArgs are added to the API server's flags.
+	APIServerArgs []string
+	// ControllerManager, if not nil, starts the stock controller manager.
+	ControllerManager *ControllerManagerOptions
+	// Scheduler starts the scheduler.
+	Scheduler bool
+}
+
+// A Cluster is a control plane with a certificate authority of its own.
+type Cluster struct {
+	// Name is unique in the lab.
+	Name string
+	// Admin may do everything.
+	Admin Credentials
+	// Client acts as Admin, with no rate limit.
+	Client kubernetes.Interface
+
+	lab           *Lab
+	dir           string
+	addr          netip.AddrPort
+	authority     *pki.Authority
+	apiServerArgs []string
+
+	mu        sync.Mutex
+	apiServer *Process // nil while stopped
+}
+
+// StartCluster starts a control plane, and returns when it serves.
+func (l *Lab) StartCluster(ctx context.Context, name string, opts ClusterOptions) (*Cluster, error) {
+	c := &Cluster{Name: name, lab: l, dir: filepath.Join(l.dir, name), apiServerArgs: opts.APIServerArgs}
+	if err := c.start(ctx, opts); err != nil {
+		return nil, fmt.Errorf("start cluster %s: %w", name, err)
+	}
+	return c, nil
+}
+
+func (c *Cluster) start(ctx context.Context, opts ClusterOptions) (err error) {
+	if c.addr, err = c.lab.FreeAddr(); err != nil {
+		return err
+	}
+	if err := c.writeKeys(); err != nil {
+		return err
+	}
+	if c.Client, err = kubernetes.NewForConfig(c.Config()); err != nil {
+		return err
+	}
+	if err := c.startEtcd(ctx); err != nil {
+		return err
+	}
+	if err := c.StartAPIServer(ctx); err != nil {
+		return err
+	}
+	if opts.Scheduler {
+		_, err := c.startComponent(Scheduler, "--kubeconfig="+kubeconfigFile, "--leader-elect=false", "--secure-port=0")
+		if err != nil {
+			return err
+		}
+	}
+	if opts.ControllerManager != nil {
+		_, err = c.StartControllerManager(ctx, *opts.ControllerManager)
+	}
+	return err
+}
+
+// Lab returns the lab that the cluster belongs to.
+func (c *Cluster) Lab() *Lab { return c.lab }
+
+// Addr returns the API server's host:port.
+func (c *Cluster) Addr() string { return c.addr.String() }
+
+// Config returns a new client configuration for Admin.
+func (c *Cluster) Config() *rest.Config { return c.Admin.Config() }
+
+// KubeconfigPath returns a kubeconfig file for Admin.
+func (c *Cluster) KubeconfigPath() string { return filepath.Join(c.dir, kubeconfigFile) }
+
+// StartAPIServer starts a stopped API server on its old port, and returns when
+// it is ready.
+func (c *Cluster) StartAPIServer(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.apiServer != nil {
+		return errors.New("the API server is already running")
+	}
+	args := append(servingArgs(c.addr),
+		"--advertise-address="+c.addr.Addr().String(),
+		// The kubernetes Service cannot have a loopback endpoint.
+		"--endpoint-reconciler-type=none",
+		"--etcd-servers=unix://"+EtcdSocket,
+		"--anonymous-auth=false",
+		"--authorization-mode=RBAC",
+		"--service-account-issuer=https://"+c.Addr(),
+		"--service-account-key-file="+tokenKeyFile,
+		"--service-account-signing-key-file="+tokenKeyFile,
+		"--service-cluster-ip-range=10.96.0.0/16",
+		// It refuses pods until a controller manager has made their account.
+		"--disable-admission-plugins=ServiceAccount",
+	)
+	p, err := c.startComponent(APIServer, append(args, c.apiServerArgs...)...)
+	if err != nil {
+		return err
+	}
+	err = p.Await(ctx, "the API server to be ready", func(ctx context.Context) error {
+		return c.Client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	})
+	if err != nil {
+		p.Kill()
+		return err
+	}
+	c.apiServer = p
+	return nil
+}
+
+// StopAPIServer kills the API server. etcd keeps the cluster's state.
+func (c *Cluster) StopAPIServer() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.apiServer != nil {
+		c.apiServer.Kill()
+		c.apiServer = nil
+	}
+}
+
+// startEtcd waits for the socket because an API server that misses it backs off
+// for longer than etcd takes to start.
+func (c *Cluster) startEtcd(ctx context.Context) error {
+	p, err := c.startComponent(Etcd)
+	if err != nil {
+		return err
+	}
+	return p.Await(ctx, "etcd to listen", func(context.Context) error {
+		_, err := os.Stat(filepath.Join(c.dir, EtcdSocket))
+		return err
+	})
+}
+
+func (c *Cluster) startComponent(component Component, args ...string) (*Process, error) {
+	return c.lab.startComponent(c.Name+"-"+string(component), c.dir, component, args)
+}
+
+func (c *Cluster) writeKeys() (err error) {
+	if err := os.Mkdir(c.dir, 0o700); err != nil {
+		return err
+	}
+	if c.authority, err = pki.NewAuthority(c.Name); err != nil {
+		return err
+	}
+	server, err := c.authority.Server()
+	if err != nil {
+		return err
+	}
+	tokenKey, err := keyutil.MakeEllipticPrivateKeyPEM()
+	if err != nil {
+		return err
+	}
+	c.Admin = c.credentials()
+	if c.Admin.Client, err = c.authority.Client("admin", user.SystemPrivilegedGroup); err != nil {
+		return err
+	}
+	for name, data := range map[string][]byte{
+		caCertFile:     c.authority.Cert,
+		caKeyFile:      c.authority.Key,
+		serverCertFile: server.Cert,
+		serverKeyFile:  server.Key,
+		tokenKeyFile:   tokenKey,
+		kubeconfigFile: c.Admin.Kubeconfig(),
+	} {
+		if err := os.WriteFile(filepath.Join(c.dir, name), data, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// servingArgs make a Kubernetes server listen on addr and know the cluster's clients.
+func servingArgs(addr netip.AddrPort) []string {
+	return []string{
+		"--bind-address=" + addr.Addr().String(),
+		fmt.Sprint("--secure-port=", addr.Port()),
+		"--tls-cert-file=" + serverCertFile,
+		"--tls-private-key-file=" + serverKeyFile,
+		"--client-ca-file=" + caCertFile,
+	}
+}

@@ -1,0 +1,259 @@
+// Package fleet simulates kubelets. They register, renew their leases with
+// Kubernetes' own lease controller, run pods, and report status, and any of them
+// can be cut off from the API server while its pods go on serving.
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+)
+
+const (
+	defaultLeaseDurationSeconds = 40
+	concurrentRegistrations     = 16
+)
+
+// Options describe a fleet.
+type Options struct {
+	// Count is the number of nodes to start with.
+	Count int
+	// Prefix starts the nodes' names, which end in -0, -1 and so on. Empty means "node".
+	Prefix string
+	// Zones are given to the nodes in turn. Empty means no zone label.
+	Zones []string
+	// Labels go on every node.
+	Labels map[string]string
+	// LeaseDurationSeconds is four times the renewal interval. Zero means 40.
+	LeaseDurationSeconds int32
+	// Skew returns how far ahead the clock of node i is. Nil means that all are right.
+	Skew func(i int) time.Duration
+	// Padded makes each Node about 5 KB, as in a real cluster.
+	Padded bool
+	// Programs says what a pod does, by the image of its first container. Pods of
+	// any other image answer HTTP.
+	Programs map[string]Program
+}
+
+// A Fleet is a set of kubelets in one cluster. Its methods may be called
+// concurrently. Those that take names fail, and change nothing, if one is unknown.
+type Fleet struct {
+	opts    Options
+	cluster *lab.Cluster
+	log     klog.Logger
+	uplink  *uplink
+	view    *view
+	network *network
+
+	mu       sync.Mutex
+	kubelets map[string]*kubelet
+	names    []string // in the order of joining
+	next     int      // the number in the next generated name
+}
+
+// Start starts a fleet, and returns when each node and its lease exist.
+func Start(ctx context.Context, cluster *lab.Cluster, opts Options) (*Fleet, error) {
+	opts.Prefix = cmp.Or(opts.Prefix, "node")
+	opts.LeaseDurationSeconds = cmp.Or(opts.LeaseDurationSeconds, defaultLeaseDurationSeconds)
+	f := &Fleet{opts: opts, cluster: cluster, network: newNetwork(), kubelets: map[string]*kubelet{}}
+	if err := f.start(ctx); err != nil {
+		return nil, fmt.Errorf("start the kubelets of %s: %w", cluster.Name, err)
+	}
+	return f, nil
+}
+
+func (f *Fleet) start(ctx context.Context) (err error) {
+	if f.log, err = f.cluster.Lab().Logger(f.cluster.Name + "-kubelets"); err != nil {
+		return err
+	}
+	if f.uplink, err = newUplink(f.cluster, f.Renewal()); err != nil {
+		return err
+	}
+	if f.view, err = newView(f.uplink.watcher, f.wake); err != nil {
+		return err
+	}
+	if err := f.cluster.Lab().Go(func(ctx context.Context) { f.view.run(klog.NewContext(ctx, f.log)) }); err != nil {
+		return err
+	}
+	// A new API server is ready a moment before its system namespaces are.
+	if err := f.cluster.EnsureNamespace(ctx, corev1.NamespaceNodeLease); err != nil {
+		return err
+	}
+	_, err = f.Add(ctx, f.opts.Count)
+	return err
+}
+
+// Renewal returns the interval at which leases are renewed.
+func (f *Fleet) Renewal() time.Duration {
+	return time.Duration(f.opts.LeaseDurationSeconds) * time.Second / 4
+}
+
+// Names returns the nodes, killed ones included, in the order in which they joined.
+func (f *Fleet) Names() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.names)
+}
+
+// InZone returns those of Names that are in one of the zones.
+func (f *Fleet) InZone(zones ...string) []string {
+	return f.filter(func(k *kubelet) bool { return slices.Contains(zones, k.node.Zone) })
+}
+
+// CutOff returns those of Names that are cut off or hung.
+func (f *Fleet) CutOff() []string {
+	return f.filter(func(k *kubelet) bool { return !k.connected() })
+}
+
+// Add starts count more nodes as the options describe, and returns their names.
+func (f *Fleet) Add(ctx context.Context, count int) ([]string, error) {
+	f.mu.Lock()
+	first := f.next
+	f.next += count
+	f.mu.Unlock()
+
+	var nodes []Node
+	var names []string
+	for i := first; i < first+count; i++ {
+		node := Node{Name: fmt.Sprintf("%s-%d", f.opts.Prefix, i), Labels: f.opts.Labels}
+		if len(f.opts.Zones) > 0 {
+			node.Zone = f.opts.Zones[i%len(f.opts.Zones)]
+		}
+		if f.opts.Skew != nil {
+			node.Skew = f.opts.Skew(i)
+		}
+		nodes, names = append(nodes, node), append(names, node.Name)
+	}
+	return names, f.Join(ctx, nodes...)
+}
+
+// Join is like Add for nodes that the caller describes.
+func (f *Fleet) Join(ctx context.Context, nodes ...Node) error {
+	kubelets := make([]*kubelet, len(nodes))
+	var g errgroup.Group
+	g.SetLimit(concurrentRegistrations)
+	for i, node := range nodes {
+		g.Go(func() (err error) {
+			kubelets[i], err = f.startKubelet(ctx, node)
+			return err
+		})
+	}
+	err := g.Wait()
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, k := range kubelets {
+		if k != nil {
+			f.kubelets[k.node.Name] = k
+			f.names = append(f.names, k.node.Name)
+			k.wake() // Pods may have been bound to it meanwhile.
+		}
+	}
+	return err
+}
+
+// Cut has the nodes' connections to the API server refused. A request that is
+// already under way may still arrive.
+func (f *Fleet) Cut(names ...string) error { return f.reroute(names, f.uplink.cut) }
+
+// Hang is like Cut, but the nodes' requests get no answer and time out.
+func (f *Fleet) Hang(names ...string) error { return f.reroute(names, f.uplink.hung) }
+
+// Heal ends a Cut or Hang. Each kubelet finds out at its next attempt.
+func (f *Fleet) Heal(names ...string) error { return f.reroute(names, f.uplink.open) }
+
+// Kill pulls the nodes' plugs: pods stop answering, and nothing is renewed or
+// reported again. The Node objects and leases stay.
+func (f *Fleet) Kill(names ...string) error {
+	kubelets, err := f.lookup(names...)
+	for _, k := range kubelets {
+		k.kill()
+	}
+	return err
+}
+
+// Remove kills the nodes and deletes them and their leases, as a machine
+// controller does in a rolling update.
+func (f *Fleet) Remove(ctx context.Context, names ...string) error {
+	if err := f.Kill(names...); err != nil {
+		return err
+	}
+	client := f.cluster.Client
+	for _, name := range names {
+		for _, remove := range []func(context.Context, string, metav1.DeleteOptions) error{
+			client.CoreV1().Nodes().Delete,
+			client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Delete,
+		} {
+			if err := remove(ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+				return fmt.Errorf("remove node %s: %w", name, err)
+			}
+		}
+		f.mu.Lock()
+		delete(f.kubelets, name)
+		f.names = slices.DeleteFunc(f.names, func(n string) bool { return n == name })
+		f.mu.Unlock()
+	}
+	return nil
+}
+
+// SetCondition has the nodes report a condition from now on, as soon as they can.
+func (f *Fleet) SetCondition(condition corev1.NodeCondition, names ...string) error {
+	kubelets, err := f.lookup(names...)
+	for _, k := range kubelets {
+		k.setCondition(condition)
+	}
+	return err
+}
+
+// SetSkew sets the nodes' clocks ahead of the true time, or behind if negative.
+func (f *Fleet) SetSkew(skew time.Duration, names ...string) error {
+	kubelets, err := f.lookup(names...)
+	for _, k := range kubelets {
+		k.clock.skew.Store(int64(skew))
+	}
+	return err
+}
+
+func (f *Fleet) reroute(names []string, to *route) error {
+	kubelets, err := f.lookup(names...)
+	for _, k := range kubelets {
+		k.route.Store(to)
+	}
+	return err
+}
+
+func (f *Fleet) lookup(names ...string) ([]*kubelet, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	kubelets := make([]*kubelet, len(names))
+	for i, name := range names {
+		if kubelets[i] = f.kubelets[name]; kubelets[i] == nil {
+			return nil, fmt.Errorf("cluster %s has no node %q", f.cluster.Name, name)
+		}
+	}
+	return kubelets, nil
+}
+
+func (f *Fleet) filter(keep func(*kubelet) bool) []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(f.names), func(name string) bool { return !keep(f.kubelets[name]) })
+}
+
+// wake tells a node's kubelet, if it is of this fleet, that its pods have changed.
+func (f *Fleet) wake(name string) {
+	if kubelets, err := f.lookup(name); err == nil {
+		kubelets[0].wake()
+	}
+}

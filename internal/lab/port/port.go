@@ -1,0 +1,70 @@
+// Package port reserves loopback ports for servers that bind them later, or
+// more than once.
+package port
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+)
+
+// Ports come from below the ephemeral ranges of Linux and macOS, so the kernel
+// never gives a reserved one to an outgoing connection or a listener on port 0.
+const (
+	first = 20000
+	count = 12000
+)
+
+var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+// A Reservation keeps every other lab on the machine off one TCP port.
+//
+// The lock is the UDP port of the same number, from which nothing is ever
+// read: it leaves the TCP port free, and the kernel releases it however the
+// holder dies.
+type Reservation struct {
+	lock *net.UDPConn
+	addr netip.AddrPort
+}
+
+// Reserve finds a free port and holds it until Release.
+func Reserve() (*Reservation, error) {
+	var err error
+	start := rand.N(count)
+	for i := range count {
+		var r *Reservation
+		if r, err = reserve(uint16(first + (start+i)%count)); err == nil {
+			return r, nil
+		}
+	}
+	return nil, fmt.Errorf("no free loopback port: %w", err)
+}
+
+func reserve(number uint16) (*Reservation, error) {
+	addr := netip.AddrPortFrom(loopback, number)
+	lock, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(addr))
+	if err != nil {
+		return nil, err
+	}
+	r := &Reservation{lock: lock, addr: addr}
+	// Programs other than labs know nothing of the lock.
+	probe, err := r.Listen()
+	if err != nil {
+		r.Release()
+		return nil, err
+	}
+	probe.Close()
+	return r, nil
+}
+
+// Addr returns the reserved address.
+func (r *Reservation) Addr() netip.AddrPort { return r.addr }
+
+// Listen binds the reserved TCP port.
+func (r *Reservation) Listen() (*net.TCPListener, error) {
+	return net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(r.addr))
+}
+
+// Release lets other labs have the port.
+func (r *Reservation) Release() { r.lock.Close() }
