@@ -1,0 +1,51 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/demo"
+)
+
+func newDemoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "demo",
+		Short: "Show one outage in two clusters, of which the prober protects one",
+		Long: `Runs two clusters side by side, sends requests to a Service in each, cuts all
+kubelets off and heals them. One cluster is protected by holdfast's prober.
+
+It takes about two minutes, and exits 0 only if the protected cluster lost no
+request, the other did, and all that the prober scaled down is back.`,
+		Args: cobra.NoArgs,
+		RunE: runDemo(demo.Prober),
+	}
+}
+
+// runDemo gives a demo a lab in a temporary directory, which stays if it fails.
+func runDemo(show func(context.Context, *lab.Lab, io.Writer) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		dir, err := os.MkdirTemp("", "holdfast-demo-")
+		if err != nil {
+			return err
+		}
+		l, err := newLab(dir)
+		if err != nil {
+			return err
+		}
+		err = show(cmd.Context(), l, cmd.OutOrStdout())
+		l.Close()
+		switch {
+		case cmd.Context().Err() != nil:
+			err = errors.New("interrupted")
+		case err != nil:
+			return fmt.Errorf("%w\nLogs are in %s", err, l.LogDir())
+		}
+		return errors.Join(err, os.RemoveAll(dir))
+	}
+}

@@ -1,0 +1,167 @@
+package command
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/control"
+	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
+	"github.com/holdfast-k8s/holdfast/internal/lab/host"
+)
+
+const concurrentTenantStarts = 4
+
+type upOptions struct {
+	dir            control.Dir
+	nodes, tenants int
+	zones          []string
+	grace, renewal time.Duration
+}
+
+func newUpCommand() *cobra.Command {
+	var o upOptions
+	cmd := &cobra.Command{
+		Use:   "up",
+		Short: "Run a cluster, or a host with tenants, until Ctrl-C",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := o.validate(); err != nil {
+				return err
+			}
+			return o.run(cmd.Context(), cmd.OutOrStdout())
+		},
+	}
+	addDirFlag(cmd, &o.dir)
+	flags := cmd.Flags()
+	flags.IntVar(&o.nodes, "nodes", 10, "nodes in each cluster")
+	flags.StringSliceVar(&o.zones, "zones", []string{"a", "b", "c"}, "zones, given to the nodes in turn")
+	flags.DurationVar(&o.grace, "grace", 40*time.Second, "how long a node may be silent before it is marked")
+	flags.DurationVar(&o.renewal, "renewal", 10*time.Second, "how often a kubelet renews its lease")
+	flags.IntVar(&o.tenants, "tenants", 0, "run a host with this many tenants instead of one cluster")
+	return cmd
+}
+
+func (o *upOptions) validate() error {
+	switch {
+	case o.nodes < 1:
+		return fmt.Errorf("--nodes must be at least 1, not %d", o.nodes)
+	case o.tenants < 0:
+		return fmt.Errorf("--tenants must not be negative, but is %d", o.tenants)
+	case o.renewal < time.Second || o.renewal > time.Hour || o.renewal%time.Second != 0:
+		return fmt.Errorf("--renewal must be whole seconds from 1s to 1h, not %s", o.renewal)
+	case o.grace <= o.renewal:
+		return fmt.Errorf("--grace (%s) must be longer than --renewal (%s), or healthy nodes are marked", o.grace, o.renewal)
+	}
+	for _, zone := range o.zones {
+		if zone == "" || len(validation.IsValidLabelValue(zone)) > 0 {
+			return fmt.Errorf("--zones: %q is not a valid label value", zone)
+		}
+	}
+	return nil
+}
+
+func (o *upOptions) run(ctx context.Context, out io.Writer) error {
+	listener, release, err := o.dir.Claim()
+	if err != nil {
+		return err
+	}
+	defer release()
+	l, err := newLab(o.dir.Work())
+	if err != nil {
+		return err
+	}
+
+	start := o.startCluster
+	if o.tenants > 0 {
+		start = o.startHost
+	}
+	fmt.Fprintf(out, "Starting. Logs are in %s\n\n", l.LogDir())
+	fleets, err := start(ctx, l, out)
+	if err == nil {
+		fmt.Fprintf(out, "Cut kubelets off and heal them from another terminal:\n\n"+
+			"  holdfast-lab cut 70%% --dir %[1]s\n  holdfast-lab heal --dir %[1]s\n\n"+
+			"The lab is up. Ctrl-C stops it and deletes its data.\n", shellQuote(string(o.dir)))
+		err = control.Serve(ctx, listener, fleets)
+	}
+	l.Close()
+	if ctx.Err() == nil {
+		return err // The logs stay, to say why.
+	}
+	return os.RemoveAll(l.Dir())
+}
+
+func (o *upOptions) startCluster(ctx context.Context, l *lab.Lab, out io.Writer) (control.Fleets, error) {
+	cluster, err := l.StartCluster(ctx, "lab", lab.ClusterOptions{ControllerManager: new(o.controllerManager()), Scheduler: true})
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := fleet.Start(ctx, cluster, o.fleet())
+	if err != nil {
+		return nil, err
+	}
+	fmt.Fprintf(out, "Use the cluster:\n\n  export KUBECONFIG=%s\n  kubectl get nodes\n\n", shellQuote(cluster.KubeconfigPath()))
+	return control.Fleets{cluster.Name: nodes}, nil
+}
+
+func (o *upOptions) startHost(ctx context.Context, l *lab.Lab, out io.Writer) (control.Fleets, error) {
+	h, err := host.Start(ctx, l, "host")
+	if err != nil {
+		return nil, err
+	}
+	tenants := make([]*host.Tenant, o.tenants)
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(concurrentTenantStarts)
+	for i := range tenants {
+		g.Go(func() (err error) {
+			if tenants[i], err = h.StartTenant(ctx, fmt.Sprint("tenant-", i), o.controllerManager(), o.fleet()); err != nil {
+				return err
+			}
+			return tenants[i].Enrol(ctx)
+		})
+	}
+	if err := g.Wait(); err != nil {
+		return nil, err
+	}
+	config, err := l.WriteFile("prober.yaml", host.ProberConfig(o.grace))
+	if err != nil {
+		return nil, err
+	}
+
+	hostKubeconfig := shellQuote(h.KubeconfigPath())
+	fmt.Fprintf(out, "Use the host:\n\n  export KUBECONFIG=%s\n  kubectl get deployments --all-namespaces\n\nUse its tenants:\n\n", hostKubeconfig)
+	fleets := control.Fleets{}
+	for _, t := range tenants {
+		fleets[t.Name] = t.Nodes
+		fmt.Fprintf(out, "  kubectl --kubeconfig %s get nodes\n", shellQuote(t.KubeconfigPath()))
+	}
+	fmt.Fprintf(out, "\nProtect them:\n\n  holdfast prober --metrics-bind-addr 0 --health-bind-addr 0 \\\n"+
+		"    --config-file %s \\\n    --kubeconfig %s\n\n", shellQuote(config), hostKubeconfig)
+	return fleets, nil
+}
+
+// controllerManager keeps Kubernetes' monitor period of 5 s unless the grace is so
+// short that it would blur it.
+func (o *upOptions) controllerManager() lab.ControllerManagerOptions {
+	return lab.ControllerManagerOptions{Grace: o.grace, MonitorPeriod: min(5*time.Second, o.grace/8)}
+}
+
+func (o *upOptions) fleet() fleet.Options {
+	return fleet.Options{Count: o.nodes, Zones: o.zones, LeaseDurationSeconds: int32(4 * o.renewal / time.Second)}
+}
+
+// shellQuote makes a path safe to paste into a shell.
+func shellQuote(path string) string {
+	if !strings.ContainsAny(path, " \t\n\"'`\\$&|;<>()[]{}*?!#~") {
+		return path
+	}
+	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+}

@@ -1,0 +1,116 @@
+// Package demo shows holdfast at work: two real clusters go through the same
+// outage, and only one is protected. What it shows it reads from them.
+package demo
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+)
+
+const (
+	// The settings of a Gardener cluster.
+	grace                = 40 * time.Second
+	leaseDurationSeconds = 40
+
+	nodeCount = 10
+	// calm shows that both clusters serve before anything is done to them.
+	calm = 3 * time.Second
+	// outageLength gives the stock controller manager time to mark the last node.
+	outageLength = grace + 15*time.Second
+	// timeLimit leaves a few of the promised three minutes for the last reading
+	// and for cleaning up.
+	timeLimit = 170 * time.Second
+
+	readInterval = 500 * time.Millisecond
+)
+
+// A protection is the part of holdfast that a demo is about.
+type protection interface {
+	// observe returns the steps taken since the last call, and what the protection
+	// has changed and not yet put back.
+	observe(context.Context) (steps, pending []string, err error)
+}
+
+// An outage is the story that the demos share.
+type outage struct {
+	protected, unprotected *side
+	protection             protection
+	view                   *view
+
+	cutAt   time.Time // zero until then
+	pending []string
+}
+
+// run cuts off all kubelets and heals them. It returns the comparison when all is
+// as before, or at the deadline.
+func (o *outage) run(ctx context.Context, deadline time.Time) (comparison, error) {
+	traffic, stopTraffic := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stopTraffic()
+	for _, s := range o.sides() {
+		wg.Go(func() { s.sendRequests(traffic) })
+	}
+	o.view.say("Sending requests to a Service in each cluster, through its EndpointSlices")
+	if err := o.watch(ctx, time.Now().Add(calm), nil); err != nil {
+		return comparison{}, err
+	}
+
+	o.cutAt = time.Now()
+	if o.cutAt.Add(outageLength).After(deadline) {
+		return comparison{}, fmt.Errorf("the machine is too busy: the start left no time for an outage of %s", outageLength)
+	}
+	for _, s := range o.sides() {
+		if err := s.nodes.Cut(s.nodes.Names()...); err != nil {
+			return comparison{}, err
+		}
+	}
+	o.view.say(fmt.Sprintf("CUT: for %s no kubelet reaches its API server. All pods keep running", outageLength))
+	if err := o.watch(ctx, o.cutAt.Add(outageLength), nil); err != nil {
+		return comparison{}, err
+	}
+
+	for _, s := range o.sides() {
+		if err := s.nodes.Heal(s.nodes.Names()...); err != nil {
+			return comparison{}, err
+		}
+	}
+	o.view.say("HEAL: the kubelets reach their API servers again")
+	err := o.watch(ctx, deadline, func() bool {
+		return len(o.pending) == 0 && o.protected.record.whole() && o.unprotected.record.whole()
+	})
+	return comparison{protected: o.protected.record, unprotected: o.unprotected.record, pending: o.pending}, err
+}
+
+// watch reads and shows the clusters until a time, or until done if that is not nil.
+func (o *outage) watch(ctx context.Context, until time.Time, done func() bool) error {
+	for {
+		steps, pending, err := o.protection.observe(ctx)
+		if err != nil {
+			return err
+		}
+		o.pending = pending
+		for _, step := range steps {
+			o.view.say(step)
+		}
+		for _, s := range o.sides() {
+			if err := s.read(ctx, o.cutAt); err != nil {
+				return err
+			}
+		}
+		o.view.show(o.protected.record.last, o.unprotected.record.last)
+
+		if time.Now().After(until) || done != nil && done() {
+			return nil
+		}
+		if !lab.Sleep(ctx, readInterval) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (o *outage) sides() []*side { return []*side{o.protected, o.unprotected} }

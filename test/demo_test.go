@@ -1,0 +1,55 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+)
+
+// The demo has a time limit, so this test does not run beside others.
+func TestDemo(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), labtest.HoldfastLab(t), "demo")
+	scratch := t.TempDir()
+	cmd.Env = append(os.Environ(), "TMPDIR="+scratch)
+	start := time.Now()
+	out, err := cmd.CombinedOutput()
+	t.Logf("the demo printed:\n%s", out)
+	labtest.Must(t, err)
+	if took := time.Since(start); took > 3*time.Minute {
+		t.Errorf("it took %s, want at most 3 minutes", took)
+	}
+
+	story := []string{
+		`CUT`,
+		`prober: Holding`,
+		`kube-controller-manager is scaled from 1 to 0`,
+		` protected: nodes 10, endpoints 10, failed 0 \| unprotected: nodes 0, endpoints 0`,
+		`HEAL`,
+		`kube-controller-manager is scaled from 0 to 1`,
+		`cluster-autoscaler is ready`,
+		`First node marked, after the cut +never +\d+s`,
+		`Fewest Ready nodes +10 of 10 +0 of 10`,
+		`Fewest ready endpoints +10 of 10 +0 of 10`,
+		`Ready nodes at the end +10 of 10 +10 of 10`,
+		`Failed requests +0 of [1-9]\d+ +[1-9]\d* of`,
+	}
+	rest := out
+	for _, step := range story {
+		match := regexp.MustCompile(step).FindIndex(rest)
+		if match == nil {
+			t.Fatalf("it did not go on to print %q", step)
+		}
+		rest = rest[match[1]:]
+	}
+	if strings.Contains(string(out), "\x1b") {
+		t.Error("it wrote escape codes to a pipe")
+	}
+	if left, err := os.ReadDir(scratch); err != nil || len(left) > 0 {
+		t.Errorf("it left %v behind (%v)", left, err)
+	}
+}
