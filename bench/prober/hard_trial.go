@@ -1,0 +1,152 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/host"
+	"github.com/holdfast-k8s/holdfast/internal/lab/seed"
+)
+
+// A hardTrial is one cut of one tenant, with one prober under one hardship.
+type hardTrial struct {
+	bench    *bench
+	prober   prober
+	hardship hardship
+	moment   time.Duration
+
+	site     *site
+	arena    *arena
+	leader   *lab.Process // nil unless it is to be killed
+	leaderID string
+
+	// margin is from the controller manager's exit to the earliest possible mark.
+	margin lead
+	marked int
+}
+
+func (t *hardTrial) String() string { return "hard-" + t.hardship.name + "-" + t.prober.name }
+
+// passed goes by what happened to the nodes. The controller manager checks them
+// only every few seconds, so a slightly negative margin can still pass.
+func (t *hardTrial) passed() bool { return t.margin != never && t.marked == 0 }
+
+func (t *hardTrial) setUp(ctx context.Context, l *lab.Lab) error {
+	tenant, err := startTenant(ctx, l, tenantOptions{nodes: t.bench.nodes, hosted: true})
+	if err != nil {
+		return err
+	}
+	if t.site, err = newSite(ctx, tenant, t.prober, defaultConfig); err != nil {
+		return err
+	}
+	t.arena = &arena{tenant: tenant, sites: []*site{t.site}}
+	if err := t.startReplicas(ctx); err != nil {
+		return err
+	}
+	if err := t.site.addShoot(ctx, tenant.Cluster); err != nil {
+		return err
+	}
+	for name, stop := range map[string]time.Duration{
+		host.MachineControllerManager: t.hardship.level0,
+		host.ClusterAutoscaler:        t.hardship.level0,
+		host.ControllerManager:        t.hardship.controllerManager,
+	} {
+		t.site.seed.SetPace(t.site.shoots[0].Namespace, name, host.Pace{Stop: stop})
+	}
+	return t.arena.wait(ctx, warmUp)
+}
+
+// startReplicas starts a standby only once the first replica leads. That tells
+// which process to kill, whatever a prober calls itself in the election.
+func (t *hardTrial) startReplicas(ctx context.Context) error {
+	if !t.hardship.killLeader {
+		return t.site.startReplica("prober")
+	}
+	const elect = "--enable-leader-election=true"
+	if err := t.site.startReplica("leader", elect); err != nil {
+		return err
+	}
+	t.leader = t.site.process
+	ctx, cancel := context.WithTimeout(ctx, t.bench.patience)
+	defer cancel()
+	err := t.leader.Await(ctx, "the first replica to lead", func(ctx context.Context) (err error) {
+		t.leaderID, err = t.leaseHolder(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return t.site.startReplica("standby", elect)
+}
+
+func (t *hardTrial) leaseHolder(ctx context.Context) (string, error) {
+	lease, err := t.site.seed.Client.CoordinationV1().Leases(seed.Namespace).Get(ctx, seed.ElectionLease, metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	if holder := lease.Spec.HolderIdentity; holder != nil && *holder != "" {
+		return *holder, nil
+	}
+	return "", errors.New("no one holds the election lease")
+}
+
+func (t *hardTrial) measure(ctx context.Context) error {
+	if err := t.arena.wait(ctx, t.moment); err != nil {
+		return err
+	}
+	process := t.site.seed.Process(t.site.shoots[0].Namespace, host.ControllerManager)
+	if err := t.strike(ctx); err != nil {
+		return err
+	}
+	err := t.arena.waitUntil(ctx, t.bench.patience, func() bool {
+		_, exited := process.ExitedAt()
+		return exited
+	})
+	if err != nil {
+		return err
+	}
+	// A write that the process sent as it died may yet land.
+	if err := t.arena.wait(ctx, time.Second); err != nil {
+		return err
+	}
+
+	deadline, err := t.arena.tenant.earliestMark(ctx)
+	if err != nil {
+		return err
+	}
+	_, marked, err := t.arena.tenant.ReadyNodes(ctx)
+	if err != nil {
+		return err
+	}
+	t.margin, t.marked = never, len(marked)
+	// An exit is the prober's doing only if the Deployment is at zero.
+	if exitedAt, exited := process.ExitedAt(); exited && t.arena.allHeld() {
+		t.margin = lead(deadline.Sub(exitedAt))
+	}
+	log.Printf("  %v: margin %v, %d nodes marked", t, t.margin, t.marked)
+	return nil
+}
+
+// strike cuts the tenant off, and kills the leader if that is part of the hardship.
+func (t *hardTrial) strike(ctx context.Context) error {
+	if err := t.arena.checkWell(); err != nil {
+		return fmt.Errorf("before the cut: %w", err)
+	}
+	if t.leader != nil {
+		holder, err := t.leaseHolder(ctx)
+		if err != nil {
+			return err
+		}
+		if holder != t.leaderID {
+			return errors.New("the leader changed before the cut")
+		}
+		t.leader.Kill()
+	}
+	return t.arena.tenant.cut()
+}

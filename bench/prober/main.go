@@ -1,0 +1,97 @@
+// Command prober measures how well probers protect tenants, and at what cost.
+//
+//	go build -o bin/holdfast ./cmd/holdfast
+//	go run ./bench/prober --prober 'holdfast=bin/holdfast prober' \
+//		--prober 'dependency-watchdog=/path/to/dwd prober' outages rest
+//
+// Each prober gets a look-alike Gardener seed and a relay of its own, and the same
+// flags, config and rights. Every figure comes from outside it: from Deployments,
+// Nodes, the relay and /proc.
+//
+// Figures go to standard output as Markdown, and progress to standard error. The
+// exit status is 1 if the first prober misses a target, and 2 if the run fails.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/holdfast-k8s/holdfast/bench/internal/report"
+	"github.com/holdfast-k8s/holdfast/bench/internal/workdir"
+)
+
+// A bench is one invocation.
+type bench struct {
+	options
+	dir *workdir.Dir
+}
+
+// A scenario is one kind of work, with its targets.
+type scenario struct {
+	name, summary string
+	run           func(*bench, context.Context) (*report.Report, error)
+}
+
+var scenarios = []scenario{
+	{"outages", "cuts at random moments, with the default config", (*bench).outages},
+	{"gardener", "the same with Gardener's config", (*bench).gardener},
+	{"many", "100 tenants cut off at once", (*bench).many},
+	{"hard", "a real controller manager to stop, with slow or stuck dependents or a killed leader", (*bench).hard},
+	{"rest", "CPU, bytes and memory while nothing is wrong", (*bench).rest},
+	{"calm", "disturbances that are no outage, in which nothing may be lowered", (*bench).calm},
+}
+
+var errMissed = errors.New("a target was missed")
+
+func main() {
+	log.SetFlags(log.Ltime)
+	switch err := run(); {
+	case err == nil, errors.Is(err, flag.ErrHelp):
+	case errors.Is(err, errMissed):
+		log.Print(err)
+		os.Exit(1)
+	default:
+		log.Print(err)
+		os.Exit(2)
+	}
+}
+
+func run() error {
+	opts, err := parseOptions(os.Args[1:], os.Stderr)
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+
+	log.Print("building holdfast-lab")
+	dir, err := workdir.New(ctx)
+	if err != nil {
+		return err
+	}
+	b := &bench{options: opts, dir: dir}
+	if err := b.run(ctx); err != nil {
+		return fmt.Errorf("%w\nthe logs are kept in %s", err, dir.Path)
+	}
+	return os.RemoveAll(dir.Path)
+}
+
+func (b *bench) run(ctx context.Context) (missed error) {
+	for _, s := range b.scenarios {
+		r, err := s.run(b, ctx)
+		if err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+		fmt.Println(r.Markdown())
+		if r.Missed() {
+			missed = errMissed
+		}
+	}
+	return missed
+}

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/host"
+	"github.com/holdfast-k8s/holdfast/internal/lab/relay"
+	"github.com/holdfast-k8s/holdfast/internal/lab/seed"
+)
+
+// A site is what one prober has to itself: a seed, and a relay to the tenant.
+type site struct {
+	prober     prober
+	config     config
+	tenant     *tenant
+	seed       *seed.Seed
+	relay      *relay.Relay
+	dependents *dependents
+
+	shoots  []*seed.Shoot
+	process *lab.Process // the replica that must last to the end
+}
+
+// newSite returns a site with no shoots, whose prober does not run yet.
+func newSite(ctx context.Context, t *tenant, p prober, cfg config) (*site, error) {
+	s := &site{prober: p, config: cfg, tenant: t}
+	// On a light host a replica counts as ready until it has stopped, so a slow
+	// level really holds up a prober that waits for it.
+	h, err := host.StartLight(ctx, t.Lab(), "seed-"+p.name)
+	if err != nil {
+		return nil, err
+	}
+	if s.seed, err = seed.Install(ctx, h); err != nil {
+		return nil, err
+	}
+	if s.relay, err = t.Lab().Relay(t.Addr()); err != nil {
+		return nil, err
+	}
+	s.dependents, err = watchDependents(ctx, h.Cluster)
+	return s, err
+}
+
+// startReplica starts the prober, which becomes the site's process.
+func (s *site) startReplica(name string, flags ...string) error {
+	l, name := s.seed.Lab(), s.prober.name+"-"+name
+	configFile, err := l.WriteFile(name+".yaml", []byte(s.config.yaml))
+	if err != nil {
+		return err
+	}
+	kubeconfig, err := l.WriteFile(name+".kubeconfig", s.seed.Prober.Kubeconfig())
+	if err != nil {
+		return err
+	}
+	s.process, err = l.Start(name, s.prober.path, s.prober.commandLine(configFile, kubeconfig, flags...)...)
+	return err
+}
+
+// addShoot adds one more stand-in for the tenant. If hosted is not nil, the
+// shoot's Deployment runs that cluster's controller manager.
+func (s *site) addShoot(ctx context.Context, hosted *lab.Cluster) error {
+	shoot, err := s.seed.AddShoot(ctx, seed.ShootOptions{
+		ControlPlane: host.ControlPlane{
+			Namespace:         fmt.Sprint("shoot--bench--", len(s.shoots)),
+			Tenant:            hosted,
+			ControllerManager: controllerManager,
+		},
+		Kubeconfig: s.tenant.probe.Via(s.relay.Addr()).Kubeconfig(),
+		Nodes:      s.tenant.fleet.Names(),
+		Grace:      grace,
+	})
+	if err != nil {
+		return err
+	}
+	s.shoots = append(s.shoots, shoot)
+	return nil
+}
+
+// enrol adds shoots one by one over a cycle, or longer, so that the prober's
+// timers for them are out of phase.
+func (s *site) enrol(ctx context.Context, count int) error {
+	pace := time.NewTicker(s.config.cycle / time.Duration(count))
+	defer pace.Stop()
+	for i := range count {
+		if i > 0 {
+			select {
+			case <-pace.C:
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		}
+		if err := s.addShoot(ctx, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// held returns, for each shoot whose controller manager is at zero, since when.
+func (s *site) held() (since []time.Time) {
+	for _, shoot := range s.shoots {
+		if at, ok := s.dependents.loweredAt(types.NamespacedName{Namespace: shoot.Namespace, Name: host.ControllerManager}); ok {
+			since = append(since, at)
+		}
+	}
+	return since
+}
+
+// checkAlive keeps a crash from passing for a slow or thrifty prober.
+func (s *site) checkAlive() error {
+	if _, exited := s.process.ExitedAt(); exited {
+		return fmt.Errorf("%s has exited; its log ends:\n%s", s.prober.name, lab.Tail(s.process.LogPath(), 10))
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	appsinformers "k8s.io/client-go/informers/apps/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+)
+
+// watch calls observe with each version of each object until the lab closes.
+//
+// Both ends of a lead are timed by the arrival of such a version, so they share a
+// clock and a delay. The API's own timestamps are only good to the second.
+func watch[T metav1.Object](ctx context.Context, c *lab.Cluster, informer cache.SharedInformer, observe func(T, time.Time)) error {
+	log, err := c.Lab().Logger(c.Name + "-watch")
+	if err != nil {
+		return err
+	}
+	handler, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(obj any) { observe(obj.(T), time.Now()) },
+		UpdateFunc: func(_, obj any) { observe(obj.(T), time.Now()) },
+	})
+	if err != nil {
+		return err
+	}
+	if err := c.Lab().Go(func(ctx context.Context) { informer.RunWithContext(klog.NewContext(ctx, log)) }); err != nil {
+		return err
+	}
+	if !cache.WaitForCacheSync(ctx.Done(), handler.HasSynced) {
+		return context.Cause(ctx)
+	}
+	return nil
+}
+
+// marks follows which nodes the controller manager has marked.
+type marks struct {
+	mu    sync.Mutex
+	since map[string]time.Time
+}
+
+func newMarks() *marks { return &marks{since: map[string]time.Time{}} }
+
+func watchMarks(ctx context.Context, c *lab.Cluster) (*marks, error) {
+	m := newMarks()
+	return m, watch(ctx, c, coreinformers.NewNodeInformer(c.Client, 0, nil), m.observe)
+}
+
+func (m *marks) observe(node *corev1.Node, now time.Time) {
+	marked := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
+	})
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !marked {
+		delete(m.since, node.Name)
+	} else if m.since[node.Name].IsZero() {
+		m.since[node.Name] = now
+	}
+}
+
+// first returns the time of the oldest mark that still stands.
+func (m *marks) first() (time.Time, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.since) == 0 {
+		return time.Time{}, false
+	}
+	return slices.MinFunc(slices.Collect(maps.Values(m.since)), time.Time.Compare), true
+}
+
+// dependents follows a seed's Deployments, which only the prober scales.
+type dependents struct {
+	mu        sync.Mutex
+	states    map[types.NamespacedName]dependent
+	lowerings int
+}
+
+type dependent struct {
+	loweredAt time.Time // zero unless its spec has no replicas
+	ready     bool
+}
+
+func newDependents() *dependents {
+	return &dependents{states: map[types.NamespacedName]dependent{}}
+}
+
+func watchDependents(ctx context.Context, c *lab.Cluster) (*dependents, error) {
+	d := newDependents()
+	return d, watch(ctx, c, appsinformers.NewDeploymentInformer(c.Client, metav1.NamespaceAll, 0, nil), d.observe)
+}
+
+func (d *dependents) observe(deployment *appsv1.Deployment, now time.Time) {
+	name := types.NamespacedName{Namespace: deployment.Namespace, Name: deployment.Name}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	state := d.states[name]
+	state.ready = deployment.Status.ReadyReplicas > 0
+	if *deployment.Spec.Replicas > 0 {
+		state.loweredAt = time.Time{}
+	} else if state.loweredAt.IsZero() {
+		state.loweredAt = now
+		d.lowerings++
+	}
+	d.states[name] = state
+}
+
+// loweredAt returns since when a dependent has been at zero without a break. A
+// lowering that was undone protects nothing.
+func (d *dependents) loweredAt(name types.NamespacedName) (time.Time, bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	at := d.states[name].loweredAt
+	return at, !at.IsZero()
+}
+
+// down returns the number of dependents that are lowered or not ready.
+func (d *dependents) down() (n int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, state := range d.states {
+		if !state.ready || !state.loweredAt.IsZero() {
+			n++
+		}
+	}
+	return n
+}
+
+// everLowered returns how often any dependent has gone to zero, however briefly.
+func (d *dependents) everLowered() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.lowerings
+}
