@@ -40,6 +40,6 @@ type Step struct {
 type Observer interface {
 	// Scaled follows each change of a workload's replicas.
 	Scaled(workload string, from, to int32)
-	// Failed follows each failure. The Set has gone on, or will try again.
-	Failed(workload string, err error)
+	// Problem follows each failure. The Set has gone on, or will try again.
+	Problem(workload string, err error)
 }

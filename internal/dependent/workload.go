@@ -130,7 +130,7 @@ func (w *workload) restore(ctx context.Context, s *snapshot) error {
 	}
 	replicas, err := s.record.replicas()
 	if err != nil {
-		w.set.observer.Failed(w.String(), err)
+		w.set.observer.Problem(w.String(), err)
 	}
 	return w.scale(ctx, s, replicas, s.record.erasure())
 }
@@ -212,6 +212,6 @@ func hopeless(err error) bool {
 // an optional workload is absent.
 func (w *workload) report(ctx context.Context, doing string, err error) {
 	if err != nil && ctx.Err() == nil && (!w.Optional || !errors.Is(err, errAbsent)) {
-		w.set.observer.Failed(w.String(), fmt.Errorf("%s: %w", doing, err))
+		w.set.observer.Problem(w.String(), fmt.Errorf("%s: %w", doing, err))
 	}
 }

@@ -138,7 +138,7 @@ func (p *Problems) dependent(path *field.Path, entry dependentFile) dependent.De
 	if err != nil {
 		p.fatal(refPath.Child("apiVersion"), fmt.Sprintf("%q is not a group and version such as apps/v1", ref.APIVersion))
 	}
-	p.checkRef(refPath, version, ref.Kind, ref.Name, entry.Optional)
+	p.checkRef(refPath, ref.APIVersion, ref.Kind, ref.Name, entry.Optional)
 	return dependent.Dependent{
 		Kind:     version.WithKind(ref.Kind),
 		Name:     ref.Name,

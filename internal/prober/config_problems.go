@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -62,14 +61,14 @@ func (p *Problems) undecodable(err error) {
 	*p = append(*p, problem)
 }
 
-func (p *Problems) checkRef(path *field.Path, version schema.GroupVersion, kind, name string, optional bool) {
+func (p *Problems) checkRef(path *field.Path, apiVersion, kind, name string, optional bool) {
 	// dependency-watchdog runs with an entry that names nothing, and protects
 	// the tenant all the same if the entry is optional.
 	report := p.fatal
 	if optional {
 		report = p.warn
 	}
-	if version.Version == "" {
+	if apiVersion == "" {
 		report(path.Child("apiVersion"), "is required")
 	}
 	if kind == "" {

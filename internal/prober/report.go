@@ -183,9 +183,9 @@ func (r *reporter) Scaled(workload string, from, to int32) {
 	}
 }
 
-// Failed implements [dependent.Observer]. Each failure is counted, and one that
+// Problem implements [dependent.Observer]. Each failure is counted, and one that
 // repeats is not told again.
-func (r *reporter) Failed(workload string, err error) {
+func (r *reporter) Problem(workload string, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.metrics.dependentErrors.Inc()

@@ -1,0 +1,143 @@
+package prober
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/dependent"
+)
+
+const minimalConfig = `kubeConfigSecretName: probe
+dependentResourceInfos:
+  - ref: {apiVersion: apps/v1, kind: Deployment, name: kcm}
+    scaleDown: {level: 1}
+    scaleUp: {level: 0}
+`
+
+func TestConfigDefaults(t *testing.T) {
+	want := Config{
+		SecretName: "probe", Interval: 10 * time.Second, Jitter: 0.2, InitialDelay: 30 * time.Second, Timeout: 30 * time.Second,
+		Grace: 40 * time.Second, PartialTimeout: 5 * time.Minute, FailureFraction: 0.6,
+		Dependents: []dependent.Dependent{{
+			Kind: appsv1.SchemeGroupVersion.WithKind("Deployment"), Name: "kcm",
+			Down: dependent.Step{Level: 1, Timeout: 30 * time.Second}, Up: dependent.Step{Timeout: 30 * time.Second},
+		}},
+	}
+	utf16LE := "\xff\xfe"
+	for _, unit := range utf16.Encode([]rune(minimalConfig)) {
+		utf16LE += string([]byte{byte(unit), byte(unit >> 8)})
+	}
+	for name, text := range map[string]string{
+		"clean":   minimalConfig,
+		"crlf":    strings.ReplaceAll(minimalConfig, "\n", "\r\n"),
+		"bom":     "\ufeff" + minimalConfig,
+		"utf-16":  utf16LE,
+		"markers": "---\n" + minimalConfig + "---\n# nothing\n",
+		"nulls":   minimalConfig + "probeInterval:\nnodeLeaseFailureFraction: null\n",
+		"json": `{"kubeConfigSecretName":"probe","dependentResourceInfos":[{"scaleDown":{"level":1},"scaleUp":{"level":0},
+			"ref":{"apiVersion":"apps/v1","kind":"Deployment","name":"kcm"}}]}`,
+	} {
+		if got, problems := parseConfig([]byte(text)); len(problems) > 0 || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, %v", name, got, problems)
+		}
+	}
+}
+
+func TestConfigReadsEveryField(t *testing.T) {
+	got, problems := parseConfig([]byte(`
+kubeConfigSecretName: probe
+probeInterval: 1s
+initialDelay: 0
+probeTimeout: 3s
+backoffJitterFactor: 0
+kcmNodeMonitorGraceDuration: 2m
+nodeLeaseFailureFraction: 1
+partialHoldTimeout: never
+dependentResourceInfos:
+  - ref:
+      apiVersion: apps/v1
+      kind: StatefulSet
+      name: $(TENANT)-kcm
+    optional: true
+    scaleDown: {level: 4, initialDelay: 5s, timeout: 6s}
+    scaleUp: {level: 7, initialDelay: 8s, timeout: 9s}
+`))
+	want := Config{
+		SecretName: "probe", Interval: time.Second, Timeout: 3 * time.Second, Grace: 2 * time.Minute, FailureFraction: 1,
+		Dependents: []dependent.Dependent{{
+			Kind: appsv1.SchemeGroupVersion.WithKind("StatefulSet"), Name: "$(TENANT)-kcm", Optional: true,
+			Down: dependent.Step{Level: 4, Delay: 5 * time.Second, Timeout: 6 * time.Second},
+			Up:   dependent.Step{Level: 7, Delay: 8 * time.Second, Timeout: 9 * time.Second},
+		}},
+	}
+	if len(problems) > 0 || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, problems)
+	}
+}
+
+func TestConfigProblems(t *testing.T) {
+	add := func(line string) string { return minimalConfig + line + "\n" }
+	change := func(from, to string) string { return strings.Replace(minimalConfig, from, to, 1) }
+	const fatal, runs = true, false
+	for _, tc := range []struct {
+		config, want string
+		fatal        bool
+	}{
+		{change("probe", "''"), "kubeConfigSecretName: is required", fatal},
+		{"kubeConfigSecretName: probe", "dependentResourceInfos: needs", fatal},
+		{add("probeInterval: 10"), `probeInterval: "10" is not a duration`, fatal},
+		{add("probeInterval: 0s"), "probeInterval: must be more than 0", fatal},
+		{add("kcmNodeMonitorGraceDuration: -1s"), "kcmNodeMonitorGraceDuration: must be more than 0", fatal},
+		{add("nodeLeaseFailureFraction: 60"), "nodeLeaseFailureFraction: must be more than 0 and at most 1", fatal},
+		{add("nodeLeaseFailureFraction: 0"), "nodeLeaseFailureFraction: must be", fatal},
+		{add("nodeLeaseFailureFraction: 60%"), "nodeLeaseFailureFraction: expected a number", fatal},
+		{add("partialHoldTimeout: 0"), `partialHoldTimeout: "0" is not a positive duration`, fatal},
+		{add("\tprobeInterval: 1s"), "line 6", fatal},
+		{change("level: 1", "level: one"), "scaleDown.level: expected a whole number", fatal},
+		{change("level: 1", "timeout: 0s"), "dependentResourceInfos[0].scaleDown.timeout: must be", fatal},
+		{change("    scaleUp: {level: 0}\n", ""), "dependentResourceInfos[0].scaleUp: is required", fatal},
+		{change("apps/v1", "a/b/c"), "dependentResourceInfos[0].ref.apiVersion", fatal},
+		{change("kind: Deployment, ", ""), "dependentResourceInfos[0].ref.kind: is required", fatal},
+		{change("kcm", "$(NAME)-kcm"), "the only placeholder is $(TENANT)", fatal},
+
+		{add("probeIntervall: 1s"), "probeIntervall: unknown key", runs},
+		{add(`"a\nb": 1`), `"a\nb": unknown key`, runs},
+		{change("level: 1", "levle: 1"), "dependentResourceInfos[0].scaleDown.levle: unknown key", runs},
+		{change("kubeConfig", "kubeconfig"), "kubeconfigSecretName: is read as kubeConfigSecretName", runs},
+		{add("kubeConfigSecretName: other"), `line 6: key "kubeConfigSecretName" already set`, runs},
+		{add("---\nprobeInterval: 1s"), "only the first YAML document", runs},
+		{add("initialDelay: -1s"), "initialDelay: -1s is negative", runs},
+		{add("backoffJitterFactor: -1"), "backoffJitterFactor: -1 is negative", runs},
+		{add("probeTimeout: 0s"), "probeTimeout: 0s would let", runs},
+		{add("probeTimeout: 30ms"), "probeTimeout: 30ms is too short", runs},
+		{change("level: 1", "level: -1"), "scaleDown.level: -1 is negative", runs},
+		{add("kcmNodeMonitorGraceDuration: 35s"), "kcmNodeMonitorGraceDuration: 35s is too short", runs},
+		{change("level: 1", "initialDelay: 16s"), "dependentResourceInfos[0].scaleDown.initialDelay: the delays", runs},
+		{add(minimalConfig[strings.Index(minimalConfig, "  - ref"):]), "dependentResourceInfos[1].ref: repeats dependentResourceInfos[0]", runs},
+	} {
+		_, problems := parseConfig([]byte(tc.config))
+		if len(problems) != 1 || !strings.Contains(problems[0].String(), tc.want) || problems.Fatal() != tc.fatal {
+			t.Errorf("want only %q, fatal %t; got %v, fatal %t", tc.want, tc.fatal, problems, problems.Fatal())
+		}
+	}
+}
+
+func FuzzParseConfig(f *testing.F) {
+	f.Add([]byte(minimalConfig))
+	f.Add([]byte(minimalConfig + "x: &a [{ref: 1}]\nprobeInterval: 1s\n---\n- *a"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		cfg, problems := parseConfig(data)
+		if problems.Fatal() {
+			return
+		}
+		if cfg.Interval <= 0 || cfg.Timeout <= 0 || cfg.Grace <= 0 || cfg.InitialDelay < 0 || cfg.Jitter < 0 ||
+			cfg.FailureFraction <= 0 || cfg.FailureFraction > 1 || len(cfg.Dependents) == 0 {
+			t.Errorf("accepted %+v", cfg)
+		}
+	})
+}

@@ -1,0 +1,58 @@
+package prober
+
+import (
+	"testing"
+
+	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
+)
+
+func TestKeeperGoals(t *testing.T) {
+	const standby, blind, finished = "standby", "blind", "finished"
+	type step struct {
+		phase heartbeat.Phase
+		while string
+		want  goal
+	}
+	for name, steps := range map[string][]step{
+		"a whole hold": {
+			{heartbeat.Unknown, "", goalInspect},
+			{heartbeat.Unknown, finished, goalNone},
+			{heartbeat.Steady, "", goalTidy},
+			{heartbeat.Total, "", goalLower},
+			{heartbeat.Total, blind, goalLower},
+			{heartbeat.Recovering, "", goalLower},
+			{heartbeat.Steady, "", goalRestore},
+			{heartbeat.Steady, blind, goalNone},
+			{heartbeat.Steady, "", goalRestore},
+			{heartbeat.Steady, finished, goalTidy},
+		},
+		"giving way": {
+			{heartbeat.Partial, finished, goalLower},
+			{heartbeat.GaveWay, "", goalGiveWay},
+			{heartbeat.GaveWay, blind, goalNone},
+			{heartbeat.Recovering, "", goalNone},
+			{heartbeat.Total, "", goalLower},
+		},
+		"taking over a half-restored tenant lowers nothing again": {
+			{heartbeat.Recovering, finished, goalNone},
+			{heartbeat.Steady, "", goalRestore},
+		},
+		"a new term starts with an inspection": {
+			{heartbeat.Total, finished, goalLower},
+			{heartbeat.Total, standby, goalNone},
+			{heartbeat.Steady, "", goalInspect},
+			{heartbeat.Total, finished, goalLower},
+		},
+	} {
+		k := newKeeper(nil)
+		for i, s := range steps {
+			if s.while == finished {
+				k.finish()
+			}
+			k.goal = k.next(heartbeat.Verdict{Phase: s.phase, Blind: s.while == blind}, s.while != standby)
+			if k.goal != s.want {
+				t.Errorf("%s, step %d: goal %d, want %d", name, i, k.goal, s.want)
+			}
+		}
+	}
+}

@@ -1,0 +1,77 @@
+package tenant
+
+import (
+	"encoding/base64"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func clientOf(t *testing.T, handler http.HandlerFunc) *Client {
+	server := httptest.NewTLSServer(handler)
+	t.Cleanup(server.Close)
+	ca := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	client, err := NewClient(Access{Kubeconfig: kubeconfig(fmt.Sprintf("server: %q, certificate-authority-data: %s", server.URL+"/prefix", ca), "token: t")})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(client.Close)
+	return client
+}
+
+func TestLookTakesTheStampOfTheRenewal(t *testing.T) {
+	renewed := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	entry := func(at time.Time, fields string) metav1.ManagedFieldsEntry {
+		return metav1.ManagedFieldsEntry{Time: new(metav1.NewTime(at)), FieldsV1: metav1.NewFieldsV1(fields)}
+	}
+	body := encodeLeases(t, coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: "a", ManagedFields: []metav1.ManagedFieldsEntry{
+			entry(renewed.Add(time.Minute), `{"f:metadata":{"f:labels":{}}}`),
+			entry(renewed, `{"f:spec":{"f:renewTime":{}}}`),
+		}},
+		Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(renewed.Add(time.Hour))), LeaseDurationSeconds: new(int32(40))},
+	}, coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "bare"}})
+
+	look, err := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/prefix"+leasesPath || r.Header.Get("Authorization") != "Bearer t" {
+			http.NotFound(w, r)
+			return
+		}
+		w.Header().Set("Date", renewed.Add(2*time.Minute).Format(http.TimeFormat))
+		_, _ = w.Write(body)
+	}).Look(t.Context())
+	if err != nil || len(look.Leases) != 2 {
+		t.Fatalf("got %v, %v", look, err)
+	}
+	if a := look.Leases[0]; !a.Stamp.Equal(renewed) || !a.RenewTime.Equal(renewed.Add(time.Hour)) || a.Duration != 40*time.Second {
+		t.Errorf("got %v", a)
+	}
+	if bare := look.Leases[1]; !bare.Stamp.IsZero() || !bare.RenewTime.IsZero() || bare.Duration != 0 {
+		t.Errorf("got %v", bare)
+	}
+	if !look.Date.Equal(renewed.Add(2 * time.Minute)) {
+		t.Errorf("Date = %v", look.Date)
+	}
+}
+
+func TestOnlyOKIsAnAnswer(t *testing.T) {
+	for _, status := range []int{http.StatusFound, http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests, http.StatusBadGateway} {
+		_, err := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path != "/elsewhere" {
+				w.Header().Set("Location", "/elsewhere")
+				w.WriteHeader(status)
+			}
+			_, _ = w.Write(encodeLeases(t))
+		}).Ping(t.Context())
+		if err == nil || !strings.Contains(err.Error(), http.StatusText(status)) {
+			t.Errorf("%d: got %v", status, err)
+		}
+	}
+}
