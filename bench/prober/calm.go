@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"slices"
 	"strconv"
+	"time"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
@@ -30,7 +32,7 @@ func (b *bench) calm(ctx context.Context) (*report.Report, error) {
 		return nil, err
 	}
 	r := calmReport(b.probers, trials)
-	r.Title = fmt.Sprintf("No outage: %d tenants of %d nodes, %d restarts, seed %d", tenants, b.nodes, restarts, b.seed)
+	r.Title = fmt.Sprintf("No outage: %d tenants of %d nodes, seed %d", tenants, b.nodes, b.seed)
 	return r, nil
 }
 
@@ -42,6 +44,8 @@ type calmTrial struct {
 	tenants, restarts int
 	arena             *arena
 
+	// absences are how long each restart really took.
+	absences []time.Duration
 	// By prober.
 	lowerings []int
 	held      []int // shoots, in the control
@@ -75,12 +79,20 @@ func (t *calmTrial) measure(ctx context.Context) (err error) {
 	return err
 }
 
+func (t *calmTrial) description() string {
+	if len(t.absences) == 0 {
+		return t.disturbance.description
+	}
+	return fmt.Sprintf("%s, %d times (ready after %.0f to %.0f s)", t.disturbance.description,
+		len(t.absences), slices.Min(t.absences).Seconds(), slices.Max(t.absences).Seconds())
+}
+
 func calmReport(probers []prober, trials []*calmTrial) *report.Report {
 	r := &report.Report{Columns: []string{"Disturbance", "Prober", "Dependents lowered", "Held in the control cut"}}
 	quiet, awake := true, true
 	for _, t := range trials {
 		for i, p := range probers {
-			r.AddRow(t.disturbance.description, p.name, strconv.Itoa(t.lowerings[i]), outOf(t.held[i], t.tenants))
+			r.AddRow(t.description(), p.name, strconv.Itoa(t.lowerings[i]), outOf(t.held[i], t.tenants))
 		}
 		quiet = quiet && t.lowerings[0] == 0
 		awake = awake && t.held[0] == t.tenants

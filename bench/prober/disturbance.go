@@ -26,7 +26,7 @@ var disturbances = []disturbance{
 	{name: "behind", description: "Node clocks 5 minutes behind", skew: -5 * time.Minute},
 	// Last, so that it is in a batch of its own by default: it takes the longest,
 	// and a busy machine would make it longer.
-	{name: "restart", description: "The API server is away for 15 s", act: (*calmTrial).restartAPIServer},
+	{name: "restart", description: "The API server is down for 15 s", act: (*calmTrial).restartAPIServer},
 }
 
 func (t *calmTrial) killHalf(context.Context) error {
@@ -94,7 +94,8 @@ func (t *calmTrial) restartAPIServer(ctx context.Context) error {
 		if err := t.arena.tenant.StartAPIServer(ctx); err != nil {
 			return err
 		}
-		log.Printf("  %v: ready again after %.1f s", t, time.Since(stopped).Seconds())
+		t.absences = append(t.absences, time.Since(stopped))
+		log.Printf("  %v: ready again after %.1f s", t, t.absences[n].Seconds())
 		// Two restarts with no renewal between them would be one long one.
 		reconnect = 2 * renewal
 	}

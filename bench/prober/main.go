@@ -6,7 +6,7 @@
 //
 // Each prober gets a look-alike Gardener seed and a relay of its own, and the same
 // flags, config and rights. Every figure comes from outside it: from Deployments,
-// Nodes, the relay and /proc.
+// Nodes, the relay and the kernel.
 //
 // Figures go to standard output as Markdown, and progress to standard error. The
 // exit status is 1 if the first prober misses a target, and 2 if the run fails.

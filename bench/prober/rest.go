@@ -90,7 +90,7 @@ func restReport(probers []prober, trials []*restTrial) *report.Report {
 	for _, t := range trials {
 		for i, c := range t.costs {
 			r.AddRow(t.shape.String(), probers[i].name,
-				fmt.Sprintf("%.0f ms", c.cpu*1000), fmt.Sprintf("%.3f MiB", c.read/mib), fmt.Sprintf("%.0f MiB", c.peak/mib),
+				fmt.Sprintf("%.1f ms", c.cpu*1000), fmt.Sprintf("%.3f MiB", c.read/mib), fmt.Sprintf("%.0f MiB", c.peak/mib),
 				outOf(t.held[i], t.shape.tenants))
 		}
 		own := t.costs[0]

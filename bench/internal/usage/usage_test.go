@@ -1,17 +1,30 @@
 package usage
 
 import (
+	"os"
+	"runtime"
+	"syscall"
 	"testing"
 	"time"
 )
 
-func TestParseCPU(t *testing.T) {
-	const stat = "42 (a) b (c) S 1 42 42 0 -1 4194560 900 0 3 0 120 35 7000 8000 20 0 9 0 100"
-	if got, err := parseCPU(stat); err != nil || got != 1550*time.Millisecond {
-		t.Errorf("parseCPU = %v, %v, want 1.55s", got, err)
+func TestOfAgreesWithGetrusage(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs Linux")
 	}
-	if got, err := parseCPU("42 (a) S 1"); err == nil {
-		t.Errorf("parseCPU of a short line = %v, want an error", got)
+	ownCPU := func() time.Duration {
+		var r syscall.Rusage
+		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &r); err != nil {
+			t.Fatal(err)
+		}
+		return time.Duration(r.Utime.Nano() + r.Stime.Nano())
+	}
+	const rounding = 2 * time.Microsecond
+	before := ownCPU()
+	u, err := Of(os.Getpid())
+	after := ownCPU() + rounding
+	if err != nil || u.CPU < before || u.CPU > after || u.PeakRSS == 0 {
+		t.Errorf("Of = %+v, %v, want some memory and %v to %v of CPU", u, err, before, after)
 	}
 }
 
