@@ -1,6 +1,8 @@
 // Package cli is the command line of the holdfast binary.
 package cli
 
+//go:generate go run ./gendoc ../../docs/commands.md
+
 import (
 	"context"
 	"os"

@@ -51,6 +51,8 @@ func (f *daemonFlags) register(flags *pflag.FlagSet) {
 	logFlags := flag.NewFlagSet("", flag.ContinueOnError)
 	f.log.BindFlags(logFlags)
 	flags.AddGoFlagSet(logFlags)
+	flags.Lookup("zap-devel").Usage = "log for a console, at debug level"
+	flags.Lookup("zap-time-encoding").Usage = "epoch, millis, nano, iso8601, rfc3339 or rfc3339nano (default rfc3339nano)"
 }
 
 // logger also takes over client-go's output.

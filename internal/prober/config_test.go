@@ -107,7 +107,7 @@ func TestConfigProblems(t *testing.T) {
 
 		{add("probeIntervall: 1s"), "probeIntervall: unknown key", runs},
 		{add(`"a\nb": 1`), `"a\nb": unknown key`, runs},
-		{change("level: 1", "levle: 1"), "dependentResourceInfos[0].scaleDown.levle: unknown key", runs},
+		{change("level: 1", "tier: 1"), "dependentResourceInfos[0].scaleDown.tier: unknown key", runs},
 		{change("kubeConfig", "kubeconfig"), "kubeconfigSecretName: is read as kubeConfigSecretName", runs},
 		{add("kubeConfigSecretName: other"), `line 6: key "kubeConfigSecretName" already set`, runs},
 		{add("---\nprobeInterval: 1s"), "only the first YAML document", runs},
@@ -118,7 +118,7 @@ func TestConfigProblems(t *testing.T) {
 		{change("level: 1", "level: -1"), "scaleDown.level: -1 is negative", runs},
 		{add("kcmNodeMonitorGraceDuration: 35s"), "kcmNodeMonitorGraceDuration: 35s is too short", runs},
 		{change("level: 1", "initialDelay: 16s"), "dependentResourceInfos[0].scaleDown.initialDelay: the delays", runs},
-		{add(minimalConfig[strings.Index(minimalConfig, "  - ref"):]), "dependentResourceInfos[1].ref: repeats dependentResourceInfos[0]", runs},
+		{add("  - {ref: {apiVersion: apps/v1, kind: Deployment, name: kcm}, scaleDown: {}, scaleUp: {}}"), "dependentResourceInfos[1].ref: repeats dependentResourceInfos[0]", runs},
 	} {
 		_, problems := parseConfig([]byte(tc.config))
 		if len(problems) != 1 || !strings.Contains(problems[0].String(), tc.want) || problems.Fatal() != tc.fatal {
