@@ -77,7 +77,7 @@ func (h *Host) resolve(ctx context.Context, kind schema.GroupVersionKind) (schem
 		return resource, err
 	}
 	i := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool {
-		return r.Kind == kind.Kind && !strings.Contains(r.Name, "/")
+		return strings.EqualFold(r.Kind, kind.Kind) && !strings.Contains(r.Name, "/")
 	})
 	if i < 0 {
 		return resource, fmt.Errorf("kind %s %w in %s", kind.Kind, errAbsent, kind.GroupVersion())

@@ -111,6 +111,7 @@ func delays(f *fixture) {
 	f.create("kcm", 1, nil)
 	f.create("idle", 0, nil)
 	kcm, idle := deployment("kcm", 0, 0), deployment("idle", 0, 0)
+	kcm.Kind.Kind = "deployment" // which dependency-watchdog takes too
 	kcm.Down.Delay, kcm.Up.Delay = delay, delay
 	idle.Up.Delay = forever // not spent, since there is nothing to restore
 	s := f.set("a", kcm, idle)

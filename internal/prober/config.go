@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/yaml"
 
@@ -109,8 +110,10 @@ func parseConfig(data []byte) (Config, Problems) {
 		FailureFraction: p.fraction(field.NewPath("nodeLeaseFailureFraction"), file.NodeLeaseFailureFraction, 0.6),
 		PartialTimeout:  5 * time.Minute,
 	}
-	if strings.TrimSpace(cfg.SecretName) == "" {
-		p.fatal(field.NewPath("kubeConfigSecretName"), "is required")
+	if path := field.NewPath("kubeConfigSecretName"); cfg.SecretName == "" {
+		p.fatal(path, "is required")
+	} else if len(validation.IsDNS1123Subdomain(cfg.SecretName)) > 0 {
+		p.fatal(path, fmt.Sprintf("%q cannot be the name of a Secret", cfg.SecretName))
 	}
 	if file.PartialHoldTimeout != nil {
 		var err error
@@ -118,27 +121,25 @@ func parseConfig(data []byte) (Config, Problems) {
 			p.fatal(field.NewPath("partialHoldTimeout"), err.Error())
 		}
 	}
-	if len(file.DependentResourceInfos) == 0 {
-		p.fatal(dependentsPath, "needs at least one entry")
-	}
 	for i, entry := range file.DependentResourceInfos {
 		cfg.Dependents = append(cfg.Dependents, p.dependent(dependentsPath.Index(i), entry))
 	}
-
 	if !p.Fatal() {
 		p.checkTiming(cfg)
-		cfg.Dependents = p.dropRepeats(cfg.Dependents)
+		cfg.Dependents = p.usable(cfg.Dependents)
+	}
+	if len(cfg.Dependents) == 0 {
+		p.fatal(dependentsPath, "needs at least one usable entry")
 	}
 	return cfg, p
 }
 
 func (p *Problems) dependent(path *field.Path, entry dependentFile) dependent.Dependent {
-	ref, refPath := entry.Ref, path.Child("ref")
+	ref := entry.Ref
 	version, err := schema.ParseGroupVersion(ref.APIVersion)
 	if err != nil {
-		p.fatal(refPath.Child("apiVersion"), fmt.Sprintf("%q is not a group and version such as apps/v1", ref.APIVersion))
+		p.fatal(path.Child("ref", "apiVersion"), fmt.Sprintf("%q is not a group and version such as apps/v1", ref.APIVersion))
 	}
-	p.checkRef(refPath, ref.APIVersion, ref.Kind, ref.Name, entry.Optional)
 	return dependent.Dependent{
 		Kind:     version.WithKind(ref.Kind),
 		Name:     ref.Name,
@@ -163,17 +164,18 @@ func (p *Problems) step(path *field.Path, entry *stepFile) dependent.Step {
 	}
 }
 
-func (p *Problems) dropRepeats(all []dependent.Dependent) []dependent.Dependent {
+func (p *Problems) usable(all []dependent.Dependent) []dependent.Dependent {
 	var kept []dependent.Dependent
 	for i, d := range all {
+		path := dependentsPath.Index(i).Child("ref")
 		first := slices.IndexFunc(all, func(o dependent.Dependent) bool {
-			return o.Kind.GroupKind() == d.Kind.GroupKind() && o.Name == d.Name
+			return o.Name == d.Name && o.Kind.Group == d.Kind.Group && strings.EqualFold(o.Kind.Kind, d.Kind.Kind)
 		})
 		if first < i {
-			p.warn(dependentsPath.Index(i).Child("ref"), fmt.Sprintf("repeats %s, and is ignored", dependentsPath.Index(first)))
-			continue
+			p.warn(path, fmt.Sprintf("repeats %s, and is ignored", dependentsPath.Index(first)))
+		} else if p.checkRef(path, d.Kind.GroupVersion(), d.Kind.Kind, d.Name) {
+			kept = append(kept, d)
 		}
-		kept = append(kept, d)
 	}
 	return kept
 }

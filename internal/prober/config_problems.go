@@ -1,6 +1,7 @@
 package prober
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -61,25 +63,21 @@ func (p *Problems) undecodable(err error) {
 	*p = append(*p, problem)
 }
 
-func (p *Problems) checkRef(path *field.Path, apiVersion, kind, name string, optional bool) {
-	// dependency-watchdog runs with an entry that names nothing, and protects
-	// the tenant all the same if the entry is optional.
-	report := p.fatal
-	if optional {
-		report = p.warn
+// checkRef reports whether a reference could name a workload. dependency-watchdog
+// starts with one that cannot, and may still scale the other dependents.
+func (p *Problems) checkRef(path *field.Path, version schema.GroupVersion, kind, name string) bool {
+	before := len(*p)
+	check := func(key, value, want string, faults ...[]string) {
+		if len(slices.Concat(faults...)) > 0 {
+			p.warn(path.Child(key), fmt.Sprintf("%q is not %s; this dependent is ignored", value, want))
+		}
 	}
-	if apiVersion == "" {
-		report(path.Child("apiVersion"), "is required")
-	}
-	if kind == "" {
-		report(path.Child("kind"), "is required")
-	}
-	switch example := strings.ReplaceAll(name, dependent.TenantPlaceholder, "tenant"); {
-	case name == "":
-		report(path.Child("name"), "is required")
-	case len(validation.IsDNS1123Subdomain(example)) > 0:
-		report(path.Child("name"), fmt.Sprintf("%q is not the name of a workload; the only placeholder is %s", name, dependent.TenantPlaceholder))
-	}
+	check("apiVersion", version.String(), "a group and version such as apps/v1",
+		validation.IsDNS1123Subdomain(cmp.Or(version.Group, "core")), validation.IsDNS1035Label(version.Version))
+	check("kind", kind, "a kind such as Deployment", validation.IsDNS1035Label(strings.ToLower(kind)))
+	check("name", name, "a name such as kube-controller-manager or "+dependent.TenantPlaceholder+"-manager",
+		validation.IsDNS1123Subdomain(strings.ReplaceAll(name, dependent.TenantPlaceholder, "tenant")))
+	return len(*p) == before
 }
 
 // duration returns ok only for a value that was given and could be parsed.

@@ -83,6 +83,7 @@ dependentResourceInfos:
 func TestConfigProblems(t *testing.T) {
 	add := func(line string) string { return minimalConfig + line + "\n" }
 	change := func(from, to string) string { return strings.Replace(minimalConfig, from, to, 1) }
+	second := func(ref string) string { return add("  - {ref: {" + ref + "}, scaleDown: {}, scaleUp: {}}") }
 	const fatal, runs = true, false
 	for _, tc := range []struct {
 		config, want string
@@ -102,9 +103,12 @@ func TestConfigProblems(t *testing.T) {
 		{change("level: 1", "timeout: 0s"), "dependentResourceInfos[0].scaleDown.timeout: must be", fatal},
 		{change("    scaleUp: {level: 0}\n", ""), "dependentResourceInfos[0].scaleUp: is required", fatal},
 		{change("apps/v1", "a/b/c"), "dependentResourceInfos[0].ref.apiVersion", fatal},
-		{change("kind: Deployment, ", ""), "dependentResourceInfos[0].ref.kind: is required", fatal},
-		{change("kcm", "$(NAME)-kcm"), "the only placeholder is $(TENANT)", fatal},
+		{change("probe", "my probe"), `kubeConfigSecretName: "my probe" cannot be`, fatal},
 
+		{second("apiVersion: apps/v1, name: b"), `dependentResourceInfos[1].ref.kind: "" is not a kind`, runs},
+		{second("apiVersion: apps/v1, kind: Deployment., name: b"), `ref.kind: "Deployment." is not a kind`, runs},
+		{second("kind: Deployment, name: b"), `dependentResourceInfos[1].ref.apiVersion: "" is not`, runs},
+		{second("apiVersion: apps/v1, kind: Deployment, name: $(NAME)-b"), `ref.name: "$(NAME)-b" is not a name`, runs},
 		{add("probeIntervall: 1s"), "probeIntervall: unknown key", runs},
 		{add(`"a\nb": 1`), `"a\nb": unknown key`, runs},
 		{change("level: 1", "tier: 1"), "dependentResourceInfos[0].scaleDown.tier: unknown key", runs},
@@ -118,7 +122,7 @@ func TestConfigProblems(t *testing.T) {
 		{change("level: 1", "level: -1"), "scaleDown.level: -1 is negative", runs},
 		{add("kcmNodeMonitorGraceDuration: 35s"), "kcmNodeMonitorGraceDuration: 35s is too short", runs},
 		{change("level: 1", "initialDelay: 16s"), "dependentResourceInfos[0].scaleDown.initialDelay: the delays", runs},
-		{add("  - {ref: {apiVersion: apps/v1, kind: Deployment, name: kcm}, scaleDown: {}, scaleUp: {}}"), "dependentResourceInfos[1].ref: repeats dependentResourceInfos[0]", runs},
+		{second("apiVersion: apps/v1, kind: deployment, name: kcm"), "dependentResourceInfos[1].ref: repeats dependentResourceInfos[0]", runs},
 	} {
 		_, problems := parseConfig([]byte(tc.config))
 		if len(problems) != 1 || !strings.Contains(problems[0].String(), tc.want) || problems.Fatal() != tc.fatal {
