@@ -41,11 +41,20 @@ linters:
           files:
             - $all
             - "!**/internal/lab/component/**"
+            - "!**/internal/controllermanager/*.go"
           deny:
             - pkg: k8s.io/kubernetes
-              desc: only internal/lab/component links Kubernetes' servers
+              desc: only internal/controllermanager and internal/lab/component link Kubernetes' servers
             - pkg: go.etcd.io
               desc: only internal/lab/component links etcd
+        controllers-in-their-binaries-only:
+          files:
+            - $all
+            - "!**/cmd/holdfast-controller-manager/**"
+            - "!**/internal/lab/component/**"
+          deny:
+            - pkg: github.com/holdfast-k8s/holdfast/internal/controllermanager$
+              desc: it links Kubernetes' controllers; start the binary instead
         components-in-lab-binary-only:
           files:
             - $all

@@ -7,11 +7,12 @@ import (
 	"context"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/holdfast-k8s/holdfast/internal/buildinfo"
 )
 
 // NewCommand returns the holdfast command.
@@ -19,7 +20,7 @@ func NewCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:          "holdfast",
 		Short:        "Keep Kubernetes clusters serving when their kubelets lose the API server",
-		Version:      Version(),
+		Version:      buildinfo.Version(),
 		SilenceUsage: true,
 	}
 	root.AddCommand(newProberCommand(), newValidateCommand())
@@ -34,14 +35,6 @@ func Main() int {
 		return 1
 	}
 	return 0
-}
-
-// Version is the version that the Go toolchain stamped on the binary.
-func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
 
 // longFlags turns -name into --name. dependency-watchdog uses Go's flag

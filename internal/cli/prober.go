@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"github.com/holdfast-k8s/holdfast/internal/buildinfo"
 	"github.com/holdfast-k8s/holdfast/internal/diagnostics"
 	"github.com/holdfast-k8s/holdfast/internal/prober"
 )
@@ -79,7 +80,7 @@ func (f *proberFlags) run(ctx context.Context) error {
 	}
 	defer stopServing()
 
-	log.Info("Starting the prober", "version", Version(), "observeOnly", f.observeOnly, "leaderElection", f.elect)
+	log.Info("Starting the prober", "version", buildinfo.Version(), "observeOnly", f.observeOnly, "leaderElection", f.elect)
 	seat.Run(ctx, p.Run)
 	log.Info("Stopped the prober")
 	return nil

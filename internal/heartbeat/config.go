@@ -1,10 +1,17 @@
 package heartbeat
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 const (
 	// DefaultRenewal is R for a kubelet with default settings.
 	DefaultRenewal = 10 * time.Second
+
+	// DefaultFailureFraction and DefaultPartialTimeout are for a [Config].
+	DefaultFailureFraction = 0.6
+	DefaultPartialTimeout  = 5 * time.Minute
 
 	// minRenewal keeps a cluster from dictating a busy loop through its leases.
 	minRenewal = time.Second
@@ -33,6 +40,18 @@ type Config struct {
 	CountMarked bool
 }
 
+// ParsePartialTimeout reads a positive duration, or "never", which gives zero.
+func ParsePartialTimeout(text string) (time.Duration, error) {
+	if text == "never" {
+		return 0, nil
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d <= 0 {
+		return 0, fmt.Errorf(`%.40q is not a positive duration such as 5m, or "never"`, text)
+	}
+	return d, nil
+}
+
 // LowerWithin is how long after a node's last renewal the dependents must have
 // been lowered: they get the last quarter of the grace to stop.
 func LowerWithin(grace time.Duration) time.Duration {
@@ -43,10 +62,10 @@ func LowerWithin(grace time.Duration) time.Duration {
 // from the last renewal of the first node to fall silent. The last node renews
 // up to one period later, and its age is known to within two timestamps.
 func VerdictWithin(renewal time.Duration) time.Duration {
-	return renewal + lateAfter(renewal) + 2*stampResolution
+	return renewal + LateAfter(renewal) + 2*stampResolution
 }
 
-// lateAfter is the age at which a lease has missed a renewal beyond doubt.
-func lateAfter(renewal time.Duration) time.Duration {
+// LateAfter is the age at which a lease has missed a renewal beyond doubt.
+func LateAfter(renewal time.Duration) time.Duration {
 	return renewal + renewal/2
 }

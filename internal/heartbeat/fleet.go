@@ -16,6 +16,9 @@ type Lease struct {
 	// Stamp is when the API server stored the renewal, by its own clock. Zero
 	// means unknown; the renewal is then dated by the looks around it.
 	Stamp time.Time
+	// Seen is when a caller that watches the lease saw it change, by its own
+	// clock. Unless it is zero, it takes the place of Stamp.
+	Seen time.Time
 	// Duration is the lease's duration, four times R. Zero means the default.
 	Duration time.Duration
 }
@@ -34,6 +37,15 @@ type Census struct {
 	Counted map[string]bool
 }
 
+// Worker reports whether a node with these labels can count. Control-plane
+// nodes reach their API server locally, so their renewals say nothing about
+// the way that the others take.
+func Worker(labels map[string]string) bool {
+	_, controlPlane := labels["node-role.kubernetes.io/control-plane"]
+	_, master := labels["node-role.kubernetes.io/master"]
+	return !controlPlane && !master
+}
+
 // node is what is remembered of one lease between looks.
 type node struct {
 	renewTime time.Time
@@ -49,7 +61,7 @@ type node struct {
 // resolved in its favour, but never past the point at which dependents must
 // be lowered, which is also when dependency-watchdog calls a lease expired.
 func (n *node) lateAt(grace time.Duration) time.Time {
-	return earlier(n.renewed.latest.Add(lateAfter(n.period)), n.lowerBy(grace))
+	return earlier(n.renewed.latest.Add(LateAfter(n.period)), n.lowerBy(grace))
 }
 
 func (n *node) lowerBy(grace time.Duration) time.Time {
@@ -80,21 +92,23 @@ func (f *fleet) observe(look Look, clock *serverClock) {
 		}
 
 		stamped, dated := clock.locate(lease.Stamp)
-		if !dated {
+		if !dated && lease.Seen.IsZero() {
 			undated++
 			stamped = span{look.Sent.Add(-n.period), look.Received}
 		}
+		renewed := known && !n.renewTime.Equal(lease.RenewTime)
 		switch {
+		case !lease.Seen.IsZero():
+			n.renewed = span{lease.Seen, lease.Seen}
 		case !known:
 			n.renewed = stamped.clamp(span{latest: look.Received})
-		case !n.renewTime.Equal(lease.RenewTime):
+		case renewed:
 			// What was seen outranks any stamp: it changed between two looks.
 			n.renewed = stamped.clamp(span{f.seenAt, look.Received})
-			n.marked = false
 		case dated && stamped.overlaps(n.renewed):
 			n.renewed = n.renewed.clamp(stamped)
 		}
-		n.renewTime = lease.RenewTime
+		n.renewTime, n.marked = lease.RenewTime, n.marked && !renewed
 		nodes[lease.Node] = n
 		periods = append(periods, n.period)
 	}

@@ -71,6 +71,16 @@ func (m *Monitor) Resume(since time.Time) {
 	m.fleet.unmark()
 }
 
+// Renewal is R as the leases of the last look give it.
+func (m *Monitor) Renewal() time.Duration { return m.fleet.period }
+
+// Late reports whether a node's lease was late at the last look, whether or not
+// the node counts.
+func (m *Monitor) Late(node string) bool {
+	n, ok := m.fleet.nodes[node]
+	return ok && !n.lateAt(m.cfg.Grace).After(m.fleet.seenAt)
+}
+
 func (m *Monitor) answer(r Request, e Exchange) {
 	m.clock.sync(e)
 	m.sight.answer(r, e, m.fleet.period)

@@ -47,7 +47,7 @@ func (m *Monitor) schedule(now time.Time, t tally) Schedule {
 func (m *Monitor) nextLook(t tally) time.Time {
 	seenAt, period := m.fleet.seenAt, m.fleet.period
 
-	next := seenAt.Add(lateAfter(period))
+	next := seenAt.Add(LateAfter(period))
 	if at, ok := t.earliestMeltdown(); ok {
 		next = earlier(next, at)
 	}

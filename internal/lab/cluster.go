@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"sync"
 
@@ -25,13 +26,17 @@ const (
 	serverKeyFile  = "server.key"
 	tokenKeyFile   = "service-account.key"
 	kubeconfigFile = "kubeconfig"
+
+	managerKubeconfigFile = "controller-manager.kubeconfig"
 )
 
 // ClusterOptions say what a cluster has beside etcd and an API server.
 type ClusterOptions struct {
+	// APIServerBinary is a kube-apiserver to run in place of the lab's own.
+	APIServerBinary string
 	// APIServerArgs are added to the API server's flags.
 	APIServerArgs []string
-	// ControllerManager, if not nil, starts the stock controller manager.
+	// ControllerManager, if not nil, starts one.
 	ControllerManager *ControllerManagerOptions
 	// Scheduler starts the scheduler.
 	Scheduler bool
@@ -46,11 +51,11 @@ type Cluster struct {
 	// Client acts as Admin, with no rate limit.
 	Client kubernetes.Interface
 
-	lab           *Lab
-	dir           string
-	addr          netip.AddrPort
-	authority     *pki.Authority
-	apiServerArgs []string
+	lab       *Lab
+	dir       string
+	addr      netip.AddrPort
+	authority *pki.Authority
+	opts      ClusterOptions
 
 	mu        sync.Mutex
 	apiServer *Process // nil while stopped
@@ -58,7 +63,7 @@ type Cluster struct {
 
 // StartCluster starts a control plane, and returns when it serves.
 func (l *Lab) StartCluster(ctx context.Context, name string, opts ClusterOptions) (*Cluster, error) {
-	c := &Cluster{Name: name, lab: l, dir: filepath.Join(l.dir, name), apiServerArgs: opts.APIServerArgs}
+	c := &Cluster{Name: name, lab: l, dir: filepath.Join(l.dir, name), opts: opts}
 	if err := c.start(ctx, opts); err != nil {
 		return nil, fmt.Errorf("start cluster %s: %w", name, err)
 	}
@@ -127,7 +132,7 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 		// It refuses pods until a controller manager has made their account.
 		"--disable-admission-plugins=ServiceAccount",
 	)
-	p, err := c.startComponent(APIServer, append(args, c.apiServerArgs...)...)
+	p, err := c.startServer(string(APIServer), APIServer, c.opts.APIServerBinary, append(args, c.opts.APIServerArgs...))
 	if err != nil {
 		return err
 	}
@@ -166,7 +171,18 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 }
 
 func (c *Cluster) startComponent(component Component, args ...string) (*Process, error) {
-	return c.lab.startComponent(c.Name+"-"+string(component), c.dir, component, args)
+	return c.startServer(string(component), component, "", args)
+}
+
+// startServer runs binary, or if that is empty the lab's own component.
+func (c *Cluster) startServer(name string, component Component, binary string, args []string) (*Process, error) {
+	name = c.Name + "-" + name
+	if binary == "" {
+		return c.lab.startComponent(name, c.dir, component, args)
+	}
+	cmd := exec.CommandContext(c.lab.ctx, binary, args...)
+	cmd.Dir, cmd.Env = c.dir, serverEnv
+	return c.lab.start(name, cmd)
 }
 
 func (c *Cluster) writeKeys() (err error) {
@@ -188,7 +204,13 @@ func (c *Cluster) writeKeys() (err error) {
 	if c.Admin.Client, err = c.authority.Client("admin", user.SystemPrivilegedGroup); err != nil {
 		return err
 	}
+	manager := c.credentials()
+	if manager.Client, err = c.authority.Client(user.KubeControllerManager); err != nil {
+		return err
+	}
 	for name, data := range map[string][]byte{
+		managerKubeconfigFile: manager.Kubeconfig(),
+
 		caCertFile:     c.authority.Cert,
 		caKeyFile:      c.authority.Key,
 		serverCertFile: server.Cert,

@@ -17,11 +17,17 @@ const (
 	ControllerManager Component = "kube-controller-manager"
 	Scheduler         Component = "kube-scheduler"
 	Holdfast          Component = "holdfast"
+
+	HoldfastControllerManager Component = "holdfast-controller-manager"
 )
 
 // EtcdSocket is where [Etcd] serves, relative to its working directory: the
 // absolute path could be longer than a socket's address may be.
 const EtcdSocket = "etcd.sock"
+
+// serverEnv inherits nothing, so that no server finds the user's kubeconfig or the
+// cluster that the lab itself runs in. CPU is scarcer here than memory.
+var serverEnv = []string{"GOGC=200"}
 
 // StartComponent is like Start for a part of the lab's own binary, which on
 // every system exits when this process dies.
@@ -32,9 +38,7 @@ func (l *Lab) StartComponent(name string, c Component, args ...string) (*Process
 func (l *Lab) startComponent(name, dir string, c Component, args []string) (*Process, error) {
 	cmd := exec.CommandContext(l.ctx, l.binary, append([]string{string(c)}, args...)...)
 	cmd.Dir = dir
-	// Nothing is inherited, so that no component finds the user's kubeconfig or
-	// the cluster that the lab itself runs in. CPU is scarcer here than memory.
-	cmd.Env = []string{"GOGC=200"}
+	cmd.Env = serverEnv
 	// The lifeline. Nothing is written to it, and cmd keeps it open until the
 	// component has exited.
 	if _, err := cmd.StdinPipe(); err != nil {

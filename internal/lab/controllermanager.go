@@ -1,14 +1,30 @@
 package lab
 
 import (
+	"cmp"
 	"context"
+	"net/netip"
 	"time"
 
 	"k8s.io/client-go/discovery"
 )
 
-// ControllerManagerOptions configure the stock controller manager.
+// ControllerManagerOptions configure a controller manager.
 type ControllerManagerOptions struct {
+	// Component is which of the lab's own to run. Empty means the stock one.
+	Component Component
+	// Binary is a program to run in its place.
+	Binary string
+	// Name tells its log from another replica's. Empty means the component's.
+	Name string
+	// Addr is where it serves, to the cluster's clients. Zero means anywhere.
+	Addr netip.AddrPort
+	// AsKubeadm runs it as kubeadm does: as system:kube-controller-manager under
+	// the stock RBAC, with a service account for each controller, delegated
+	// authorization and leader election. Otherwise it is the cluster's admin and
+	// stands for no election, so only one may run.
+	AsKubeadm bool
+
 	// Grace is how long a node may be silent. Zero means Kubernetes' default.
 	Grace time.Duration
 	// MonitorPeriod is how often nodes are checked. Zero means Kubernetes' default.
@@ -17,12 +33,13 @@ type ControllerManagerOptions struct {
 	Args []string
 }
 
-// StartControllerManager starts the stock controller manager, and returns when
-// it serves. It stands for no election, so run one at a time.
-func (c *Cluster) StartControllerManager(ctx context.Context, opts ControllerManagerOptions) (*Process, error) {
-	addr, err := c.lab.FreeAddr()
-	if err != nil {
-		return nil, err
+// StartControllerManager starts a controller manager, and returns when it serves.
+func (c *Cluster) StartControllerManager(ctx context.Context, opts ControllerManagerOptions) (p *Process, err error) {
+	addr := opts.Addr
+	if !addr.IsValid() {
+		if addr, err = c.lab.FreeAddr(); err != nil {
+			return nil, err
+		}
 	}
 	health, err := discovery.NewDiscoveryClientForConfig(c.Admin.Via(addr.String()).Config())
 	if err != nil {
@@ -30,8 +47,6 @@ func (c *Cluster) StartControllerManager(ctx context.Context, opts ControllerMan
 	}
 
 	args := append(servingArgs(addr),
-		"--kubeconfig="+kubeconfigFile,
-		"--leader-elect=false",
 		"--authorization-always-allow-paths=",
 		"--root-ca-file="+caCertFile,
 		"--cluster-signing-cert-file="+caCertFile,
@@ -40,13 +55,26 @@ func (c *Cluster) StartControllerManager(ctx context.Context, opts ControllerMan
 		// It creates this directory, by default under /usr.
 		"--flex-volume-plugin-dir=volume-plugins",
 	)
+	if opts.AsKubeadm {
+		args = append(args,
+			"--kubeconfig="+managerKubeconfigFile,
+			"--authentication-kubeconfig="+managerKubeconfigFile,
+			"--authorization-kubeconfig="+managerKubeconfigFile,
+			"--authentication-skip-lookup", // The lab has no front proxy to look up.
+			"--use-service-account-credentials",
+			"--controllers=*,bootstrapsigner,tokencleaner",
+		)
+	} else {
+		args = append(args, "--kubeconfig="+kubeconfigFile, "--leader-elect=false")
+	}
 	if opts.Grace != 0 {
 		args = append(args, "--node-monitor-grace-period="+opts.Grace.String())
 	}
 	if opts.MonitorPeriod != 0 {
 		args = append(args, "--node-monitor-period="+opts.MonitorPeriod.String())
 	}
-	p, err := c.startComponent(ControllerManager, append(args, opts.Args...)...)
+	component := cmp.Or(opts.Component, ControllerManager)
+	p, err = c.startServer(cmp.Or(opts.Name, string(component)), component, opts.Binary, append(args, opts.Args...))
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/holdfast-k8s/holdfast/internal/dependent"
-	"github.com/holdfast-k8s/holdfast/internal/tenant"
+	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
 )
 
 // maxConfigBytes is what a ConfigMap can hold.
@@ -107,8 +107,8 @@ func parseConfig(data []byte) (Config, Problems) {
 		InitialDelay:    p.delay(field.NewPath("initialDelay"), file.InitialDelay, 30*time.Second),
 		Timeout:         p.probeTimeout(field.NewPath("probeTimeout"), file.ProbeTimeout, 30*time.Second),
 		Grace:           p.positive(gracePath, file.KCMNodeMonitorGraceDuration, 40*time.Second),
-		FailureFraction: p.fraction(field.NewPath("nodeLeaseFailureFraction"), file.NodeLeaseFailureFraction, 0.6),
-		PartialTimeout:  5 * time.Minute,
+		FailureFraction: p.fraction(field.NewPath("nodeLeaseFailureFraction"), file.NodeLeaseFailureFraction, heartbeat.DefaultFailureFraction),
+		PartialTimeout:  heartbeat.DefaultPartialTimeout,
 	}
 	if path := field.NewPath("kubeConfigSecretName"); cfg.SecretName == "" {
 		p.fatal(path, "is required")
@@ -117,7 +117,7 @@ func parseConfig(data []byte) (Config, Problems) {
 	}
 	if file.PartialHoldTimeout != nil {
 		var err error
-		if cfg.PartialTimeout, err = tenant.ParsePartialTimeout(*file.PartialHoldTimeout); err != nil {
+		if cfg.PartialTimeout, err = heartbeat.ParsePartialTimeout(*file.PartialHoldTimeout); err != nil {
 			p.fatal(field.NewPath("partialHoldTimeout"), err.Error())
 		}
 	}

@@ -155,7 +155,7 @@ func (p *Problems) checkTiming(cfg Config) {
 	}
 
 	// Even if nodes fall silent at once, none is late before one and a half periods.
-	spare := deadline - renewal*3/2
+	spare := deadline - heartbeat.LateAfter(renewal)
 	for i, d := range cfg.Dependents {
 		longest := map[int]time.Duration{}
 		for _, o := range cfg.Dependents {

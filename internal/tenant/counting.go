@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
 )
 
 // machineLister returns the nodes of a namespace that have a Machine which is
@@ -26,21 +28,13 @@ var defaultUnhealthy = []corev1.NodeConditionType{
 // counts returns the rule for which nodes count towards a meltdown.
 func (t Tenant) counts(ctx context.Context) (func(*corev1.Node) bool, error) {
 	if t.shoot == nil {
-		return isWorker, nil
+		return func(node *corev1.Node) bool { return heartbeat.Worker(node.Labels) }, nil
 	}
 	backed, err := t.shoot.machines(ctx, t.Namespace)
 	if err != nil {
 		return nil, err
 	}
 	return func(node *corev1.Node) bool { return backed[node.Name] && t.shoot.inService(node) }, nil
-}
-
-// isWorker is false for control-plane nodes. They reach their API server
-// locally, so their renewals say nothing about the way that the others take.
-func isWorker(node *corev1.Node) bool {
-	_, controlPlane := node.Labels["node-role.kubernetes.io/control-plane"]
-	_, master := node.Labels["node-role.kubernetes.io/master"]
-	return !controlPlane && !master
 }
 
 func (r *shootRules) inService(node *corev1.Node) bool {

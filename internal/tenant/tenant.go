@@ -11,6 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
 )
 
 const (
@@ -62,32 +64,13 @@ type Tenant struct {
 // Gardener reports whether Gardener's rules say which nodes count.
 func (t Tenant) Gardener() bool { return t.shoot != nil }
 
-// ParsePartialTimeout reads a positive duration, or "never", which gives zero.
-func ParsePartialTimeout(text string) (time.Duration, error) {
-	if text == "never" {
-		return 0, nil
-	}
-	d, err := parsePositive(text)
-	if err != nil {
-		return 0, fmt.Errorf(`%w, or "never"`, err)
-	}
-	return d, nil
-}
-
-func parsePositive(text string) (time.Duration, error) {
-	d, err := time.ParseDuration(text)
-	if err != nil || d <= 0 {
-		return 0, fmt.Errorf("%.40q is not a positive duration such as 40s or 5m", text)
-	}
-	return d, nil
-}
-
 // setGrace and setPartialTimeout fall back on the default: a typing error must
 // not leave a tenant unprotected.
 func (t *Tenant) setGrace(source, text string) {
-	d, err := parsePositive(text)
-	if err != nil {
-		t.Ignored = append(t.Ignored, fmt.Errorf("%s: %w", source, err))
+	d, err := time.ParseDuration(text)
+	if err != nil || d <= 0 {
+		t.Ignored = append(t.Ignored, fmt.Errorf("%s: %.40q is not a positive duration such as 40s", source, text))
+		return
 	}
 	t.Grace = d
 }
@@ -97,7 +80,7 @@ func (t *Tenant) setPartialTimeout(annotations map[string]string) {
 	if !ok {
 		return
 	}
-	d, err := ParsePartialTimeout(text)
+	d, err := heartbeat.ParsePartialTimeout(text)
 	if err != nil {
 		t.Ignored = append(t.Ignored, fmt.Errorf("annotation %s: %w", PartialTimeoutAnnotation, err))
 		return

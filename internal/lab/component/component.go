@@ -6,22 +6,27 @@
 package component
 
 import (
+	"os"
+
 	"github.com/spf13/cobra"
 	"k8s.io/component-base/cli"
 	apiserver "k8s.io/kubernetes/cmd/kube-apiserver/app"
-	controllermanager "k8s.io/kubernetes/cmd/kube-controller-manager/app"
+	stock "k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
 
+	"github.com/holdfast-k8s/holdfast/internal/controllermanager"
+	_ "github.com/holdfast-k8s/holdfast/internal/kubeversion" // what the servers report
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 )
 
 // Commands are built on demand because building one has effects on the whole
 // process, such as taking over its signals.
 var commands = map[lab.Component]func() *cobra.Command{
-	lab.Etcd:              newEtcdCommand,
-	lab.APIServer:         apiserver.NewAPIServerCommand,
-	lab.ControllerManager: controllermanager.NewControllerManagerCommand,
-	lab.Scheduler:         func() *cobra.Command { return scheduler.NewSchedulerCommand() },
+	lab.Etcd:                      newEtcdCommand,
+	lab.APIServer:                 apiserver.NewAPIServerCommand,
+	lab.ControllerManager:         stock.NewControllerManagerCommand,
+	lab.HoldfastControllerManager: func() *cobra.Command { return controllermanager.NewCommand(os.Args[2:]) },
+	lab.Scheduler:                 func() *cobra.Command { return scheduler.NewSchedulerCommand() },
 }
 
 // IsServer reports whether Run knows c.
@@ -29,7 +34,6 @@ func IsServer(c lab.Component) bool { return commands[c] != nil }
 
 // Run runs a server and returns its exit code.
 func Run(c lab.Component, args []string) int {
-	setKubernetesVersion()
 	cmd := commands[c]()
 	cmd.SetArgs(args)
 	return cli.Run(cmd)

@@ -6,6 +6,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -170,11 +171,28 @@ func (f *Fleet) Cut(names ...string) error { return f.reroute(names, f.uplink.cu
 // Hang is like Cut, but the nodes' requests get no answer and time out.
 func (f *Fleet) Hang(names ...string) error { return f.reroute(names, f.uplink.hung) }
 
-// Heal ends a Cut or Hang. Each kubelet finds out at its next attempt.
-func (f *Fleet) Heal(names ...string) error { return f.reroute(names, f.uplink.open) }
+// Isolate is a Cut in both directions: the nodes' kubelet ports close too.
+func (f *Fleet) Isolate(names ...string) error {
+	kubelets, err := f.lookup(names...)
+	for _, k := range kubelets {
+		k.route.Store(f.uplink.cut)
+		k.port.close()
+	}
+	return err
+}
 
-// Kill pulls the nodes' plugs: pods stop answering, and nothing is renewed or
-// reported again. The Node objects and leases stay.
+// Heal ends a Cut, Hang or Isolate. Each kubelet finds out at its next attempt.
+func (f *Fleet) Heal(names ...string) error {
+	kubelets, err := f.lookup(names...)
+	for _, k := range kubelets {
+		k.route.Store(f.uplink.open)
+		err = errors.Join(err, k.port.open())
+	}
+	return err
+}
+
+// Kill pulls the nodes' plugs: kubelets and pods stop answering, and nothing is
+// renewed or reported again. The Node objects and leases stay.
 func (f *Fleet) Kill(names ...string) error {
 	kubelets, err := f.lookup(names...)
 	for _, k := range kubelets {

@@ -26,6 +26,7 @@ type kubelet struct {
 	uid   types.UID
 	clock skewedClock
 	route atomic.Pointer[route]
+	port  kubeletPort
 
 	woken chan struct{}
 	// kill returns when the kubelet and its pods have ended.
@@ -59,6 +60,14 @@ func (f *Fleet) startKubelet(ctx context.Context, node Node) (*kubelet, error) {
 	}
 	k.clock.skew.Store(int64(node.Skew))
 	k.route.Store(f.uplink.open)
+	var err error
+	if k.port.addr, err = f.cluster.Lab().FreeAddr(); err != nil {
+		return nil, err
+	}
+	f.cluster.Lab().OnClose(k.port.retire)
+	if err := k.port.open(); err != nil {
+		return nil, err
+	}
 	if err := k.register(ctx); err != nil {
 		return nil, fmt.Errorf("register node %s: %w", node.Name, err)
 	}
@@ -66,10 +75,11 @@ func (f *Fleet) startKubelet(ctx context.Context, node Node) (*kubelet, error) {
 	power, powerOff := context.WithCancel(klog.NewContext(context.Background(), f.log.WithValues("node", node.Name)))
 	done := make(chan struct{})
 	k.kill = func() {
+		k.port.retire()
 		powerOff()
 		<-done
 	}
-	err := f.cluster.Lab().Go(func(ctx context.Context) {
+	err = f.cluster.Lab().Go(func(ctx context.Context) {
 		defer close(done)
 		defer context.AfterFunc(ctx, powerOff)()
 		k.run(withRoute(power, &k.route))

@@ -14,6 +14,7 @@ import (
 var (
 	holdfast    = sync.OnceValues(func() (string, error) { return build("holdfast") })
 	holdfastLab = sync.OnceValues(func() (string, error) { return build("holdfast-lab") })
+	manager     = sync.OnceValues(func() (string, error) { return build("holdfast-controller-manager") })
 )
 
 // Holdfast returns the path of an up-to-date holdfast binary.
@@ -26,6 +27,26 @@ func Holdfast(t testing.TB) string {
 func HoldfastLab(t testing.TB) string {
 	t.Helper()
 	return binary(t, holdfastLab)
+}
+
+// HoldfastControllerManager returns the path of an up-to-date
+// holdfast-controller-manager binary.
+func HoldfastControllerManager(t testing.TB) string {
+	t.Helper()
+	return binary(t, manager)
+}
+
+// Program returns the path of a program that is not built from this module, from
+// an environment variable. Without it the test is skipped, but in CI it fails.
+func Program(t testing.TB, variable, what string) string {
+	t.Helper()
+	path := os.Getenv(variable)
+	if path == "" && os.Getenv("CI") != "" {
+		t.Fatalf("$%s must name %s", variable, what)
+	} else if path == "" {
+		t.Skipf("set $%s to %s", variable, what)
+	}
+	return path
 }
 
 func binary(t testing.TB, build func() (string, error)) string {

@@ -1,0 +1,125 @@
+package controllermanager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/server/mux"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/controller-manager/pkg/clientbuilder"
+	"k8s.io/controller-manager/pkg/healthz"
+	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
+	"k8s.io/kubernetes/cmd/kube-controller-manager/app/config"
+	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
+
+	"github.com/holdfast-k8s/holdfast/internal/nodehold"
+)
+
+// descriptors are controllers that are yet to be built, by name.
+type descriptors = map[string]*app.ControllerDescriptor
+
+// manager is what the parts of the process share.
+type manager struct {
+	*config.CompletedConfig
+	hold        holdFlags
+	holdMetrics *nodehold.Metrics
+
+	health *healthz.MutableHealthzHandler
+	mux    *mux.PathRecorderMux // nil if nothing is served
+
+	// root acts as this process. clients acts as each controller's service
+	// account, if that is asked for.
+	root, clients clientbuilder.ControllerClientBuilder
+}
+
+func run(ctx context.Context, c *config.CompletedConfig, hold holdFlags) error {
+	c.EventBroadcaster.StartStructuredLogging(0)
+	c.EventBroadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: c.Client.CoreV1().Events(metav1.NamespaceAll)})
+	defer c.EventBroadcaster.Shutdown()
+
+	m := &manager{CompletedConfig: c, hold: hold, health: healthz.NewMutableHealthzHandler()}
+	if hold.enabled {
+		m.holdMetrics = nodehold.NewMetrics(legacyregistry.Registerer())
+	}
+	m.root = clientbuilder.SimpleControllerClientBuilder{ClientConfig: c.Kubeconfig}
+	m.clients = m.root
+	if c.ComponentConfig.KubeCloudShared.UseServiceAccountCredentials {
+		m.clients = clientbuilder.NewDynamicClientBuilder(rest.AnonymousClientConfig(c.Kubeconfig), c.Client.CoreV1(), metav1.NamespaceSystem)
+	}
+	if err := m.serve(ctx); err != nil {
+		return err
+	}
+
+	if !c.ComponentConfig.Generic.LeaderElection.LeaderElect {
+		return m.runControllers(ctx, app.NewControllerDescriptors(), func() {})
+	}
+	return m.runElected(ctx)
+}
+
+// runControllers calls built when it is about to start them, and returns when
+// ctx has ended and they have stopped.
+func (m *manager) runControllers(ctx context.Context, wanted descriptors, built func()) error {
+	shared, err := app.CreateControllerContext(ctx, m.CompletedConfig, m.root, m.clients)
+	if err != nil {
+		return err
+	}
+	controllers, err := m.build(ctx, shared, wanted)
+	if err != nil {
+		return err
+	}
+
+	shared.InformerFactory.Start(ctx.Done())
+	defer shared.InformerFactory.Shutdown()
+	shared.ObjectOrMetadataInformerFactory.Start(ctx.Done())
+	close(shared.InformersStarted)
+	built()
+
+	if len(controllers) == 0 {
+		<-ctx.Done()
+	} else if !app.RunControllers(ctx, shared, controllers, app.ControllerStartJitter, m.ControllerShutdownTimeout) {
+		return errors.New("the controllers did not stop within --controller-shutdown-timeout")
+	}
+	return nil
+}
+
+// build leaves all controllers to upstream but two: one needs a client that its
+// descriptor cannot be given, and one gets its informers from the hold.
+func (m *manager) build(ctx context.Context, shared app.ControllerContext, wanted descriptors) ([]app.Controller, error) {
+	var controllers []app.Controller
+	plain := maps.Clone(wanted)
+
+	if wanted[names.ServiceAccountTokenController] != nil {
+		delete(plain, names.ServiceAccountTokenController)
+		tokens, err := m.tokenController(ctx, shared)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", names.ServiceAccountTokenController, err)
+		}
+		for _, c := range tokens {
+			m.health.AddHealthChecker(healthz.NamedPingChecker(c.Name()))
+		}
+		controllers = tokens
+	}
+
+	if d := wanted[names.NodeLifecycleController]; d != nil && m.hold.enabled && shared.IsControllerEnabled(d) {
+		delete(plain, d.Name())
+		hold, err := nodehold.New(ctx, m.hold.config(m.ComponentConfig), shared.InformerFactory, m.Client.CoordinationV1(), m.EventRecorder, m.holdMetrics)
+		if err != nil {
+			return nil, err
+		}
+		held := shared
+		held.InformerFactory = hold.Informers()
+		lifecycle, err := app.BuildControllers(ctx, held, descriptors{d.Name(): d}, m.mux, m.health)
+		if err != nil {
+			return nil, err
+		}
+		controllers = append(append(controllers, hold), lifecycle...)
+	}
+
+	others, err := app.BuildControllers(ctx, shared, plain, m.mux, m.health)
+	return append(controllers, others...), err
+}

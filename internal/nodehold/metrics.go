@@ -1,0 +1,50 @@
+package nodehold
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// Metrics are the hold's. They exist, at zero, on a replica that does not lead.
+type Metrics struct {
+	active              prometheus.Gauge
+	state, nodes        *prometheus.GaugeVec
+	events, connections *prometheus.CounterVec
+}
+
+// NewMetrics registers the hold's metrics.
+func NewMetrics(registerer prometheus.Registerer) *Metrics {
+	factory := promauto.With(prometheus.WrapRegistererWithPrefix("holdfast_hold_", registerer))
+	m := &Metrics{
+		active: factory.NewGauge(prometheus.GaugeOpts{
+			Name: "active", Help: "1 from the verdict of a meltdown until the hold ends or is released.",
+		}),
+		state: factory.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "state", Help: "1 for the state that the hold is in, 0 for the others.",
+		}, []string{"state"}),
+		nodes: factory.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "nodes", Help: "Nodes that count towards a meltdown, those of them that are late, and those of these that are held.",
+		}, []string{"kind"}),
+		events: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "events_total", Help: "Changes of the hold, by the reason of their Event.",
+		}, []string{"reason"}),
+		connections: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "witness_connections_total", Help: "Connections that the witness has tried to open to kubelets.",
+		}, []string{"result"}),
+	}
+	for _, reason := range reasons {
+		m.events.WithLabelValues(reason)
+	}
+	return m
+}
+
+func (m *Metrics) set(s status) {
+	oneIf := map[bool]float64{true: 1}
+	m.active.Set(oneIf[s.Phase.Held() && !s.released])
+	for _, state := range states {
+		m.state.WithLabelValues(string(state)).Set(oneIf[state == s.state()])
+	}
+	m.nodes.WithLabelValues("counted").Set(float64(s.Counted))
+	m.nodes.WithLabelValues("late").Set(float64(s.Late))
+	m.nodes.WithLabelValues("held").Set(float64(s.spared))
+}

@@ -1,0 +1,122 @@
+// Package nodehold keeps Kubernetes' node lifecycle controller from marking
+// nodes during a meltdown, without changing that controller.
+//
+// The controller learns of renewals only from the lease lister that it is given,
+// and restarts a node's grace whenever the lease's renewTime has grown. It reads
+// the lease just before it decides to mark the node. A [Hold] gives it a lister
+// that reaches a verdict within that very read, and shows a renewal if the node
+// is held. So there is no race to lose.
+package nodehold
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/klog/v2"
+)
+
+// Config holds the rules.
+type Config struct {
+	// Grace and StartupGrace are the node lifecycle controller's.
+	Grace, StartupGrace time.Duration
+	// FailureFraction is the share of counted nodes, in (0, 1], that must be
+	// late for a meltdown.
+	FailureFraction float64
+	// PartialTimeout is how long a partial hold stands. Zero means for ever.
+	PartialTimeout time.Duration
+	// Witness connects to kubelets during a hold, to tell dead nodes from
+	// those that are cut off.
+	Witness bool
+	// ObserveOnly reports holds, but spares no node and writes to no Lease.
+	ObserveOnly bool
+	// Lease is the election Lease, which shows the hold and takes its Events.
+	Lease types.NamespacedName
+}
+
+// Hold stands between the node leases and the node lifecycle controller. It reads
+// only from informers which that controller needs anyway.
+type Hold struct {
+	cfg     Config
+	factory informers.SharedInformerFactory
+	leases  coordinationv1client.LeaseInterface
+	synced  []cache.InformerSynced
+	metrics *Metrics
+
+	mu    sync.Mutex
+	judge *judge
+}
+
+// New returns a Hold. factory must be started afterwards.
+func New(ctx context.Context, cfg Config, factory informers.SharedInformerFactory, client coordinationv1client.LeasesGetter, events record.EventRecorder, metrics *Metrics) (*Hold, error) {
+	leases, nodes := factory.Coordination().V1().Leases(), factory.Core().V1().Nodes()
+	report := &reporter{log: klog.FromContext(ctx).WithName("hold"), events: events, metrics: metrics, cfg: cfg}
+	h := &Hold{
+		cfg:     cfg,
+		factory: factory,
+		leases:  client.Leases(cfg.Lease.Namespace),
+		synced:  []cache.InformerSynced{leases.Informer().HasSynced, nodes.Informer().HasSynced},
+		metrics: metrics,
+		judge:   newJudge(cfg, leases.Lister(), nodes.Lister(), report.report),
+	}
+	if _, err := leases.TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*coordinationv1.Lease]{
+		UpdateFunc: func(_, lease *coordinationv1.Lease) {
+			if lease.Namespace == corev1.NamespaceNodeLease {
+				h.mu.Lock()
+				defer h.mu.Unlock()
+				h.judge.see(lease, time.Now())
+			}
+		},
+	}); err != nil {
+		return nil, fmt.Errorf("watch the node leases: %w", err)
+	}
+	return h, nil
+}
+
+// Name makes a Hold one of the controller manager's controllers.
+func (h *Hold) Name() string { return "hold" }
+
+// Run reports on the hold, and runs the witness, until ctx ends. Nodes are
+// spared whether or not it keeps up.
+func (h *Hold) Run(ctx context.Context) {
+	if !cache.WaitForCacheSync(ctx.Done(), h.synced...) {
+		return
+	}
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	if h.cfg.Witness {
+		wg.Go(func() { h.runWitness(ctx) })
+	}
+
+	for {
+		h.mu.Lock()
+		status := h.judge.review(time.Now())
+		h.mu.Unlock()
+
+		if !h.cfg.ObserveOnly {
+			if err := h.publish(ctx, status); err != nil && ctx.Err() == nil {
+				klog.FromContext(ctx).Error(err, "Cannot show the hold on the election Lease", "lease", h.cfg.Lease)
+			}
+		}
+		if !sleep(ctx, time.Until(status.reviewAt)) {
+			return
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

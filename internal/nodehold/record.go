@@ -1,0 +1,102 @@
+package nodehold
+
+import (
+	"context"
+	"maps"
+	"strconv"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	coordinationlisters "k8s.io/client-go/listers/coordination/v1"
+	"k8s.io/client-go/util/retry"
+)
+
+// The annotations on the election Lease. All three go when the hold ends.
+const (
+	// StateAnnotation is the state of the hold, for people to read.
+	StateAnnotation = "holdfast.dev/hold"
+	// SinceAnnotation is when it began, in RFC 3339. The next leader resumes from it.
+	SinceAnnotation = "holdfast.dev/held-since"
+	// ReleaseAnnotation is set to "true" by an operator, to release this hold.
+	ReleaseAnnotation = "holdfast.dev/release"
+)
+
+// leaseRecord is what the election Lease says.
+type leaseRecord struct {
+	uid     types.UID
+	since   time.Time // zero without a hold
+	release bool
+}
+
+func readRecord(leases coordinationlisters.LeaseLister, cfg Config) leaseRecord {
+	lease, err := leases.Leases(cfg.Lease.Namespace).Get(cfg.Lease.Name)
+	switch {
+	case err != nil:
+		return leaseRecord{}
+	case cfg.ObserveOnly:
+		return leaseRecord{uid: lease.UID}
+	default:
+		return parseRecord(lease)
+	}
+}
+
+func parseRecord(lease *coordinationv1.Lease) leaseRecord {
+	since, _ := time.Parse(time.RFC3339, lease.Annotations[SinceAnnotation])
+	value, given := lease.Annotations[ReleaseAnnotation]
+	// Whoever sets it in an emergency means it, unless they say the opposite.
+	release, err := strconv.ParseBool(value)
+	return leaseRecord{uid: lease.UID, since: since, release: given && (release || err != nil)}
+}
+
+// releases is true only for the hold that the operator saw.
+func (r leaseRecord) releases(since time.Time) bool {
+	return r.release && r.since.Unix() == since.Unix()
+}
+
+// annotate makes lease show s, and reports whether that changed it.
+func annotate(lease *coordinationv1.Lease, s status) bool {
+	before := lease.Annotations
+	lease.Annotations = maps.Clone(before)
+	if !s.Phase.Held() || parseRecord(lease).since.Unix() != s.Since.Unix() {
+		for _, key := range []string{StateAnnotation, SinceAnnotation, ReleaseAnnotation} {
+			delete(lease.Annotations, key)
+		}
+	}
+	if s.Phase.Held() {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, StateAnnotation, string(s.state()))
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, SinceAnnotation, s.Since.UTC().Format(time.RFC3339))
+	}
+	return !maps.Equal(before, lease.Annotations)
+}
+
+// publish makes no request while the cached Lease is right. It uses get and
+// update because the stock role allows no patch. Without leader election, the
+// first hold creates the Lease.
+func (h *Hold) publish(ctx context.Context, s status) error {
+	name := h.cfg.Lease.Name
+	cached, err := h.judge.leases.Leases(h.cfg.Lease.Namespace).Get(name)
+	if err != nil {
+		cached = &coordinationv1.Lease{}
+	}
+	if !annotate(cached.DeepCopy(), s) {
+		return nil
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, s.Renewal/2)
+	defer cancel()
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		lease, err := h.leases.Get(ctx, name, metav1.GetOptions{})
+		switch {
+		case apierrors.IsNotFound(err):
+			lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}}
+			annotate(lease, s)
+			_, err = h.leases.Create(ctx, lease, metav1.CreateOptions{})
+		case err == nil && annotate(lease, s):
+			_, err = h.leases.Update(ctx, lease, metav1.UpdateOptions{})
+		}
+		return err
+	})
+}

@@ -1,0 +1,95 @@
+package nodehold
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/record"
+)
+
+// The reasons of Events, which are also the values of a metric's label.
+const (
+	reasonStarted    = "HoldStarted"
+	reasonResumed    = "HoldResumed"
+	reasonTotal      = "HoldTotal"
+	reasonPartial    = "HoldPartial"
+	reasonLetGo      = "HoldLetGo"
+	reasonGaveWay    = "HoldGaveWay"
+	reasonRecovering = "HoldRecovering"
+	reasonReleased   = "HoldReleased"
+	reasonEnded      = "HoldEnded"
+)
+
+var reasons = []string{
+	reasonStarted, reasonResumed, reasonTotal, reasonPartial, reasonLetGo, reasonGaveWay, reasonRecovering, reasonReleased, reasonEnded,
+}
+
+// reporter turns each change of status into a metric, a log line and an Event.
+type reporter struct {
+	cfg     Config
+	log     logr.Logger
+	events  record.EventRecorder
+	metrics *Metrics
+	last    status
+}
+
+func (r *reporter) report(s status) {
+	last := r.last
+	r.last = s
+	r.metrics.set(s)
+
+	if s.grace > r.cfg.Grace && s.grace != last.grace && !r.cfg.ObserveOnly {
+		r.log.Info("Raising --node-monitor-grace-period to three lease renewals, so that a meltdown shows before a node is marked",
+			"configured", r.cfg.Grace, "renewal", s.Renewal, "grace", s.grace)
+	}
+	if s.state() != last.state() {
+		reason, message := r.explain(last, s)
+		r.announce(s, reason, message)
+	}
+	if s.dead > last.dead && !s.released {
+		r.announce(s, reasonLetGo, fmt.Sprintf("%d late nodes do not answer on their kubelet port while renewing nodes do, and will be marked", s.dead))
+	}
+}
+
+func (r *reporter) explain(last, s status) (reason, message string) {
+	numbers := fmt.Sprintf("%d of %d counted nodes are late", s.Late, s.Counted)
+	switch s.state() {
+	case stateSteady:
+		return reasonEnded, fmt.Sprintf("%s, and %d others are marked; the hold has ended after %v",
+			numbers, s.marked, s.SeenAt.Sub(last.Since).Round(time.Second))
+	case stateResuming:
+		return reasonResumed, "continuing the hold that began at " + s.Since.UTC().Format(time.RFC3339)
+	case stateReleased:
+		return reasonReleased, fmt.Sprintf("an operator has released the hold; nodes that do not renew within %v will be marked", r.cfg.Grace)
+	case statePartial:
+		return reasonPartial, numbers + ", and the others renew; the hold is partial"
+	case stateGaveWay:
+		return reasonGaveWay, fmt.Sprintf("%s after %v; %d answer on their kubelet port and stay held, and the rest will be marked",
+			numbers, r.cfg.PartialTimeout, s.spared)
+	case stateRecovering:
+		return reasonRecovering, numbers + "; the hold stands until that has been steady"
+	default:
+		if last.Phase.Held() {
+			return reasonTotal, numbers + "; all are held"
+		}
+		return reasonStarted, fmt.Sprintf("%s; no node is marked for a missed heartbeat. To release: kubectl -n %s annotate lease %s %s=true",
+			numbers, r.cfg.Lease.Namespace, r.cfg.Lease.Name, ReleaseAnnotation)
+	}
+}
+
+func (r *reporter) announce(s status, reason, message string) {
+	r.metrics.events.WithLabelValues(reason).Inc()
+	eventType := corev1.EventTypeWarning
+	if reason == reasonRecovering || reason == reasonEnded {
+		eventType = corev1.EventTypeNormal
+	}
+	if r.cfg.ObserveOnly {
+		reason, message = "Observed"+reason, fmt.Sprintf("observing only: %d of %d counted nodes are late, and the state would be %s", s.Late, s.Counted, s.state())
+	}
+	r.log.Info("The hold has changed", "reason", reason, "state", s.state(), "late", s.Late, "counted", s.Counted, "detail", message)
+	r.events.Event(&corev1.ObjectReference{
+		APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: r.cfg.Lease.Namespace, Name: r.cfg.Lease.Name, UID: s.election,
+	}, eventType, reason, message)
+}
