@@ -31,7 +31,7 @@ type Step struct {
 	Level int
 	// Delay passes between the end of the level before and this step.
 	Delay time.Duration
-	// Timeout bounds the step: its requests, and then the wait for the workload
+	// Timeout bounds each request of the step, and then the wait for the workload
 	// to stop or to become ready.
 	Timeout time.Duration
 }

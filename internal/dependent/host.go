@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
 )
 
 var (
@@ -24,10 +25,11 @@ var (
 
 // Host is the cluster in which the dependents of all tenants run.
 type Host struct {
-	// urgent has no client-side rate limit. Lowering is a race, and one tenant's
-	// writes must not queue behind another's.
-	urgent    dynamic.Interface
-	limited   dynamic.Interface
+	client dynamic.Interface
+	// Lowering has no rate limit: it is a race, and one tenant's writes must not
+	// queue behind another's. Restoring must not queue behind tidying.
+	restoring, tidying flowcontrol.RateLimiter
+
 	discovery *discovery.DiscoveryClient
 	watches   *watches
 
@@ -41,20 +43,28 @@ func NewHost(config *rest.Config) (*Host, error) {
 	unlimited := rest.CopyConfig(config)
 	unlimited.RateLimiter, unlimited.QPS = nil, -1
 
-	urgent, urgentErr := dynamic.NewForConfig(unlimited)
-	limited, limitedErr := dynamic.NewForConfig(config)
+	client, clientErr := dynamic.NewForConfig(unlimited)
 	kinds, kindsErr := discovery.NewDiscoveryClientForConfig(unlimited)
 	names, namesErr := metadata.NewForConfig(config)
-	if err := errors.Join(urgentErr, limitedErr, kindsErr, namesErr); err != nil {
+	if err := errors.Join(clientErr, kindsErr, namesErr); err != nil {
 		return nil, err
 	}
 	return &Host{
-		urgent:    urgent,
-		limited:   limited,
+		client:    client,
+		restoring: newLimiter(config),
+		tidying:   newLimiter(config),
 		discovery: kinds,
 		watches:   newWatches(names),
 		resources: map[schema.GroupVersionKind]schema.GroupVersionResource{},
 	}, nil
+}
+
+// newLimiter returns nil for no limit.
+func newLimiter(config *rest.Config) flowcontrol.RateLimiter {
+	if config.RateLimiter != nil || config.QPS <= 0 {
+		return config.RateLimiter
+	}
+	return flowcontrol.NewTokenBucketRateLimiter(config.QPS, config.Burst)
 }
 
 // Run watches the dependents until ctx ends. Without it, Sets only poll.

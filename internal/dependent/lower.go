@@ -23,6 +23,14 @@ type Hold struct {
 // ends, leaving them as they are.
 func (s *Set) Lower(ctx context.Context, hold Hold) { lower(ctx, s.workloads, hold) }
 
+// Keep lowers again the workloads that a hold has lowered, if something raises
+// them, and leaves the others alone. It returns when ctx ends.
+func (s *Set) Keep(ctx context.Context, hold Hold) {
+	together(s.workloads, func(w *workload) {
+		w.keepLow(ctx, hold, func() {}, func(snap *snapshot) bool { return snap.record.active() && !snap.record.foreignTo(s.tenant) })
+	})
+}
+
 // GiveWay restores the first level of the way up, and keeps the rest at zero.
 // It returns when ctx ends.
 func (s *Set) GiveWay(ctx context.Context, hold Hold) {
@@ -47,7 +55,7 @@ func lower(ctx context.Context, workloads []*workload, hold Hold) {
 				_ = sleep(inOrder, w.Down.Delay) // cut short by the deadline
 				finish := sync.OnceFunc(func() { done <- struct{}{} })
 				defer time.AfterFunc(w.Down.Timeout, finish).Stop()
-				w.keepLow(ctx, hold, finish)
+				w.keepLow(ctx, hold, finish, func(*snapshot) bool { return true })
 			})
 		}
 		for range level {
@@ -60,12 +68,17 @@ func lower(ctx context.Context, workloads []*workload, hold Hold) {
 	keepers.Wait() // before cancel, which would cut short the last level's delays
 }
 
-// keepLow calls stopped when there is no more reason to wait for the workload.
-func (w *workload) keepLow(ctx context.Context, hold Hold, stopped func()) {
+// keepLow lowers the workload whenever it is wanted at zero. It calls stopped when
+// there is no more reason to wait for it.
+func (w *workload) keepLow(ctx context.Context, hold Hold, stopped func(), wanted func(*snapshot) bool) {
+	w.restoreAt = time.Time{}
 	stopBy := time.Now().Add(w.Down.Timeout) // zero once it has stopped, or been reported
 	var retry time.Duration
 	for ctx.Err() == nil {
-		s, err := w.update(ctx, w.set.host.urgent, w.Down.Timeout, func(ctx context.Context, s *snapshot) error {
+		s, err := w.update(ctx, pace{timeout: w.Down.Timeout}, func(s *snapshot) error {
+			if !wanted(s) {
+				return nil
+			}
 			return w.lower(ctx, s, hold.Since)
 		})
 		w.report(ctx, "lowering", err)
@@ -78,7 +91,7 @@ func (w *workload) keepLow(ctx context.Context, hold Hold, stopped func()) {
 
 		wait := hold.Recheck
 		switch {
-		case err != nil || s.ready == 0 || s.record.ignored():
+		case err != nil || s.ready == 0 || s.replicas > 0:
 			stopBy = time.Time{}
 			stopped()
 		case stopBy.IsZero():

@@ -27,10 +27,12 @@ func restore(ctx context.Context, workloads []*workload) {
 
 // raise returns nil if there is nothing to scale, or ctx has ended.
 func (w *workload) raise(ctx context.Context) *snapshot {
-	delay := w.Up.Delay
 	for retry := time.Duration(0); ctx.Err() == nil; {
-		s, err := w.update(ctx, w.set.host.limited, w.Up.Timeout, func(ctx context.Context, s *snapshot) error {
-			if delay > 0 && s.held(w.set.tenant) {
+		s, err := w.update(ctx, pace{w.set.host.restoring, w.Up.Timeout}, func(s *snapshot) error {
+			if w.restoreAt.IsZero() {
+				w.restoreAt = time.Now().Add(w.Up.Delay)
+			}
+			if s.held(w.set.tenant) && time.Now().Before(w.restoreAt) {
 				return nil
 			}
 			return w.restore(ctx, s)
@@ -43,8 +45,7 @@ func (w *workload) raise(ctx context.Context) *snapshot {
 			retry = backoff(retry)
 			_ = sleep(ctx, retry)
 		case s.held(w.set.tenant):
-			_ = sleep(ctx, delay)
-			delay = 0
+			_ = sleep(ctx, time.Until(w.restoreAt))
 		default:
 			return s
 		}
@@ -53,10 +54,10 @@ func (w *workload) raise(ctx context.Context) *snapshot {
 }
 
 func (w *workload) awaitReady(ctx context.Context) {
-	waiting, cancel := context.WithTimeout(ctx, w.Up.Timeout)
-	defer cancel()
-	for w.changed.wait(waiting, pollInterval) == nil {
-		if s, err := w.read(waiting, w.set.host.limited); hopeless(err) || err == nil && (s.ready > 0 || s.replicas == 0) {
+	for readyBy := time.Now().Add(w.Up.Timeout); time.Now().Before(readyBy); {
+		_ = w.changed.wait(ctx, min(pollInterval, time.Until(readyBy)))
+		s, err := w.read(ctx, pace{w.set.host.restoring, w.Up.Timeout})
+		if ctx.Err() != nil || hopeless(err) || err == nil && (s.ready > 0 || s.replicas == 0) {
 			return
 		}
 	}

@@ -2,7 +2,6 @@ package dependent
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,8 +9,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/flowcontrol"
 )
 
 // Set is the dependents of one tenant. Its methods must not run concurrently.
@@ -48,12 +47,14 @@ type Finding struct {
 	Held bool
 	// Since is when that hold began. It is zero if dependency-watchdog began it.
 	Since time.Time
+	// GaveWay means that the first level of the way up is not among them.
+	GaveWay bool
 }
 
 // Inspect looks for a hold that another process left. It writes nothing, is not
 // rate limited, and passes over what it cannot read before ctx ends.
 func (s *Set) Inspect(ctx context.Context) Finding {
-	finding, _ := s.survey(ctx, s.host.urgent, func(context.Context, *workload, *snapshot) error { return nil })
+	finding, _ := s.survey(ctx, nil, func(*workload, *snapshot) error { return nil })
 	return finding
 }
 
@@ -62,10 +63,8 @@ func (s *Set) Inspect(ctx context.Context) Finding {
 func (s *Set) Tidy(ctx context.Context, interval time.Duration) Finding {
 	var retry time.Duration
 	for {
-		finding, failed := s.survey(ctx, s.host.limited, func(ctx context.Context, w *workload, snap *snapshot) error {
-			if snap.record.foreignTo(s.tenant) {
-				w.report(ctx, "reading", fmt.Errorf("it is held for another tenant, %.64q", snap.record[HeldForAnnotation]))
-			}
+		finding, failed := s.survey(ctx, s.host.tidying, func(w *workload, snap *snapshot) error {
+			w.report(ctx, "reading", snap.stranded(s.tenant))
 			return w.tidy(ctx, snap)
 		})
 		wait := interval
@@ -75,28 +74,31 @@ func (s *Set) Tidy(ctx context.Context, interval time.Duration) Finding {
 		} else {
 			retry = 0
 		}
-		if finding.Held || s.changed.wait(ctx, wait) != nil {
+		// The pause gathers the many changes of a rollout.
+		if finding.Held || sleep(ctx, time.Second) != nil || s.changed.wait(ctx, wait) != nil {
 			return finding
 		}
 	}
 }
 
-func (s *Set) survey(ctx context.Context, via dynamic.Interface, act func(context.Context, *workload, *snapshot) error) (finding Finding, failed bool) {
+func (s *Set) survey(ctx context.Context, limiter flowcontrol.RateLimiter, act func(*workload, *snapshot) error) (finding Finding, failed bool) {
 	var mu sync.Mutex
+	firstLevel, firstHeld := levels(s.workloads, up)[0], false
 	together(s.workloads, func(w *workload) {
-		snap, err := w.update(ctx, via, w.Up.Timeout, func(ctx context.Context, snap *snapshot) error { return act(ctx, w, snap) })
+		snap, err := w.update(ctx, pace{limiter, w.Up.Timeout}, func(snap *snapshot) error { return act(w, snap) })
 		w.report(ctx, "reading", err)
 
 		mu.Lock()
 		defer mu.Unlock()
 		failed = failed || err != nil && !hopeless(err)
 		if err == nil && snap.held(s.tenant) {
-			finding.Held = true
+			finding.Held, firstHeld = true, firstHeld || slices.Contains(firstLevel, w)
 			if since := snap.record.since(); since.After(finding.Since) {
 				finding.Since = since
 			}
 		}
 	})
+	finding.GaveWay = finding.Held && !firstHeld && !failed
 	return finding, failed
 }
 

@@ -39,6 +39,9 @@ func TestSet(t *testing.T) {
 		"leftovers":             leftovers,
 		"give-way":              giveWay,
 		"shared-namespace":      sharedNamespace,
+		"keep":                  keep,
+		"interrupted-delay":     interruptedDelay,
+		"stranded":              stranded,
 		"rate-limit":            rateLimit,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -189,7 +192,7 @@ func dependencyWatchdog(f *fixture) {
 	f.create("ours", 2, map[string]string{replicas: "9"})
 	f.create("damaged", 0, map[string]string{active: "", replicas: "many"})
 	s := f.set("a", deployment("theirs", 0, 0), deployment("ours", 1, 1), deployment("damaged", 0, 2))
-	if got := s.Inspect(f.Context()); !got.Held || !got.Since.IsZero() {
+	if got := s.Inspect(f.Context()); !got.Held || !got.Since.IsZero() || got.GaveWay {
 		f.Errorf("found %+v, want a hold of unknown age", got)
 	}
 
@@ -279,5 +282,39 @@ func rateLimit(f *fixture) {
 	f.awaitScaled("kcm 1>0")
 	stop()
 	f.background(s.Restore)
-	f.awaitFailure("rate limiter")
+	f.stallsAt("kcm 1>0")
+	f.expectNoFailure() // waiting for a turn is none
+}
+
+func keep(f *fixture) {
+	f.create("kcm", 1, nil)
+	f.create("mcm", 0, map[string]string{dependent.ActiveAnnotation: "", dependent.ReplicasAnnotation: "2"})
+	s := f.set("a", deployment("kcm", 1, 0), deployment("mcm", 0, 1))
+	if got := s.Inspect(f.Context()); !got.GaveWay {
+		f.Errorf("found %+v, want a hold that has given way", got)
+	}
+	f.background(func(ctx context.Context) { s.Keep(ctx, holdFor(0)) })
+	f.patch("mcm", `{"spec":{"replicas":1}}`)
+	f.stallsAt("mcm 1>0")
+}
+
+func interruptedDelay(f *fixture) {
+	f.create("mcm", 0, map[string]string{dependent.ActiveAnnotation: "", dependent.ReplicasAnnotation: "2"})
+	mcm := deployment("mcm", 0, 0)
+	mcm.Up.Delay = 3 * time.Second
+	s := f.set("a", mcm)
+	f.await("a restore, though no attempt lasts as long as the delay", func() bool {
+		ctx, cancel := context.WithTimeout(f.Context(), mcm.Up.Delay/3)
+		defer cancel()
+		s.Restore(ctx)
+		return *f.get("mcm").Spec.Replicas == 2
+	})
+}
+
+func stranded(f *fixture) {
+	f.create("kcm", 0, map[string]string{dependent.ReplicasAnnotation: "2"})
+	s := f.set("a", deployment("kcm", 0, 0))
+	f.background(func(ctx context.Context) { s.Tidy(ctx, forever) })
+	f.awaitFailure("it is at zero, but no hold is recorded")
+	f.awaitScaled()
 }

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/util/retry"
@@ -23,6 +24,10 @@ type workload struct {
 	target  target
 	set     *Set
 	changed signal
+	// restoreAt is the end of the delay on the way up, once that has begun. It
+	// outlasts a restore that is called off, or brief blindness could put off
+	// the restoring for ever.
+	restoreAt time.Time
 }
 
 func (w *workload) String() string { return w.Kind.Kind + "/" + w.target.Name }
@@ -36,6 +41,7 @@ func (w *workload) builtIn() bool {
 // snapshot is a workload as it was read, and the means to write to that version.
 type snapshot struct {
 	client  dynamic.ResourceInterface
+	pace    pace
 	version string
 
 	record          record
@@ -47,8 +53,25 @@ func (s *snapshot) held(tenant string) bool {
 	return s.replicas == 0 && s.record.active() && !s.record.ignored() && !s.record.foreignTo(tenant)
 }
 
-func (w *workload) read(ctx context.Context, via dynamic.Interface) (*snapshot, error) {
-	resource, err := w.set.host.resolve(ctx, w.Kind)
+// stranded returns an error if the workload looks lowered, but is not tenant's to
+// restore.
+func (s *snapshot) stranded(tenant string) error {
+	switch _, counted := s.record[ReplicasAnnotation]; {
+	case s.replicas > 0, s.record.ignored():
+		return nil
+	case s.record.foreignTo(tenant):
+		return fmt.Errorf("it is held for another tenant, %.64q", s.record[HeldForAnnotation])
+	case counted && !s.record.active():
+		return fmt.Errorf("it is at zero, but no hold is recorded, so it stays there; scale it up, or remove the annotation %s", ReplicasAnnotation)
+	default:
+		return nil
+	}
+}
+
+func (w *workload) read(ctx context.Context, p pace) (*snapshot, error) {
+	resource, err := paced(ctx, pace{timeout: p.timeout}, func(ctx context.Context) (schema.GroupVersionResource, error) {
+		return w.set.host.resolve(ctx, w.Kind)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -58,20 +81,25 @@ func (w *workload) read(ctx context.Context, via dynamic.Interface) (*snapshot, 
 	}
 	w.set.host.watches.ensure(w.Kind, watched)
 
-	client := via.Resource(resource).Namespace(w.target.Namespace)
-	object, err := client.Get(ctx, w.target.Name, metav1.GetOptions{})
+	client := w.set.host.client.Resource(resource).Namespace(w.target.Namespace)
+	get := func(subresource ...string) (*unstructured.Unstructured, error) {
+		return paced(ctx, p, func(ctx context.Context) (*unstructured.Unstructured, error) {
+			return client.Get(ctx, w.target.Name, metav1.GetOptions{}, subresource...)
+		})
+	}
+	object, err := get()
 	if apierrors.IsNotFound(err) {
 		return nil, errAbsent
 	} else if err != nil {
 		return nil, err
 	}
-	s := &snapshot{client: client, version: object.GetResourceVersion(), record: object.GetAnnotations()}
+	s := &snapshot{client: client, pace: p, version: object.GetResourceVersion(), record: object.GetAnnotations()}
 	ready, reportsReady := count(object, "status", "readyReplicas")
 	s.ready = ready
 
 	if !w.builtIn() {
 		// Should the workload change between the two reads, a write will conflict.
-		if object, err = client.Get(ctx, w.target.Name, metav1.GetOptions{}, "scale"); err != nil {
+		if object, err = get("scale"); err != nil {
 			return nil, err
 		}
 		if !reportsReady {
@@ -88,15 +116,13 @@ func count(u *unstructured.Unstructured, path ...string) (int32, bool) {
 }
 
 // update reads the workload and hands it to act, again if a write conflicts.
-func (w *workload) update(ctx context.Context, via dynamic.Interface, timeout time.Duration, act func(context.Context, *snapshot) error) (*snapshot, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
+func (w *workload) update(ctx context.Context, p pace, act func(*snapshot) error) (*snapshot, error) {
 	var s *snapshot
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
-		if s, err = w.read(ctx, via); err != nil {
+		if s, err = w.read(ctx, p); err != nil {
 			return err
 		}
-		return act(ctx, s)
+		return act(s)
 	})
 	return s, err
 }
@@ -194,7 +220,9 @@ func (w *workload) patch(ctx context.Context, s *snapshot, annotations changes, 
 	if err != nil {
 		return err
 	}
-	written, err := s.client.Patch(ctx, w.target.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: "holdfast"}, subresource...)
+	written, err := paced(ctx, s.pace, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return s.client.Patch(ctx, w.target.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: "holdfast"}, subresource...)
+	})
 	if err != nil {
 		return err
 	}

@@ -58,10 +58,12 @@ type node struct {
 }
 
 // lateAt is when the node is late unless it renews. Doubt about its age is
-// resolved in its favour, but never past the point at which dependents must
-// be lowered, which is also when dependency-watchdog calls a lease expired.
+// resolved in its favour, but not past the point at which dependents must be
+// lowered, which is also when dependency-watchdog calls a lease expired. Yet no
+// grace is so short that a node is late before its renewal is due.
 func (n *node) lateAt(grace time.Duration) time.Time {
-	return earlier(n.renewed.latest.Add(LateAfter(n.period)), n.lowerBy(grace))
+	due := n.renewed.latest.Add(n.period + n.period/10)
+	return later(due, earlier(n.renewed.latest.Add(LateAfter(n.period)), n.lowerBy(grace)))
 }
 
 func (n *node) lowerBy(grace time.Duration) time.Time {
@@ -160,6 +162,9 @@ type tally struct {
 	silent        int // late leases, counted or not, that are not known to be marked
 	unsurveyed    int
 
+	allLateAt      time.Time // when every lease, counted or not, is late
+	excludedLateAt time.Time // when the last of the uncounted leases that are late became so
+
 	lastLateAt time.Time   // when the last of the late nodes became so
 	lowerBy    time.Time   // the deadline that the first of them sets
 	upcoming   []time.Time // when each other counted node will be late, in order
@@ -176,6 +181,10 @@ func (f *fleet) tally(cfg Config) tally {
 		if late && !n.marked {
 			t.silent++
 		}
+		if late && n.excluded {
+			t.excludedLateAt = later(t.excludedLateAt, lateAt)
+		}
+		t.allLateAt = later(t.allLateAt, lateAt)
 		if n.excluded || n.marked && !cfg.CountMarked {
 			continue
 		}

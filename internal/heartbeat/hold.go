@@ -102,15 +102,11 @@ func (h *hold) calm(at time.Time, t tally, period time.Duration) {
 
 func (h *hold) releaseAt() time.Time { return h.calmSince.Add(h.releaseWait) }
 
-// resume dates the hold back to a record of it. Unless this process has seen
-// otherwise, the hold is taken to have been partial all along: a restart must
-// not lower again what has already given way.
-func (h *hold) resume(since time.Time) {
+func (h *hold) resume(since, partialSince time.Time) {
 	if !h.phase.Held() {
-		h.phase, h.since, h.partialSince, h.calmSince = Recovering, since, since, time.Time{}
-	}
-	if h.partialSince.Equal(h.since) {
-		h.partialSince = since
+		h.phase, h.partialSince, h.calmSince = Recovering, partialSince, time.Time{}
+	} else if !partialSince.IsZero() && h.partialSince.Equal(h.since) { // nothing seen here says otherwise
+		h.partialSince = partialSince
 	}
 	h.since = since
 }

@@ -23,6 +23,9 @@ type Verdict struct {
 	// been lowered to stop before the first node is marked. Both are zero
 	// unless Phase is held.
 	Since, LowerBy time.Time
+	// PartialSince is when the hold became partial. It is zero unless Phase is
+	// Partial or GaveWay.
+	PartialSince time.Time
 
 	Next Schedule
 }
@@ -34,6 +37,8 @@ type Monitor struct {
 	sight sight
 	fleet fleet
 	hold  hold
+
+	censusFailedAt time.Time
 }
 
 // NewMonitor returns a Monitor that has seen nothing yet.
@@ -61,12 +66,23 @@ func (m *Monitor) Count(census Census) {
 }
 
 // Fail records a request that got no usable answer.
-func (m *Monitor) Fail(r Request, now time.Time) { m.sight.fail(r, now) }
+//
+// The list of nodes is the request that a busy API server sheds first, and is
+// made just when a verdict is due. So only the lack of any census is blindness.
+func (m *Monitor) Fail(r Request, now time.Time) {
+	if r == ReadNodes {
+		m.censusFailedAt = now
+	}
+	if r != ReadNodes || m.fleet.censusAt.IsZero() {
+		m.sight.fail(r, now)
+	}
+}
 
 // Resume continues a hold that began at since, under another process. It ends
-// like any other, on evidence.
-func (m *Monitor) Resume(since time.Time) {
-	m.hold.resume(since)
+// like any other, on evidence. partialSince is when it became partial, or zero
+// if that is not known; its timeout then runs from what this Monitor has seen.
+func (m *Monitor) Resume(since, partialSince time.Time) {
+	m.hold.resume(since, partialSince)
 	// Without the hold, its own late nodes may have passed for earlier deaths.
 	m.fleet.unmark()
 }
@@ -114,7 +130,7 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 		}
 	case !m.reconnected():
 		v.Blind, v.Reconnecting = true, true
-	case m.unconfirmed(t) && now.Before(m.confirmBy(t)):
+	case m.confirming(now, t):
 	default:
 		m.hold.meltdown(m.fleet.seenAt, t, m.fleet.period, m.cfg.PartialTimeout)
 	}
@@ -125,6 +141,9 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 	v.Phase = m.hold.phase
 	if v.Phase.Held() {
 		v.Since, v.LowerBy = m.hold.since, m.hold.lowerBy
+	}
+	if v.Phase == Partial || v.Phase == GaveWay {
+		v.PartialSince = m.hold.partialSince
 	}
 	v.Next = m.schedule(now, t)
 	return v
@@ -144,6 +163,11 @@ func (m *Monitor) reconnectBy() time.Time {
 // deleted, or stopped counting, since the last census.
 func (m *Monitor) unconfirmed(t tally) bool {
 	return t.meltdown() && !m.hold.phase.Held() && m.fleet.censusAt.Before(t.lastLateAt)
+}
+
+// confirming reports whether the verdict waits for a census that is under way.
+func (m *Monitor) confirming(now time.Time, t tally) bool {
+	return m.unconfirmed(t) && now.Before(m.confirmBy(t)) && m.censusFailedAt.Before(m.fleet.seenAt.Add(-m.fleet.period))
 }
 
 // confirmBy is when the old census has to do, because the new one is too slow.

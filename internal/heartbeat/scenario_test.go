@@ -62,8 +62,8 @@ func (s *scenario) do(command string, args []string) {
 		}
 	case "cut", "heal":
 		s.each(args[0], func(k *kubelet) { k.cut = command == "cut" })
-	case "uncount":
-		s.each(args[0], func(k *kubelet) { k.uncounted = true })
+	case "count", "uncount":
+		s.each(args[0], func(k *kubelet) { k.uncounted = command == "uncount" })
 	case "skew":
 		s.each(args[0], func(k *kubelet) { k.skew = s.duration(args[1]) })
 	case "delete":
@@ -79,7 +79,11 @@ func (s *scenario) do(command string, args []string) {
 	case "restart":
 		s.restart()
 	case "resume":
-		s.monitor.Resume(s.now.Add(-s.duration(args[0])))
+		var partialSince time.Time
+		if len(args) > 1 {
+			partialSince = s.now.Add(-s.duration(args[1]))
+		}
+		s.monitor.Resume(s.now.Add(-s.duration(args[0])), partialSince)
 		s.decide()
 	case "wait":
 		s.run(s.duration(args[0]))

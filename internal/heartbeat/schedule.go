@@ -28,13 +28,13 @@ func (m *Monitor) schedule(now time.Time, t tally) Schedule {
 	if failedAt := later(m.sight.failedAt[ReadLeases], m.sight.failedAt[ReadPing]); !failedAt.IsZero() {
 		s.Read[ReadLeases] = m.retryAt(failedAt)
 	}
-	if failedAt := m.sight.failedAt[ReadNodes]; !failedAt.IsZero() {
-		s.Read[ReadNodes] = m.retryAt(failedAt)
+	if failedAt := m.censusFailedAt; failedAt.After(m.fleet.censusAt) {
+		s.Read[ReadNodes] = later(s.Read[ReadNodes], failedAt.Add(period))
 	}
 
 	if !m.sight.broken {
 		s.Decide = m.sight.silentAt(period)
-		if m.unconfirmed(t) && now.Before(m.confirmBy(t)) {
+		if m.confirming(now, t) {
 			s.Decide = earlier(s.Decide, m.confirmBy(t))
 		}
 	}
@@ -48,6 +48,9 @@ func (m *Monitor) nextLook(t tally) time.Time {
 	seenAt, period := m.fleet.seenAt, m.fleet.period
 
 	next := seenAt.Add(LateAfter(period))
+	if t.allLateAt.After(seenAt) { // whatever the census has got wrong
+		next = earlier(next, t.allLateAt)
+	}
 	if at, ok := t.earliestMeltdown(); ok {
 		next = earlier(next, at)
 	}
@@ -69,8 +72,13 @@ func (m *Monitor) nextCensus(t tally) time.Time {
 	switch {
 	case m.fleet.censusAt.IsZero(), m.unconfirmed(t), 10*t.unsurveyed > len(m.fleet.nodes):
 		return m.fleet.seenAt
-	case m.hold.phase.Held(), t.silent >= max(2, t.quorum/2):
-		return m.fleet.censusAt.Add(m.cfg.Grace)
+	case m.hold.phase.Held():
+		return m.fleet.censusAt.Add(max(m.cfg.Grace, m.fleet.period))
+	case t.silent >= 2 && t.excludedLateAt.After(m.fleet.censusAt):
+		// New nodes are often left out at first, and may count by now.
+		return m.fleet.seenAt
+	case t.silent >= max(2, t.quorum/2):
+		return m.fleet.censusAt.Add(max(m.cfg.Grace, m.fleet.period))
 	default:
 		return m.fleet.censusAt.Add(censusMaxAge)
 	}

@@ -36,7 +36,8 @@ type judge struct {
 
 	// A hold that the last leader left is resumed at resumeAt, when the nodes
 	// that are still silent have had time to be late again.
-	inherited, resumeAt time.Time
+	inherited leaseRecord
+	resumeAt  time.Time
 }
 
 // pulse is a node's renewals, as they came and as the controller was told.
@@ -119,24 +120,21 @@ func (j *judge) review(now time.Time) status {
 	})
 
 	if j.reviewedAt.IsZero() && !recorded.since.IsZero() {
-		j.inherited, j.resumeAt = recorded.since, now.Add(heartbeat.LateAfter(j.monitor.Renewal()))
-		if j.inherited.After(now) { // the last leader's clock was ahead
-			j.inherited = now
-		}
-		j.status.Since = j.inherited
+		j.inherited, j.resumeAt = recorded, now.Add(heartbeat.LateAfter(j.monitor.Renewal()))
+		j.status.Since = recorded.since
 	}
 	j.reviewedAt = now
 	marked := j.count()
 	j.monitor.Count(heartbeat.Census{Exchange: exchange, Counted: j.counted})
-	if !j.inherited.IsZero() && !now.Before(j.resumeAt) {
-		j.monitor.Resume(j.inherited)
-		j.inherited = time.Time{}
+	if !j.resumeAt.IsZero() && !now.Before(j.resumeAt) {
+		j.monitor.Resume(j.inherited.since, j.inherited.partialSince)
+		j.resumeAt = time.Time{}
 	}
 
 	before := j.status
 	s := status{Verdict: j.monitor.Decide(now), grace: grace, election: recorded.uid}
-	if s.resuming = !j.inherited.IsZero(); s.resuming {
-		s.Phase, s.Since = heartbeat.Total, j.inherited
+	if s.resuming = !j.resumeAt.IsZero(); s.resuming {
+		s.Phase, s.Since, s.PartialSince = heartbeat.Total, j.inherited.since, j.inherited.partialSince
 	}
 	s.released = s.Phase.Held() && recorded.releases(s.Since)
 	s.reviewAt = now.Add(min(s.Renewal/2, s.Next.Read[heartbeat.ReadLeases].Sub(now)))

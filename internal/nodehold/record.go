@@ -14,21 +14,24 @@ import (
 	"k8s.io/client-go/util/retry"
 )
 
-// The annotations on the election Lease. All three go when the hold ends.
+// The annotations on the election Lease. All go when the hold ends.
 const (
 	// StateAnnotation is the state of the hold, for people to read.
 	StateAnnotation = "holdfast.dev/hold"
 	// SinceAnnotation is when it began, in RFC 3339. The next leader resumes from it.
 	SinceAnnotation = "holdfast.dev/held-since"
+	// PartialSinceAnnotation is when it became partial, likewise.
+	PartialSinceAnnotation = "holdfast.dev/partial-since"
 	// ReleaseAnnotation is set to "true" by an operator, to release this hold.
 	ReleaseAnnotation = "holdfast.dev/release"
 )
 
 // leaseRecord is what the election Lease says.
 type leaseRecord struct {
-	uid     types.UID
-	since   time.Time // zero without a hold
-	release bool
+	uid          types.UID
+	since        time.Time // zero without a hold
+	partialSince time.Time // zero unless it is partial
+	release      bool
 }
 
 func readRecord(leases coordinationlisters.LeaseLister, cfg Config) leaseRecord {
@@ -45,10 +48,11 @@ func readRecord(leases coordinationlisters.LeaseLister, cfg Config) leaseRecord 
 
 func parseRecord(lease *coordinationv1.Lease) leaseRecord {
 	since, _ := time.Parse(time.RFC3339, lease.Annotations[SinceAnnotation])
+	partialSince, _ := time.Parse(time.RFC3339, lease.Annotations[PartialSinceAnnotation])
 	value, given := lease.Annotations[ReleaseAnnotation]
 	// Whoever sets it in an emergency means it, unless they say the opposite.
 	release, err := strconv.ParseBool(value)
-	return leaseRecord{uid: lease.UID, since: since, release: given && (release || err != nil)}
+	return leaseRecord{uid: lease.UID, since: since, partialSince: partialSince, release: given && (release || err != nil)}
 }
 
 // releases is true only for the hold that the operator saw.
@@ -68,6 +72,10 @@ func annotate(lease *coordinationv1.Lease, s status) bool {
 	if s.Phase.Held() {
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, StateAnnotation, string(s.state()))
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, SinceAnnotation, s.Since.UTC().Format(time.RFC3339))
+	}
+	delete(lease.Annotations, PartialSinceAnnotation)
+	if !s.PartialSince.IsZero() {
+		lease.Annotations[PartialSinceAnnotation] = s.PartialSince.UTC().Format(time.RFC3339)
 	}
 	return !maps.Equal(before, lease.Annotations)
 }

@@ -140,14 +140,20 @@ func (p *Problems) fraction(path *field.Path, value *float64, fallback float64) 
 
 var gracePath = field.NewPath("kcmNodeMonitorGraceDuration")
 
+func graceSuffices(grace, renewal time.Duration) error {
+	if needed := heartbeat.VerdictWithin(renewal); needed > heartbeat.LowerWithin(grace) {
+		return fmt.Errorf("%v is too short to be sure of stopping in time when kubelets renew every %v; that takes %v",
+			grace, renewal, (needed * 4 / 3).Round(time.Second))
+	}
+	return nil
+}
+
 // checkTiming assumes kubelets with default settings: a config does not say how
 // often they renew.
 func (p *Problems) checkTiming(cfg Config) {
 	const renewal = heartbeat.DefaultRenewal
-	verdict, deadline := heartbeat.VerdictWithin(renewal), heartbeat.LowerWithin(cfg.Grace)
-	if verdict > deadline {
-		p.warn(gracePath, fmt.Sprintf("%v is too short to be sure of stopping in time when kubelets renew every %v; that takes %v",
-			cfg.Grace, renewal, verdict*4/3))
+	if err := graceSuffices(cfg.Grace, renewal); err != nil {
+		p.warn(gracePath, err.Error())
 		return
 	}
 	if cfg.Timeout < 100*time.Millisecond {
@@ -155,7 +161,7 @@ func (p *Problems) checkTiming(cfg Config) {
 	}
 
 	// Even if nodes fall silent at once, none is late before one and a half periods.
-	spare := deadline - heartbeat.LateAfter(renewal)
+	spare := heartbeat.LowerWithin(cfg.Grace) - heartbeat.LateAfter(renewal)
 	for i, d := range cfg.Dependents {
 		longest := map[int]time.Duration{}
 		for _, o := range cfg.Dependents {

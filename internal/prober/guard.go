@@ -9,6 +9,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/utils/ptr"
 
+	"github.com/holdfast-k8s/holdfast/internal/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
 	"github.com/holdfast-k8s/holdfast/internal/tenant"
 )
@@ -85,6 +86,7 @@ func (g *guard) protect(ctx context.Context) {
 
 		goal := keeper.next(verdict, leading && !g.prober.opts.ObserveOnly)
 		g.report.verdict(g.tenant, verdict, goal, blindness, leading)
+		g.report.checkGrace(g.rules().Grace, verdict)
 		keeper.pursue(ctx, goal, verdict, g.rules().Grace)
 
 		if !verdict.Blind {
@@ -97,13 +99,16 @@ func (g *guard) protect(ctx context.Context) {
 
 		select {
 		case a := <-reader.answers:
-			if !reader.accept(a) {
+			current, final := reader.accept(a)
+			if current && a.err != nil {
+				g.report.readFailed(a.err)
+			}
+			if !final {
 				break
 			}
 			if a.err != nil {
 				blindness = a.err
 				monitor.Fail(a.request, time.Now())
-				g.report.readFailed(a.err)
 				break
 			}
 			a.deliver(monitor)
@@ -112,7 +117,7 @@ func (g *guard) protect(ctx context.Context) {
 			}
 		case finding := <-keeper.finished:
 			if keeper.finish(); finding.Held {
-				monitor.Resume(resumeFrom(finding.Since, verdict))
+				monitor.Resume(resumeFrom(finding, verdict))
 			}
 		case g.tenant = <-g.updates:
 			monitor.Configure(g.rules())
@@ -124,14 +129,18 @@ func (g *guard) protect(ctx context.Context) {
 	}
 }
 
-// resumeFrom dates a hold that was found on the dependents. dependency-watchdog
-// records no time, and one in the future comes from a wrong clock.
-func resumeFrom(recorded time.Time, v heartbeat.Verdict) time.Time {
-	now := time.Now()
-	if recorded.IsZero() || recorded.After(now) {
-		return cmp.Or(v.Since, now)
+// resumeFrom dates a hold that was found on the dependents. Only one that shows
+// it has given way is taken to have been partial all along: a date alone may be
+// left over from a hold that dependency-watchdog finished.
+func resumeFrom(finding dependent.Finding, v heartbeat.Verdict) (since, partialSince time.Time) {
+	// dependency-watchdog records no time, and one in the future is from a wrong clock.
+	if now := time.Now(); finding.Since.IsZero() || finding.Since.After(now) {
+		return cmp.Or(v.Since, now), time.Time{}
 	}
-	return recorded
+	if finding.GaveWay {
+		return finding.Since, finding.Since
+	}
+	return finding.Since, time.Time{}
 }
 
 func (g *guard) rules() heartbeat.Config {

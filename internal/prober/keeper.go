@@ -24,6 +24,7 @@ const (
 	goalNone goal = iota
 	goalInspect
 	goalLower
+	goalKeep
 	goalGiveWay
 	goalRestore
 	goalTidy
@@ -60,11 +61,13 @@ func (k *keeper) next(v heartbeat.Verdict, acting bool) goal {
 	k.owed = k.owed || v.Phase.Held()
 
 	switch {
-	case v.Blind, v.Phase == heartbeat.Unknown, v.Phase == heartbeat.Recovering:
+	case v.Phase == heartbeat.Recovering, v.Phase.Held() && v.Blind:
 		// No ground for anything new, and none for letting a hold slip.
 		if k.goal == goalLower {
 			return goalLower
 		}
+		return goalKeep
+	case v.Blind, v.Phase == heartbeat.Unknown:
 		return goalNone
 	case v.Phase == heartbeat.GaveWay:
 		return goalGiveWay
@@ -79,13 +82,13 @@ func (k *keeper) next(v heartbeat.Verdict, acting bool) goal {
 
 // pursue cancels the pending steps of another goal, and starts on g.
 func (k *keeper) pursue(ctx context.Context, g goal, v heartbeat.Verdict, grace time.Duration) {
-	if g == k.goal && (g != goalLower && g != goalGiveWay || v.Since.Equal(k.since)) {
+	if g == k.goal && (g == goalInspect || v.Since.Equal(k.since)) {
 		return
 	}
 	k.stop()
 	k.goal, k.since = g, v.Since
 	// A controller manager that starts gives every node a whole grace.
-	hold := dependent.Hold{Since: v.Since, Deadline: v.LowerBy, Recheck: grace / 2}
+	hold := dependent.Hold{Since: v.Since, Deadline: v.LowerBy, Recheck: max(grace, v.Renewal) / 2}
 
 	k.stop = start(ctx, &k.tasks, func(ctx context.Context) {
 		var finding dependent.Finding
@@ -98,6 +101,8 @@ func (k *keeper) pursue(ctx context.Context, g goal, v heartbeat.Verdict, grace 
 			finding = k.set.Inspect(bounded)
 		case goalLower:
 			k.set.Lower(ctx, hold)
+		case goalKeep:
+			k.set.Keep(ctx, hold)
 		case goalGiveWay:
 			k.set.GiveWay(ctx, hold)
 		case goalRestore:

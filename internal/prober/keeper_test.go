@@ -29,12 +29,12 @@ func TestKeeperGoals(t *testing.T) {
 		"giving way": {
 			{heartbeat.Partial, finished, goalLower},
 			{heartbeat.GaveWay, "", goalGiveWay},
-			{heartbeat.GaveWay, blind, goalNone},
-			{heartbeat.Recovering, "", goalNone},
+			{heartbeat.GaveWay, blind, goalKeep},
+			{heartbeat.Recovering, "", goalKeep},
 			{heartbeat.Total, "", goalLower},
 		},
-		"taking over a half-restored tenant lowers nothing again": {
-			{heartbeat.Recovering, finished, goalNone},
+		"taking over a half-restored tenant lowers nothing new": {
+			{heartbeat.Recovering, finished, goalKeep},
 			{heartbeat.Steady, "", goalRestore},
 		},
 		"a new term starts with an inspection": {

@@ -13,7 +13,8 @@ import (
 //
 // A request that hangs must not cost the race, and one that is merely slow must
 // get its whole timeout. So an overdue request is not cancelled: another
-// attempt joins it, on a connection of its own, and the first answer wins.
+// attempt joins it, on a connection of its own, and the first answer wins. One
+// error does not decide either, since blindness costs a whole renewal period.
 type reader struct {
 	timeout time.Duration
 	answers chan answer
@@ -33,6 +34,8 @@ type round struct {
 	cancel    context.CancelFunc
 	patience  time.Duration
 	attemptAt time.Time // when the next attempt joins
+	pending   int       // attempts that have not answered
+	failed    bool      // one has, with an error
 }
 
 type answer struct {
@@ -63,6 +66,7 @@ func (r *reader) send(ctx context.Context, t tenant.Tenant, v heartbeat.Verdict,
 				r.attempt(out, request, t)
 				out.attemptAt = now.Add(out.patience)
 				out.patience *= 2
+				out.pending++
 			}
 			due = out.attemptAt
 		}
@@ -90,9 +94,9 @@ func (r *reader) attempt(out *round, request heartbeat.Request, t tenant.Tenant)
 	client, a := r.client, answer{round: out, request: request, err: r.clientErr}
 	r.attempts.Go(func() {
 		if a.err == nil {
+			began := time.Now()
 			ctx, cancel := context.WithTimeout(out.ctx, r.timeout)
 			defer cancel()
-			began := time.Now()
 			a.deliver, a.err = read(ctx, client, request, t)
 			a.took = time.Since(began)
 		}
@@ -117,17 +121,27 @@ func read(ctx context.Context, client *tenant.Client, request heartbeat.Request,
 	}
 }
 
-// accept ends a's round. It returns false if another attempt has done so.
-func (r *reader) accept(a answer) bool {
+// accept reports whether a belongs to a round that is still open, and whether it
+// ends that round.
+func (r *reader) accept(a answer) (current, final bool) {
 	if a.round != r.rounds[a.request] {
-		return false
+		return false, false
+	}
+	a.round.pending--
+	switch {
+	case a.err == nil:
+		r.took[a.request] = a.took
+	case a.took >= r.timeout:
+	case a.round.pending > 0:
+		a.round.failed = true
+		return true, false
+	case !a.round.failed:
+		a.round.failed, a.round.attemptAt = true, time.Time{}
+		return true, false
 	}
 	a.round.cancel()
 	r.rounds[a.request] = nil
-	if a.err == nil {
-		r.took[a.request] = a.took
-	}
-	return true
+	return true, true
 }
 
 func (r *reader) close() {

@@ -14,9 +14,9 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/tenant"
 )
 
-// blindnessLogInterval limits the lines about errors that differ every time, as
+// readErrorInterval limits the lines about errors that differ every time, as
 // those with a port number do.
-const blindnessLogInterval = 30 * time.Second
+const readErrorInterval = 30 * time.Second
 
 // reporter is the one place where what happens to a tenant becomes a metric, a
 // log line and an Event.
@@ -26,17 +26,18 @@ type reporter struct {
 	events      *events
 	observeOnly bool
 
-	mu        sync.Mutex // the dependents report from goroutines of their own
-	tenant    tenant.Tenant
-	leading   bool
-	logged    state
-	announced state
-	held      bool
-	ignored   string            // the settings last complained of
-	failures  map[string]string // by workload, the last failure in this state
+	mu         sync.Mutex // the dependents report from goroutines of their own
+	tenant     tenant.Tenant
+	leading    bool
+	logged     state
+	announced  state
+	held       bool
+	ignored    string            // the settings last complained of
+	shortGrace time.Duration     // likewise
+	failures   map[string]string // by workload, the last failure in this state
 
-	blindness   string // the cause that was last logged
-	blindnessAt time.Time
+	readError   string // the last that was logged
+	readErrorAt time.Time
 
 	verdictAt time.Time        // when lowering was last called for
 	lowered   sets.Set[string] // since then
@@ -97,6 +98,9 @@ func (r *reporter) verdict(t tenant.Tenant, v heartbeat.Verdict, g goal, blindne
 }
 
 func (r *reporter) describe(t tenant.Tenant, leading bool) {
+	if leading && !r.leading { // a standby's complaints had no Event
+		r.ignored, r.shortGrace = "", 0
+	}
 	r.tenant, r.leading = t, leading
 	err := errors.Join(t.Ignored...)
 	if err == nil {
@@ -104,11 +108,26 @@ func (r *reporter) describe(t tenant.Tenant, leading bool) {
 	} else if err.Error() != r.ignored {
 		r.ignored = err.Error()
 		for _, err := range t.Ignored {
-			r.metrics.settingErrors.Inc()
-			r.log.Error(err, "Ignoring a setting")
-			r.event(corev1.EventTypeWarning, "SettingIgnored", err.Error())
+			r.complain("SettingIgnored", err)
 		}
 	}
+}
+
+// checkGrace does for a tenant's own grace and real kubelets what validation does
+// for the config.
+func (r *reporter) checkGrace(grace time.Duration, v heartbeat.Verdict) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := graceSuffices(grace, v.Renewal); err != nil && v.Counted > 0 && grace != r.shortGrace {
+		r.shortGrace = grace
+		r.complain("GraceTooShort", fmt.Errorf("a grace of %w", err))
+	}
+}
+
+func (r *reporter) complain(reason string, err error) {
+	r.metrics.settingErrors.Inc()
+	r.log.Error(err, "A setting has a problem", "reason", reason)
+	r.event(corev1.EventTypeWarning, reason, err.Error())
 }
 
 func (r *reporter) setHeld(held bool) {
@@ -150,26 +169,27 @@ func (r *reporter) event(eventType, reason, message string) {
 }
 
 func (r *reporter) qualify(message string) string {
-	if r.observeOnly {
+	switch {
+	case r.observeOnly:
 		return message + " (observing only: nothing is scaled)"
+	case !r.leading:
+		return message + " (standing by: only the leader scales)"
+	default:
+		return message
 	}
-	return message
 }
 
-// readFailed logs a cause of blindness other than the one that began it, since
-// whoever is repairing a kubeconfig needs to see what is wrong now.
+// readFailed also logs errors that change no state: whoever is repairing a
+// kubeconfig needs to see what is wrong now.
 func (r *reporter) readFailed(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.metrics.readErrors.Inc()
-	switch {
-	case r.logged != stateBlind: // the change of state will tell
-	case err.Error() == r.blindness, time.Since(r.blindnessAt) < blindnessLogInterval:
+	if r.logged == stateBlind && err.Error() == r.readError || time.Since(r.readErrorAt) < readErrorInterval {
 		return
-	default:
-		r.log.Info("Tenant is still unreadable", "detail", err.Error())
 	}
-	r.blindness, r.blindnessAt = err.Error(), time.Now()
+	r.readError, r.readErrorAt = err.Error(), time.Now()
+	r.log.Info("A request to the tenant failed", "detail", err.Error())
 }
 
 // Scaled implements [dependent.Observer].

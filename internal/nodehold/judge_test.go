@@ -1,0 +1,208 @@
+package nodehold
+
+import (
+	"flag"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
+)
+
+func TestMain(m *testing.M) {
+	// The same cases on every run, unless -rapid.seed asks for others.
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
+
+// after lets time pass, and then checks the marked nodes and the Lease's state.
+func (w *world) after(t *testing.T, d time.Duration, marked int, want state) {
+	t.Helper()
+	w.run(d)
+	shown := state(w.election.Annotations[StateAnnotation])
+	if shown == "" && len(w.election.Annotations) == 0 {
+		shown = stateSteady
+	}
+	if w.marked() != marked || shown != want {
+		t.Fatalf("%d nodes are marked and the Lease has %v; want %d and %s", w.marked(), w.election.Annotations, marked, want)
+	}
+}
+
+func (w *world) reasons() (reasons []string) {
+	for len(w.events.Events) > 0 {
+		reasons = append(reasons, strings.Fields(<-w.events.Events)[1])
+	}
+	return reasons
+}
+
+func drawSeconds(t *rapid.T, label string, lo, hi int) time.Duration {
+	return time.Duration(rapid.IntRange(lo, hi).Draw(t, label)) * time.Second
+}
+
+func TestNoRaceToLose(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		nodes := rapid.IntRange(2, 20).Draw(t, "nodes")
+		w := newWorld(nodes, func(c *Config) { c.Grace = drawSeconds(t, "grace", 12, 90) })
+		w.monitorPeriod = drawSeconds(t, "monitorPeriod", 1, 10)
+		w.stalled = rapid.Bool().Draw(t, "stalled")
+		w.run(drawSeconds(t, "calm", 0, 60))
+		cut(w.machines[:rapid.IntRange(max(2, (6*nodes+9)/10), nodes).Draw(t, "cut")])
+		for range rapid.IntRange(0, 2).Draw(t, "takeovers") {
+			w.run(drawSeconds(t, "takeover", 0, 60))
+			w.restart()
+		}
+		w.run(3 * max(w.cfg.Grace, 3*renewal))
+		if w.marked() > 0 {
+			t.Fatalf("%d nodes are marked", w.marked())
+		}
+	})
+}
+
+func TestDeadNodeIsMarkedAsUpstreamWould(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(10, func(c *Config) { c.Grace = drawSeconds(t, "grace", 12, 90) })
+		w.run(drawSeconds(t, "calm", 11, 60))
+		dead := w.machines[:rapid.IntRange(1, 5).Draw(t, "dead")]
+		kill(dead)
+		w.run(2 * time.Minute)
+
+		// Upstream notices a renewal, and then its absence, up to a period late each.
+		grace, slack := w.cfg.Grace, 2*w.monitorPeriod
+		if grace < 3*renewal {
+			grace, slack = 3*renewal, slack+w.monitorPeriod
+		}
+		for _, m := range dead {
+			if silent := m.markedAt.Sub(m.lease.Spec.RenewTime.Time); silent < grace || silent > grace+slack {
+				t.Fatalf("marked after %v of silence, want %v to %v", silent, grace, grace+slack)
+			}
+		}
+		if w.marked() != len(dead) || len(w.reasons()) > 0 {
+			t.Fatalf("%d marked for %d dead, or there was a hold", w.marked(), len(dead))
+		}
+	})
+}
+
+func TestTotalHoldStandsAndEndsWithAFreshGrace(t *testing.T) {
+	w := newWorld(10, nil)
+	w.after(t, time.Minute, 0, stateSteady)
+	kill(w.machines)
+	w.after(t, 30*time.Minute, 0, stateHolding)
+
+	heal(w.machines)
+	cut(w.machines[:2])
+	for w.judge.status.Phase.Held() {
+		w.run(tick)
+	}
+	w.after(t, w.cfg.Grace, 0, stateSteady)
+	w.after(t, 3*w.monitorPeriod, 2, stateSteady)
+	if got, want := w.reasons(), []string{reasonStarted, reasonRecovering, reasonEnded}; !slices.Equal(got, want) {
+		t.Errorf("Events %q, want %q", got, want)
+	}
+}
+
+func TestSingleDeathsNeverAddUp(t *testing.T) {
+	w := newWorld(10, nil)
+	for i := range 8 {
+		kill(w.machines[i : i+1])
+		w.after(t, time.Minute, i+1, stateSteady)
+	}
+	w.restart()
+	w.after(t, time.Minute, 8, stateSteady)
+	cut(w.machines[8:])
+	w.after(t, 3*time.Minute, 8, stateHolding)
+}
+
+func TestWitnessLetsDeadNodesGo(t *testing.T) {
+	for _, grace := range []time.Duration{30 * time.Second, 40 * time.Second, 50 * time.Second} {
+		w := newWorld(10, func(c *Config) { c.Grace = grace })
+		w.run(time.Minute)
+		kill(w.machines[:7])
+		w.run(2 * grace)
+		if w.marked() != 7 {
+			t.Fatalf("with a grace of %v, %d are marked after twice that", grace, w.marked())
+		}
+		w.after(t, 3*renewal, 7, stateSteady)
+		if got := w.reasons(); !slices.Contains(got, reasonLetGo) {
+			t.Errorf("Events %q", got)
+		}
+	}
+}
+
+func TestWitnessKeepsLiveNodesPastTheTimeout(t *testing.T) {
+	w := newWorld(10, nil)
+	w.run(time.Minute)
+	kill(w.machines[:4])
+	cut(w.machines[4:7])
+	w.after(t, 2*time.Minute, 4, statePartial)
+	w.after(t, 10*time.Minute, 4, stateGaveWay)
+
+	// To a new leader, three late nodes of six would be no meltdown.
+	w.restart()
+	w.after(t, time.Second, 4, stateResuming)
+	w.after(t, 3*time.Minute, 4, stateGaveWay)
+}
+
+func TestPartialHoldGivesWayWithoutProof(t *testing.T) {
+	for name, witness := range map[string]bool{"witness off": false, "no route": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(10, func(c *Config) { c.Witness = witness })
+			w.run(time.Minute)
+			set(w.machines, false, witness)
+			set(w.machines[:7], true, witness)
+			w.after(t, 3*time.Minute, 0, statePartial)
+			w.restart() // does not start the five minutes again
+			w.after(t, 2*time.Minute, 0, statePartial)
+			w.after(t, 90*time.Second, 7, stateSteady)
+		})
+	}
+}
+
+func TestWitnessLetsNoneGoWhileFewRenew(t *testing.T) {
+	w := newWorld(10, nil)
+	w.run(time.Minute)
+	kill(w.machines[:9])
+	w.after(t, 10*time.Minute, 0, stateHolding)
+}
+
+func TestControlPlaneNodesAreHeldButProveNothing(t *testing.T) {
+	w := newWorld(4, nil)
+	for range 3 {
+		w.add(map[string]string{"node-role.kubernetes.io/control-plane": ""})
+	}
+	w.run(time.Minute)
+	kill(w.machines[:4])
+	cut(w.machines[4:5])
+	w.after(t, 10*time.Minute, 0, stateHolding)
+}
+
+func TestReleaseCoversOneHold(t *testing.T) {
+	w := newWorld(10, nil)
+	release := func() { metav1.SetMetaDataAnnotation(&w.election.ObjectMeta, ReleaseAnnotation, "true") }
+	release() // ahead of any hold, which does nothing
+	w.after(t, time.Minute, 0, stateSteady)
+	cut(w.machines)
+	w.after(t, 2*time.Minute, 0, stateHolding)
+
+	release()
+	w.after(t, 20*time.Second, 0, stateReleased)
+	w.restart()
+	w.after(t, w.cfg.Grace, 0, stateReleased)
+	w.after(t, time.Minute, 10, stateSteady)
+
+	heal(w.machines)
+	w.after(t, time.Minute, 0, stateSteady)
+	cut(w.machines)
+	w.after(t, 2*time.Minute, 0, stateHolding)
+}
+
+func TestNodeClockGoingBackIsStillARenewal(t *testing.T) {
+	w := newWorld(10, nil)
+	w.run(time.Minute)
+	w.machines[0].skew = -time.Hour
+	w.after(t, 3*time.Minute, 0, stateSteady)
+}
