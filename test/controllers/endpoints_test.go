@@ -1,0 +1,63 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+)
+
+func (r *rig) testEndpoints(t *testing.T) {
+	const replicas = endpointsPerSlice + 1
+	ns := newNamespace(t, r)
+	create(t, r.AppsV1().Deployments(ns), deployment(replicas))
+	create(t, r.CoreV1().Services(ns), &corev1.Service{
+		ObjectMeta: appMeta,
+		Spec:       corev1.ServiceSpec{Selector: appLabels, Ports: []corev1.ServicePort{{Port: 80}}},
+	})
+	want := sets.New[string]()
+	for _, pod := range r.awaitPods(t, ns, replicas) {
+		want.Insert(pod.Status.PodIP)
+	}
+	compare := func(got sets.Set[string]) error {
+		return expect(got.Equal(want), fmt.Sprint("got ", sets.List(got), ", want ", sets.List(want)))
+	}
+
+	labtest.Eventually(t, "the pods in the Endpoints", func(ctx context.Context) error {
+		endpoints, err := r.CoreV1().Endpoints(ns).Get(ctx, app, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		got := sets.New[string]()
+		for _, subset := range endpoints.Subsets {
+			for _, address := range subset.Addresses {
+				got.Insert(address.IP)
+			}
+		}
+		return compare(got)
+	})
+	labtest.Eventually(t, "the pods in EndpointSlices of the set size", func(ctx context.Context) error {
+		list, err := r.DiscoveryV1().EndpointSlices(ns).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		got := sets.New[string]()
+		for _, slice := range list.Items {
+			if len(slice.Endpoints) > endpointsPerSlice {
+				return fmt.Errorf("%s has %d endpoints", slice.Name, len(slice.Endpoints))
+			}
+			for _, endpoint := range slice.Endpoints {
+				if ptr.Deref(endpoint.Conditions.Ready, false) {
+					got.Insert(endpoint.Addresses...)
+				}
+			}
+		}
+		return compare(got)
+	})
+}

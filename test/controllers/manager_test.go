@@ -1,0 +1,115 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/rest"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+)
+
+// A program is one of the two controller managers.
+type program string
+
+const (
+	stock    program = "stock"
+	holdfast program = "holdfast"
+)
+
+// A manager is a running controller manager.
+type manager struct {
+	*lab.Process
+	addr  string
+	admin lab.Credentials
+}
+
+// start runs p as kubeadm would, until the test ends.
+func (p program) start(t *testing.T, cluster *lab.Cluster, args ...string) *manager {
+	t.Helper()
+	addr, err := cluster.Lab().FreeAddr()
+	labtest.Must(t, err)
+	opts := lab.ControllerManagerOptions{Name: fmt.Sprint(p, "-", addr.Port()), Addr: addr, AsKubeadm: true, Args: args}
+	if p == holdfast {
+		opts.Binary = labtest.HoldfastControllerManager(t)
+	}
+	process, err := cluster.StartControllerManager(t.Context(), opts)
+	labtest.Must(t, err)
+	t.Cleanup(process.Kill)
+	return &manager{Process: process, addr: addr.String(), admin: cluster.Admin}
+}
+
+// request gets a path from the secure port, as someone.
+func (m *manager) request(ctx context.Context, as lab.Credentials, path string) (status int, body string, err error) {
+	config := as.Via(m.addr).Config()
+	client, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return 0, "", err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, config.Host+path, nil)
+	if err != nil {
+		return 0, "", err
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return 0, "", err
+	}
+	defer resp.Body.Close()
+	data, err := io.ReadAll(resp.Body)
+	return resp.StatusCode, string(data), err
+}
+
+// page returns what the cluster's admin sees at a path.
+func (m *manager) page(ctx context.Context, path string) (string, error) {
+	status, body, err := m.request(ctx, m.admin, path)
+	if err == nil && status != http.StatusOK {
+		err = fmt.Errorf("%s: status %d: %s", path, status, body)
+	}
+	return body, err
+}
+
+var passingCheck = regexp.MustCompile(`(?m)^\[\+\](\S+) ok$`)
+
+// checks returns the names of the health checks. A controller has one from when
+// it is built, which is after the election.
+func (m *manager) checks(ctx context.Context) (sets.Set[string], error) {
+	page, err := m.page(ctx, "/healthz?verbose")
+	return captures(passingCheck, page), err
+}
+
+// awaitChecks returns all health checks, once the wanted ones are among them.
+func (m *manager) awaitChecks(t *testing.T, want ...string) (checks sets.Set[string]) {
+	t.Helper()
+	labtest.Eventually(t, "health checks", func(ctx context.Context) (err error) {
+		if checks, err = m.checks(ctx); err != nil {
+			return err
+		}
+		return expect(checks.HasAll(want...), fmt.Sprint("missing ", sets.List(sets.New(want...).Difference(checks))))
+	})
+	return checks
+}
+
+// leads returns nil if the process itself says that it holds the Lease.
+func (m *manager) leads(ctx context.Context) error {
+	metrics, err := m.page(ctx, "/metrics")
+	if err != nil {
+		return err
+	}
+	return expect(strings.Contains(metrics, `leader_election_master_status{name="`+electionLease+`"} 1`), "it does not lead")
+}
+
+// captures returns what the pattern's first group matches anywhere in text.
+func captures(pattern *regexp.Regexp, text string) sets.Set[string] {
+	found := sets.New[string]()
+	for _, match := range pattern.FindAllStringSubmatch(text, -1) {
+		found.Insert(match[1])
+	}
+	return found
+}

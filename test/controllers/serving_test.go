@@ -1,0 +1,114 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+)
+
+// TestElections/MixedRollout compares the whole list with the stock one's.
+func (r *rig) testHealthz(t *testing.T) {
+	r.manager.awaitChecks(t,
+		"leaderElection",
+		"certificatesigningrequest-signing-controller",
+		"daemonset-controller",
+		"deployment-controller",
+		"endpoints-controller",
+		"garbage-collector-controller",
+		"horizontal-pod-autoscaler-controller",
+		"job-controller",
+		"namespace-controller",
+		"node-ipam-controller",
+		"node-lifecycle-controller",
+		"persistentvolume-attach-detach-controller",
+		"persistentvolume-binder-controller",
+		"pod-garbage-collector-controller",
+		"replicaset-controller",
+		"replicationcontroller-controller",
+		"resourcequota-controller",
+		"serviceaccount-controller",
+		"serviceaccount-token-controller",
+		"taint-eviction-controller",
+	)
+}
+
+func (r *rig) testMetrics(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Version}}", "k8s.io/kubernetes").Output()
+	labtest.Must(t, err)
+	version := regexp.QuoteMeta(strings.TrimSpace(string(out)))
+
+	for _, sample := range []string{
+		`kubernetes_build_info\{.*git_version="` + version + `".*\} 1`,
+		`workqueue_adds_total\{name="node_lifecycle_controller"\} [1-9]`,
+		`workqueue_depth\{name="deployment"\} `,
+		`rest_client_requests_total\{code="200".*\} [1-9]`,
+	} {
+		pattern := regexp.MustCompile(`(?m)^` + sample)
+		labtest.Eventually(t, sample, func(ctx context.Context) error {
+			metrics, err := r.manager.page(ctx, "/metrics")
+			if err != nil {
+				return err
+			}
+			return expect(pattern.MatchString(metrics), "there is no such sample")
+		})
+	}
+}
+
+func (r *rig) testAuthorization(t *testing.T) {
+	readMetrics := lab.Grant{Rules: []rbacv1.PolicyRule{{Verbs: []string{"get"}, NonResourceURLs: []string{"/metrics"}}}}
+	stranger, err := r.cluster.User(t.Context(), "stranger")
+	labtest.Must(t, err)
+	reader, err := r.cluster.User(t.Context(), "reader", readMetrics)
+	labtest.Must(t, err)
+	// Unlike a certificate, a token can be checked only by the API server.
+	scraper, err := r.cluster.ServiceAccount(t.Context(), newNamespace(t, r), "scraper", readMetrics)
+	labtest.Must(t, err)
+
+	for _, c := range []struct {
+		who  string
+		as   lab.Credentials
+		path string
+		want int
+	}{
+		{"an anonymous client", lab.Credentials{CA: reader.CA}, "/metrics", http.StatusForbidden},
+		{"an unknown token", lab.Credentials{CA: reader.CA, Token: "unknown"}, "/metrics", http.StatusUnauthorized},
+		{"a user without rights", stranger, "/metrics", http.StatusForbidden},
+		{"a user with the right", reader, "/metrics", http.StatusOK},
+		{"a user with another right", reader, "/configz", http.StatusForbidden},
+		{"a service account with the right", scraper, "/metrics", http.StatusOK},
+	} {
+		r.manager.expectStatus(t, c.who, c.as, c.path, c.want)
+	}
+}
+
+func (r *rig) testProfiling(t *testing.T) {
+	r.manager.expectStatus(t, "the admin", r.cluster.Admin, "/debug/pprof/heap", http.StatusOK)
+
+	standby := holdfast.start(t, r.cluster, "--profiling=false")
+	standby.expectStatus(t, "the admin", r.cluster.Admin, "/debug/pprof/heap", http.StatusNotFound)
+}
+
+// expectStatus asks again after a server error, which is what a delegated check
+// that timed out on a busy machine looks like. Any other answer is final.
+func (m *manager) expectStatus(t *testing.T, who string, as lab.Credentials, path string, want int) {
+	t.Helper()
+	var got int
+	labtest.Eventually(t, "an answer to "+who, func(ctx context.Context) (err error) {
+		if got, _, err = m.request(ctx, as, path); err != nil {
+			return err
+		}
+		return expect(got < http.StatusInternalServerError, fmt.Sprint("status ", got))
+	})
+	if got != want {
+		t.Errorf("%s gets %d for %s, want %d", who, got, path, want)
+	}
+}

@@ -1,0 +1,88 @@
+package controllers
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+)
+
+const csiDriver = "disks.example.com"
+
+func (r *rig) testVolumeBinder(t *testing.T) {
+	ns := newNamespace(t, r)
+	r.createVolume(t, ns, "1Gi")
+	fitting := r.createVolume(t, ns, "3Gi")
+	if claim := r.bindClaim(t, ns, "2Gi"); claim.Spec.VolumeName != fitting {
+		t.Errorf("the claim is bound to %s, want %s", claim.Spec.VolumeName, fitting)
+	}
+}
+
+func (r *rig) testAttachDetach(t *testing.T) {
+	ns, node := newNamespace(t, r), r.nodes.Names()[0]
+	// A real kubelet sets this when it registers.
+	_, err := r.CoreV1().Nodes().Patch(t.Context(), node, types.MergePatchType,
+		[]byte(`{"metadata": {"annotations": {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}}}`), metav1.PatchOptions{})
+	labtest.Must(t, err)
+	volume := r.createVolume(t, ns, "1Gi")
+	r.bindClaim(t, ns, "1Gi")
+
+	spec := podSpec()
+	spec.NodeName = node
+	spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
+		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: app},
+	}}}
+	create(t, r.CoreV1().Pods(ns), &corev1.Pod{ObjectMeta: appMeta, Spec: spec})
+
+	labtest.Eventually(t, "a VolumeAttachment", func(ctx context.Context) error {
+		list, err := r.StorageV1().VolumeAttachments().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		return expect(slices.ContainsFunc(list.Items, func(a storagev1.VolumeAttachment) bool {
+			return a.Spec.Attacher == csiDriver && a.Spec.NodeName == node && ptr.Deref(a.Spec.Source.PersistentVolumeName, "") == volume
+		}), "there are "+list.String())
+	})
+}
+
+// createVolume returns the name of an available volume that only claims in the
+// namespace ask for: its class has the namespace's name.
+func (r *rig) createVolume(t *testing.T, namespace, size string) string {
+	t.Helper()
+	volumes := r.CoreV1().PersistentVolumes()
+	name := create(t, volumes, &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: namespace + "-"},
+		Spec: corev1.PersistentVolumeSpec{
+			StorageClassName: namespace,
+			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Capacity:         corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(size)},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{
+				CSI: &corev1.CSIPersistentVolumeSource{Driver: csiDriver, VolumeHandle: namespace + size},
+			},
+		},
+	}).Name
+	await(t, volumes, name, "an available volume", func(v *corev1.PersistentVolume) bool { return v.Status.Phase == corev1.VolumeAvailable })
+	return name
+}
+
+func (r *rig) bindClaim(t *testing.T, namespace, size string) *corev1.PersistentVolumeClaim {
+	t.Helper()
+	claims := r.CoreV1().PersistentVolumeClaims(namespace)
+	create(t, claims, &corev1.PersistentVolumeClaim{
+		ObjectMeta: appMeta,
+		Spec: corev1.PersistentVolumeClaimSpec{
+			StorageClassName: &namespace,
+			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(size)}},
+		},
+	})
+	return await(t, claims, app, "the claim to bind", func(c *corev1.PersistentVolumeClaim) bool { return c.Status.Phase == corev1.ClaimBound })
+}
