@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 
@@ -23,22 +24,33 @@ type Dir struct {
 // New builds holdfast-lab from the module around the current directory, and
 // returns an empty Dir.
 func New(ctx context.Context) (*Dir, error) {
+	binary, err := Build(ctx, "./cmd/holdfast-lab")
+	if err != nil {
+		return nil, err
+	}
+	d := &Dir{binary: binary}
+	d.Path, err = os.MkdirTemp("", "bench-")
+	return d, err
+}
+
+// Build builds a command with the module around the current directory, and
+// returns the binary's path. A relative pkg starts at the module's root.
+func Build(ctx context.Context, pkg string) (string, error) {
 	gomod, err := exec.CommandContext(ctx, "go", "env", "GOMOD").Output()
 	if err != nil {
-		return nil, fmt.Errorf("find the module: %w", err)
+		return "", fmt.Errorf("find the module: %w", err)
 	}
 	root := filepath.Dir(strings.TrimSpace(string(gomod)))
 
 	// The path is always the same because go build does not link again what it
 	// finds up to date. It is not the tests', which may be building meanwhile.
-	d := &Dir{binary: filepath.Join(root, "bin", "bench", "holdfast-lab")}
-	build := exec.CommandContext(ctx, "go", "build", "-o", d.binary, "./cmd/holdfast-lab")
+	binary := filepath.Join(root, "bin", "bench", path.Base(pkg))
+	build := exec.CommandContext(ctx, "go", "build", "-o", binary, pkg)
 	build.Dir = root
 	if out, err := build.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("build holdfast-lab: %w\n%s", err, out)
+		return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
 	}
-	d.Path, err = os.MkdirTemp("", "bench-")
-	return d, err
+	return binary, nil
 }
 
 // Lab returns an empty lab in a new directory whose name starts with name.

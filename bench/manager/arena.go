@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"path/filepath"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
+)
+
+// An arena is the cluster on which the programs take turns.
+type arena struct {
+	options
+	cluster  *lab.Cluster
+	audit    auditLog
+	workload workload
+}
+
+// openArena returns a cluster whose pods all run, and that has no controller manager.
+func openArena(ctx context.Context, l *lab.Lab, opts options) (*arena, error) {
+	a := &arena{options: opts, audit: auditLog(filepath.Join(l.Dir(), "audit.jsonl"))}
+	policy, err := l.WriteFile("audit-policy.yaml", []byte(auditPolicy))
+	if err != nil {
+		return nil, err
+	}
+	log.Printf("starting a cluster of %d nodes", opts.nodes)
+	a.cluster, err = l.StartCluster(ctx, "cluster", lab.ClusterOptions{APIServerArgs: []string{
+		"--audit-policy-file=" + policy,
+		"--audit-log-path=" + string(a.audit),
+		"--audit-log-maxsize=1000000", // MB. A rotation would move the offsets.
+	}})
+	if err != nil {
+		return nil, err
+	}
+	// The cluster's own scheduler would bind only 50 pods a second.
+	_, err = l.StartComponent("scheduler", lab.Scheduler,
+		append(opts.rateLimitArgs(), "--kubeconfig="+a.cluster.KubeconfigPath(), "--leader-elect=false", "--secure-port=0")...)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := fleet.Start(ctx, a.cluster, fleet.Options{Count: opts.nodes, Zones: []string{"a", "b", "c"}, Padded: true}); err != nil {
+		return nil, err
+	}
+
+	// This run is not measured. It does what is done only once in a cluster's
+	// life, such as making the controllers' accounts and lifting new nodes' taints.
+	log.Printf("starting %d pods", opts.pods)
+	m, err := a.startManager(ctx, stock, "setup")
+	if err != nil {
+		return nil, err
+	}
+	defer m.Kill()
+	a.workload = workload{client: a.cluster.Client, pods: opts.pods}
+	return a, a.roll(ctx, m, 0)
+}
+
+// A manager is a running controller manager.
+type manager struct {
+	*lab.Process
+	port *discovery.DiscoveryClient
+}
+
+// startManager runs p as kubeadm would, and returns when its controllers work.
+func (a *arena) startManager(ctx context.Context, p program, name string) (*manager, error) {
+	ctx, cancel := context.WithTimeout(ctx, a.patience)
+	defer cancel()
+
+	// The last one was killed, and its Lease would take a while to expire.
+	err := a.cluster.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Delete(ctx, "kube-controller-manager", metav1.DeleteOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	addr, err := a.cluster.Lab().FreeAddr()
+	if err != nil {
+		return nil, err
+	}
+	m := new(manager)
+	if m.port, err = discovery.NewDiscoveryClientForConfig(a.cluster.Admin.Via(addr.String()).Config()); err != nil {
+		return nil, err
+	}
+	m.Process, err = a.cluster.StartControllerManager(ctx, lab.ControllerManagerOptions{
+		Binary: a.binaries[p], Name: name, Addr: addr, AsKubeadm: true, Args: a.rateLimitArgs(),
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	core := a.cluster.Client.CoreV1()
+	if _, err := core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{}); err != nil {
+		return nil, err
+	}
+	return m, m.Await(ctx, "a new namespace's default account", func(ctx context.Context) error {
+		_, err := core.ServiceAccounts(name).Get(ctx, "default", metav1.GetOptions{})
+		return err
+	})
+}
+
+// collectGarbage returns when the process has run its collector.
+func (m *manager) collectGarbage(ctx context.Context) error {
+	return m.port.RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").Do(ctx).Error()
+}
+
+// roll returns when every pod is of this revision, and ready.
+func (a *arena) roll(ctx context.Context, m *manager, revision int) error {
+	ctx, cancel := context.WithTimeout(ctx, a.patience)
+	defer cancel()
+	if err := a.workload.apply(ctx, revision); err != nil {
+		return err
+	}
+	return m.Await(ctx, "the rollout", func(ctx context.Context) error { return a.workload.checkRolled(ctx, revision) })
+}
+
+// checkNodes fails if the machine was so busy that nodes were marked, since the
+// programs would then have had different work.
+func (a *arena) checkNodes(ctx context.Context) error {
+	events, err := a.cluster.Client.CoreV1().Events(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "reason=NodeNotReady"})
+	if err == nil && len(events.Items) > 0 {
+		err = fmt.Errorf("%s was marked not Ready; this machine needs fewer --nodes", events.Items[0].InvolvedObject.Name)
+	}
+	return err
+}

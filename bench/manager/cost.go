@@ -1,0 +1,83 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/holdfast-k8s/holdfast/bench/internal/report"
+)
+
+// targetRatio is the most that holdfast may cost, as a multiple of the stock one.
+const targetRatio = 1.05
+
+// A figure is one cost of a turn.
+type figure struct {
+	name, format string
+	of           func(turn) float64
+}
+
+// CPU is judged at rest and at work apart, or the rollout would hide the rest.
+var figures = []figure{
+	{"CPU a minute at rest", "%.0f ms", func(t turn) float64 { return t.rest.cpu.Seconds() * 1000 / t.rest.length.Minutes() }},
+	{"CPU for the rollout", "%.2f s", func(t turn) float64 { return t.rollout.cpu.Seconds() }},
+	{"Rollout time", "%.1f s", func(t turn) float64 { return t.rollout.length.Seconds() }},
+	{"Peak memory", "%.0f MiB", func(t turn) float64 { return float64(t.peakRSS) / (1 << 20) }},
+}
+
+// samples are one figure from each of a program's turns.
+type samples []float64
+
+func (f figure) samples(turns []turn, p program) (s samples) {
+	for _, t := range turns {
+		if t.program == p {
+			s = append(s, f.of(t))
+		}
+	}
+	return s
+}
+
+func (s samples) mean() float64 {
+	var sum float64
+	for _, v := range s {
+		sum += v
+	}
+	return sum / float64(len(s))
+}
+
+// spread is the range as a share of the mean: how much a program differs from itself.
+func (s samples) spread() string {
+	if len(s) < 2 {
+		return "unknown"
+	}
+	return fmt.Sprintf("%.1f%%", 100*(slices.Max(s)-slices.Min(s))/s.mean())
+}
+
+func costReport(opts options, turns []turn) *report.Report {
+	r := &report.Report{
+		Title:   fmt.Sprintf("%d nodes and %d pods, with --kube-api-qps=%d and %v at rest", opts.nodes, opts.pods, opts.qps, opts.window),
+		Columns: []string{"Turn", "Program"},
+	}
+	addRow := func(label, name string, cell func(figure) string) {
+		row := []string{label, name}
+		for _, f := range figures {
+			row = append(row, cell(f))
+		}
+		r.AddRow(row...)
+	}
+	// The mean, because that is what the order of the turns rids of drift.
+	ratio := func(f figure) float64 { return f.samples(turns, holdfast).mean() / f.samples(turns, stock).mean() }
+
+	for i, t := range turns {
+		addRow(strconv.Itoa(i+1), string(t.program), func(f figure) string { return fmt.Sprintf(f.format, f.of(t)) })
+	}
+	for _, p := range []program{stock, holdfast} {
+		addRow("Spread of its turns", string(p), func(f figure) string { return f.samples(turns, p).spread() })
+	}
+	addRow("Ratio of the means", "holdfast / stock", func(f figure) string { return fmt.Sprintf("%.3f", ratio(f)) })
+	for _, f := range figures {
+		r.Columns = append(r.Columns, f.name)
+		r.AddTarget(fmt.Sprintf("%s is at most %v times the stock one's", f.name, targetRatio), report.MetIf(ratio(f) <= targetRatio))
+	}
+	return r
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/bench/internal/report"
+)
+
+// turnsCosting returns turns in the benchmark's order, all of whose figures are in
+// proportion to the given numbers.
+func turnsCosting(costs ...int64) (turns []turn) {
+	for i, p := range order(len(costs) / 2) {
+		d := time.Duration(costs[i]) * time.Second
+		turns = append(turns, turn{program: p, rest: span{time.Minute, d}, rollout: span{d, d}, peakRSS: costs[i] << 20})
+	}
+	return turns
+}
+
+func TestCostReport(t *testing.T) {
+	for _, c := range []struct {
+		name  string
+		costs []int64
+		ratio string
+		want  report.Outcome
+	}{
+		{"cheaper", []int64{100, 80, 80, 100}, "0.800", report.Met},
+		{"just within", []int64{100, 103, 105, 100}, "1.040", report.Met},
+		{"just over", []int64{100, 105, 107, 100}, "1.060", report.Missed},
+		{"a steady drift cancels", []int64{100, 120, 140, 160}, "1.000", report.Met},
+		{"noise is no excuse", []int64{50, 110, 110, 150}, "1.100", report.Missed},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			r := costReport(options{}, turnsCosting(c.costs...))
+			if got := r.Rows[len(r.Rows)-1][2:]; !slices.Equal(got, slices.Repeat([]string{c.ratio}, len(figures))) {
+				t.Errorf("the ratios are %v, want %s", got, c.ratio)
+			}
+			for _, target := range r.Targets {
+				if target.Outcome != c.want {
+					t.Errorf("%s: %s, want %s", target.Claim, target.Outcome, c.want)
+				}
+			}
+		})
+	}
+}
+
+func TestFigures(t *testing.T) {
+	r := costReport(options{}, []turn{{
+		program: stock,
+		rest:    span{length: 30 * time.Second, cpu: 200 * time.Millisecond},
+		rollout: span{length: 90 * time.Second, cpu: 12 * time.Second},
+		peakRSS: 300 << 20,
+	}})
+	if want := []string{"1", "stock", "400 ms", "12.00 s", "90.0 s", "300 MiB"}; !slices.Equal(r.Rows[0], want) {
+		t.Errorf("got %q, want %q", r.Rows[0], want)
+	}
+}
+
+func TestSpread(t *testing.T) {
+	for want, s := range map[string]samples{"20.0%": {110, 90, 100}, "unknown": {100}} {
+		if got := s.spread(); got != want {
+			t.Errorf("the spread of %v is %s, want %s", s, got, want)
+		}
+	}
+}

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"time"
+)
+
+// options are the command line.
+type options struct {
+	binaries map[program]string // empty means that it is to be built
+
+	nodes, pods    int
+	turns          int // of each program
+	qps            int
+	settle, window time.Duration
+	patience       time.Duration
+}
+
+func parseOptions(args []string, help io.Writer) (options, error) {
+	var o options
+	flags := flag.NewFlagSet("manager", flag.ContinueOnError)
+	flags.SetOutput(help)
+	stockPath := flags.String("stock", "", "`path` of a kube-controller-manager (default: built from the module's Kubernetes)")
+	holdfastPath := flags.String("holdfast", "", "`path` of a holdfast-controller-manager (default: built from the module); the stock one's shows the noise")
+	flags.IntVar(&o.nodes, "nodes", 1000, "nodes")
+	flags.IntVar(&o.pods, "pods", 5000, fmt.Sprintf("pods, in Deployments of %d", podsPerDeployment))
+	flags.IntVar(&o.turns, "turns", 2, "turns of each program; an even number cancels drift")
+	// At Kubernetes' default of 20, the ReplicaSet controller needs 500 s to create
+	// and delete 5,000 pods, and any program would finish at the same moment.
+	flags.IntVar(&o.qps, "kube-api-qps", 2000, "rate limit of each controller and of the scheduler; the default is out of reach, so that work sets the rollout's time")
+	flags.DurationVar(&o.settle, "settle", 15*time.Second, "how long a program runs before its window at rest")
+	flags.DurationVar(&o.window, "window", time.Minute, "how long a window at rest lasts")
+	flags.DurationVar(&o.patience, "patience", 15*time.Minute, "how long a start or a rollout may take")
+	if err := flags.Parse(args); err != nil {
+		return o, err
+	}
+	o.binaries = map[program]string{stock: *stockPath, holdfast: *holdfastPath}
+
+	switch {
+	case flags.NArg() > 0:
+		return o, fmt.Errorf("unexpected argument %q; see --help", flags.Arg(0))
+	case min(o.nodes, o.pods, o.turns, o.qps) <= 0:
+		return o, errors.New("--nodes, --pods, --turns and --kube-api-qps must be positive")
+	case min(o.settle, o.window, o.patience) <= 0:
+		return o, errors.New("--settle, --window and --patience must be positive")
+	}
+	return o, nil
+}
+
+func (o options) rateLimitArgs() []string {
+	return []string{fmt.Sprint("--kube-api-qps=", o.qps), fmt.Sprint("--kube-api-burst=", o.qps)}
+}
