@@ -32,7 +32,7 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	// and delete 5,000 pods, and any program would finish at the same moment.
 	flags.IntVar(&o.qps, "kube-api-qps", 2000, "rate limit of each controller and of the scheduler; the default is out of reach, so that work sets the rollout's time")
 	flags.DurationVar(&o.settle, "settle", 15*time.Second, "how long a program runs before its window at rest")
-	flags.DurationVar(&o.window, "window", time.Minute, "how long a window at rest lasts")
+	flags.DurationVar(&o.window, "window", 30*time.Second, "how long a window at rest lasts; discovery recurs every 30s")
 	flags.DurationVar(&o.patience, "patience", 15*time.Minute, "how long a start or a rollout may take")
 	if err := flags.Parse(args); err != nil {
 		return o, err
