@@ -11,9 +11,27 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
-// The demo has a time limit, so this test does not run beside others.
+const meltdown = ` protected: nodes 10, endpoints 10, failed 0 \| unprotected: nodes 0, endpoints 0`
+
 func TestDemo(t *testing.T) {
-	cmd := exec.CommandContext(t.Context(), labtest.HoldfastLab(t), "demo")
+	expectDemo(t, []string{"demo"},
+		`CUT`,
+		`prober: Holding`,
+		`kube-controller-manager is scaled from 1 to 0`,
+		meltdown,
+		`HEAL`,
+		`kube-controller-manager is scaled from 0 to 1`,
+		`cluster-autoscaler is ready`,
+	)
+}
+
+func TestDemoControllerManager(t *testing.T) {
+	expectDemo(t, []string{"demo", "controller-manager"}, `CUT`, `HoldStarted`, meltdown, `HEAL`, `HoldEnded`)
+}
+
+// A demo has a time limit, so these tests do not run beside others.
+func expectDemo(t *testing.T, args []string, story ...string) {
+	cmd := exec.CommandContext(t.Context(), labtest.HoldfastLab(t), args...)
 	scratch := t.TempDir()
 	cmd.Env = append(os.Environ(), "TMPDIR="+scratch)
 	start := time.Now()
@@ -24,20 +42,13 @@ func TestDemo(t *testing.T) {
 		t.Errorf("it took %s, want at most 3 minutes", took)
 	}
 
-	story := []string{
-		`CUT`,
-		`prober: Holding`,
-		`kube-controller-manager is scaled from 1 to 0`,
-		` protected: nodes 10, endpoints 10, failed 0 \| unprotected: nodes 0, endpoints 0`,
-		`HEAL`,
-		`kube-controller-manager is scaled from 0 to 1`,
-		`cluster-autoscaler is ready`,
+	story = append(story,
 		`First node marked, after the cut +never +\d+s`,
 		`Fewest Ready nodes +10 of 10 +0 of 10`,
 		`Fewest ready endpoints +10 of 10 +0 of 10`,
 		`Ready nodes at the end +10 of 10 +10 of 10`,
 		`Failed requests +0 of [1-9]\d+ +[1-9]\d* of`,
-	}
+	)
 	rest := out
 	for _, step := range story {
 		match := regexp.MustCompile(step).FindIndex(rest)

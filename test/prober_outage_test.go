@@ -43,8 +43,7 @@ func TestProberOutageAndRecovery(t *testing.T) {
 	s := r.gardener()
 	r.addShoot(s, shoot)
 	r.scale(shoot, mcm, 3)
-	service, err := web.Deploy(t.Context(), r.tenant, r.nodes, 6)
-	r.must(err)
+	service := r.serve()
 	// With this grace it would be too late: the Shoot's must win.
 	config := strings.Replace(proberConfig(""), "Duration: "+grace.String(), "Duration: 1h", 1)
 	r.host.SetPace(shoot, ca, host.Pace{Stop: time.Second})
@@ -98,8 +97,7 @@ func TestProberGivesWayWhenZonesDie(t *testing.T) {
 	r := newRealRig(t, host.StartLight, fleet.Options{Count: 6, Zones: []string{"a", "b", "c"}})
 	const tenant = "zones"
 	r.enrol(tenant)
-	service, err := web.Deploy(t.Context(), r.tenant, r.nodes, 6)
-	r.must(err)
+	service := r.serve()
 	config := proberConfig("") + "partialHoldTimeout: 15s\n"
 	p := r.startProber(r.host.Admin.Kubeconfig(), config)
 	r.await("a healthy tenant", p.is(tenant, "healthy"))

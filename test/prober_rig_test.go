@@ -67,7 +67,7 @@ type rig struct {
 	nodes  *fleet.Fleet
 	probe  lab.Credentials // the prober's, in the tenant
 
-	probers int
+	started int // processes, to name their logs
 }
 
 // newRig uses one API server as host and tenant, for tests in which no
@@ -270,8 +270,8 @@ type prober struct {
 
 func (r *rig) startProber(kubeconfig []byte, config string, args ...string) *prober {
 	r.Helper()
-	r.probers++
-	name := fmt.Sprint("prober-", r.probers)
+	r.started++
+	name := fmt.Sprint("prober-", r.started)
 	configPath, err := r.lab.WriteFile(name+".yaml", []byte(config))
 	r.must(err)
 	kubeconfigPath, err := r.lab.WriteFile(name+".kubeconfig", kubeconfig)

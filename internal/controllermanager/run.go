@@ -35,6 +35,10 @@ type manager struct {
 	// root acts as this process. clients acts as each controller's service
 	// account, if that is asked for.
 	root, clients clientbuilder.ControllerClientBuilder
+
+	// shared is made for the first set of controllers, and serves the second set
+	// of a leader migration too: a process can have only one.
+	shared *app.ControllerContext
 }
 
 func run(ctx context.Context, c *config.CompletedConfig, hold holdFlags) error {
@@ -62,21 +66,28 @@ func run(ctx context.Context, c *config.CompletedConfig, hold holdFlags) error {
 }
 
 // runControllers calls built when it is about to start them, and returns when
-// ctx has ended and they have stopped.
+// ctx has ended and they have stopped. It may be called again after built.
 func (m *manager) runControllers(ctx context.Context, wanted descriptors, built func()) error {
-	shared, err := app.CreateControllerContext(ctx, m.CompletedConfig, m.root, m.clients)
-	if err != nil {
-		return err
+	first := m.shared == nil
+	if first {
+		shared, err := app.CreateControllerContext(ctx, m.CompletedConfig, m.root, m.clients)
+		if err != nil {
+			return err
+		}
+		m.shared = &shared
 	}
+	shared := *m.shared
 	controllers, err := m.build(ctx, shared, wanted)
 	if err != nil {
 		return err
 	}
 
 	shared.InformerFactory.Start(ctx.Done())
-	defer shared.InformerFactory.Shutdown()
 	shared.ObjectOrMetadataInformerFactory.Start(ctx.Done())
-	close(shared.InformersStarted)
+	if first {
+		defer shared.InformerFactory.Shutdown()
+		close(shared.InformersStarted)
+	}
 	built()
 
 	if len(controllers) == 0 {

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/keyutil"
@@ -87,8 +88,7 @@ func (c *Cluster) start(ctx context.Context, opts ClusterOptions) (err error) {
 		return err
 	}
 	if opts.Scheduler {
-		_, err := c.startComponent(Scheduler, "--kubeconfig="+kubeconfigFile, "--leader-elect=false", "--secure-port=0")
-		if err != nil {
+		if err := c.startScheduler(ctx); err != nil {
 			return err
 		}
 	}
@@ -155,6 +155,17 @@ func (c *Cluster) StopAPIServer() {
 		c.apiServer.Kill()
 		c.apiServer = nil
 	}
+}
+
+// startScheduler emulates the API server's version, which may be an older one.
+func (c *Cluster) startScheduler(ctx context.Context) error {
+	server, err := discovery.NewDiscoveryClient(c.Client.Discovery().RESTClient()).ServerVersionWithContext(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = c.startComponent(Scheduler, "--kubeconfig="+kubeconfigFile, "--leader-elect=false", "--secure-port=0",
+		"--emulated-version="+server.Major+"."+server.Minor)
+	return err
 }
 
 // startEtcd waits for the socket because an API server that misses it backs off

@@ -4,7 +4,4 @@
 //
 // Every test goes through the shipped binary, run as kubeadm runs it, under the
 // stock RBAC. The hold has its own tests, in the parent directory.
-//
-// Leader migration has no test, because Kubernetes 1.37 exits on taking the
-// migration Lease: its second set of informers cannot have the first one's name.
 package controllers

@@ -14,7 +14,7 @@ import (
 )
 
 func newDemoCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Show one outage in two clusters, of which the prober protects one",
 		Long: `Runs two clusters side by side, sends requests to a Service in each, cuts all
@@ -25,6 +25,18 @@ request, the other did, and all that the prober scaled down is back.`,
 		Args: cobra.NoArgs,
 		RunE: runDemo(demo.Prober),
 	}
+	cmd.AddCommand(&cobra.Command{
+		Use:   "controller-manager",
+		Short: "Show the same outage under holdfast's controller manager and the stock one",
+		Long: `Runs two clusters side by side, sends requests to a Service in each, cuts all
+kubelets off and heals them. One cluster runs holdfast-controller-manager.
+
+It takes about two minutes, and exits 0 only if that cluster lost no request, the
+other did, and the hold has ended.`,
+		Args: cobra.NoArgs,
+		RunE: runDemo(demo.ControllerManager),
+	})
+	return cmd
 }
 
 // runDemo gives a demo a lab in a temporary directory, which stays if it fails.

@@ -5,10 +5,14 @@ package demo
 import (
 	"context"
 	"fmt"
+	"io"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 )
 
 const (
@@ -28,6 +32,8 @@ const (
 	readInterval = 500 * time.Millisecond
 )
 
+var fleetOptions = fleet.Options{Count: nodeCount, LeaseDurationSeconds: leaseDurationSeconds}
+
 // A protection is the part of holdfast that a demo is about.
 type protection interface {
 	// observe returns the steps taken since the last call, and what the protection
@@ -43,6 +49,40 @@ type outage struct {
 
 	cutAt   time.Time // zero until then
 	pending []string
+}
+
+// show tells the story once setUp has started both sides and the protection, and
+// returns the verdict.
+func show(ctx context.Context, out io.Writer, setUp func(context.Context, *outage) error) error {
+	o := &outage{view: newView(out)}
+	deadline := o.view.start.Add(timeLimit)
+	ctx, cancel := context.WithDeadline(ctx, deadline.Add(5*time.Second))
+	defer cancel()
+
+	if err := setUp(ctx, o); err != nil {
+		return err
+	}
+	result, err := o.run(ctx, deadline)
+	o.view.close()
+	if err != nil {
+		return err
+	}
+	return result.conclude(out)
+}
+
+// startSides starts both clusters at once, and a Service in each.
+func (o *outage) startSides(ctx context.Context, start func(ctx context.Context, name string) (*lab.Cluster, *fleet.Fleet, error)) error {
+	g, ctx := errgroup.WithContext(ctx)
+	for name, s := range map[string]**side{protected: &o.protected, unprotected: &o.unprotected} {
+		g.Go(func() error {
+			cluster, nodes, err := start(ctx, name)
+			if err == nil {
+				*s, err = newSide(ctx, cluster, nodes)
+			}
+			return err
+		})
+	}
+	return g.Wait()
 }
 
 // run cuts off all kubelets and heals them. It returns the comparison when all is

@@ -4,9 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
@@ -17,20 +14,7 @@ import (
 // prober. It returns nil if that one lost no request, the other did, and the
 // dependents are back.
 func Prober(ctx context.Context, l *lab.Lab, out io.Writer) error {
-	o := &outage{view: newView(out)}
-	deadline := o.view.start.Add(timeLimit)
-	ctx, cancel := context.WithDeadline(ctx, deadline.Add(5*time.Second))
-	defer cancel()
-
-	if err := setUpProber(ctx, l, o); err != nil {
-		return err
-	}
-	result, err := o.run(ctx, deadline)
-	o.view.close()
-	if err != nil {
-		return err
-	}
-	return result.conclude(out)
+	return show(ctx, out, func(ctx context.Context, o *outage) error { return setUpProber(ctx, l, o) })
 }
 
 func setUpProber(ctx context.Context, l *lab.Lab, o *outage) error {
@@ -41,24 +25,17 @@ func setUpProber(ctx context.Context, l *lab.Lab, o *outage) error {
 	}
 
 	o.view.say(fmt.Sprintf("Starting two tenants of %d nodes, with their controller managers in the host", nodeCount))
-	g, starting := errgroup.WithContext(ctx)
-	for name, s := range map[string]**side{protected: &o.protected, unprotected: &o.unprotected} {
-		g.Go(func() error {
-			t, err := h.StartTenant(starting, name, lab.ControllerManagerOptions{Grace: grace},
-				fleet.Options{Count: nodeCount, LeaseDurationSeconds: leaseDurationSeconds})
-			if err != nil {
-				return err
-			}
-			if name == protected {
-				if err := t.Enrol(starting); err != nil {
-					return err
-				}
-			}
-			*s, err = newSide(starting, t.Cluster, t.Nodes)
-			return err
-		})
-	}
-	if err := g.Wait(); err != nil {
+	err = o.startSides(ctx, func(ctx context.Context, name string) (*lab.Cluster, *fleet.Fleet, error) {
+		t, err := h.StartTenant(ctx, name, lab.ControllerManagerOptions{Grace: grace}, fleetOptions)
+		if err != nil {
+			return nil, nil, err
+		}
+		if name == protected {
+			err = t.Enrol(ctx)
+		}
+		return t.Cluster, t.Nodes, err
+	})
+	if err != nil {
 		return err
 	}
 

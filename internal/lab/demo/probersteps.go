@@ -1,7 +1,6 @@
 package demo
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -10,9 +9,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/host"
@@ -25,7 +22,7 @@ type prober struct {
 	process    *lab.Process
 	metricsURL string
 
-	told       map[types.UID]int32 // how often each Event had happened
+	events     *eventFeed
 	dependents map[string]replicas // as last seen
 	original   map[string]int32    // the replicas before the outage
 }
@@ -51,7 +48,7 @@ func startProber(ctx context.Context, h *host.Host) (*prober, error) {
 		host:       h,
 		process:    process,
 		metricsURL: "http://" + metrics.String() + "/metrics",
-		told:       map[types.UID]int32{},
+		events:     newEventFeed(h.Cluster, protected, "Secret", host.SecretName(protected)),
 		dependents: map[string]replicas{},
 		original:   map[string]int32{},
 	}
@@ -72,7 +69,7 @@ func (p *prober) observe(ctx context.Context) (steps, pending []string, err erro
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the prober's metrics: %w", err)
 	}
-	events, err := p.newEvents(ctx)
+	events, err := p.events.next(ctx, "prober")
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the prober's Events: %w", err)
 	}
@@ -121,23 +118,6 @@ func (p *prober) changes(name string, now replicas) (steps []string) {
 	return steps
 }
 
-func (p *prober) newEvents(ctx context.Context) (steps []string, err error) {
-	events, err := p.host.Client.CoreV1().Events(protected).List(ctx, metav1.ListOptions{
-		FieldSelector: "involvedObject.kind=Secret,involvedObject.name=" + host.SecretName(protected),
-	})
-	if err != nil {
-		return nil, err
-	}
-	slices.SortFunc(events.Items, func(a, b corev1.Event) int { return compareWrites(a.ObjectMeta, b.ObjectMeta) })
-	for _, e := range events.Items {
-		if count, told := p.told[e.UID]; !told || count != e.Count {
-			p.told[e.UID] = e.Count
-			steps = append(steps, fmt.Sprintf("prober: %s: %s", e.Reason, e.Message))
-		}
-	}
-	return steps, nil
-}
-
 func (p *prober) healthy(ctx context.Context) (bool, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.metricsURL, nil)
 	if err != nil {
@@ -151,10 +131,4 @@ func (p *prober) healthy(ctx context.Context) (bool, error) {
 	metrics, err := io.ReadAll(resp.Body)
 	series := fmt.Sprintf("\nholdfast_prober_tenant_state{state=\"healthy\",tenant=%q,tenant_namespace=%[1]q} 1\n", protected)
 	return strings.Contains(string(metrics), series), err
-}
-
-// compareWrites orders objects of one kind by their last write. Timestamps have
-// whole seconds, in which the prober takes several steps.
-func compareWrites(a, b metav1.ObjectMeta) int {
-	return cmp.Or(cmp.Compare(len(a.ResourceVersion), len(b.ResourceVersion)), cmp.Compare(a.ResourceVersion, b.ResourceVersion))
 }

@@ -1,0 +1,59 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
+	"github.com/holdfast-k8s/holdfast/internal/nodehold"
+)
+
+const electionLease = "kube-controller-manager"
+
+// ControllerManager shows two clusters, of which one runs holdfast's controller
+// manager and the other the stock one. It returns nil if the first lost no
+// request, the other did, and the hold has ended.
+func ControllerManager(ctx context.Context, l *lab.Lab, out io.Writer) error {
+	return show(ctx, out, func(ctx context.Context, o *outage) error {
+		o.view.say(fmt.Sprintf("Starting two clusters of %d nodes: %s with %s, %s with %s",
+			nodeCount, protected, lab.HoldfastControllerManager, unprotected, lab.ControllerManager))
+		err := o.startSides(ctx, func(ctx context.Context, name string) (*lab.Cluster, *fleet.Fleet, error) {
+			manager := lab.ControllerManagerOptions{Grace: grace, AsKubeadm: true}
+			if name == protected {
+				manager.Component = lab.HoldfastControllerManager
+			}
+			cluster, err := l.StartCluster(ctx, name, lab.ClusterOptions{ControllerManager: &manager, Scheduler: true})
+			if err != nil {
+				return nil, nil, err
+			}
+			nodes, err := fleet.Start(ctx, cluster, fleetOptions)
+			return cluster, nodes, err
+		})
+		if err == nil {
+			o.protection = &hold{o.protected.cluster, newEventFeed(o.protected.cluster, metav1.NamespaceSystem, "Lease", electionLease)}
+		}
+		return err
+	})
+}
+
+// A hold is the controller manager's, as its election Lease shows it.
+type hold struct {
+	cluster *lab.Cluster
+	events  *eventFeed
+}
+
+func (h *hold) observe(ctx context.Context) (steps, pending []string, err error) {
+	lease, err := h.cluster.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, electionLease, metav1.GetOptions{})
+	if err != nil {
+		return nil, nil, fmt.Errorf("read the election Lease: %w", err)
+	}
+	if state, held := lease.Annotations[nodehold.StateAnnotation]; held {
+		pending = []string{"the hold, which is " + state}
+	}
+	steps, err = h.events.next(ctx, "controller manager")
+	return steps, pending, err
+}

@@ -1,0 +1,67 @@
+package e2e
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/printer"
+	"go/token"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+)
+
+// holdfast-controller-manager stands in for some of upstream's code, and relies
+// on how some other behaves. No compiler notices when that changes. This does.
+func TestUpstreamIsAsReviewed(t *testing.T) {
+	const app, lifecycle = "cmd/kube-controller-manager/app/", "pkg/controller/nodelifecycle/node_lifecycle_controller.go"
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", "{{.Module.Dir}}", "k8s.io/kubernetes/cmd/kube-controller-manager/names").Output()
+	labtest.Must(t, err)
+
+	for _, reviewed := range []struct{ file, function, ours, digest string }{
+		{"cmd/kube-controller-manager/controller-manager.go", "main", "controllermanager/command.go", "9bfd68822d6a"},
+		{app + "controllermanager.go", "NewControllerManagerCommand", "controllermanager/command.go", "72325a1420a0"},
+		{app + "controllermanager.go", "Run", "controllermanager/{run,serve,election}.go", "f7ac9e2ec10a"},
+		{app + "controllermanager.go", "createClientBuilders", "controllermanager/run.go", "46561d208cad"},
+		{app + "controllermanager.go", "BuildControllers", "controllermanager/run.go", "d6bc750aa994"},
+		{app + "controllermanager.go", "leaderElectAndRun", "controllermanager/election.go", "b0b939348307"},
+		{app + "service_accounts.go", "newServiceAccountTokenController", "controllermanager/tokens.go", "72c16ae61e6b"},
+		{app + "core.go", "newNodeLifecycleController", "nodehold/lister.go", "96e19d705ea6"},
+		{lifecycle, "NewNodeLifecycleController", "nodehold/lister.go", "b46978fc99f9"},
+		{lifecycle, "monitorNodeHealth", "nodehold/judge.go", "fdf57874cadc"},
+		{lifecycle, "tryUpdateNodeHealth", "nodehold/{lister,judge}.go", "193a336f84e6"},
+	} {
+		if got := digestOf(t, filepath.Join(strings.TrimSpace(string(out)), reviewed.file), reviewed.function); got != reviewed.digest {
+			t.Errorf("%s in %s has changed. Read its diff, bring internal/%s into line, and then record the digest %s",
+				reviewed.function, reviewed.file, reviewed.ours, got)
+		}
+	}
+}
+
+// digestOf covers a function and the imports of its file that are there for their
+// side effects. Comments and spacing do not count.
+func digestOf(t *testing.T, path, function string) string {
+	files := token.NewFileSet()
+	file, err := parser.ParseFile(files, path, nil, parser.SkipObjectResolution)
+	labtest.Must(t, err)
+	i := slices.IndexFunc(file.Decls, func(d ast.Decl) bool {
+		f, ok := d.(*ast.FuncDecl)
+		return ok && f.Name.Name == function
+	})
+	if i < 0 {
+		return "(it is gone)"
+	}
+	var code strings.Builder
+	for _, spec := range file.Imports {
+		if spec.Name != nil && spec.Name.Name == "_" {
+			code.WriteString(spec.Path.Value)
+		}
+	}
+	labtest.Must(t, printer.Fprint(&code, files, file.Decls[i]))
+	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(strings.Join(strings.Fields(code.String()), ""))))
+}
