@@ -2,6 +2,7 @@ package nodehold
 
 import (
 	"flag"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -205,4 +206,21 @@ func TestNodeClockGoingBackIsStillARenewal(t *testing.T) {
 	w.run(time.Minute)
 	w.machines[0].skew = -time.Hour
 	w.after(t, 3*time.Minute, 0, stateSteady)
+}
+
+// The annotations are spelled out: later versions must go on reading them.
+func TestResumesFromTheStoredRecord(t *testing.T) {
+	w := newWorld(10, func(c *Config) { c.Witness = false })
+	w.election.Annotations = map[string]string{
+		"holdfast.dev/hold":          "partial",
+		"holdfast.dev/held-since":    "2029-12-31T23:00:00Z",
+		"holdfast.dev/partial-since": "2029-12-31T23:56:00Z",
+	}
+	stored := maps.Clone(w.election.Annotations)
+	cut(w.machines[:7])
+	w.after(t, 55*time.Second, 0, statePartial)
+	if !maps.Equal(w.election.Annotations, stored) {
+		t.Errorf("the record has become %v", w.election.Annotations)
+	}
+	w.after(t, 10*time.Second, 0, stateGaveWay)
 }
