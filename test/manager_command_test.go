@@ -78,8 +78,18 @@ func TestManagerOptionsTable(t *testing.T) {
 func TestManagerKubeadmPatch(t *testing.T) {
 	kubeadm := labtest.Program(t, "HOLDFAST_TEST_KUBEADM", "kubeadm")
 	dir := t.TempDir()
-	cmd := exec.CommandContext(t.Context(), kubeadm, "init", "phase", "control-plane", "controller-manager",
-		"--dry-run", "--kubernetes-version=v1.34.3", "--patches=../deploy/kubeadm")
+	// As in the docs. The address is never dialled; without one, kubeadm wants a default route.
+	config := filepath.Join(dir, "cluster.yaml")
+	labtest.Must(t, os.WriteFile(config, []byte(`apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+kubernetesVersion: v1.34.3
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+patches: {directory: ../deploy/kubeadm}
+localAPIEndpoint: {advertiseAddress: 192.0.2.1}
+`), 0o600))
+	cmd := exec.CommandContext(t.Context(), kubeadm, "init", "phase", "control-plane", "controller-manager", "--dry-run", "--config", config)
 	cmd.Env = []string{"KUBEADM_INIT_DRYRUN_DIR=" + dir}
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
