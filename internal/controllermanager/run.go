@@ -118,10 +118,7 @@ func (m *manager) build(ctx context.Context, shared app.ControllerContext, wante
 
 	if d := wanted[names.NodeLifecycleController]; d != nil && m.hold.enabled && shared.IsControllerEnabled(d) {
 		delete(plain, d.Name())
-		hold, err := nodehold.New(ctx, m.hold.config(m.ComponentConfig), shared.InformerFactory, m.Client.CoordinationV1(), m.EventRecorder, m.holdMetrics)
-		if err != nil {
-			return nil, err
-		}
+		hold := nodehold.New(ctx, m.hold.config(m.ComponentConfig), shared.InformerFactory, m.Client.CoordinationV1(), m.EventRecorder, m.holdMetrics)
 		held := shared
 		held.InformerFactory = hold.Informers()
 		lifecycle, err := app.BuildControllers(ctx, held, descriptors{d.Name(): d}, m.mux, m.health)

@@ -14,9 +14,17 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
 )
 
-// minRenewals is the shortest grace, in renewals, in which a meltdown shows
-// before its first node is due to be marked.
-const minRenewals = 3
+const (
+	// minRenewals is the shortest grace, in renewals, in which a meltdown shows
+	// before its first node is due to be marked.
+	minRenewals = 3
+	// glancesPerRenewal dates each renewal closely enough for that. An event
+	// handler would be exact, but waking it for each costs several percent of a
+	// resting controller manager's CPU.
+	glancesPerRenewal = 4
+	// quietReview keeps the metrics fresh while nothing is wrong.
+	quietReview = 30 * time.Second
+)
 
 // judge decides which nodes are spared. It reads caches and no clock.
 type judge struct {
@@ -29,10 +37,11 @@ type judge struct {
 	pulses map[string]*pulse
 	beats  int64 // shown so far, over all nodes
 
-	status     status
-	reviewedAt time.Time
-	counted    map[string]bool
-	testimony  testimony
+	status         status
+	reviewedAt     time.Time
+	reviewedLeases int
+	counted        map[string]bool
+	testimony      testimony
 
 	// A hold that the last leader left is resumed at resumeAt, when the nodes
 	// that are still silent have had time to be late again.
@@ -106,6 +115,24 @@ func (j *judge) spares(node string) bool {
 	}
 }
 
+// glance notes the renewals, and reviews only if there may be something to report.
+// Nothing rests on that guess: show has a review before any node is marked.
+func (j *judge) glance(now time.Time) status {
+	leases, _ := j.leases.Leases(corev1.NamespaceNodeLease).List(labels.Everything()) // a cache does not fail
+	late := 0
+	for _, lease := range leases {
+		if now.Sub(j.see(lease, now).seenAt) >= heartbeat.LateAfter(j.status.Renewal) {
+			late++
+		}
+	}
+	few := late < 2 || float64(late) < j.cfg.FailureFraction*float64(j.status.Counted)/2
+	if few && !j.status.Phase.Held() && len(leases) == j.reviewedLeases && now.Sub(j.reviewedAt) < quietReview {
+		j.monitor.Ping(heartbeat.Exchange{Sent: now, Received: now})
+		return j.status
+	}
+	return j.review(now)
+}
+
 // review brings the status up to date.
 func (j *judge) review(now time.Time) status {
 	recorded := readRecord(j.leases, j.cfg)
@@ -123,7 +150,7 @@ func (j *judge) review(now time.Time) status {
 		j.inherited, j.resumeAt = recorded, now.Add(heartbeat.LateAfter(j.monitor.Renewal()))
 		j.status.Since = recorded.since
 	}
-	j.reviewedAt = now
+	j.reviewedAt, j.reviewedLeases = now, len(j.pulses)
 	marked := j.count()
 	j.monitor.Count(heartbeat.Census{Exchange: exchange, Counted: j.counted})
 	if !j.resumeAt.IsZero() && !now.Before(j.resumeAt) {
@@ -137,7 +164,6 @@ func (j *judge) review(now time.Time) status {
 		s.Phase, s.Since, s.PartialSince = heartbeat.Total, j.inherited.since, j.inherited.partialSince
 	}
 	s.released = s.Phase.Held() && recorded.releases(s.Since)
-	s.reviewAt = now.Add(min(s.Renewal/2, s.Next.Read[heartbeat.ReadLeases].Sub(now)))
 	j.status = s
 
 	if before.Phase.Held() && !before.released && (!s.Phase.Held() || s.released) {

@@ -10,12 +10,9 @@ package nodehold
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -56,10 +53,10 @@ type Hold struct {
 }
 
 // New returns a Hold. factory must be started afterwards.
-func New(ctx context.Context, cfg Config, factory informers.SharedInformerFactory, client coordinationv1client.LeasesGetter, events record.EventRecorder, metrics *Metrics) (*Hold, error) {
+func New(ctx context.Context, cfg Config, factory informers.SharedInformerFactory, client coordinationv1client.LeasesGetter, events record.EventRecorder, metrics *Metrics) *Hold {
 	leases, nodes := factory.Coordination().V1().Leases(), factory.Core().V1().Nodes()
 	report := &reporter{log: klog.FromContext(ctx).WithName("hold"), events: events, metrics: metrics, cfg: cfg}
-	h := &Hold{
+	return &Hold{
 		cfg:     cfg,
 		factory: factory,
 		leases:  client.Leases(cfg.Lease.Namespace),
@@ -67,18 +64,6 @@ func New(ctx context.Context, cfg Config, factory informers.SharedInformerFactor
 		metrics: metrics,
 		judge:   newJudge(cfg, leases.Lister(), nodes.Lister(), report.report),
 	}
-	if _, err := leases.TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*coordinationv1.Lease]{
-		UpdateFunc: func(_, lease *coordinationv1.Lease) {
-			if lease.Namespace == corev1.NamespaceNodeLease {
-				h.mu.Lock()
-				defer h.mu.Unlock()
-				h.judge.see(lease, time.Now())
-			}
-		},
-	}); err != nil {
-		return nil, fmt.Errorf("watch the node leases: %w", err)
-	}
-	return h, nil
 }
 
 // Name makes a Hold one of the controller manager's controllers.
@@ -98,7 +83,7 @@ func (h *Hold) Run(ctx context.Context) {
 
 	for {
 		h.mu.Lock()
-		status := h.judge.review(time.Now())
+		status := h.judge.glance(time.Now())
 		h.mu.Unlock()
 
 		if !h.cfg.ObserveOnly {
@@ -106,7 +91,7 @@ func (h *Hold) Run(ctx context.Context) {
 				klog.FromContext(ctx).Error(err, "Cannot show the hold on the election Lease", "lease", h.cfg.Lease)
 			}
 		}
-		if !sleep(ctx, time.Until(status.reviewAt)) {
+		if !sleep(ctx, status.Renewal/glancesPerRenewal) {
 			return
 		}
 	}

@@ -20,7 +20,6 @@ type status struct {
 	spared, dead, marked int
 
 	election types.UID
-	reviewAt time.Time
 }
 
 // state is a status as operators see it.

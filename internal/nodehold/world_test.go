@@ -118,8 +118,8 @@ func (w *world) run(d time.Duration) {
 			w.monitor()
 		}
 		if !w.stalled && !w.now.Before(w.reviewAt) {
-			s := w.judge.review(w.now)
-			w.reviewAt = s.reviewAt
+			s := w.judge.glance(w.now)
+			w.reviewAt = w.now.Add(s.Renewal / glancesPerRenewal)
 			annotate(w.election, s)
 		}
 		if w.cfg.Witness && !w.now.Before(w.witnessAt) {
@@ -136,7 +136,6 @@ func (w *world) renew(m *machine) {
 	m.renewAt = w.now.Add(renewal + tick)
 	m.lease.Spec.RenewTime = &metav1.MicroTime{Time: w.now.Add(m.skew)}
 	m.markedAt, m.node.Status.Conditions[0].Status = time.Time{}, corev1.ConditionTrue
-	w.judge.see(m.lease, w.now)
 }
 
 func (w *world) monitor() {
