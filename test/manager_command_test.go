@@ -37,6 +37,7 @@ func TestManagerRefuses(t *testing.T) {
 	defer old.Close()
 	for arg, want := range map[string]string{
 		"--master=" + old.URL:         "the API server is Kubernetes 1.33, and this build can act as 1.34 to 1.37",
+		"--controllers=route":         "cloud controller manager",
 		"--port=10252":                "there is no insecure port",
 		"--hold-failure-fraction=60":  "--hold-failure-fraction must be more than 0 and at most 1",
 		"--hold-failure-fraction=NaN": "--hold-failure-fraction must be",

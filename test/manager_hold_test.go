@@ -115,6 +115,37 @@ func TestManagerTakesNoControlPlaneNodeForAWitness(t *testing.T) {
 	r.await("a total hold", r.holdIs("holding"))
 }
 
+// Upstream evicts nothing once all nodes are down. Nor may the hold, from the nodes
+// that were marked before it began.
+func TestManagerEvictsNothingDuringATotalHold(t *testing.T) {
+	r := newClusterRig(t, "", 5)
+	r.startManager("--controllers=-cloud-node-lifecycle")
+	first := r.nodes.Names()[0]
+	pods := r.tenant.Client.CoreV1().Pods(metav1.NamespaceDefault)
+	_, err := pods.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "early"}, Spec: corev1.PodSpec{
+		NodeName: first, Containers: []corev1.Container{{Name: "main", Image: "web"}},
+		Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(grace.Seconds()))}},
+	}}, metav1.CreateOptions{})
+	r.must(err)
+	evicted := func(want bool) check {
+		return func(ctx context.Context) error {
+			pod, err := pods.Get(ctx, "early", metav1.GetOptions{})
+			if err == nil && (pod.DeletionTimestamp != nil) != want {
+				return fmt.Errorf("its deletion time is %v", pod.DeletionTimestamp)
+			}
+			return err
+		}
+	}
+	r.await("the pod to run", r.podsNotReady(0))
+
+	r.must(r.nodes.Cut(first))
+	r.await("the first node to be marked", r.notReady(1), r.tainted(1))
+	r.cutAll()
+	r.keep(grace+4*renewal, "its pod to stay", evicted(false))
+	r.must(r.nodes.Heal(r.nodes.Names()[1:]...))
+	r.await("its pod to go, once there is somewhere to", evicted(true))
+}
+
 func TestManagerTakeoverAndRelease(t *testing.T) {
 	r := newClusterRig(t, "", 6)
 	first := r.startManager()

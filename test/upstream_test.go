@@ -20,6 +20,7 @@ import (
 // on how some other behaves. No compiler notices when that changes. This does.
 func TestUpstreamIsAsReviewed(t *testing.T) {
 	const app, lifecycle = "cmd/kube-controller-manager/app/", "pkg/controller/nodelifecycle/node_lifecycle_controller.go"
+	const eviction = "pkg/controller/tainteviction/taint_eviction.go"
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", "{{.Module.Dir}}", "k8s.io/kubernetes/cmd/kube-controller-manager/names").Output()
 	labtest.Must(t, err)
 
@@ -32,6 +33,8 @@ func TestUpstreamIsAsReviewed(t *testing.T) {
 		{app + "controllermanager.go", "leaderElectAndRun", "controllermanager/election.go", "b0b939348307"},
 		{app + "service_accounts.go", "newServiceAccountTokenController", "controllermanager/tokens.go", "72c16ae61e6b"},
 		{app + "core.go", "newNodeLifecycleController", "nodehold/lister.go", "96e19d705ea6"},
+		{eviction, "New", "nodehold/evictions.go", "489bb12b7b83"},
+		{eviction, "handleNodeUpdate", "nodehold/evictions.go", "40eb1923e8c8"},
 		{lifecycle, "NewNodeLifecycleController", "nodehold/lister.go", "b46978fc99f9"},
 		{lifecycle, "monitorNodeHealth", "nodehold/judge.go", "fdf57874cadc"},
 		{lifecycle, "tryUpdateNodeHealth", "nodehold/{lister,judge}.go", "193a336f84e6"},

@@ -92,6 +92,9 @@ pods stay Ready, and everything else goes on.`,
 		if err := hold.validate(); err != nil {
 			return err
 		}
+		if upstream.Generic.Controllers, err = compat.Controllers(upstream.Generic.Controllers); err != nil {
+			return err
+		}
 		return start(cmd.Context(), cmd.Flags(), upstream, hold)
 	}
 	return cmd

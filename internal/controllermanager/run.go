@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/server/mux"
+	"k8s.io/client-go/informers"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/component-base/metrics/legacyregistry"
@@ -98,8 +99,8 @@ func (m *manager) runControllers(ctx context.Context, wanted descriptors, built 
 	return nil
 }
 
-// build leaves all controllers to upstream but two: one needs a client that its
-// descriptor cannot be given, and one gets its informers from the hold.
+// build leaves all controllers to upstream but three: one needs a client that its
+// descriptor cannot be given, and two get their informers from the hold.
 func (m *manager) build(ctx context.Context, shared app.ControllerContext, wanted descriptors) ([]app.Controller, error) {
 	var controllers []app.Controller
 	plain := maps.Clone(wanted)
@@ -117,15 +118,24 @@ func (m *manager) build(ctx context.Context, shared app.ControllerContext, wante
 	}
 
 	if d := wanted[names.NodeLifecycleController]; d != nil && m.hold.enabled && shared.IsControllerEnabled(d) {
-		delete(plain, d.Name())
 		hold := nodehold.New(ctx, m.hold.config(m.ComponentConfig), shared.InformerFactory, m.Client.CoordinationV1(), m.EventRecorder, m.holdMetrics)
-		held := shared
-		held.InformerFactory = hold.Informers()
-		lifecycle, err := app.BuildControllers(ctx, held, descriptors{d.Name(): d}, m.mux, m.health)
-		if err != nil {
-			return nil, err
+		controllers = append(controllers, hold)
+		for name, factory := range map[string]informers.SharedInformerFactory{
+			names.NodeLifecycleController: hold.LifecycleInformers(),
+			names.TaintEvictionController: hold.EvictionInformers(),
+		} {
+			if wanted[name] == nil {
+				continue
+			}
+			delete(plain, name)
+			held := shared
+			held.InformerFactory = factory
+			built, err := app.BuildControllers(ctx, held, descriptors{name: wanted[name]}, m.mux, m.health)
+			if err != nil {
+				return nil, err
+			}
+			controllers = append(controllers, built...)
 		}
-		controllers = append(append(controllers, hold), lifecycle...)
 	}
 
 	others, err := app.BuildControllers(ctx, shared, plain, m.mux, m.health)

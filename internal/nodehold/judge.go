@@ -41,7 +41,7 @@ type judge struct {
 	reviewedAt     time.Time
 	reviewedLeases int
 	counted        map[string]bool
-	testimony      testimony
+	testimony      map[string]testimony
 
 	// A hold that the last leader left is resumed at resumeAt, when the nodes
 	// that are still silent have had time to be late again.
@@ -53,7 +53,8 @@ type judge struct {
 type pulse struct {
 	renewTime time.Time
 	seenAt    time.Time
-	owed      bool // the controller has yet to be shown a renewal
+	graceFrom time.Time // that, or the end of a hold
+	owed      bool      // the controller has yet to be shown a renewal
 	beat      int64
 	shownAt   time.Time
 }
@@ -61,8 +62,9 @@ type pulse struct {
 func newJudge(cfg Config, leases coordinationlisters.LeaseLister, nodes corelisters.NodeLister, report func(status)) *judge {
 	return &judge{
 		cfg: cfg, leases: leases, nodes: nodes, report: report,
-		monitor: heartbeat.NewMonitor(heartbeat.Config{}),
-		pulses:  map[string]*pulse{},
+		monitor:   heartbeat.NewMonitor(heartbeat.Config{}),
+		pulses:    map[string]*pulse{},
+		testimony: map[string]testimony{},
 	}
 }
 
@@ -78,7 +80,7 @@ func (j *judge) see(lease *coordinationv1.Lease, now time.Time) *pulse {
 		j.pulses[lease.Name] = p
 	}
 	if !known || !p.renewTime.Equal(renewTime) {
-		p.renewTime, p.seenAt, p.owed = renewTime, now, true
+		p.renewTime, p.seenAt, p.graceFrom, p.owed = renewTime, now, now, true
 	}
 	return p
 }
@@ -93,25 +95,36 @@ func (j *judge) show(lease *coordinationv1.Lease, now time.Time) int64 {
 	if j.reviewedAt.IsZero() || runningOut && now.Sub(j.reviewedAt) >= j.status.Renewal/20 {
 		j.review(now)
 	}
-	tooSoon := p.shownAt.Before(p.seenAt.Add(j.status.grace - j.cfg.Grace))
+	// One node's long lease must not lengthen another's grace.
+	grace := j.status.grace
+	if own := leaseDuration(lease); own > 0 {
+		grace = min(grace, minRenewals*own/4)
+	}
+	tooSoon := p.shownAt.Before(p.graceFrom.Add(grace - j.cfg.Grace))
 
-	if p.owed || tooSoon || runningOut && j.spares(lease.Name) {
+	if p.owed || tooSoon || runningOut && j.spares(lease.Name, now) {
 		j.beats++
 		p.beat, p.shownAt, p.owed = j.beats, now, false
 	}
 	return p.beat
 }
 
-func (j *judge) spares(node string) bool {
-	switch s := j.status; {
+func leaseDuration(lease *coordinationv1.Lease) time.Duration {
+	return time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+}
+
+func (j *judge) spares(node string, now time.Time) bool {
+	switch s, heard := j.status, j.testimony[node]; {
 	case s.released:
 		return false
 	case s.Reconnecting, s.Phase == heartbeat.Total:
 		return true
-	case !s.Phase.Held(), j.testimony.dead(node):
+	case !s.Phase.Held():
 		return false
+	case now.Sub(heard.answeredAt) < s.grace: // which outlasts a kubelet's restart
+		return true
 	default:
-		return s.Phase != heartbeat.GaveWay || j.testimony.alive(node)
+		return s.Phase != heartbeat.GaveWay && !heard.dead()
 	}
 }
 
@@ -164,17 +177,22 @@ func (j *judge) review(now time.Time) status {
 		s.Phase, s.Since, s.PartialSince = heartbeat.Total, j.inherited.since, j.inherited.partialSince
 	}
 	s.released = s.Phase.Held() && recorded.releases(s.Since)
+	if s.released && s.Phase == heartbeat.Recovering {
+		// There is nothing to wait for, and the release must not cover a relapse.
+		j.monitor, j.status.Since = heartbeat.NewMonitor(heartbeat.Config{}), time.Time{}
+		return j.review(now)
+	}
 	j.status = s
 
 	if before.Phase.Held() && !before.released && (!s.Phase.Held() || s.released) {
 		for _, p := range j.pulses {
-			p.owed = true // a fresh grace
+			p.owed, p.graceFrom = true, now
 		}
 	}
 	if !s.Phase.Held() {
-		j.testimony = testimony{}
+		clear(j.testimony)
 	}
-	j.tally(marked)
+	j.tally(marked, now)
 	j.report(j.status)
 	return j.status
 }
@@ -185,10 +203,7 @@ func (j *judge) readLeases(now time.Time) []heartbeat.Lease {
 	present := make(map[string]bool, len(leases))
 	for i, lease := range leases {
 		p := j.see(lease, now)
-		read[i] = heartbeat.Lease{
-			Node: lease.Name, RenewTime: p.renewTime, Seen: p.seenAt,
-			Duration: time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second,
-		}
+		read[i] = heartbeat.Lease{Node: lease.Name, RenewTime: p.renewTime, Seen: p.seenAt, Duration: leaseDuration(lease)}
 		present[lease.Name] = true
 	}
 	maps.DeleteFunc(j.pulses, func(name string, _ *pulse) bool { return !present[name] })
@@ -233,7 +248,7 @@ func markedAt(node *corev1.Node) (time.Time, bool) {
 	return time.Time{}, false
 }
 
-func (j *judge) tally(marked map[string]time.Time) {
+func (j *judge) tally(marked map[string]time.Time, now time.Time) {
 	j.status.marked = len(marked)
 	if !j.status.Phase.Held() {
 		return
@@ -242,9 +257,9 @@ func (j *judge) tally(marked map[string]time.Time) {
 		if _, gone := marked[name]; !counts || gone || !j.monitor.Late(name) {
 			continue
 		}
-		if j.spares(name) {
+		if j.spares(name, now) {
 			j.status.spared++
-		} else if j.testimony.dead(name) {
+		} else if j.testimony[name].dead() {
 			j.status.dead++
 		}
 	}

@@ -212,6 +212,7 @@ func TestNodeClockGoingBackIsStillARenewal(t *testing.T) {
 func TestResumesFromTheStoredRecord(t *testing.T) {
 	w := newWorld(10, func(c *Config) { c.Witness = false })
 	w.election.Annotations = map[string]string{
+		"holdfast.dev/term":          "1",
 		"holdfast.dev/hold":          "partial",
 		"holdfast.dev/held-since":    "2029-12-31T23:00:00Z",
 		"holdfast.dev/partial-since": "2029-12-31T23:56:00Z",
@@ -223,4 +224,51 @@ func TestResumesFromTheStoredRecord(t *testing.T) {
 		t.Errorf("the record has become %v", w.election.Annotations)
 	}
 	w.after(t, 10*time.Second, 0, stateGaveWay)
+}
+
+func TestRecordThatAnotherLeaderLeftAloneIsIgnored(t *testing.T) {
+	w := newWorld(10, nil)
+	cut(w.machines)
+	w.after(t, time.Minute, 0, stateHolding)
+	metav1.SetMetaDataAnnotation(&w.election.ObjectMeta, ReleaseAnnotation, "true")
+	w.restart() // the stock one
+	w.restart()
+	w.after(t, 3*time.Minute, 0, stateHolding)
+}
+
+func TestReleaseDoesNotCoverARelapse(t *testing.T) {
+	w := newWorld(10, nil)
+	cut(w.machines)
+	w.after(t, time.Minute, 0, stateHolding)
+	metav1.SetMetaDataAnnotation(&w.election.ObjectMeta, ReleaseAnnotation, "true")
+	w.after(t, 5*time.Second, 0, stateReleased)
+	heal(w.machines)
+	w.after(t, 3*time.Second, 0, stateSteady)
+	cut(w.machines)
+	w.after(t, 3*time.Minute, 0, stateHolding)
+}
+
+func TestWitnessOutlastsAKubeletRestart(t *testing.T) {
+	w := newWorld(10, nil)
+	controlPlane := w.add(map[string]string{"node-role.kubernetes.io/control-plane": ""})
+	w.run(time.Minute)
+	cut(append(w.machines[:7:7], controlPlane))
+	w.after(t, 6*time.Minute, 0, stateGaveWay)
+	for range 20 {
+		kill(w.machines[:1])
+		w.run(15 * time.Second)
+		cut(w.machines[:1])
+		w.after(t, 7*time.Second, 0, stateGaveWay)
+	}
+	kill(w.machines[:1])
+	w.after(t, 2*w.cfg.Grace+2*w.monitorPeriod, 1, stateGaveWay)
+}
+
+func TestAnswerWithoutARouteProvesNothing(t *testing.T) {
+	w := newWorld(10, nil)
+	w.run(time.Minute)
+	set(w.machines, false, true)
+	kill(w.machines[:7])
+	cut(w.machines[:1]) // something else has its address
+	w.after(t, 7*time.Minute, 7, stateSteady)
 }

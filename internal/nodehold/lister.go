@@ -12,9 +12,9 @@ import (
 	coordinationlisters "k8s.io/client-go/listers/coordination/v1"
 )
 
-// Informers returns the factory to build the node lifecycle controller with. No
+// LifecycleInformers returns the factory to build the node lifecycle controller with. No
 // other controller may have it: the times in its node leases are not real.
-func (h *Hold) Informers() informers.SharedInformerFactory {
+func (h *Hold) LifecycleInformers() informers.SharedInformerFactory {
 	if h.cfg.ObserveOnly {
 		return h.factory
 	}

@@ -48,6 +48,8 @@ type Hold struct {
 	synced  []cache.InformerSynced
 	metrics *Metrics
 
+	evictions evictions
+
 	mu    sync.Mutex
 	judge *judge
 }
@@ -57,12 +59,13 @@ func New(ctx context.Context, cfg Config, factory informers.SharedInformerFactor
 	leases, nodes := factory.Coordination().V1().Leases(), factory.Core().V1().Nodes()
 	report := &reporter{log: klog.FromContext(ctx).WithName("hold"), events: events, metrics: metrics, cfg: cfg}
 	return &Hold{
-		cfg:     cfg,
-		factory: factory,
-		leases:  client.Leases(cfg.Lease.Namespace),
-		synced:  []cache.InformerSynced{leases.Informer().HasSynced, nodes.Informer().HasSynced},
-		metrics: metrics,
-		judge:   newJudge(cfg, leases.Lister(), nodes.Lister(), report.report),
+		cfg:       cfg,
+		factory:   factory,
+		leases:    client.Leases(cfg.Lease.Namespace),
+		synced:    []cache.InformerSynced{leases.Informer().HasSynced, nodes.Informer().HasSynced},
+		metrics:   metrics,
+		evictions: evictions{nodes: nodes.Lister()},
+		judge:     newJudge(cfg, leases.Lister(), nodes.Lister(), report.report),
 	}
 }
 
@@ -87,6 +90,7 @@ func (h *Hold) Run(ctx context.Context) {
 		h.mu.Unlock()
 
 		if !h.cfg.ObserveOnly {
+			h.evictions.suspend(status.suspendsEvictions())
 			if err := h.publish(ctx, status); err != nil && ctx.Err() == nil {
 				klog.FromContext(ctx).Error(err, "Cannot show the hold on the election Lease", "lease", h.cfg.Lease)
 			}

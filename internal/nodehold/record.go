@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	coordinationlisters "k8s.io/client-go/listers/coordination/v1"
 	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/ptr"
 )
 
 // The annotations on the election Lease. All go when the hold ends.
@@ -22,6 +23,9 @@ const (
 	SinceAnnotation = "holdfast.dev/held-since"
 	// PartialSinceAnnotation is when it became partial, likewise.
 	PartialSinceAnnotation = "holdfast.dev/partial-since"
+	// TermAnnotation is the Lease's leaseTransitions when the others were written.
+	// A record that another kind of leader has left untouched is out of date.
+	TermAnnotation = "holdfast.dev/term"
 	// ReleaseAnnotation is set to "true" by an operator, to release this hold.
 	ReleaseAnnotation = "holdfast.dev/release"
 )
@@ -46,7 +50,12 @@ func readRecord(leases coordinationlisters.LeaseLister, cfg Config) leaseRecord 
 	}
 }
 
+func term(lease *coordinationv1.Lease) int { return int(ptr.Deref(lease.Spec.LeaseTransitions, 0)) }
+
 func parseRecord(lease *coordinationv1.Lease) leaseRecord {
+	if written, err := strconv.Atoi(lease.Annotations[TermAnnotation]); err != nil || term(lease) > written+1 {
+		return leaseRecord{uid: lease.UID}
+	}
 	since, _ := time.Parse(time.RFC3339, lease.Annotations[SinceAnnotation])
 	partialSince, _ := time.Parse(time.RFC3339, lease.Annotations[PartialSinceAnnotation])
 	value, given := lease.Annotations[ReleaseAnnotation]
@@ -65,13 +74,14 @@ func annotate(lease *coordinationv1.Lease, s status) bool {
 	before := lease.Annotations
 	lease.Annotations = maps.Clone(before)
 	if !s.Phase.Held() || parseRecord(lease).since.Unix() != s.Since.Unix() {
-		for _, key := range []string{StateAnnotation, SinceAnnotation, ReleaseAnnotation} {
+		for _, key := range []string{StateAnnotation, SinceAnnotation, TermAnnotation, ReleaseAnnotation} {
 			delete(lease.Annotations, key)
 		}
 	}
 	if s.Phase.Held() {
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, StateAnnotation, string(s.state()))
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, SinceAnnotation, s.Since.UTC().Format(time.RFC3339))
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, TermAnnotation, strconv.Itoa(term(lease)))
 	}
 	delete(lease.Annotations, PartialSinceAnnotation)
 	if !s.PartialSince.IsZero() {

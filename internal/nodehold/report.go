@@ -38,7 +38,11 @@ type reporter struct {
 func (r *reporter) report(s status) {
 	last := r.last
 	r.last = s
-	r.metrics.set(s)
+	shown := s
+	if r.cfg.ObserveOnly {
+		shown.spared = 0
+	}
+	r.metrics.set(shown)
 
 	if s.grace > r.cfg.Grace && s.grace != last.grace && !r.cfg.ObserveOnly {
 		r.log.Info("Raising --node-monitor-grace-period to three lease renewals, so that a meltdown shows before a node is marked",
@@ -57,12 +61,11 @@ func (r *reporter) explain(last, s status) (reason, message string) {
 	numbers := fmt.Sprintf("%d of %d counted nodes are late", s.Late, s.Counted)
 	switch s.state() {
 	case stateSteady:
-		return reasonEnded, fmt.Sprintf("%s, and %d others are marked; the hold has ended after %v",
-			numbers, s.marked, s.SeenAt.Sub(last.Since).Round(time.Second))
+		return reasonEnded, fmt.Sprintf("the hold has ended with %d nodes marked; of the others, %s", s.marked, numbers)
 	case stateResuming:
 		return reasonResumed, "continuing the hold that began at " + s.Since.UTC().Format(time.RFC3339)
 	case stateReleased:
-		return reasonReleased, fmt.Sprintf("an operator has released the hold; nodes that do not renew within %v will be marked", r.cfg.Grace)
+		return reasonReleased, fmt.Sprintf("an operator has released the hold; nodes that do not renew within %v will be marked", s.grace)
 	case statePartial:
 		return reasonPartial, numbers + ", and the others renew; the hold is partial"
 	case stateGaveWay:
@@ -80,14 +83,14 @@ func (r *reporter) explain(last, s status) (reason, message string) {
 }
 
 func (r *reporter) announce(s status, reason, message string) {
-	r.metrics.events.WithLabelValues(reason).Inc()
 	eventType := corev1.EventTypeWarning
-	if reason == reasonRecovering || reason == reasonEnded {
+	if reason == reasonRecovering || reason == reasonEnded && s.marked == 0 {
 		eventType = corev1.EventTypeNormal
 	}
 	if r.cfg.ObserveOnly {
 		reason, message = "Observed"+reason, fmt.Sprintf("observing only: %d of %d counted nodes are late, and the state would be %s", s.Late, s.Counted, s.state())
 	}
+	r.metrics.events.WithLabelValues(reason).Inc()
 	r.log.Info("The hold has changed", "reason", reason, "state", s.state(), "late", s.Late, "counted", s.Counted, "detail", message)
 	r.events.Event(&corev1.ObjectReference{
 		APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: r.cfg.Lease.Namespace, Name: r.cfg.Lease.Name, UID: s.election,

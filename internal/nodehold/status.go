@@ -55,3 +55,9 @@ func (s status) state() state {
 		return stateSteady
 	}
 }
+
+// suspendsEvictions is true while evicted pods would have nowhere to start, or
+// their nodes may be about to return.
+func (s status) suspendsEvictions() bool {
+	return !s.released && (s.Phase == heartbeat.Total || s.Phase == heartbeat.Recovering)
+}

@@ -19,54 +19,55 @@ const (
 	defaultKubeletPort = 10250
 )
 
-// testimony is the result of one round of connections to the kubelets.
+// testimony is what the witness has heard of one node. Only rounds count in which
+// most renewing nodes answered. Without a route to the nodes, silence proves
+// nothing, and an answer comes from something else.
 type testimony struct {
-	answered map[string]bool
-	// routed means that most renewing nodes answered. Otherwise silence proves
-	// nothing: there may be no way from here to any node.
-	routed bool
+	answeredAt   time.Time
+	silentRounds int // since then, in a row
 }
 
-func (t testimony) alive(node string) bool { return t.answered[node] }
-
-func (t testimony) dead(node string) bool {
-	answered, asked := t.answered[node]
-	return t.routed && asked && !answered
-}
+// dead takes two rounds: in one, the route may have returned between trying the
+// late nodes and trying the renewing ones.
+func (t testimony) dead() bool { return t.silentRounds >= 2 }
 
 type kubelet struct {
 	node    string
 	address netip.AddrPort
 }
 
-// summons lists the kubelets of the counted nodes, or none outside a hold. The
-// renewing ones come last, so that their answers vouch for the route as it was
-// after the late ones were tried.
+// summons lists the kubelets to try, or none outside a hold: those of late nodes
+// that are not marked, and then those of counted nodes that renew. Answers from
+// these vouch for the route as it was after the late ones were tried.
 func (j *judge) summons() []kubelet {
 	if !j.status.Phase.Held() || j.status.released {
 		return nil
 	}
 	var late, renewing []kubelet
-	for name, counts := range j.counted {
+	for name := range j.pulses {
 		node, err := j.nodes.Get(name)
-		if !counts || err != nil || j.pulses[name] == nil {
+		if err != nil {
 			continue
 		}
-		if address, ok := kubeletAddress(node); ok && j.monitor.Late(name) {
+		_, marked := markedAt(node)
+		switch address, ok := kubeletAddress(node); {
+		case !ok, marked:
+		case j.monitor.Late(name):
 			late = append(late, kubelet{name, address})
-		} else if ok {
+		case j.counted[name]:
 			renewing = append(renewing, kubelet{name, address})
 		}
 	}
 	return append(late, renewing...)
 }
 
-// kubeletAddress takes IP addresses only: DNS may be what has failed.
+// kubeletAddress takes IP addresses only, since DNS may be what has failed, and
+// none that is link-local or cannot be a machine's.
 func kubeletAddress(node *corev1.Node) (netip.AddrPort, bool) {
 	port := uint16(cmp.Or(node.Status.DaemonEndpoints.KubeletEndpoint.Port, defaultKubeletPort))
 	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
 		for _, address := range node.Status.Addresses {
-			if ip, err := netip.ParseAddr(address.Address); err == nil && address.Type == kind {
+			if ip, err := netip.ParseAddr(address.Address); err == nil && address.Type == kind && (ip.IsGlobalUnicast() || ip.IsLoopback()) {
 				return netip.AddrPortFrom(ip, port), true
 			}
 		}
@@ -74,30 +75,43 @@ func kubeletAddress(node *corev1.Node) (netip.AddrPort, bool) {
 	return netip.AddrPort{}, false
 }
 
-func (j *judge) hear(answered map[string]bool) {
+func (j *judge) hear(answered map[string]bool, now time.Time) {
 	renewing, reached := 0, 0
 	for name, ok := range answered {
-		if !j.monitor.Late(name) {
+		if j.counted[name] && !j.monitor.Late(name) {
 			renewing++
 			if ok {
 				reached++
 			}
 		}
 	}
-	j.testimony = testimony{answered: answered, routed: 2*reached > renewing}
+	for name, ok := range answered {
+		heard := j.testimony[name]
+		switch {
+		case 2*reached <= renewing:
+			heard.silentRounds = 0
+		case !ok:
+			heard.silentRounds++
+		case j.monitor.Late(name):
+			heard = testimony{answeredAt: now}
+		default: // it renews; should it die, this answer must not delay its marking
+			heard = testimony{}
+		}
+		j.testimony[name] = heard
+	}
 }
 
 func (h *Hold) runWitness(ctx context.Context) {
 	limiter := flowcontrol.NewTokenBucketRateLimiter(witnessRate, 1)
 	for {
 		h.mu.Lock()
-		kubelets, pause := h.judge.summons(), max(h.judge.status.Renewal/2, time.Second)
+		kubelets, pause := h.judge.summons(), max(h.judge.status.Renewal/4, time.Second)
 		h.mu.Unlock()
 
 		if len(kubelets) > 0 {
 			answered := h.knock(ctx, limiter, kubelets)
 			h.mu.Lock()
-			h.judge.hear(answered)
+			h.judge.hear(answered, time.Now())
 			h.mu.Unlock()
 		}
 		if !sleep(ctx, pause) {

@@ -100,6 +100,7 @@ func (w *world) add(labels map[string]string) *machine {
 
 // restart is a new leader: only the API objects are left.
 func (w *world) restart() {
+	w.election.Spec.LeaseTransitions = new(int32(term(w.election) + 1))
 	r := &reporter{cfg: w.cfg, log: logr.Discard(), events: w.events, metrics: NewMetrics(prometheus.NewRegistry())}
 	w.judge = newJudge(w.cfg, coordinationlisters.NewLeaseLister(w.leases), corelisters.NewNodeLister(w.nodes), r.report)
 	w.monitorAt, w.reviewAt = w.now, w.now
@@ -123,7 +124,7 @@ func (w *world) run(d time.Duration) {
 			annotate(w.election, s)
 		}
 		if w.cfg.Witness && !w.now.Before(w.witnessAt) {
-			w.witnessAt = w.now.Add(renewal / 2)
+			w.witnessAt = w.now.Add(renewal / 4)
 			w.witness()
 		}
 	}
@@ -156,7 +157,7 @@ func (w *world) witness() {
 		i := slices.IndexFunc(w.machines, func(m *machine) bool { return m.node.Name == k.node })
 		answered[k.node] = !w.machines[i].deaf
 	}
-	w.judge.hear(answered)
+	w.judge.hear(answered, w.now)
 }
 
 func cut(machines []*machine)  { set(machines, true, false) }

@@ -41,3 +41,13 @@ func TestRefuseRemovedFlags(t *testing.T) {
 		}
 	}
 }
+
+func TestControllers(t *testing.T) {
+	got, err := Controllers([]string{"*", "-cloud-node-lifecycle", "-ttl", "-service-lb-controller"})
+	if err != nil || strings.Join(got, ",") != "*,-ttl" {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if _, err := Controllers([]string{"route"}); err == nil || !strings.Contains(err.Error(), "cloud controller manager") {
+		t.Errorf("got %v, want advice", err)
+	}
+}

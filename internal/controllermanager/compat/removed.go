@@ -5,6 +5,7 @@ package compat
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -58,4 +59,27 @@ func RefuseRemovedFlags(args []string) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// cloudControllers have moved to the cloud controller manager. Kubernetes 1.34
+// still knows their names, and hosts switch them off by name.
+var cloudControllers = []string{
+	"cloud-node-lifecycle-controller", "cloud-node-lifecycle",
+	"node-route-controller", "route",
+	"service-lb-controller", "service",
+}
+
+// Controllers returns the value of --controllers without the entries that switch
+// off a controller which has moved. It refuses one that switches such a one on.
+func Controllers(entries []string) ([]string, error) {
+	var kept []string
+	for _, entry := range entries {
+		switch name, off := strings.CutPrefix(entry, "-"); {
+		case !slices.Contains(cloudControllers, name):
+			kept = append(kept, entry)
+		case !off:
+			return nil, fmt.Errorf("--controllers: %s has been removed from Kubernetes: run it in a cloud controller manager", name)
+		}
+	}
+	return kept, nil
 }
