@@ -1,0 +1,122 @@
+package table
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"net/netip"
+	"time"
+)
+
+// BackendRef gives a backend its share of a rule's or a stream route's traffic.
+type BackendRef struct {
+	// Backend is nil for a reference that could not be resolved: its share of requests gets 500, and its share of
+	// connections is closed.
+	Backend *Backend
+	// Weight is relative to the other references. Zero gets no traffic.
+	Weight int32
+	// Filters apply after the rule's. Only header changes and a rewrite have an effect here.
+	Filters Filters
+}
+
+// Backend is one port of a Service, as the routes of one namespace see it.
+//
+// Name and Scope identify it from one table to the next, so that its connections and its health outlive a change.
+// Within a table, backends that agree in both must be equal.
+type Backend struct {
+	// Name labels metrics and logs, such as "namespace/service:port".
+	Name string
+	// Scope tells apart uses of one backend that can have different policies: it is the namespace of the route.
+	Scope    string
+	Protocol BackendProtocol
+	// TLS, if set, encrypts requests to the backend. It has no effect on stream routes.
+	TLS *BackendTLS
+	// Endpoints take new traffic, in any order. With none, requests get 503. One that was in the previous table and
+	// is not in this one drains.
+	Endpoints []netip.AddrPort
+	Policy    Policy
+}
+
+// BackendProtocol is the version of HTTP that a backend speaks.
+type BackendProtocol int
+
+const (
+	// HTTP1 is HTTP/1.1.
+	HTTP1 BackendProtocol = iota
+	// HTTP2 is HTTP/2, with prior knowledge unless TLS is set. Upgrades, such as to WebSocket, still use HTTP/1.1.
+	HTTP2
+)
+
+// BackendTLS says how to verify a backend.
+type BackendTLS struct {
+	// ServerName is sent to the backend. Its certificate must be for that name, unless AltNames are given.
+	ServerName string
+	// AltNames are DNS names or URIs, of which the certificate must have one.
+	AltNames []string
+	// Roots are the system's if nil.
+	Roots *x509.CertPool
+	// ClientCertificate, if set, is offered to the backend.
+	ClientCertificate *tls.Certificate
+}
+
+// Policy is what an LBPolicy asks for, with the defaults filled in. The zero value is a backend without a policy.
+type Policy struct {
+	// Timeout bounds a whole response, or the silence on an upgraded connection or a stream. Zero means no limit.
+	Timeout time.Duration
+	// DrainTimeout is how long a removed endpoint keeps its open requests and connections. Nil lets them finish, and
+	// zero cuts them at once.
+	DrainTimeout *time.Duration
+	// HealthCheck, if nil, leaves every endpoint healthy.
+	HealthCheck *HealthCheck
+	Affinity    Affinity
+	// LogsPerMillion is how many of a million requests or connections reach the access log.
+	LogsPerMillion int32
+}
+
+// HealthCheckProtocol is how a health check is sent.
+type HealthCheckProtocol string
+
+// The values are LBPolicy's. The two that use TLS accept any certificate.
+const (
+	CheckHTTP  HealthCheckProtocol = "HTTP"
+	CheckHTTPS HealthCheckProtocol = "HTTPS"
+	// CheckHTTP2 is HTTP/2 over TLS, or in the clear for a backend that is spoken to in HTTP/2 in the clear.
+	CheckHTTP2 HealthCheckProtocol = "HTTP2"
+)
+
+// HealthCheck asks each endpoint for a path, and expects 200. Every field but Port must be set.
+type HealthCheck struct {
+	Protocol HealthCheckProtocol
+	// Port is the endpoint's own if zero.
+	Port               uint16
+	Path               string
+	Interval           time.Duration
+	Timeout            time.Duration
+	HealthyThreshold   int
+	UnhealthyThreshold int
+}
+
+// AffinityType is what ties a client to an endpoint.
+type AffinityType string
+
+// The values are LBPolicy's. The empty type is AffinityNone. On a stream route, so are those that need HTTP.
+const (
+	AffinityNone              AffinityType = "NONE"
+	AffinityClientIP          AffinityType = "CLIENT_IP"
+	AffinityClientIPProto     AffinityType = "CLIENT_IP_PROTO"
+	AffinityClientIPPortProto AffinityType = "CLIENT_IP_PORT_PROTO"
+	AffinityGeneratedCookie   AffinityType = "GENERATED_COOKIE"
+	AffinityHeaderField       AffinityType = "HEADER_FIELD"
+	AffinityHTTPCookie        AffinityType = "HTTP_COOKIE"
+)
+
+// GeneratedCookieName is the cookie of AffinityGeneratedCookie.
+const GeneratedCookieName = "GCLB"
+
+// Affinity keeps a client on one endpoint.
+type Affinity struct {
+	Type AffinityType
+	// Name is the header of AffinityHeaderField or the cookie of AffinityHTTPCookie.
+	Name string
+	// CookieTTL is the life of a cookie that the gateway sets. Zero means until the browser closes.
+	CookieTTL time.Duration
+}
