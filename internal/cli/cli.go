@@ -23,7 +23,7 @@ func NewCommand() *cobra.Command {
 		Version:      buildinfo.Version(),
 		SilenceUsage: true,
 	}
-	root.AddCommand(newProberCommand(), newValidateCommand())
+	root.AddCommand(newProberCommand(), newValidateCommand(), newGatewayCommand(), newCRDsCommand())
 	return root
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/spf13/pflag"
 	"go.uber.org/zap/zapcore"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
@@ -20,7 +21,8 @@ import (
 )
 
 // daemonFlags are the flags of a part that runs in a cluster. Their names and
-// defaults are dependency-watchdog's, except that pprof is off.
+// defaults are dependency-watchdog's, except that pprof is off. Other parts than
+// the prober change some with [redefine].
 type daemonFlags struct {
 	kubeconfig string
 	qps        float32
@@ -55,6 +57,13 @@ func (f *daemonFlags) register(flags *pflag.FlagSet) {
 	flags.Lookup("zap-time-encoding").Usage = "epoch, millis, nano, iso8601, rfc3339 or rfc3339nano (default rfc3339nano)"
 }
 
+// redefine gives a registered flag another default and description.
+func redefine(flags *pflag.FlagSet, name, value, usage string) {
+	f := flags.Lookup(name)
+	utilruntime.Must(f.Value.Set(value))
+	f.DefValue, f.Usage = value, usage
+}
+
 // logger also takes over client-go's output.
 func (f *daemonFlags) logger() logr.Logger {
 	log := zap.New(zap.UseFlagOptions(&f.log))
@@ -62,13 +71,18 @@ func (f *daemonFlags) logger() logr.Logger {
 	return log
 }
 
+// loader finds a cluster as kubectl does.
+func (f *daemonFlags) loader() clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = f.kubeconfig
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
+}
+
 func (f *daemonFlags) cluster(userAgent string) (*rest.Config, error) {
 	if f.burst < 0 {
 		return nil, fmt.Errorf("--kube-api-burst must not be negative, got %d", f.burst)
 	}
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = f.kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	config, err := f.loader().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster to connect to: pass --kubeconfig, set $KUBECONFIG, or run in a pod")
 	} else if err != nil {

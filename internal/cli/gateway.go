@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/klog/v2"
+
+	"github.com/holdfast-k8s/holdfast/internal/buildinfo"
+	"github.com/holdfast-k8s/holdfast/internal/diagnostics"
+	"github.com/holdfast-k8s/holdfast/internal/gateway"
+)
+
+type gatewayFlags struct {
+	daemonFlags
+	addressing   addressingFlags
+	proxy        proxyFlags
+	serviceSyncs int
+}
+
+func newGatewayCommand() *cobra.Command {
+	var f gatewayFlags
+	cmd := &cobra.Command{
+		Use:   "gateway",
+		Short: "Serve Gateways, and Services of type LoadBalancer",
+		Long: `The gateway is a Gateway API controller and its proxy in one process. It serves the
+GatewayClasses whose controllerName is holdfast.dev/gateway, and the Services whose
+loadBalancerClass is. An LBPolicy sets health checks, affinity, timeouts and logs.
+
+Access logs go to standard output, and all else to standard error.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			return f.run(ctx, cmd.OutOrStdout())
+		},
+	}
+	f.register(cmd.Flags())
+	return cmd
+}
+
+func (f *gatewayFlags) register(flags *pflag.FlagSet) {
+	f.daemonFlags.register(flags)
+	redefine(flags, "kubeconfig", "", "kubeconfig of the cluster (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	redefine(flags, "kube-api-qps", "50", "requests a second to each API group; leader election is exempt")
+	redefine(flags, "kube-api-burst", "100", "requests that may exceed --kube-api-qps in a burst")
+	redefine(flags, "enable-leader-election", "true", "write statuses only while holding the election Lease; every replica serves")
+	redefine(flags, "leader-election-namespace", "", "namespace of the election Lease (default: the kubeconfig's, or the pod's)")
+	f.addressing.register(flags)
+	f.proxy.register(flags)
+	flags.IntVar(&f.serviceSyncs, "concurrent-service-syncs", 1, "Services of type LoadBalancer whose status may be written at once")
+}
+
+func (f *gatewayFlags) run(ctx context.Context, accessLog io.Writer) error {
+	log := f.logger()
+	ctx = klog.NewContext(ctx, log)
+	opts, err := f.options()
+	if err != nil {
+		return err
+	}
+	registry := diagnostics.NewRegistry()
+	opts.Proxy.Registerer, opts.Proxy.AccessLog, opts.Proxy.Logger = registry, accessLog, log
+	g, err := gateway.New(opts)
+	if err != nil {
+		return err
+	}
+	stopServing, err := diagnostics.Serve(ctx, f.addresses, registry, g.Ready)
+	if err != nil {
+		return err
+	}
+	defer stopServing()
+
+	log.Info("Starting the gateway", "version", buildinfo.Version(), "apiServer", opts.Cluster.Host, "leaderElection", f.elect)
+	defer log.Info("Stopped the gateway")
+	return g.Run(ctx)
+}
+
+func (f *gatewayFlags) options() (opts gateway.Options, err error) {
+	if opts.ServiceSyncs = f.serviceSyncs; f.serviceSyncs < 1 {
+		return opts, fmt.Errorf("--concurrent-service-syncs must be at least 1, got %d", f.serviceSyncs)
+	}
+	if opts.Addressing, err = f.addressing.parse(); err != nil {
+		return opts, err
+	}
+	if opts.Proxy, err = f.proxy.parse(); err != nil {
+		return opts, err
+	}
+	if opts.Cluster, err = f.cluster("holdfast-gateway"); err != nil {
+		return opts, err
+	}
+	f.election.Lease.Name = gateway.LeaseName
+	if f.election.Lease.Namespace == "" {
+		if f.election.Lease.Namespace, _, err = f.loader().Namespace(); err != nil {
+			return opts, fmt.Errorf("cannot choose a --leader-election-namespace: %w", err)
+		}
+	}
+	opts.Seat, err = f.seat(opts.Cluster)
+	return opts, err
+}

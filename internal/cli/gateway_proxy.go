@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
+)
+
+// proxyFlags configure the gateway's data plane.
+type proxyFlags struct {
+	limits  proxy.Limits
+	trusted []string
+}
+
+// A limitFlag is a setting that must be positive: no limit can be turned off.
+type limitFlag[T int | time.Duration] struct {
+	name  string
+	value *T
+	usage string
+}
+
+func (f *proxyFlags) counts() []limitFlag[int] {
+	return []limitFlag[int]{
+		{"max-connections", &f.limits.MaxConnections, "client connections open at once"},
+		{"max-connections-per-client", &f.limits.MaxConnectionsPerClient, "connections of one IPv4 address or IPv6 /64, other than a trusted proxy"},
+		{"max-header-bytes", &f.limits.MaxHeaderBytes, "size of a request's line and headers"},
+	}
+}
+
+func (f *proxyFlags) timeouts() []limitFlag[time.Duration] {
+	return []limitFlag[time.Duration]{
+		{"header-timeout", &f.limits.HeaderTimeout, "time for a TLS handshake, and for each request's headers"},
+		{"stall-timeout", &f.limits.StallTimeout, "how long an HTTP client may hold up a body"},
+		{"idle-timeout", &f.limits.IdleTimeout, "how long an HTTP connection stays open without a request"},
+		{"connect-timeout", &f.limits.ConnectTimeout, "time for an endpoint to accept a connection, before another is tried"},
+		{"drain-timeout", &f.limits.DrainTimeout, "time for open requests and connections to finish after SIGTERM"},
+	}
+}
+
+func (f *proxyFlags) register(flags *pflag.FlagSet) {
+	f.limits = proxy.DefaultLimits()
+	for _, l := range f.counts() {
+		flags.IntVar(l.value, l.name, *l.value, l.usage)
+	}
+	for _, l := range f.timeouts() {
+		flags.DurationVar(l.value, l.name, *l.value, l.usage)
+	}
+	flags.StringSliceVar(&f.trusted, "trusted-proxies", nil, "prefixes of the clients whose forwarding headers are believed (default: none)")
+}
+
+func (f *proxyFlags) parse() (proxy.Options, error) {
+	opts := proxy.Options{Limits: f.limits}
+	for _, text := range f.trusted {
+		prefix, err := netip.ParsePrefix(text)
+		if err != nil {
+			return opts, fmt.Errorf("--trusted-proxies: %w", err)
+		}
+		opts.TrustedProxies = append(opts.TrustedProxies, prefix)
+	}
+	return opts, errors.Join(checkPositive(f.counts()), checkPositive(f.timeouts()))
+}
+
+func checkPositive[T int | time.Duration](limits []limitFlag[T]) error {
+	for _, l := range limits {
+		if *l.value <= 0 {
+			return fmt.Errorf("--%s must be positive, got %v", l.name, *l.value)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,49 @@
+package gateway
+
+import (
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/holdfast-k8s/holdfast/api/networking/v1alpha1"
+)
+
+// clients has one for each API group that the gateway reads. Generated clientsets
+// would fill their schemes at the start of every holdfast command.
+type clients struct {
+	core, discovery, gateway, policy rest.Interface
+}
+
+func newClients(config *rest.Config) (clients, error) {
+	scheme := runtime.NewScheme()
+	install := runtime.NewSchemeBuilder(corev1.AddToScheme, discoveryv1.AddToScheme, gatewayv1.Install, v1alpha1.AddToScheme)
+	if err := install.AddToScheme(scheme); err != nil {
+		return clients{}, err
+	}
+	connection, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return clients{}, err
+	}
+
+	group := func(version schema.GroupVersion, path, contentType string) rest.Interface {
+		config := rest.CopyConfig(config)
+		config.GroupVersion, config.APIPath, config.ContentType = &version, path, contentType
+		config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+		client, clientErr := rest.RESTClientForConfigAndClient(config, connection)
+		err = errors.Join(err, clientErr)
+		return client
+	}
+	c := clients{
+		core:      group(corev1.SchemeGroupVersion, "/api", runtime.ContentTypeProtobuf),
+		discovery: group(discoveryv1.SchemeGroupVersion, "/apis", runtime.ContentTypeProtobuf),
+		gateway:   group(schema.GroupVersion(gatewayv1.GroupVersion), "/apis", runtime.ContentTypeJSON),
+		policy:    group(v1alpha1.GroupVersion, "/apis", runtime.ContentTypeJSON),
+	}
+	return c, err
+}

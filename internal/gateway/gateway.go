@@ -1,0 +1,140 @@
+// Package gateway is a Gateway API controller and its data plane in one process.
+//
+// Every replica watches the cluster, builds a graph and serves its table. The
+// leader also writes statuses. Nothing that is served depends on the election, or,
+// once the first table is built, on the API server.
+package gateway
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"github.com/holdfast-k8s/holdfast/internal/election"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
+)
+
+// LeaseName is the name of the election Lease.
+const LeaseName = "holdfast-gateway"
+
+// rebindInterval is how soon a port that was in use is tried again.
+const rebindInterval = time.Second
+
+// Options configure a Gateway.
+type Options struct {
+	Cluster    *rest.Config
+	Seat       *election.Seat
+	Addressing graph.Addressing
+	// ServiceSyncs is how many statuses of Services are written at once. Zero means one.
+	ServiceSyncs int
+	// Proxy configures the data plane. Its Registerer gets the controller's metrics too.
+	Proxy proxy.Options
+}
+
+// A Gateway serves the Gateways and load balancers of one cluster.
+type Gateway struct {
+	seat     *election.Seat
+	cluster  *cluster
+	builder  graph.Builder
+	proxy    *proxy.Proxy
+	reporter *reporter
+	metrics  *metrics
+	ready    atomic.Bool
+}
+
+// New returns a Gateway that has made no request yet.
+func New(opts Options) (*Gateway, error) {
+	cluster, err := newCluster(opts.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	dataPlane, err := proxy.New(opts.Proxy)
+	if err != nil {
+		return nil, err
+	}
+	metrics := newMetrics(opts.Proxy.Registerer)
+	return &Gateway{
+		seat:     opts.Seat,
+		cluster:  cluster,
+		builder:  graph.Builder{Addressing: opts.Addressing},
+		proxy:    dataPlane,
+		reporter: newReporter(cluster, max(1, opts.ServiceSyncs), metrics),
+		metrics:  metrics,
+	}, nil
+}
+
+// Ready is true from the first table until the drain begins. The loss of the API
+// server does not change it: that would take every replica out of service at once.
+func (g *Gateway) Ready() bool { return g.ready.Load() }
+
+// Run serves until ctx ends, and returns when open requests have drained.
+func (g *Gateway) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer cancel()
+
+	wg.Go(func() { g.cluster.watch(ctx) })
+	wg.Go(func() {
+		defer g.ready.Store(false)
+		// A table built from half of the objects would answer wrongly.
+		if !g.cluster.awaitSync(ctx) {
+			return
+		}
+		// Only now, so that a replica that cannot read the cluster never leads.
+		wg.Go(func() { g.seat.Run(ctx, func(ctx context.Context) { g.reporter.run(ctx, g.seat) }) })
+		g.follow(ctx)
+	})
+	return g.proxy.Run(ctx)
+}
+
+// follow keeps the proxy's table current. It waits for no timer: changes that
+// arrive during one build are simply the next one's batch.
+func (g *Gateway) follow(ctx context.Context) {
+	var current outcome
+	for ctx.Err() == nil {
+		if stale := g.cluster.changes.take(current.graph); stale || len(current.unserved) > 0 {
+			current = g.serve(ctx, current, stale)
+			g.reporter.publish(current)
+			if !g.ready.Swap(true) {
+				klog.FromContext(ctx).Info("Serving the first table", "listeners", len(current.graph.Table.Listeners))
+			}
+		}
+		var rebind <-chan time.Time
+		if len(current.unserved) > 0 {
+			rebind = time.After(rebindInterval)
+		}
+		select {
+		case <-ctx.Done():
+		case <-g.cluster.changes.arrived:
+		case <-rebind:
+		}
+	}
+}
+
+// An outcome is a graph, and the listeners of its table that could not be served.
+type outcome struct {
+	graph    *graph.Graph
+	unserved map[string]error
+}
+
+func (g *Gateway) serve(ctx context.Context, last outcome, rebuild bool) outcome {
+	start := time.Now()
+	next := last
+	if rebuild {
+		next.graph = g.builder.Build(g.cluster.objects())
+	}
+	next.unserved = g.proxy.Apply(next.graph.Table)
+	g.metrics.applied(next, time.Since(start))
+	for name, err := range next.unserved {
+		if last.unserved[name] == nil {
+			klog.FromContext(ctx).Error(err, "Cannot serve a listener; will keep trying", "listener", name)
+		}
+	}
+	return next
+}

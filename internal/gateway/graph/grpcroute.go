@@ -1,0 +1,60 @@
+package graph
+
+import (
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+)
+
+func (t *translation) grpcRule(spec *gatewayv1.GRPCRouteRule) (table.Rule, error) {
+	var backends []gatewayv1.HTTPBackendRef
+	for _, ref := range spec.BackendRefs {
+		backends = append(backends, gatewayv1.HTTPBackendRef{BackendRef: ref.BackendRef, Filters: asHTTPFilters(ref.Filters)})
+	}
+	rule := t.action(asHTTPFilters(spec.Filters), backends)
+	for _, m := range spec.Matches {
+		match, err := t.grpcMatch(m)
+		if err != nil {
+			return rule, err
+		}
+		rule.Matches = append(rule.Matches, match)
+	}
+	return rule, nil
+}
+
+func (t *translation) grpcMatch(spec gatewayv1.GRPCRouteMatch) (match table.Match, err error) {
+	for _, header := range spec.Headers {
+		if match.Headers, err = t.appendHeaderMatch(match.Headers, string(header.Name), valueOr(header.Type, exact), header.Value); err != nil {
+			return match, err
+		}
+	}
+	if spec.Method == nil {
+		return match, nil
+	}
+	part := func(value *string) (*table.ValueMatch, error) {
+		if valueOr(value, "") == "" {
+			return nil, nil
+		}
+		m, err := t.valueMatch("", valueOr(spec.Method.Type, exact), *value)
+		return &m, err
+	}
+	if match.GRPCService, err = part(spec.Method.Service); err != nil {
+		return match, err
+	}
+	match.GRPCMethod, err = part(spec.Method.Method)
+	return match, err
+}
+
+// asHTTPFilters relies on a GRPCRoute's filters being a subset of an HTTPRoute's.
+func asHTTPFilters(filters []gatewayv1.GRPCRouteFilter) []gatewayv1.HTTPRouteFilter {
+	var converted []gatewayv1.HTTPRouteFilter
+	for _, f := range filters {
+		converted = append(converted, gatewayv1.HTTPRouteFilter{
+			Type:                   gatewayv1.HTTPRouteFilterType(f.Type),
+			RequestHeaderModifier:  f.RequestHeaderModifier,
+			ResponseHeaderModifier: f.ResponseHeaderModifier,
+			RequestMirror:          f.RequestMirror,
+		})
+	}
+	return converted
+}
