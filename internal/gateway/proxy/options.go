@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -27,7 +28,7 @@ type Options struct {
 }
 
 // Limits bound what clients and endpoints can make the proxy wait for or hold. A zero field takes its value from
-// DefaultLimits. None of them cuts a stream that is merely quiet, such as a watch.
+// DefaultLimits. None of them cuts a response or a relayed connection that is merely quiet, such as a watch.
 type Limits struct {
 	// MaxConnections is the most client connections open at once. Further ones are closed as they arrive.
 	MaxConnections int
@@ -37,8 +38,8 @@ type Limits struct {
 	MaxHeaderBytes int
 	// HeaderTimeout is how long a client has for its TLS handshake, and then for each request's headers.
 	HeaderTimeout time.Duration
-	// StallTimeout is how long an HTTP client may take none of a response that is ready, or send none of a body whose
-	// length it has announced.
+	// StallTimeout is how long an HTTP client may take none of a response that is ready, or send none of its request's
+	// body. An HTTP/2 body of unknown length, such as a gRPC stream, may pause for as long as it likes.
 	StallTimeout time.Duration
 	// IdleTimeout is how long an HTTP connection stays open without a request.
 	IdleTimeout time.Duration
@@ -74,4 +75,12 @@ func (l Limits) withDefaults() Limits {
 		ConnectTimeout:          cmp.Or(l.ConnectTimeout, d.ConnectTimeout),
 		DrainTimeout:            cmp.Or(l.DrainTimeout, d.DrainTimeout),
 	}
+}
+
+func (l Limits) validate() error {
+	if min(l.MaxConnections, l.MaxConnectionsPerClient, l.MaxHeaderBytes) < 0 ||
+		min(l.HeaderTimeout, l.StallTimeout, l.IdleTimeout, l.ConnectTimeout, l.DrainTimeout) < 0 {
+		return fmt.Errorf("no limit may be negative: %+v", l)
+	}
+	return nil
 }

@@ -1,36 +1,189 @@
 // Package proxy is the gateway's data plane: it serves a table.Table, and knows nothing of Kubernetes.
+//
+// Apply compiles a table into a site for each address, and swaps it in. What must outlive a table is kept apart from
+// it, and found again by name: sockets, backends with their endpoints' connections and health, and metrics.
 package proxy
 
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
 
+	"github.com/go-logr/logr"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/accesslog"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
+// sweepInterval is how often idle connections to endpoints are looked over.
+const sweepInterval = 5 * time.Second
+
+var errStopped = errors.New("the gateway is shutting down")
+
 // Proxy serves the table that it was last given, for as long as it runs.
-type Proxy struct{ limits Limits }
+type Proxy struct {
+	limits    Limits
+	trusted   trustedProxies
+	dial      func(ctx context.Context, network, address string) (net.Conn, error)
+	log       logr.Logger
+	accessLog *accesslog.Log // nil if there is none
+	admission *admission
+	metrics   *metrics
+
+	// life ends when the time for draining has run out, and cuts every client's connection.
+	life context.Context
+	cut  context.CancelCauseFunc
+	// traffic counts sockets, connections and requests; checks counts health checkers.
+	traffic tasks
+	checks  sync.WaitGroup
+	mirrors chan struct{} // a slot for each mirrored request in flight
+
+	mu       sync.Mutex
+	sockets  map[netip.AddrPort]*socket
+	backends map[backendID]*backend
+	stopped  bool
+}
 
 // New returns a Proxy that serves nothing yet. The caller must call Run, which releases what Apply takes.
 func New(options Options) (*Proxy, error) {
-	return &Proxy{limits: options.Limits.withDefaults()}, nil
+	limits := options.Limits.withDefaults()
+	if err := limits.validate(); err != nil {
+		return nil, err
+	}
+	p := &Proxy{
+		limits:  limits,
+		trusted: options.TrustedProxies,
+		dial:    options.Dial,
+		log:     options.Logger,
+		mirrors: make(chan struct{}, maxMirrors),
+		sockets: map[netip.AddrPort]*socket{},
+	}
+	if p.dial == nil {
+		p.dial = new(net.Dialer).DialContext
+	}
+	if options.AccessLog != nil {
+		p.accessLog = accesslog.New(options.AccessLog)
+	}
+	p.admission = newAdmission(limits, p.trusted)
+	p.metrics = &metrics{admission: p.admission, accessLog: p.accessLog}
+	if options.Registerer != nil {
+		if err := options.Registerer.Register(p.metrics); err != nil {
+			return nil, fmt.Errorf("registering the proxy's metrics: %w", err)
+		}
+	}
+	p.life, p.cut = context.WithCancelCause(context.Background())
+	return p, nil
 }
 
-// Apply serves t from now on, and may be called before Run. A request keeps the table that it began with.
+// Apply serves t from now on, and may be called before Run. A request keeps the rule that it began with.
 //
 // It returns the reason for each listener, by name, that is not served, such as a port in use. The others are
 // served regardless, and the next Apply tries again, even with the same table.
 func (p *Proxy) Apply(t *table.Table) map[string]error {
-	unserved := map[string]error{}
-	for _, l := range t.Listeners {
-		unserved[l.Name] = errors.ErrUnsupported
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stopped {
+		unserved := map[string]error{}
+		for _, l := range t.Listeners {
+			unserved[l.Name] = errStopped
+		}
+		return unserved
 	}
-	return unserved
+
+	c := compile(p, t)
+	// Closing comes first, since a socket on all addresses keeps its port from one on a single address.
+	for address, s := range p.sockets {
+		if c.sites[address] == nil {
+			s.retire()
+			delete(p.sockets, address)
+		}
+	}
+	for address, site := range c.sites {
+		if err := p.serve(address, site); err != nil {
+			for _, name := range site.names {
+				c.unserved[name] = err
+			}
+		}
+	}
+	p.keepBackends(c.backends)
+	p.metrics.publish(c.meters, c.backends)
+	return c.unserved
+}
+
+func (p *Proxy) serve(address netip.AddrPort, site *site) error {
+	if s := p.sockets[address]; s != nil {
+		s.site.Store(site)
+		return nil
+	}
+	s, err := p.listen(address, site)
+	if err != nil {
+		return err
+	}
+	p.sockets[address] = s
+	return nil
+}
+
+func (p *Proxy) keepBackends(kept map[backendID]*backend) {
+	for id, b := range p.backends {
+		if kept[id] == nil {
+			b.retire()
+		}
+	}
+	p.backends = kept
 }
 
 // Run blocks until ctx ends. It then stops accepting, gives what is open Limits.DrainTimeout to finish, closes the
 // rest, and returns once every goroutine of the proxy has ended.
 func (p *Proxy) Run(ctx context.Context) error {
-	<-ctx.Done()
-	return nil
+	if p.accessLog != nil {
+		var writer sync.WaitGroup
+		writer.Go(p.accessLog.Run)
+		defer writer.Wait()
+		defer p.accessLog.Close()
+	}
+
+	ticker := time.NewTicker(sweepInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			p.sweep()
+		case <-ctx.Done():
+			p.drain()
+			return nil
+		}
+	}
+}
+
+func (p *Proxy) sweep() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, b := range p.backends {
+		for _, e := range b.current.Load().endpoints {
+			e.pool.Load().Sweep()
+		}
+	}
+}
+
+func (p *Proxy) drain() {
+	p.mu.Lock()
+	p.stopped = true
+	for _, s := range p.sockets {
+		s.retire()
+	}
+	p.mu.Unlock()
+
+	deadline := time.AfterFunc(p.limits.DrainTimeout, func() { p.cut(errStopped) })
+	p.traffic.finish()
+	deadline.Stop()
+	p.cut(errStopped)
+
+	p.mu.Lock()
+	p.keepBackends(nil)
+	p.mu.Unlock()
+	p.checks.Wait()
 }

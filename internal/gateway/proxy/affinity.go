@@ -1,0 +1,75 @@
+package proxy
+
+import (
+	"crypto/rand"
+	"net/http"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/balance"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+)
+
+// affinity ties a request or a connection to an endpoint. The zero affinity takes the next in turn.
+type affinity struct {
+	key  balance.Key
+	tied bool
+}
+
+func tieTo(identity string) affinity { return affinity{key: balance.KeyOf(identity), tied: true} }
+
+func (a affinity) pick(p *balance.Picker, eligible func(int) bool) (int, bool) {
+	if a.tied {
+		return p.For(a.key, eligible)
+	}
+	return p.Next(eligible)
+}
+
+// addressAffinity leaves out the address that the client connected to, because it can differ between replicas.
+func addressAffinity(t table.AffinityType, client netip.AddrPort) affinity {
+	switch t {
+	case table.AffinityClientIP:
+		return tieTo(client.Addr().String())
+	case table.AffinityClientIPProto:
+		return tieTo("tcp " + client.Addr().String())
+	case table.AffinityClientIPPortProto:
+		return tieTo("tcp " + client.Addr().String() + " " + strconv.Itoa(int(client.Port())))
+	default:
+		return affinity{}
+	}
+}
+
+// requestAffinity also returns the cookie to set, if the client needs one.
+func requestAffinity(spec table.Affinity, r *http.Request, client netip.AddrPort) (affinity, *http.Cookie) {
+	switch spec.Type {
+	case table.AffinityHeaderField:
+		if values := r.Header.Values(spec.Name); len(values) > 0 {
+			return tieTo(strings.Join(values, ",")), nil
+		}
+		return affinity{}, nil
+	case table.AffinityGeneratedCookie:
+		return cookieAffinity(table.GeneratedCookieName, spec.CookieTTL, r)
+	case table.AffinityHTTPCookie:
+		return cookieAffinity(spec.Name, spec.CookieTTL, r)
+	default:
+		return addressAffinity(spec.Type, client), nil
+	}
+}
+
+// cookieAffinity hashes a random token, and does not name an endpoint. So the cookie has nothing to reveal, and the
+// replicas need no secret in common.
+func cookieAffinity(name string, ttl time.Duration, r *http.Request) (affinity, *http.Cookie) {
+	if cookie, err := r.Cookie(name); err == nil && cookie.Value != "" {
+		return tieTo(cookie.Value), nil
+	}
+	cookie := &http.Cookie{
+		Name:     name,
+		Value:    rand.Text(),
+		Path:     "/",
+		MaxAge:   int(ttl / time.Second),
+		HttpOnly: true,
+	}
+	return tieTo(cookie.Value), cookie
+}

@@ -1,0 +1,132 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/balance"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/health"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/upstream"
+)
+
+// connectBudget is how many connect timeouts one request may spend on finding an endpoint.
+const connectBudget = 3
+
+var errNoEndpoint = errors.New("no healthy endpoint")
+
+type backendID struct{ name, scope string }
+
+// backend lives for as long as tables name it. Requests read its current endpoints rather than their table's, so
+// that none is sent to an endpoint that has left meanwhile.
+type backend struct {
+	proxy           *Proxy
+	id              backendID
+	current         atomic.Pointer[roster]
+	connectFailures atomic.Uint64
+
+	// known also holds the endpoints that are on a draining timeout, in case they come back. The proxy's lock guards it.
+	known map[netip.AddrPort]*endpoint
+}
+
+// roster is a backend as one table describes it.
+type roster struct {
+	spec      *table.Backend
+	endpoints []*endpoint
+	picker    *balance.Picker
+}
+
+func newBackend(p *Proxy, id backendID) *backend {
+	b := &backend{proxy: p, id: id, known: map[netip.AddrPort]*endpoint{}}
+	b.current.Store(&roster{spec: &table.Backend{}, picker: balance.NewPicker(nil)})
+	return b
+}
+
+func (b *backend) policy() *table.Policy { return &b.current.Load().spec.Policy }
+
+func (b *backend) update(spec *table.Backend) {
+	previous := b.current.Load()
+	if previous.spec == spec {
+		return
+	}
+	next := &roster{spec: spec, picker: previous.picker, endpoints: make([]*endpoint, len(spec.Endpoints))}
+	if !slices.Equal(previous.spec.Endpoints, spec.Endpoints) {
+		next.picker = balance.NewPicker(spec.Endpoints)
+	}
+	listed := make(map[*endpoint]bool, len(spec.Endpoints))
+	for i, address := range spec.Endpoints {
+		e := b.known[address]
+		if e == nil || !e.reprieve() {
+			e = newEndpoint(b, address)
+			b.known[address] = e
+		}
+		e.configure(spec)
+		next.endpoints[i], listed[e] = e, true
+	}
+	b.current.Store(next)
+
+	for address, e := range b.known {
+		if !listed[e] && !e.retire(spec.Policy.DrainTimeout) {
+			delete(b.known, address)
+		}
+	}
+}
+
+// retire is for a backend that no route names any more. Its endpoints have not been removed, so their open requests
+// finish whatever the policy says, and a request that was routed just before can still use them.
+func (b *backend) retire() {
+	for _, e := range b.known {
+		e.retire(nil)
+		if b.proxy.stopped {
+			e.reprieve()
+			e.cut(errStopped)
+		}
+	}
+}
+
+// attempt calls use with one endpoint after another, for as long as it fails with upstream.ErrNotSent. It returns the
+// endpoint that was tried last, if any.
+func (b *backend) attempt(ctx context.Context, tie affinity, use func(*endpoint) error) (*endpoint, error) {
+	var (
+		tried []*endpoint
+		last  *endpoint
+		err   = errNoEndpoint
+	)
+	giveUp := time.Now().Add(connectBudget * b.proxy.limits.ConnectTimeout)
+	for {
+		e := b.current.Load().pick(tie, tried)
+		if e == nil {
+			return last, err
+		}
+		last, err = e, use(e)
+		if !errors.Is(err, upstream.ErrNotSent) || ctx.Err() != nil {
+			return last, err
+		}
+		b.connectFailures.Add(1)
+		e.shun(err)
+		if time.Now().After(giveUp) {
+			return last, err
+		}
+		tried = append(tried, e)
+	}
+}
+
+// pick prefers endpoints that are known to work. One that is yet to pass a check, or has just refused a connection, is
+// still better than an error.
+func (r *roster) pick(tie affinity, tried []*endpoint) *endpoint {
+	for _, acceptable := range [...]func(*endpoint) bool{
+		func(e *endpoint) bool { return e.state() == health.Healthy && !e.shunned() },
+		func(e *endpoint) bool { return e.state() != health.Unhealthy && !e.shunned() },
+		func(e *endpoint) bool { return e.state() != health.Unhealthy },
+	} {
+		eligible := func(i int) bool { return acceptable(r.endpoints[i]) && !slices.Contains(tried, r.endpoints[i]) }
+		if i, ok := tie.pick(r.picker, eligible); ok {
+			return r.endpoints[i]
+		}
+	}
+	return nil
+}

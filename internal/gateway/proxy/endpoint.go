@@ -1,0 +1,155 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/health"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/upstream"
+)
+
+// shunFor is how long others are preferred to an endpoint that could not be reached. Without it, every request
+// whose turn falls on a vanished pod would wait for the connect timeout.
+const shunFor = 5 * time.Second
+
+var errDrained = errors.New("the endpoint was removed, and its draining timeout has passed")
+
+// endpoint is one address of a backend.
+type endpoint struct {
+	backend *backend
+	address netip.AddrPort
+	// life ends at a draining timeout, and cuts whatever is open.
+	life context.Context
+	cut  context.CancelCauseFunc
+
+	pool      atomic.Pointer[upstream.Pool]
+	verdict   atomic.Pointer[atomic.Int32] // a health.State; nil without a health check
+	shunnedAt atomic.Pointer[time.Time]
+
+	// The proxy's lock guards the rest.
+	tls       *table.BackendTLS
+	check     table.HealthCheck
+	checkH2C  bool
+	stopCheck context.CancelFunc // nil unless a checker runs
+	retired   bool
+	deadline  *time.Timer // of draining
+}
+
+func newEndpoint(b *backend, address netip.AddrPort) *endpoint {
+	e := &endpoint{backend: b, address: address}
+	e.life, e.cut = context.WithCancelCause(context.Background())
+	return e
+}
+
+func (e *endpoint) logger() logr.Logger {
+	return e.backend.proxy.log.WithValues("backend", e.backend.id.name, "endpoint", e.address.String())
+}
+
+// configure keeps the connections and the health checker, unless what they depend on has changed.
+func (e *endpoint) configure(spec *table.Backend) {
+	p := e.backend.proxy
+	if old := e.pool.Load(); old == nil || e.retired || !sameBackendTLS(e.tls, spec.TLS) {
+		e.pool.Store(upstream.NewPool(e.life, upstream.Config{
+			Address:        e.address.String(),
+			Dial:           p.dial,
+			TLS:            backendTLSConfig(spec.TLS),
+			ConnectTimeout: p.limits.ConnectTimeout,
+		}))
+		if old != nil {
+			old.Retire()
+		}
+	}
+	e.tls, e.retired = spec.TLS, false
+
+	check, h2c := spec.Policy.HealthCheck, spec.Protocol == table.HTTP2 && spec.TLS == nil
+	switch {
+	case check == nil:
+		e.stopChecking()
+		e.verdict.Store(nil)
+	case e.stopCheck == nil || e.check != *check || e.checkH2C != h2c:
+		e.stopChecking()
+		e.check, e.checkH2C = *check, h2c
+		e.startChecking()
+	}
+}
+
+// startChecking gives the checker a verdict of its own, so that its predecessor, which may still be ending, cannot
+// overwrite it.
+func (e *endpoint) startChecking() {
+	state := health.Unknown
+	if e.verdict.Load() != nil {
+		state = e.state()
+	}
+	verdict := new(atomic.Int32)
+	verdict.Store(int32(state))
+	e.verdict.Store(verdict)
+
+	p := e.backend.proxy
+	checker := health.Checker{Check: e.check, Endpoint: e.address, H2C: e.checkH2C, Dial: p.dial}
+	ctx, cancel := context.WithCancel(e.life)
+	e.stopCheck = cancel
+	p.checks.Go(func() {
+		checker.Run(ctx, state, func(state health.State, cause error) {
+			verdict.Store(int32(state))
+			if cause != nil {
+				e.logger().Info("Endpoint is unhealthy", "cause", cause.Error())
+			} else {
+				e.logger().Info("Endpoint is healthy")
+			}
+		})
+	})
+}
+
+func (e *endpoint) stopChecking() {
+	if e.stopCheck != nil {
+		e.stopCheck()
+		e.stopCheck = nil
+	}
+}
+
+func (e *endpoint) state() health.State {
+	if verdict := e.verdict.Load(); verdict != nil {
+		return health.State(verdict.Load())
+	}
+	return health.Healthy
+}
+
+func (e *endpoint) shun(cause error) {
+	if !e.shunned() {
+		e.logger().Info("Endpoint cannot be reached", "cause", cause.Error())
+	}
+	e.shunnedAt.Store(new(time.Now()))
+}
+
+func (e *endpoint) shunned() bool {
+	at := e.shunnedAt.Load()
+	return at != nil && time.Since(*at) < shunFor
+}
+
+// retire lets what is open finish, within timeout if there is one. It reports whether a timeout is running.
+func (e *endpoint) retire(timeout *time.Duration) (pending bool) {
+	if !e.retired {
+		e.retired = true
+		e.stopChecking()
+		e.pool.Load().Retire()
+		if timeout != nil {
+			e.deadline = time.AfterFunc(*timeout, func() { e.cut(errDrained) })
+		}
+	}
+	return e.deadline != nil && e.life.Err() == nil
+}
+
+// reprieve stops a draining timeout, and reports whether that was in time.
+func (e *endpoint) reprieve() bool {
+	if e.deadline != nil && !e.deadline.Stop() {
+		return false
+	}
+	e.deadline = nil
+	return true
+}

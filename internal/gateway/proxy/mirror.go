@@ -1,0 +1,82 @@
+package proxy
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/balance"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/upstream"
+)
+
+// A mirror must never slow or starve real traffic, so a copy beyond these limits is not sent.
+const (
+	maxMirrors      = 256
+	maxMirroredBody = 256 << 10
+	mirrorTimeout   = 10 * time.Second
+)
+
+type mirror struct {
+	backend *backend
+	// share chooses between sending a copy, which is its first option, and not.
+	share *balance.Split
+}
+
+func newMirror(b *backend, spec table.Mirror) mirror {
+	if spec.Denominator == 0 {
+		return mirror{backend: b, share: balance.NewSplit(1)}
+	}
+	return mirror{backend: b, share: balance.NewSplit(spec.Numerator, spec.Denominator-spec.Numerator)}
+}
+
+// mirror sends copies of the outgoing request in the background. A streamed body must have been sent by now.
+func (x *exchange) mirror(rule *rule) {
+	request := upstream.Request{
+		Method: x.out.Method,
+		Host:   x.out.Host,
+		Target: x.out.Target,
+		Header: x.out.Header.Clone(),
+		Body:   x.out.Body,
+	}
+	if x.out.Stream != nil {
+		var whole bool
+		if request.Body, whole = x.body.copyOfWhole(); !whole {
+			return
+		}
+	}
+	for _, m := range rule.filters.mirrors {
+		if choice, ok := m.share.Next(); ok && choice == 0 {
+			request.HTTP2 = rule.grpc || m.backend.current.Load().spec.Protocol == table.HTTP2
+			x.proxy.sendCopy(m.backend, request)
+		}
+	}
+}
+
+func (p *Proxy) sendCopy(to *backend, request upstream.Request) {
+	select {
+	case p.mirrors <- struct{}{}:
+	default:
+		return
+	}
+	p.traffic.spawn(func() {
+		defer func() { <-p.mirrors }()
+		ctx, cancel := context.WithTimeout(p.life, mirrorTimeout)
+		defer cancel()
+		_, err := to.attempt(ctx, affinity{}, func(e *endpoint) error {
+			response, err := e.pool.Load().RoundTrip(ctx, &request)
+			if err != nil {
+				return err
+			}
+			defer response.Body.Close()
+			if _, switched := response.Body.(*upstream.Tunnel); !switched {
+				// Reading to the end lets the connection be used again.
+				_, err = io.Copy(io.Discard, io.LimitReader(response.Body, maxMirroredBody))
+			}
+			return err
+		})
+		if err != nil {
+			p.log.V(1).Info("Mirror failed a request", "backend", to.id.name, "cause", err.Error())
+		}
+	})
+}

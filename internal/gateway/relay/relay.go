@@ -1,0 +1,134 @@
+// Package relay copies bytes both ways between two connections.
+package relay
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+)
+
+const (
+	bufferSize = 16 << 10
+	// spliceSpell is how long the kernel copies before the relay looks again at whether the stream is busy.
+	spliceSpell = time.Second
+	// lastWords is how long one direction may go on after the other has broken. A peer that answers and hangs up
+	// breaks the way towards it while its answer is still on the way back.
+	lastWords = 5 * time.Second
+)
+
+// ErrIdle ends a relay that was silent for too long.
+var ErrIdle = errors.New("idle for too long")
+
+// End is one side of a relay.
+type End struct {
+	Conn net.Conn
+	// Pending was read from Conn already, and is relayed first.
+	Pending []byte
+	// Count is told of the bytes that were relayed from this end, as they go.
+	Count func(int64)
+}
+
+// Join relays until both ends have finished sending, ctx ends, or, unless idle is zero, neither has sent anything for
+// that long. When one end finishes the other is told so, and can still answer. Join closes both connections.
+//
+// It returns the cause of ctx or ErrIdle if that ended the relay. How the peers part is their own affair.
+func Join(ctx context.Context, a, b End, idle time.Duration) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	closeBoth := sync.OnceFunc(func() {
+		a.Conn.Close()
+		b.Conn.Close()
+	})
+	defer closeBoth()
+	defer context.AfterFunc(ctx, closeBoth)()
+
+	var progress func()
+	if idle > 0 {
+		timer := time.AfterFunc(idle, func() { cancel(ErrIdle) })
+		defer timer.Stop()
+		progress = func() { timer.Reset(idle) }
+	}
+	broken := time.AfterFunc(lastWords, closeBoth)
+	broken.Stop()
+	defer broken.Stop()
+
+	direction := func(to net.Conn, from End) {
+		err := pump(to, from, progress)
+		if closeErr := closeWrite(to); err != nil || closeErr != nil {
+			broken.Reset(lastWords)
+		}
+	}
+	var directions sync.WaitGroup
+	directions.Go(func() { direction(a.Conn, b) })
+	direction(b.Conn, a)
+	directions.Wait()
+	return context.Cause(ctx)
+}
+
+func closeWrite(conn net.Conn) error {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+// pump copies until the source ends, and calls progress, unless it is nil, whenever bytes have moved.
+//
+// A busy stream between two TCP connections is left to the kernel. That takes a pipe, and so two more descriptors,
+// which thousands of quiet watches should not hold. It also hides progress.
+func pump(to net.Conn, from End, progress func()) error {
+	write := func(p []byte) error {
+		if len(p) == 0 {
+			return nil
+		}
+		n, err := to.Write(p)
+		from.Count(int64(n))
+		if progress != nil {
+			progress()
+		}
+		return err
+	}
+	if err := write(from.Pending); err != nil {
+		return err
+	}
+
+	source, plainSource := from.Conn.(*net.TCPConn)
+	sink, plainSink := to.(*net.TCPConn)
+	buffer := make([]byte, bufferSize)
+	for {
+		n, err := from.Conn.Read(buffer)
+		if err := write(buffer[:n]); err != nil {
+			return err
+		}
+		if err == nil && n == len(buffer) && plainSource && plainSink && progress == nil {
+			err = splice(sink, source, from.Count)
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// splice copies for one spell. A read deadline strikes only while the pipe is empty, so it loses nothing.
+func splice(sink, source *net.TCPConn, count func(int64)) error {
+	if err := source.SetReadDeadline(time.Now().Add(spliceSpell)); err != nil {
+		return err
+	}
+	n, err := sink.ReadFrom(source)
+	count(n)
+	switch {
+	case err == nil:
+		return io.EOF
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return source.SetReadDeadline(time.Time{})
+	default:
+		return err
+	}
+}
