@@ -1,0 +1,45 @@
+// Package gatewayapi prepares a lab's cluster for the gateway, and starts it there.
+// It reads the Gateway API's CRDs from the module cache, so it needs the go command
+// and a working directory in this module.
+package gatewayapi
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+)
+
+// Resources are those of the Gateway API that the gateway reads.
+var Resources = []string{"gatewayclasses", "gateways", "httproutes", "grpcroutes", "tlsroutes", "tcproutes", "referencegrants"}
+
+// InstallCRDs installs the standard channel's definitions of some of the Resources.
+func InstallCRDs(ctx context.Context, cluster *lab.Cluster, resources ...string) error {
+	for _, resource := range resources {
+		if err := applyFile(ctx, cluster, "sigs.k8s.io/gateway-api", "config/crd/standard/gateway.networking.k8s.io_"+resource+".yaml"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// applyFile applies a manifest from one of the modules of this build.
+func applyFile(ctx context.Context, cluster *lab.Cluster, module, path string) error {
+	var stderr bytes.Buffer
+	list := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module)
+	list.Stderr = &stderr
+	dir, err := list.Output()
+	if err != nil {
+		return fmt.Errorf("find module %s: %w: %s", module, err, &stderr)
+	}
+	manifest, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(dir)), path))
+	if err != nil {
+		return err
+	}
+	return cluster.Apply(ctx, manifest)
+}

@@ -1,0 +1,52 @@
+package labtest
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/netns"
+)
+
+// errNoNamespace is why the tests are not in a namespace of their own.
+var errNoNamespace = errors.New("TestMain does not call labtest.MainInNamespace")
+
+// MainInNamespace is the TestMain of a package whose tests call NeedNamespace.
+func MainInNamespace(m *testing.M) {
+	flag.Parse()
+	switch {
+	case testing.Short():
+	case netns.Inside():
+		errNoNamespace = netns.SetUp()
+	default:
+		// No module can be downloaded from inside.
+		for _, build := range []func() (string, error){holdfast, holdfastLab} {
+			if _, err := build(); err != nil {
+				fmt.Fprintln(os.Stderr, err)
+				os.Exit(1)
+			}
+		}
+		var code int
+		if code, errNoNamespace = netns.Rerun(context.Background()); errNoNamespace == nil {
+			os.Exit(code)
+		}
+	}
+	os.Exit(m.Run())
+}
+
+// NeedNamespace lets a test go on only where the ranges of [netns] are local. On a
+// system without namespaces the test is skipped, but in CI it fails.
+func NeedNamespace(t testing.TB) {
+	t.Helper()
+	switch {
+	case testing.Short():
+		t.Skip("needs a network namespace, which -short does not create")
+	case errors.Is(errNoNamespace, netns.ErrUnavailable) && os.Getenv("CI") == "":
+		t.Skipf("needs what `unshare -rn` does: %v", errNoNamespace)
+	case errNoNamespace != nil:
+		t.Fatal(errNoNamespace)
+	}
+}

@@ -1,0 +1,91 @@
+package netns
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Rerun runs this program with the same arguments in a new namespace, and waits for it.
+func Rerun(ctx context.Context) (exitCode int, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return 0, err
+	}
+	cmd := exec.CommandContext(ctx, self, os.Args[1:]...)
+	cmd.Stdout, cmd.Stderr, cmd.Env = os.Stdout, os.Stderr, append(os.Environ(), marker+"=1")
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+		Pdeathsig:   syscall.SIGKILL,
+	}
+	// Pdeathsig goes by the thread that forked (golang/go#27505).
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := cmd.Start(); err != nil {
+		return 0, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	err = cmd.Wait()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
+		return exit.ExitCode(), nil
+	}
+	return 0, err
+}
+
+// SetUp brings up the loopback interface, with Pods and Pool on it.
+func SetUp() error {
+	// An inherited variable must never lead to changes in the machine's own network.
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return err
+	}
+	for _, i := range interfaces {
+		if i.Flags&net.FlagUp != 0 {
+			return fmt.Errorf("$%s is set, but this is no new namespace: %s is up", marker, i.Name)
+		}
+	}
+
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	lo, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	lo.SetUint16(unix.IFF_UP)
+	// AppArmor can allow the namespace and then deny every right in it.
+	if err := unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, lo); err != nil {
+		return fmt.Errorf("%w: bring up lo: %w", ErrUnavailable, err)
+	}
+	return errors.Join(addAlias(socket, "lo:pods", Pods), addAlias(socket, "lo:pool", Pool))
+}
+
+// addAlias adds one address. On a loopback interface that makes its whole prefix local.
+func addAlias(socket int, name string, prefix netip.Prefix) error {
+	set := func(request uint, value []byte) error {
+		alias, err := unix.NewIfreq(name)
+		if err != nil {
+			return err
+		}
+		if err := alias.SetInet4Addr(value); err != nil {
+			return err
+		}
+		return unix.IoctlIfreq(socket, request, alias)
+	}
+	err := errors.Join(set(unix.SIOCSIFADDR, prefix.Addr().Next().AsSlice()), set(unix.SIOCSIFNETMASK, net.CIDRMask(prefix.Bits(), 32)))
+	if err != nil {
+		return fmt.Errorf("put %s on lo: %w", prefix, err)
+	}
+	return nil
+}
