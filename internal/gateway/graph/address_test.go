@@ -1,0 +1,125 @@
+package graph_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
+)
+
+func TestParsePool(t *testing.T) {
+	for entries, want := range map[string]string{
+		"192.0.2.1":                       "[192.0.2.1]",
+		"192.0.2.5/31":                    "[192.0.2.4 192.0.2.5]",
+		"192.0.2.3,192.0.2.2-192.0.2.4":   "[192.0.2.2 192.0.2.3 192.0.2.4]",
+		"fd00::/127":                      "[fd00:: fd00::1]",
+		"255.255.255.254-255.255.255.255": "[255.255.255.254 255.255.255.255]",
+		"192.0.2.4-192.0.2.2":             "does not follow",
+		"192.0.2.4-fd00::1":               "does not follow",
+		"fd00::/64":                       "larger than 65536",
+		"0.0.0.0":                         "no Gateway can have",
+		"gateway.test":                    "is not an address",
+	} {
+		pool, err := graph.ParsePool(strings.Split(entries, ","))
+		if got := fmt.Sprint(pool, err); !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", entries, got, want)
+		}
+	}
+}
+
+func newPoolWorld(t *testing.T, entry string) *world {
+	w := newWorld(t)
+	var err error
+	if w.Addressing.Pool, err = graph.ParsePool([]string{entry}); err != nil {
+		t.Fatal(err)
+	}
+	return w
+}
+
+// writeAddresses writes the Gateways' statuses, and returns each one's address or
+// why it has none.
+func (w *world) writeAddresses() map[string]string {
+	addresses := map[string]string{}
+	s := w.statuses()
+	for i, g := range w.Gateways {
+		if updated := s.Gateway(g); updated != nil {
+			g, w.Gateways[i] = updated, updated
+		}
+		addresses[g.Name] = remarkable(g.Status.Conditions)
+		for _, address := range g.Status.Addresses {
+			addresses[g.Name] += address.Value
+		}
+	}
+	return addresses
+}
+
+func TestAddressesAreDistinctAndStable(t *testing.T) {
+	w := newPoolWorld(t, "192.0.2.0/29")
+	for i := range 9 {
+		w.gateway(fmt.Sprint("apps/g", i), open)
+	}
+	replica := *w
+	replica.Gateways = slices.Clone(w.Gateways)
+	slices.Reverse(replica.Gateways)
+
+	first := w.writeAddresses()
+	expect(t, "on another replica", replica.writeAddresses(), first)
+	expect(t, "distinct results", len(slices.Compact(slices.Sorted(maps.Values(first)))), 9)
+	expect(t, "the youngest", first["g8"], "Programmed=False:AddressNotAssigned")
+
+	w.Gateways = w.Gateways[1:]
+	first["g8"] = first["g0"]
+	delete(first, "g0")
+	expect(t, "once the oldest is deleted", w.writeAddresses(), first)
+}
+
+func TestNobodyTakesAnAddressThatIsHeld(t *testing.T) {
+	w := newPoolWorld(t, "192.0.2.0/31")
+	older := w.gateway("apps/older", open)
+	w.gateway("apps/holder", open)
+	before := w.writeAddresses()
+
+	older.Spec.Addresses = []gatewayv1.GatewaySpecAddress{{Value: before["holder"]}}
+	w.Gateways[0] = older
+	expect(t, "addresses", w.writeAddresses(), map[string]string{"holder": before["holder"], "older": "Programmed=False:AddressNotUsable"})
+}
+
+func TestLoadBalancerServices(t *testing.T) {
+	const notProgrammed = graph.ServiceProgrammed + "=False:"
+	for name, c := range map[string]struct {
+		spec, conditions string
+		served           []string
+	}{
+		"TCP":               {`ports: [{port: 80}, {port: 81}]`, "", []string{"192.0.2.7:80", "192.0.2.7:81"}},
+		"UDP too":           {`ports: [{port: 53}, {port: 53, protocol: UDP}]`, notProgrammed + "UnsupportedProtocol", []string{"192.0.2.7:53"}},
+		"a chosen address":  {`ports: [{port: 80}], loadBalancerIP: 192.0.2.7`, "", []string{"192.0.2.7:80"}},
+		"a foreign address": {`ports: [{port: 80}], loadBalancerIP: 192.0.2.8`, notProgrammed + "AddressNotUsable", nil},
+		"source ranges":     {`ports: [{port: 80}], loadBalancerSourceRanges: [10.0.0.0/8]`, notProgrammed + "UnsupportedValue", nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newPoolWorld(t, "192.0.2.7")
+			theirs := add(w, &w.Services, "apps/theirs", `spec: {type: LoadBalancer, ports: [{port: 1}]}`)
+			service := add(w, &w.Services, "apps/lb", `spec: {type: LoadBalancer, loadBalancerClass: holdfast.dev/gateway, `+c.spec+`}`)
+			var served []string
+			for _, l := range w.listeners() {
+				served = append(served, l.Address.String())
+			}
+			expect(t, "served", served, c.served)
+
+			written := w.statuses().Service(service)
+			expect(t, "conditions", remarkable(written.Status.Conditions), c.conditions)
+			expect(t, "addresses", len(written.Status.LoadBalancer.Ingress), min(1, len(served)))
+			expect(t, "a second update", w.statuses().Service(written), nil)
+			expect(t, "an update of another class's", w.statuses().Service(theirs), nil)
+
+			written.Spec.Type = corev1.ServiceTypeClusterIP
+			expect(t, "conditions of a former load balancer", len(w.statuses().Service(written).Status.Conditions), 0)
+		})
+	}
+}

@@ -1,0 +1,138 @@
+package graph_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/pki"
+)
+
+// certificates adds the Secrets apps/good, apps/bad and vault/good, and the ConfigMap apps/ca.
+func (w *world) certificates() {
+	authority, err := pki.NewAuthority("test")
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	for _, name := range []string{"apps/good", "vault/good"} {
+		add(w, &w.Secrets, name, "").Data = map[string][]byte{"tls.crt": authority.Cert, "tls.key": authority.Key}
+	}
+	add(w, &w.Secrets, "apps/bad", "").Data = map[string][]byte{"tls.crt": authority.Cert}
+	add(w, &w.ConfigMaps, "apps/ca", "").Data = map[string]string{"ca.crt": string(authority.Cert)}
+}
+
+func https(refs string) string {
+	return `{name: https, port: 443, protocol: HTTPS, tls: {certificateRefs: [` + refs + `]}}`
+}
+
+const idle = " Programmed=False:Invalid"
+
+func TestListeners(t *testing.T) {
+	for name, c := range map[string]struct {
+		listeners string
+		first     string // the first listener's conditions
+		served    int
+	}{
+		"HTTP":                   {open, "", 1},
+		"UDP":                    {`{name: a, port: 53, protocol: UDP}, {name: b, port: 53, protocol: TCP}`, "Accepted=False:UnsupportedProtocol" + idle, 1},
+		"a certificate":          {https(`{name: good}`), "", 1},
+		"no such Secret":         {https(`{name: absent}`), "ResolvedRefs=False:InvalidCertificateRef" + idle, 0},
+		"a Secret with no key":   {https(`{name: bad}`), "ResolvedRefs=False:InvalidCertificateRef" + idle, 0},
+		"one of two is good":     {https(`{name: bad}, {name: good}`), "ResolvedRefs=False:InvalidCertificateRef", 1},
+		"another's Secret":       {https(`{namespace: vault, name: good}`), "ResolvedRefs=False:RefNotPermitted" + idle, 0},
+		"another's absent one":   {https(`{namespace: vault, name: absent}`), "ResolvedRefs=False:RefNotPermitted" + idle, 0},
+		"a kind that cannot fit": {`{name: a, port: 80, protocol: HTTP, allowedRoutes: {kinds: [{kind: TCPRoute}]}}`, "ResolvedRefs=False:InvalidRouteKinds", 1},
+		"HTTPS and passthrough":  {https(`{name: good}`) + `, {name: b, port: 443, hostname: a.test, protocol: TLS, tls: {mode: Passthrough}}`, "", 2},
+		"two protocols": {
+			open + `, {name: b, port: 80, protocol: TCP}`,
+			"Accepted=False:ProtocolConflict" + idle + " Conflicted=True:ProtocolConflict", 0,
+		},
+		"one hostname twice": {
+			https(`{name: good}`) + `, {name: b, port: 443, protocol: TLS, tls: {mode: Passthrough}}`,
+			"Accepted=False:HostnameConflict" + idle + " Conflicted=True:HostnameConflict", 0,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.certificates()
+			g := w.gateway("apps/main", c.listeners)
+			expect(t, "conditions", remarkable(w.statuses().Gateway(g).Status.Listeners[0].Conditions), c.first)
+			expect(t, "listeners served", len(w.listeners()), c.served)
+		})
+	}
+}
+
+func TestGatewayConditions(t *testing.T) {
+	for name, c := range map[string]struct{ spec, want string }{
+		"valid":               {`listeners: [` + open + `]`, ""},
+		"one listener is not": {`listeners: [` + open + `, {name: b, port: 1, protocol: UDP}]`, "Accepted=True:ListenersNotValid"},
+		"none is":             {`listeners: [{name: b, port: 1, protocol: UDP}]`, "Accepted=False:ListenersNotValid" + idle},
+		"a hostname":          {`listeners: [` + open + `], addresses: [{type: Hostname, value: a.test}]`, "Accepted=False:UnsupportedAddress" + idle},
+		"a foreign address":   {`listeners: [` + open + `], addresses: [{value: 192.0.2.1}]`, "Programmed=False:AddressNotUsable"},
+		"parameters":          {`listeners: [` + open + `], infrastructure: {parametersRef: {name: a}}`, "Accepted=False:InvalidParameters" + idle},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			g := add(w, &w.Gateways, "apps/main", `spec: {gatewayClassName: ours, `+c.spec+`}`)
+			updated := w.statuses().Gateway(g)
+			expect(t, "conditions", remarkable(updated.Status.Conditions), c.want)
+			expect(t, "a second update", w.statuses().Gateway(updated), nil)
+		})
+	}
+}
+
+func TestAnotherControllersGatewayIsLeftAlone(t *testing.T) {
+	w := newWorld(t)
+	class := add(w, &w.GatewayClasses, "/theirs", `spec: {controllerName: example.com/other}`)
+	g := add(w, &w.Gateways, "apps/main", `spec: {gatewayClassName: theirs, listeners: [`+open+`]}`)
+	route := w.route("apps/a", `{}`)
+	s := w.statuses()
+	if s.GatewayClass(class) != nil || s.Gateway(g) != nil || s.HTTPRoute(route) != nil || len(w.listeners()) > 0 {
+		t.Error("it was served, or given a status")
+	}
+}
+
+func TestClientValidationFailsClosed(t *testing.T) {
+	for authority, served := range map[string]bool{"ca": true, "absent": false} {
+		w := newWorld(t)
+		w.certificates()
+		add(w, &w.Gateways, "apps/main", fmt.Sprintf(`spec: {gatewayClassName: ours, listeners: [%s],
+			tls: {frontend: {default: {validation: {caCertificateRefs: [{kind: ConfigMap, name: %s}]}}}}}`, https(`{name: good}`), authority))
+		listeners := w.listeners()
+		expect(t, "served with the authority "+authority, len(listeners) == 1, served)
+		for _, l := range listeners {
+			if l.ClientValidation == nil || l.ClientValidation.Optional {
+				t.Errorf("client validation is %+v", l.ClientValidation)
+			}
+		}
+	}
+}
+
+func TestGatewaysOnOneAddress(t *testing.T) {
+	const tcp, displaced = `{name: tcp, port: 80, protocol: TCP}`, "Accepted=False:PortUnavailable" + idle
+	for name, c := range map[string]struct{ older, newer, want string }{
+		"HTTP is shared":            {open, open, ""},
+		"TCP is not":                {tcp, tcp, displaced},
+		"nor is a port":             {open, tcp, displaced},
+		"nor a hostname under TLS":  {https(`{name: good}`), https(`{name: good}`), displaced},
+		"but another hostname fits": {https(`{name: good}`), `{name: b, port: 443, hostname: a.test, protocol: TLS, tls: {mode: Passthrough}}`, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.certificates()
+			older, newer := w.gateway("apps/z", c.older), w.gateway("apps/a", c.newer)
+			expect(t, "the older", remarkable(w.statuses().Gateway(older).Status.Listeners[0].Conditions), "")
+			expect(t, "the newer", remarkable(w.statuses().Gateway(newer).Status.Listeners[0].Conditions), c.want)
+		})
+	}
+}
+
+func TestAPortInUseShowsInTheStatus(t *testing.T) {
+	w := newWorld(t)
+	g := w.gateway("apps/main", open)
+	s := w.statuses()
+	s.Unserved = map[string]error{s.Graph.Table.Listeners[0].Name: errors.New("address already in use")}
+	status := s.Gateway(g).Status
+	expect(t, "the listener", remarkable(status.Listeners[0].Conditions), "Accepted=False:PortUnavailable"+idle)
+	expect(t, "the Gateway", remarkable(status.Conditions), "Accepted=False:ListenersNotValid"+idle)
+}
