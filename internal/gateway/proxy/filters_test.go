@@ -1,0 +1,158 @@
+package proxy_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+)
+
+func TestRedirect(t *testing.T) {
+	g := start(t, proxy.Options{})
+	for _, c := range []struct {
+		port     uint16
+		redirect table.Redirect
+		want     string
+	}{
+		{80, table.Redirect{Hostname: "other.test"}, "302 http://other.test/old/x?q"},
+		{8080, table.Redirect{StatusCode: 308}, "308 http://example.test:8080/old/x?q"},
+		{8080, table.Redirect{Scheme: "https"}, "302 https://example.test/old/x?q"},
+		{80, table.Redirect{Scheme: "https", Port: 8443}, "302 https://example.test:8443/old/x?q"},
+		{8080, table.Redirect{Port: 80}, "302 http://example.test/old/x?q"},
+		{80, table.Redirect{Path: &table.PathChange{Value: "/new"}}, "302 http://example.test/new?q"},
+		{80, table.Redirect{Path: &table.PathChange{Value: "/new", PrefixOnly: true}}, "302 http://example.test/new/x?q"},
+	} {
+		rule := under("/old", table.Rule{Filters: table.Filters{Redirect: &c.redirect}})
+		g.apply(table.Listener{Protocol: table.HTTP, Port: c.port, Routes: routes(rule)})
+		answer := g.get("http://example.test:1234/old/x?q")
+		expect(t, "redirect", fmt.Sprint(answer.status, " ", answer.header.Get("Location")), c.want)
+	}
+}
+
+func TestRewrite(t *testing.T) {
+	g, b := start(t, proxy.Options{}), named("backend", echoes(t, 1)...)
+	for _, c := range []struct{ path, prefix, replacement, want string }{
+		{"/foo/bar?q", "/foo", "/xyz", "/xyz/bar?q"},
+		{"/foo/bar", "/foo/", "/xyz/", "/xyz/bar"},
+		{"/foo", "/foo", "/xyz", "/xyz"},
+		{"/foo/", "/foo", "/xyz", "/xyz/"},
+		{"/foo/bar", "/foo", "", "/bar"},
+		{"/foo", "/foo", "/", "/"},
+		{"/bar", "/", "/xyz", "/xyz/bar"},
+		{"/foo/a%2Fb", "/foo", "/x y\r\n", "/x%20y%0D%0A/a%2Fb"},
+	} {
+		rule := under(c.prefix, to(b))
+		rule.Filters.Rewrite = &table.Rewrite{Hostname: "inner.test", Path: &table.PathChange{PrefixOnly: true, Value: c.replacement}}
+		g.serve(rule)
+		seen := g.get(c.path).seen()
+		expect(t, fmt.Sprint(c), seen.Host+seen.Target, "inner.test"+c.want)
+	}
+}
+
+func TestHeaderChanges(t *testing.T) {
+	g := start(t, proxy.Options{})
+	rule := to(named("backend", server(t, func(w http.ResponseWriter, r *http.Request) {
+		for _, name := range []string{"X-Set", "X-Add", "X-Remove"} {
+			w.Header().Set(name, "old")
+		}
+		echo("a")(w, r)
+	})))
+	byRule := []table.HeaderChange{{
+		Set:    []table.Header{{Name: "x-set", Value: "new"}, {Name: "content-length", Value: "1"}, {Name: "x-split", Value: "a\r\nX-Remove: b"}},
+		Add:    []table.Header{{Name: "x-add", Value: "rule"}},
+		Remove: []string{"x-remove"},
+	}}
+	byBackend := []table.HeaderChange{{Add: []table.Header{{Name: "X-ADD", Value: "backend"}}}}
+	rule.Filters = table.Filters{RequestHeaders: byRule, ResponseHeaders: byRule}
+	rule.Backends[0].Filters = table.Filters{RequestHeaders: byBackend, ResponseHeaders: byBackend}
+	g.serve(rule)
+
+	answer := g.get("/", "X-Set", "old", "X-Add", "old", "X-Remove", "old")
+	for side, header := range map[string]http.Header{"request": answer.seen().Header, "response": answer.header} {
+		expect(t, side, fmt.Sprint(header["X-Set"], header["X-Add"], header["X-Remove"], header["X-Split"]), "[new] [old rule backend] [] []")
+	}
+}
+
+func TestWeights(t *testing.T) {
+	g, endpoints := start(t, proxy.Options{}), echoes(t, 3)
+	g.serve(table.Rule{Backends: []table.BackendRef{
+		{Backend: named("most", endpoints[0]), Weight: 70},
+		{Backend: named("some", endpoints[1]), Weight: 20},
+		{Backend: named("none", endpoints[2])},
+		{Weight: 10},
+	}})
+	counts := g.spread(200)
+	for name, want := range map[string]int{"0": 140, "1": 40, "": 20} {
+		if got := counts[name]; got < want-5 || got > want+5 {
+			t.Errorf("%q got %d requests, want about %d", name, got, want)
+		}
+	}
+	expect(t, "requests without weight", counts["2"], 0)
+}
+
+func TestMirrorGetsACopyAndDelaysNothing(t *testing.T) {
+	g, copies := start(t, proxy.Options{}), make(chan sight, 2)
+	stuck := server(t, func(_ http.ResponseWriter, r *http.Request) {
+		copies <- see("mirror", r)
+		<-r.Context().Done()
+	})
+	rule := to(named("backend", echoes(t, 1)...))
+	rule.Filters.Mirrors = []table.Mirror{{Backend: named("dead", freeAddress(t))}, {Backend: named("stuck", stuck)}}
+	g.serve(rule)
+
+	for _, r := range []*http.Request{request(http.MethodPost, "/x", strings.NewReader("body")), request(http.MethodPost, "/x", unsized("body"))} {
+		expect(t, "the endpoint's body", g.do(r).seen().Body, "body")
+		seen := receive(t, copies)
+		expect(t, "the copy", seen.Method+seen.Target+" "+seen.Body, "POST/x body")
+	}
+}
+
+func TestMirrorOfAFraction(t *testing.T) {
+	var copies atomic.Int32
+	g := start(t, proxy.Options{})
+	mirror := named("mirror", server(t, func(http.ResponseWriter, *http.Request) { copies.Add(1) }))
+	rule := to(named("backend", echoes(t, 1)...))
+	rule.Filters.Mirrors = []table.Mirror{{Backend: mirror, Numerator: 1, Denominator: 4}}
+	g.serve(rule)
+	g.spread(100)
+	g.finalLog()
+	if n := copies.Load(); n < 21 || n > 29 {
+		t.Errorf("%d of 100 requests were mirrored, want about 25", n)
+	}
+}
+
+func TestCORS(t *testing.T) {
+	g := start(t, proxy.Options{})
+	rule := to(named("backend", server(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Access-Control-Allow-Origin", "*")
+	})))
+	rule.Filters.CORS = &table.CORS{
+		AllowOrigins:     []string{"https://app.test:443", "https://*.example.test"},
+		AllowMethods:     []string{"*"},
+		AllowHeaders:     []string{"a", "b"},
+		AllowCredentials: true,
+		MaxAge:           time.Minute,
+	}
+	g.serve(rule)
+
+	for origin, allowed := range map[string]bool{
+		"https://app.test": true, "https://a.b.example.test": true, "http://app.test": false,
+		"https://example.test": false, "https://a.example.test:8443": false, "https://a.example.test.other.test": false,
+	} {
+		want := ""
+		if allowed {
+			want = origin
+		}
+		expect(t, origin, g.get("/", "Origin", origin).header.Get("Access-Control-Allow-Origin"), want)
+	}
+	preflight := g.do(request(http.MethodOptions, "/", nil, "Origin", "https://app.test", "Access-Control-Request-Method", "PUT"))
+	expect(t, "status", preflight.status, http.StatusNoContent)
+	for name, want := range map[string]string{"Allow-Methods": "PUT", "Allow-Headers": "a, b", "Allow-Credentials": "true", "Max-Age": "60"} {
+		expect(t, name, preflight.header.Get("Access-Control-"+name), want)
+	}
+}

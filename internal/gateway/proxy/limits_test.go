@@ -1,0 +1,112 @@
+package proxy_test
+
+import (
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+)
+
+func TestNegativeLimitIsRefused(t *testing.T) {
+	if _, err := proxy.New(proxy.Options{Limits: proxy.Limits{HeaderTimeout: -1}}); err == nil {
+		t.Error("it was accepted")
+	}
+}
+
+func TestHeadersAreLimitedByDefault(t *testing.T) {
+	g := between(t, http1, http1, proxy.Options{}, echo("a"))
+	for size, want := range map[int]int{60 << 10: http.StatusOK, 80 << 10: http.StatusRequestHeaderFieldsTooLarge} {
+		expect(t, fmt.Sprint(size), g.raw("GET / HTTP/1.1\r\nHost: a\r\nX-Big: "+strings.Repeat("x", size)+"\r\n\r\n").status, want)
+	}
+}
+
+func TestSlowStartIsCut(t *testing.T) {
+	g := start(t, proxy.Options{Limits: proxy.Limits{HeaderTimeout: brief}})
+	cert, _ := certificate("example.test")
+	for protocol, start := range map[table.Protocol]string{
+		table.HTTP: "GET / HTTP/1.1\r\nHost:", table.HTTPS: "\x16\x03\x01", table.TLSPassthrough: "",
+	} {
+		g.apply(table.Listener{Protocol: protocol, Certificates: []tls.Certificate{cert}})
+		conn := g.dial()
+		must(io.WriteString(conn, start))
+		awaitHangUp(t, conn)
+	}
+}
+
+func TestIdleConnectionIsClosed(t *testing.T) {
+	g := between(t, http1, http1, proxy.Options{Limits: proxy.Limits{IdleTimeout: brief}}, echo("a"))
+	conn := g.dial()
+	expect(t, "status", exchangeRaw(conn, "GET / HTTP/1.1\r\nHost: a\r\n\r\n").status, http.StatusOK)
+	awaitHangUp(t, conn)
+}
+
+func TestStalledUploadIsCut(t *testing.T) {
+	eachVersion(t, func(t *testing.T, client, endpoint version) {
+		g := between(t, client, endpoint, proxy.Options{Limits: proxy.Limits{StallTimeout: brief}}, echo("a"))
+		for i, length := range []int64{10, 1 << 20} {
+			upload, send := io.Pipe()
+			r := request(http.MethodPost, "/", upload)
+			r.ContentLength = length
+			done := make(chan reply)
+			go func() { done <- g.try(r) }()
+			g.awaitMetric(float64(i+1), "failures_total", "slow_client")
+			send.Close()
+			receive(t, done)
+		}
+	})
+}
+
+func TestStalledDownloadIsCut(t *testing.T) {
+	eachVersion(t, func(t *testing.T, client, endpoint version) {
+		g := between(t, client, endpoint, proxy.Options{Limits: proxy.Limits{StallTimeout: 5 * brief}}, func(w http.ResponseWriter, _ *http.Request) {
+			for block, err := make([]byte, 64<<10), error(nil); err == nil; {
+				_, err = w.Write(block)
+			}
+		})
+		g.client.Timeout = 0
+		g.open(request(http.MethodGet, "/", nil))
+		g.awaitMetric(1, "failures_total", "slow_client")
+	})
+}
+
+func TestQuietWatchOutlastsEveryLimit(t *testing.T) {
+	eachVersion(t, func(t *testing.T, client, endpoint version) {
+		t.Parallel()
+		const limit = time.Second
+		release := make(chan struct{})
+		limits := proxy.Limits{HeaderTimeout: limit, StallTimeout: limit, IdleTimeout: limit, ConnectTimeout: limit}
+		g := between(t, client, endpoint, proxy.Options{Limits: limits}, held(release))
+		watch := g.open(request(http.MethodPost, "/", strings.NewReader("body")))
+		// Each of these lasts for one limit.
+		awaitHangUp(t, g.dial())
+		awaitHangUp(t, g.dial())
+		close(release)
+		expect(t, "the watch", string(must(io.ReadAll(watch))), "done")
+	})
+}
+
+func TestFloodOfConnections(t *testing.T) {
+	for reason, options := range map[string]proxy.Options{
+		"max_connections":            {Limits: proxy.Limits{MaxConnections: 2, MaxConnectionsPerClient: 1}, TrustedProxies: loopback},
+		"max_connections_per_client": {Limits: proxy.Limits{MaxConnectionsPerClient: 2}},
+	} {
+		g := start(t, options)
+		g.serveTCP(named("backend", tcpServer(t, parrot)))
+		first, second := g.dial(), g.dial()
+		ping(t, first)
+		ping(t, second)
+		awaitHangUp(t, g.dial())
+		expect(t, reason, g.metric("refused_connections_total", reason), 1)
+		ping(t, first)
+
+		second.Close()
+		g.awaitMetric(1, "open_connections")
+		ping(t, g.dial())
+	}
+}
