@@ -51,8 +51,9 @@ func newRequestBody(x *exchange) *requestBody {
 func (b *requestBody) attach(out *upstream.Request, keepCopy bool) bool {
 	r := b.x.r
 	if 0 < r.ContentLength && r.ContentLength <= smallBody && len(r.Trailer) == 0 {
-		out.Body = make([]byte, r.ContentLength)
-		_, err := io.ReadFull(b, out.Body)
+		// Memory is taken as the bytes arrive, not on the client's word.
+		var err error
+		out.Body, err = io.ReadAll(b)
 		return err == nil
 	}
 	for name := range r.Trailer {

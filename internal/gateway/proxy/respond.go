@@ -6,13 +6,8 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"sync"
 	"time"
 )
-
-const copyBufferSize = 32 << 10
-
-var copyBuffers = sync.Pool{New: func() any { return new([copyBufferSize]byte) }}
 
 // answer sends a response of the proxy's own, without a body.
 func (x *exchange) answer(status int) {
@@ -64,17 +59,17 @@ func (x *exchange) respond(ctx context.Context, response *http.Response) {
 // copyBody passes on each part of a body before it waits for the next. The last part is left to net/http, which can
 // then send a short response in one write, and a gRPC error in the one frame that its clients expect.
 func (x *exchange) copyBody(ctx context.Context, response *http.Response) {
-	buffer := copyBuffers.Get().(*[copyBufferSize]byte)
-	defer copyBuffers.Put(buffer)
+	var buffer copyBuffer
+	defer buffer.release()
 
 	// The client of a watch needs the headers before the first event.
 	if response.ContentLength < 0 && !x.send(nil, true) {
 		return
 	}
 	for {
-		n, err := response.Body.Read(buffer[:])
+		part, err := buffer.read(response.Body)
 		ended := errors.Is(err, io.EOF)
-		if !x.send(buffer[:n], !ended) || ended {
+		if !x.send(part, !ended) || ended {
 			return
 		}
 		if err != nil {
