@@ -1,0 +1,117 @@
+// Command gateway measures `holdfast gateway` beside Traefik and HAProxy.
+//
+//	go run ./bench/gateway --traefik "$(which traefik)" --haproxy "$(which haproxy)"
+//
+// It runs in a network namespace of its own, and needs wrk. holdfast and Traefik read the same objects from a real API
+// server, each in its own namespace; HAProxy reads a file. All run from start to end and serve the same pods, and load
+// goes to one at a time, in rounds whose order alternates, so that a drift in the machine falls on all alike. A second
+// holdfast, on a second cluster, has the many routes. Every figure comes from the kernel or from a client.
+//
+// Figures go to standard output as Markdown, and progress to standard error. The exit status is 1 if a target is
+// missed, and 2 if the run fails.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/holdfast-k8s/holdfast/bench/internal/report"
+	"github.com/holdfast-k8s/holdfast/bench/internal/workdir"
+	"github.com/holdfast-k8s/holdfast/internal/lab/netns"
+)
+
+type scenario struct {
+	name string
+	run  func(*arena, context.Context) (*report.Report, error)
+}
+
+// Requests come first, so that the peak of memory is theirs.
+var scenarios = []scenario{
+	{"requests", (*arena).measureRequests},
+	{"passthrough", (*arena).measurePassthrough},
+	{"new-route", (*arena).measureNewRoutes},
+	{"churn", (*arena).measureChurn},
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	status, err := run()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		log.Print(err)
+		status = 2
+	}
+	os.Exit(status)
+}
+
+func run() (status int, err error) {
+	opts, err := parseOptions(os.Args[1:], os.Stderr)
+	if err != nil {
+		return 0, err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+
+	if !netns.Inside() {
+		// No module can be downloaded from inside.
+		log.Print("building")
+		for _, pkg := range []string{"./cmd/holdfast", "./cmd/holdfast-lab"} {
+			if _, err := workdir.Build(ctx, pkg); err != nil {
+				return 0, err
+			}
+		}
+		return netns.Rerun(ctx)
+	}
+	if err := netns.SetUp(); err != nil {
+		return 0, err
+	}
+	if opts.holdfast == "" {
+		if opts.holdfast, err = workdir.Build(ctx, "./cmd/holdfast"); err != nil {
+			return 0, err
+		}
+	}
+	dir, err := workdir.New(ctx)
+	if err != nil {
+		return 0, err
+	}
+	missed, err := measure(ctx, dir, opts)
+	if err != nil {
+		return 0, fmt.Errorf("%w\nthe logs are kept in %s", err, dir.Path)
+	}
+	if missed {
+		log.Print("a target was missed")
+		status = 1
+	}
+	return status, os.RemoveAll(dir.Path)
+}
+
+func measure(ctx context.Context, dir *workdir.Dir, opts options) (missed bool, err error) {
+	l, err := dir.Lab("gateway")
+	if err != nil {
+		return false, err
+	}
+	defer l.Close()
+	a, err := openArena(ctx, l, opts)
+	if err != nil {
+		return false, err
+	}
+	for _, s := range scenarios {
+		if !slices.Contains(opts.scenarios, s.name) {
+			continue
+		}
+		log.Print("measuring ", s.name)
+		r, err := s.run(a, ctx)
+		if err != nil {
+			return false, fmt.Errorf("%s: %w", s.name, err)
+		}
+		fmt.Println(r.Markdown())
+		missed = missed || r.Missed()
+	}
+	return missed, nil
+}
