@@ -29,7 +29,7 @@ rules:
     resources: [endpointslices]
     verbs: [list, watch]
   - apiGroups: [gateway.networking.k8s.io]
-    resources: [gatewayclasses, gateways, httproutes, grpcroutes, tlsroutes, tcproutes, referencegrants]
+    resources: [gatewayclasses, gateways, httproutes, grpcroutes, tlsroutes, tcproutes, referencegrants, backendtlspolicies]
     verbs: [list, watch]
   - apiGroups: [networking.gke.io]
     resources: [lbpolicies]
@@ -38,7 +38,8 @@ rules:
     resources: [services/status]
     verbs: [update]
   - apiGroups: [gateway.networking.k8s.io]
-    resources: [gatewayclasses/status, gateways/status, httproutes/status, grpcroutes/status, tlsroutes/status, tcproutes/status]
+    resources: [gatewayclasses/status, gateways/status, httproutes/status, grpcroutes/status, tlsroutes/status, tcproutes/status,
+      backendtlspolicies/status]
     verbs: [update]
   - apiGroups: [networking.gke.io]
     resources: [lbpolicies/status]

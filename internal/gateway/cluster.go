@@ -22,20 +22,21 @@ const syncPollInterval = 20 * time.Millisecond
 
 // A cluster is the gateway's copy of all that a build reads.
 type cluster struct {
-	classes    resource[*gatewayv1.GatewayClass]
-	gateways   resource[*gatewayv1.Gateway]
-	httpRoutes resource[*gatewayv1.HTTPRoute]
-	grpcRoutes resource[*gatewayv1.GRPCRoute]
-	tlsRoutes  resource[*gatewayv1.TLSRoute]
-	tcpRoutes  resource[*gatewayv1.TCPRoute]
-	grants     resource[*gatewayv1.ReferenceGrant]
-	policies   resource[*v1alpha1.LBPolicy]
-	namespaces resource[*corev1.Namespace]
-	services   resource[*corev1.Service]
-	slices     resource[*discoveryv1.EndpointSlice]
-	secrets    resource[*corev1.Secret]
-	configMaps resource[*corev1.ConfigMap]
-	all        []watched
+	classes     resource[*gatewayv1.GatewayClass]
+	gateways    resource[*gatewayv1.Gateway]
+	httpRoutes  resource[*gatewayv1.HTTPRoute]
+	grpcRoutes  resource[*gatewayv1.GRPCRoute]
+	tlsRoutes   resource[*gatewayv1.TLSRoute]
+	tcpRoutes   resource[*gatewayv1.TCPRoute]
+	grants      resource[*gatewayv1.ReferenceGrant]
+	policies    resource[*v1alpha1.LBPolicy]
+	tlsPolicies resource[*gatewayv1.BackendTLSPolicy]
+	namespaces  resource[*corev1.Namespace]
+	services    resource[*corev1.Service]
+	slices      resource[*discoveryv1.EndpointSlice]
+	secrets     resource[*corev1.Secret]
+	configMaps  resource[*corev1.ConfigMap]
+	all         []watched
 
 	changes *changes
 	// touched is sent when a status may have become wrong.
@@ -55,17 +56,18 @@ func newCluster(config *rest.Config) (*cluster, error) {
 		return nil, err
 	}
 	c := &cluster{
-		classes:    resource[*gatewayv1.GatewayClass]{client: api.gateway, name: "gatewayclasses"},
-		gateways:   resource[*gatewayv1.Gateway]{client: api.gateway, name: "gateways", sameInput: sameSpecAndAddresses},
-		httpRoutes: resource[*gatewayv1.HTTPRoute]{client: api.gateway, name: "httproutes", sameInput: sameSpec[*gatewayv1.HTTPRoute]},
-		grpcRoutes: resource[*gatewayv1.GRPCRoute]{client: api.gateway, name: "grpcroutes", sameInput: sameSpec[*gatewayv1.GRPCRoute]},
-		tlsRoutes:  resource[*gatewayv1.TLSRoute]{client: api.gateway, name: "tlsroutes", sameInput: sameSpec[*gatewayv1.TLSRoute]},
-		tcpRoutes:  resource[*gatewayv1.TCPRoute]{client: api.gateway, name: "tcproutes", sameInput: sameSpec[*gatewayv1.TCPRoute]},
-		grants:     resource[*gatewayv1.ReferenceGrant]{client: api.gateway, name: "referencegrants"},
-		policies:   resource[*v1alpha1.LBPolicy]{client: api.policy, name: "lbpolicies"},
-		namespaces: resource[*corev1.Namespace]{client: api.core, name: "namespaces", subject: itself[*corev1.Namespace](graph.KindNamespace)},
-		services:   resource[*corev1.Service]{client: api.core, name: "services", subject: serviceSubject},
-		slices:     resource[*discoveryv1.EndpointSlice]{client: api.discovery, name: "endpointslices", subject: graph.ServiceOf},
+		classes:     resource[*gatewayv1.GatewayClass]{client: api.gateway, name: "gatewayclasses"},
+		gateways:    resource[*gatewayv1.Gateway]{client: api.gateway, name: "gateways", sameInput: sameSpecAndAddresses},
+		httpRoutes:  resource[*gatewayv1.HTTPRoute]{client: api.gateway, name: "httproutes", sameInput: sameSpec[*gatewayv1.HTTPRoute]},
+		grpcRoutes:  resource[*gatewayv1.GRPCRoute]{client: api.gateway, name: "grpcroutes", sameInput: sameSpec[*gatewayv1.GRPCRoute]},
+		tlsRoutes:   resource[*gatewayv1.TLSRoute]{client: api.gateway, name: "tlsroutes", sameInput: sameSpec[*gatewayv1.TLSRoute]},
+		tcpRoutes:   resource[*gatewayv1.TCPRoute]{client: api.gateway, name: "tcproutes", sameInput: sameSpec[*gatewayv1.TCPRoute]},
+		grants:      resource[*gatewayv1.ReferenceGrant]{client: api.gateway, name: "referencegrants"},
+		policies:    resource[*v1alpha1.LBPolicy]{client: api.policy, name: "lbpolicies"},
+		tlsPolicies: resource[*gatewayv1.BackendTLSPolicy]{client: api.gateway, name: "backendtlspolicies"},
+		namespaces:  resource[*corev1.Namespace]{client: api.core, name: "namespaces", subject: itself[*corev1.Namespace](graph.KindNamespace)},
+		services:    resource[*corev1.Service]{client: api.core, name: "services", subject: serviceSubject},
+		slices:      resource[*discoveryv1.EndpointSlice]{client: api.discovery, name: "endpointslices", subject: graph.ServiceOf},
 		secrets: resource[*corev1.Secret]{
 			client: api.core, name: "secrets", subject: itself[*corev1.Secret](graph.KindSecret),
 			selector: fields.OneTermEqualSelector("type", string(corev1.SecretTypeTLS)),
@@ -79,7 +81,7 @@ func newCluster(config *rest.Config) (*cluster, error) {
 	}
 	c.all = []watched{
 		&c.classes, &c.gateways, &c.httpRoutes, &c.grpcRoutes, &c.tlsRoutes, &c.tcpRoutes, &c.grants, &c.policies,
-		&c.namespaces, &c.services, &c.slices, &c.secrets, &c.configMaps,
+		&c.tlsPolicies, &c.namespaces, &c.services, &c.slices, &c.secrets, &c.configMaps,
 	}
 	for _, r := range c.all {
 		err = errors.Join(err, r.connect(c.changes, c.touched))
@@ -112,6 +114,7 @@ func (c *cluster) objects() graph.Objects {
 		TCPRoutes:       c.tcpRoutes.list(),
 		ReferenceGrants: c.grants.list(),
 		Policies:        c.policies.list(),
+		TLSPolicies:     c.tlsPolicies.list(),
 		Namespaces:      c.namespaces.list(),
 		Services:        c.services.list(),
 		EndpointSlices:  c.slices.list(),

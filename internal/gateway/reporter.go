@@ -77,6 +77,7 @@ func (r *reporter) lead(ctx context.Context) {
 		newWriter(r, &c.tlsRoutes, graph.Statuses.TLSRoute, routeWriters),
 		newWriter(r, &c.tcpRoutes, graph.Statuses.TCPRoute, routeWriters),
 		newWriter(r, &c.policies, graph.Statuses.Policy, 1),
+		newWriter(r, &c.tlsPolicies, graph.Statuses.BackendTLSPolicy, 1),
 		newWriter(r, &c.services, graph.Statuses.Service, r.serviceSyncs),
 	}
 	var wg sync.WaitGroup

@@ -46,12 +46,18 @@ func (t *translation) resolve(ref gatewayv1.BackendObjectReference) (*table.Back
 		return nil, newProblem(gatewayv1.RouteReasonUnsupportedValue, "%s is of type ExternalName, which is not supported", to)
 	}
 	number := ptr.Deref(ref.Port, 0)
-	for _, port := range service.Spec.Ports {
-		if port.Port == number && isTCP(port) {
-			return t.backend(t.from.namespace, service, port), nil
+	i := slices.IndexFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Port == number && isTCP(port) })
+	if i < 0 {
+		return nil, newProblem(gatewayv1.RouteReasonBackendNotFound, "%s has no TCP port %d", to, number)
+	}
+	port := service.Spec.Ports[i]
+	if policies := t.tlsPoliciesOf(to, port); len(policies) > 0 && t.from.kind.carriesHTTP() {
+		t.tlsPolicies = append(t.tlsPolicies, policies...)
+		if policies[0].invalid != nil {
+			return nil, newProblem(gatewayv1.BackendTLSPolicyReasonNoValidCACertificate, "The BackendTLSPolicy of %s is invalid", to)
 		}
 	}
-	return nil, newProblem(gatewayv1.RouteReasonBackendNotFound, "%s has no TCP port %d", to, number)
+	return t.backend(t.from.namespace, service, port), nil
 }
 
 // backend returns a port of a Service as the routes of one namespace see it.
@@ -69,6 +75,9 @@ func (b *build) backend(scope string, service *corev1.Service, port corev1.Servi
 	}
 	if valueOr(port.AppProtocol, "") == appProtocolH2C {
 		backend.Protocol = table.HTTP2
+	}
+	if policies := b.tlsPoliciesOf(key.service, port); len(policies) > 0 {
+		backend.TLS = &policies[0].settings
 	}
 	b.backends[key] = backend
 	return backend

@@ -3,16 +3,12 @@ package graph
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 
 	corev1 "k8s.io/api/core/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
-
-// AuthorityKey is the only key of a ConfigMap that a build reads.
-const AuthorityKey = "ca.crt"
 
 // addCertificates keeps a listener serving for as long as one of its certificates is good.
 func (b *build) addCertificates(g *gatewayv1.Gateway, l *listener) {
@@ -63,12 +59,9 @@ func (b *build) addClientValidation(g *gatewayv1.Gateway, l *listener) {
 	if validation == nil {
 		return
 	}
-	roots, usable := x509.NewCertPool(), false
-	for _, ref := range validation.CACertificateRefs {
-		p := b.addAuthority(roots, g.Namespace, ref)
-		l.unresolved, usable = cmp.Or(l.unresolved, p), usable || p == nil
-	}
-	if !usable {
+	roots, unresolved := b.authorities(g.Namespace, validation.CACertificateRefs, string(gatewayv1.ListenerReasonInvalidCACertificateKind))
+	l.unresolved = cmp.Or(l.unresolved, unresolved)
+	if roots == nil {
 		l.refused = newProblem(gatewayv1.ListenerReasonNoValidCACertificate, "No authority is left to check clients' certificates against")
 	}
 	l.ClientValidation = &table.ClientValidation{Roots: roots, Optional: validation.Mode == gatewayv1.AllowInsecureFallback}
@@ -84,20 +77,6 @@ func frontendValidation(g *gatewayv1.Gateway, port gatewayv1.PortNumber) *gatewa
 		}
 	}
 	return g.Spec.TLS.Frontend.Default.Validation
-}
-
-func (b *build) addAuthority(roots *x509.CertPool, namespace string, ref gatewayv1.ObjectReference) *problem {
-	to := newRef(Kind(ref.Kind), valueOr(ref.Namespace, namespace), string(ref.Name))
-	if ref.Group != corev1.GroupName || to.Kind != KindConfigMap {
-		return newProblem(gatewayv1.ListenerReasonInvalidCACertificateKind, "%s is not a ConfigMap of the core group", to)
-	}
-	if !b.permits(referrer{kindGateway, namespace}, to) {
-		return notPermitted(to)
-	}
-	if bundle := b.configMaps.find(to); bundle == nil || !roots.AppendCertsFromPEM([]byte(bundle.Data[AuthorityKey])) {
-		return newProblem(gatewayv1.ListenerReasonInvalidCACertificateRef, "There is no %s with a certificate in %s", to, AuthorityKey)
-	}
-	return nil
 }
 
 // notPermitted has the reason that listeners and routes share.

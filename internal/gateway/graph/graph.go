@@ -8,6 +8,7 @@ package graph
 import (
 	"cmp"
 	"crypto/tls"
+	"crypto/x509"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,6 +39,7 @@ type Objects struct {
 	TCPRoutes       []*gatewayv1.TCPRoute
 	ReferenceGrants []*gatewayv1.ReferenceGrant
 	Policies        []*v1alpha1.LBPolicy
+	TLSPolicies     []*gatewayv1.BackendTLSPolicy
 	Namespaces      []*corev1.Namespace
 	Services        []*corev1.Service
 	EndpointSlices  []*discoveryv1.EndpointSlice
@@ -49,12 +51,13 @@ type Objects struct {
 type Graph struct {
 	Table *table.Table
 
-	classes   map[revision]metav1.Condition
-	gateways  map[revision]*gateway
-	routes    map[revision][]gatewayv1.RouteParentStatus
-	policies  map[revision]metav1.Condition
-	balancers map[types.UID]*balancer
-	consulted sets.Set[Ref]
+	classes     map[revision]metav1.Condition
+	gateways    map[revision]*gateway
+	routes      map[revision][]gatewayv1.RouteParentStatus
+	policies    map[revision]metav1.Condition
+	tlsPolicies map[revision]*tlsPolicy
+	balancers   map[types.UID]*balancer
+	consulted   sets.Set[Ref]
 }
 
 // DependsOn reports whether the build looked for an object, found or not. Most of
@@ -74,8 +77,9 @@ func revisionOf(obj metav1.Object) revision { return revision{obj.GetUID(), obj.
 type Builder struct {
 	Addressing Addressing
 
-	keyPairs memo[*corev1.Secret, tls.Certificate]
-	regexps  memo[string, *regexp.Regexp]
+	keyPairs  memo[*corev1.Secret, tls.Certificate]
+	certPools memo[string, *x509.CertPool]
+	regexps   memo[string, *regexp.Regexp]
 }
 
 // A build is the working state of Builder.Build.
@@ -84,34 +88,39 @@ type build struct {
 	*index
 	graph *Graph
 
-	gateways map[types.NamespacedName]*gateway
-	policies map[policyTarget]table.Policy
-	backends map[backendKey]*table.Backend
+	gateways    map[types.NamespacedName]*gateway
+	policies    map[policyTarget]table.Policy
+	tlsPolicies map[tlsTarget][]*tlsPolicy // from the oldest
+	backends    map[backendKey]*table.Backend
 }
 
 // Build makes a graph. An invalid object is no error: its status says what is
 // wrong, and the others are served.
 func (builder *Builder) Build(objects Objects) *Graph {
 	defer builder.keyPairs.sweep()
+	defer builder.certPools.sweep()
 	defer builder.regexps.sweep()
 	b := &build{
-		Builder:  builder,
-		index:    newIndex(objects),
-		gateways: map[types.NamespacedName]*gateway{},
-		policies: map[policyTarget]table.Policy{},
-		backends: map[backendKey]*table.Backend{},
+		Builder:     builder,
+		index:       newIndex(objects),
+		gateways:    map[types.NamespacedName]*gateway{},
+		policies:    map[policyTarget]table.Policy{},
+		tlsPolicies: map[tlsTarget][]*tlsPolicy{},
+		backends:    map[backendKey]*table.Backend{},
 	}
 	b.graph = &Graph{
-		Table:     &table.Table{},
-		classes:   map[revision]metav1.Condition{},
-		gateways:  map[revision]*gateway{},
-		routes:    make(map[revision][]gatewayv1.RouteParentStatus, len(objects.HTTPRoutes)),
-		policies:  map[revision]metav1.Condition{},
-		balancers: map[types.UID]*balancer{},
-		consulted: b.consulted,
+		Table:       &table.Table{},
+		classes:     map[revision]metav1.Condition{},
+		gateways:    map[revision]*gateway{},
+		routes:      make(map[revision][]gatewayv1.RouteParentStatus, len(objects.HTTPRoutes)),
+		policies:    map[revision]metav1.Condition{},
+		tlsPolicies: map[revision]*tlsPolicy{},
+		balancers:   map[types.UID]*balancer{},
+		consulted:   b.consulted,
 	}
 
 	b.addPolicies(objects.Policies)
+	b.addTLSPolicies(objects.TLSPolicies)
 	frontends := slices.Concat(b.addGateways(objects.GatewayClasses, objects.Gateways), b.addBalancers(objects.Services))
 	slices.SortStableFunc(frontends, func(x, y *frontend) int { return byAge(x.owner, y.owner) })
 	b.Addressing.assign(frontends)

@@ -30,6 +30,9 @@ const (
 	kindTCPRoute  Kind = "TCPRoute"
 )
 
+// carriesHTTP tells routes of requests from routes of whole connections.
+func (k Kind) carriesHTTP() bool { return k == kindHTTPRoute || k == kindGRPCRoute }
+
 // A Ref names an object of the core group. That of a Service also stands for its
 // EndpointSlices.
 type Ref struct {

@@ -28,6 +28,8 @@ type translation struct {
 
 	rules    []table.Rule       // of an HTTPRoute or a GRPCRoute
 	backends []table.BackendRef // of a TLSRoute or a TCPRoute
+	// tlsPolicies target the backends of the rules.
+	tlsPolicies []*tlsPolicy
 	// Each is the first problem of its sort.
 	unresolved, dropped *problem
 }
@@ -98,6 +100,9 @@ func (b *build) attach(r *route) []gatewayv1.RouteParentStatus {
 				joined = append(joined, l)
 				l.add(r, t)
 			}
+			for _, policy := range t.tlsPolicies {
+				policy.usedBy(g)
+			}
 		}
 
 		conditions := []metav1.Condition{
@@ -152,7 +157,7 @@ func (l *listener) add(r *route, t *translation) {
 	l.attached++
 	name := string(r.kind) + "/" + r.meta.Namespace + "/" + r.meta.Name
 	hostnames, _ := intersect(l.Hostname, r.hostnames)
-	if r.kind == kindHTTPRoute || r.kind == kindGRPCRoute {
+	if r.kind.carriesHTTP() {
 		l.Routes = append(l.Routes, table.Route{Name: name, Hostnames: hostnames, GRPC: r.kind == kindGRPCRoute, Rules: t.rules})
 	} else {
 		l.Streams = append(l.Streams, table.StreamRoute{Name: name, Hostnames: hostnames, Backends: t.backends})

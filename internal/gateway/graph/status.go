@@ -67,13 +67,19 @@ func (s Statuses) TCPRoute(route *gatewayv1.TCPRoute) *gatewayv1.TCPRoute {
 	return updateRoute(s, route, func(r *gatewayv1.TCPRoute) *gatewayv1.RouteStatus { return &r.Status.RouteStatus })
 }
 
-// updateRoute replaces the entries of this controller, and keeps those of others.
 func updateRoute[R any, P pointer[R]](s Statuses, route P, statusOf func(P) *gatewayv1.RouteStatus) P {
 	want, known := s.Graph.routes[revisionOf(route)]
 	have := statusOf(route).Parents
 	if !known || hasParents(have, want) {
 		return nil
 	}
+	updated := P(new(*route))
+	statusOf(updated).Parents = mergedParents(have, want, s.Now)
+	return updated
+}
+
+// mergedParents replaces the entries of this controller, and keeps those of others.
+func mergedParents(have, want []gatewayv1.RouteParentStatus, now metav1.Time) []gatewayv1.RouteParentStatus {
 	parents := []gatewayv1.RouteParentStatus{} // The field is required.
 	for _, parent := range have {
 		if parent.ControllerName != ControllerName {
@@ -81,12 +87,10 @@ func updateRoute[R any, P pointer[R]](s Statuses, route P, statusOf func(P) *gat
 		}
 	}
 	for _, parent := range want {
-		parent.Conditions = stamped(conditionsFor(have, parent.ParentRef), parent.Conditions, s.Now)
+		parent.Conditions = stamped(conditionsFor(have, parent.ParentRef), parent.Conditions, now)
 		parents = append(parents, parent)
 	}
-	updated := P(new(*route))
-	statusOf(updated).Parents = parents
-	return updated
+	return parents
 }
 
 // hasParents disregards order, so that two controllers never take turns at sorting.

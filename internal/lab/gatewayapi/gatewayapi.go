@@ -16,7 +16,7 @@ import (
 )
 
 // Resources are those of the Gateway API that the gateway reads.
-var Resources = []string{"gatewayclasses", "gateways", "httproutes", "grpcroutes", "tlsroutes", "tcproutes", "referencegrants"}
+var Resources = []string{"gatewayclasses", "gateways", "httproutes", "grpcroutes", "tlsroutes", "tcproutes", "referencegrants", "backendtlspolicies"}
 
 // InstallCRDs installs the standard channel's definitions of some of the Resources.
 func InstallCRDs(ctx context.Context, cluster *lab.Cluster, resources ...string) error {

@@ -1,0 +1,35 @@
+package graph_test
+
+import (
+	"fmt"
+	"testing"
+
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+)
+
+func TestBackendTLSPolicies(t *testing.T) {
+	w := newWorld(t)
+	w.certificates()
+	w.gateway("apps/main", open)
+	add(w, &w.Services, "apps/s", `spec: {ports: [{name: a, port: 1}, {name: b, port: 2}, {name: c, port: 3}]}`)
+	w.route("apps/r", `{backendRefs: [{name: s, port: 1}, {name: s, port: 2}, {name: s, port: 3}]}`)
+	policy := func(name, port, authority string) *gatewayv1.BackendTLSPolicy {
+		return add(w, &w.TLSPolicies, "apps/"+name, fmt.Sprintf(`spec: {targetRefs: [{kind: Service, name: s, sectionName: %s}],
+			validation: {hostname: %s, caCertificateRefs: [{kind: ConfigMap, name: %s}]}}`, port, name, authority))
+	}
+	want := map[*gatewayv1.BackendTLSPolicy]string{}
+	want[policy("general", "null", "ca")] = ""
+	want[policy("specific", "b", "ca")] = ""
+	want[policy("rival", "b", "ca")] = "Accepted=False:Conflicted"
+	want[policy("broken", "c", "absent")] = "Accepted=False:NoValidCACertificate ResolvedRefs=False:InvalidCACertificateRef"
+
+	for policy, conditions := range want {
+		written := w.statuses().BackendTLSPolicy(policy)
+		expect(t, policy.Name, remarkable(written.Status.Ancestors[0].Conditions), conditions)
+		expect(t, "a second update", w.statuses().BackendTLSPolicy(written), nil)
+	}
+	backends := w.listeners()[0].Routes[0].Rules[0].Backends
+	expect(t, "the first port's server name", backends[0].Backend.TLS.ServerName, "general")
+	expect(t, "the second port's", backends[1].Backend.TLS.ServerName, "specific")
+	expect(t, "the backend under a broken policy", backends[2].Backend, nil)
+}
