@@ -16,6 +16,4 @@ import (
 	_ "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	_ "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/recommender/logic"
 	_ "k8s.io/metrics/pkg/client/clientset/versioned"
-	_ "sigs.k8s.io/gateway-api/apis/v1"
-	_ "sigs.k8s.io/gateway-api/conformance"
 )

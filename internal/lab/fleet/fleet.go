@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -42,6 +43,11 @@ type Options struct {
 	Skew func(i int) time.Duration
 	// Padded makes each Node about 5 KB, as in a real cluster.
 	Padded bool
+	// Via is the loopback host:port of a load balancer for the kubelets to go through.
+	// Empty means none.
+	Via string
+	// API, if not nil, is served to anyone on each kubelet's port.
+	API http.Handler
 	// Programs says what a pod does, by the image of its first container. Pods of
 	// any other image answer HTTP.
 	Programs map[string]Program
@@ -78,7 +84,7 @@ func (f *Fleet) start(ctx context.Context) (err error) {
 	if f.log, err = f.cluster.Lab().Logger(f.cluster.Name + "-kubelets"); err != nil {
 		return err
 	}
-	if f.uplink, err = newUplink(f.cluster, f.Renewal()); err != nil {
+	if f.uplink, err = newUplink(f.cluster, cmp.Or(f.opts.Via, f.cluster.Addr()), f.Renewal()); err != nil {
 		return err
 	}
 	if f.view, err = newView(f.uplink.watcher, f.wake); err != nil {

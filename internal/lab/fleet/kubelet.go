@@ -61,6 +61,9 @@ func (f *Fleet) startKubelet(ctx context.Context, node Node) (*kubelet, error) {
 	k.clock.skew.Store(int64(node.Skew))
 	k.route.Store(f.uplink.open)
 	var err error
+	if k.port.serve, err = portServer(f.opts.API); err != nil {
+		return nil, err
+	}
 	if k.port.addr, err = f.cluster.Lab().FreeAddr(); err != nil {
 		return nil, err
 	}

@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// podRange starts the pods' addresses. EndpointSlices refuse loopback, so these
-// are names only: no packet is ever sent to one.
+// podRange starts the pods' addresses. EndpointSlices refuse loopback, so outside
+// a network namespace these are names only: no packet is ever sent to one.
 var podRange = netip.MustParseAddr("10.128.0.0")
 
 // A network maps pod addresses to the loopback listeners behind them.

@@ -28,10 +28,10 @@ type uplink struct {
 	watcher kubernetes.Interface
 }
 
-func newUplink(cluster *lab.Cluster, timeout time.Duration) (u *uplink, err error) {
+func newUplink(cluster *lab.Cluster, target string, timeout time.Duration) (u *uplink, err error) {
 	u = new(uplink)
 	for _, r := range []**route{&u.open, &u.cut, &u.hung} {
-		if *r, err = cluster.Lab().Relay(cluster.Addr()); err != nil {
+		if *r, err = cluster.Lab().Relay(target); err != nil {
 			return nil, err
 		}
 	}
