@@ -1,0 +1,131 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/gatewayapi"
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+)
+
+// Each replica reports its own address, so a status shows which one wrote it.
+const (
+	firstAddress, secondAddress = "127.0.0.2", "127.0.0.3"
+	firstURL, secondURL         = "http://" + firstAddress + ":80", "http://" + secondAddress + ":80"
+)
+
+// TestTwoReplicas is one story, in which each step starts from the last one's end.
+func TestTwoReplicas(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	s := r.newSite(t)
+	backends := newBackends(t)
+	first := r.startReplica(t, "first", "--bind-address="+firstAddress)
+	s.serve(80, backends...)
+	second := r.startReplica(t, "second", "--bind-address="+secondAddress)
+
+	t.Log("Both serve, and only the leader writes.")
+	awaitAnswers(t, secondURL, backends...)
+	expectNoWrites(s, firstAddress)
+
+	t.Log("A missing CRD costs one line of the log, and is used once it is installed.")
+	r.installPolicyCRD(t)
+	s.policy("p", "", `sessionAffinity: {affinityType: CLIENT_IP}`, "Attached")
+	log, err := os.ReadFile(first.LogPath())
+	labtest.Must(t, err)
+	if lines := regexp.MustCompile(`.*tcproutes.*`).FindAllString(string(log), -1); len(lines) != 1 || !strings.Contains(lines[0], "Skipping") {
+		t.Errorf("of TCPRoutes the log says %q", lines)
+	}
+
+	t.Log("The replicas agree on each client's endpoint.")
+	labtest.Eventually(t, "the replicas to agree", checkAgreement)
+	s.policy("p", "", `sessionAffinity: {affinityType: NONE}`, "Attached")
+
+	t.Log("SIGTERM drains, and hands over.")
+	s.endpoints(backends[0])
+	awaitAnswers(t, firstURL, backends[0])
+	finish := hold(t, firstURL)
+	labtest.Must(t, first.Signal(syscall.SIGTERM))
+	awaitRefused(t, firstAddress+":80")
+	labtest.Eventually(t, "readiness to end and the other replica to write", func(ctx context.Context) error {
+		if address := s.awaitProgrammed(); address != secondAddress || first.Ready(ctx) == nil {
+			return fmt.Errorf("the address is %s, and readiness says %v", address, first.Ready(ctx) == nil)
+		}
+		return nil
+	})
+	close(backends[0].release)
+	if answer, err := finish(); answer != backends[0].name || err != nil {
+		t.Errorf("the open request got %q, %v", answer, err)
+	}
+	labtest.Must(t, first.Wait(t.Context()))
+
+	t.Log("Without the API server the last table is served, also once the Lease is lost.")
+	awaitAnswers(t, secondURL, backends[0])
+	r.cluster.StopAPIServer()
+	labtest.Eventually(t, "the term to end", func(ctx context.Context) error {
+		labtest.Must(t, errors.Join(answeredBy(secondURL, backends[0])(ctx), second.Ready(ctx)))
+		return checkNotLeading(ctx, second)
+	})
+	labtest.Must(t, errors.Join(answeredBy(secondURL, backends[0])(t.Context()), second.Ready(t.Context())))
+
+	t.Log("With it back, changes count again.")
+	labtest.Must(t, r.cluster.StartAPIServer(t.Context()))
+	s.route("web", "/moved")
+	awaitStatus(t, secondURL, http.StatusNotFound)
+	awaitAnswers(t, secondURL+"/moved", backends[0])
+}
+
+// expectNoWrites would catch a standby that writes, and a leader that rewrites.
+func expectNoWrites(s *site, address string) {
+	s.t.Helper()
+	var settled gatewayv1.Gateway
+	labtest.Eventually(s.t, "the route to be counted", func(ctx context.Context) error {
+		if err := s.get(ctx, "main", &settled); err != nil || settled.Status.Listeners[0].AttachedRoutes == 1 {
+			return err
+		}
+		return errors.New("it is not")
+	})
+	labtest.Throughout(s.t, 2*time.Second, "the status to stay", func(ctx context.Context) error {
+		var g gatewayv1.Gateway
+		if err := s.get(ctx, "main", &g); err != nil {
+			return err
+		}
+		if g.ResourceVersion != settled.ResourceVersion || g.Status.Addresses[0].Value != address {
+			return fmt.Errorf("it is now %+v", g.Status)
+		}
+		return nil
+	})
+}
+
+func checkAgreement(ctx context.Context) error {
+	for range 20 {
+		v := visitor{from: newAddress()}
+		one, firstErr := v.ask(ctx, firstURL)
+		other, secondErr := v.ask(ctx, secondURL)
+		if err := errors.Join(firstErr, secondErr); err != nil {
+			return err
+		}
+		if one != other {
+			return fmt.Errorf("%s goes to %s and to %s", v.from, one, other)
+		}
+	}
+	return nil
+}
+
+func checkNotLeading(ctx context.Context, replica *gatewayapi.Replica) error {
+	metrics, err := replica.Metrics(ctx)
+	if err == nil && !strings.Contains(metrics, "\nholdfast_gateway_leader 0\n") {
+		err = errors.New("it still leads")
+	}
+	return err
+}
