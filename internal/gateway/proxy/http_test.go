@@ -219,7 +219,10 @@ func (g *gateway) upgrade(early string) io.ReadWriter {
 	conn := g.dial()
 	must(io.WriteString(conn, upgradeRequest+early))
 	reader := bufio.NewReader(conn)
-	response := must(http.ReadResponse(reader, nil))
+	response, err := http.ReadResponse(reader, nil)
+	if err != nil {
+		g.t.Fatal(err)
+	}
 	defer response.Body.Close()
 	expect(g.t, "answer", fmt.Sprint(response.StatusCode, response.Header["Upgrade"], response.Header["X-Asked"]), "101 [websocket] [websocket]")
 	greeting := make([]byte, 2+len(early))

@@ -106,6 +106,12 @@ func TestHTTP2RequestIsRepeatedOnlyIfItWasIgnored(t *testing.T) {
 	reset := func(code frames.ErrCode) func(*frames.Framer, uint32) error {
 		return func(f *frames.Framer, stream uint32) error { return f.WriteRSTStream(stream, code) }
 	}
+	// In HPACK, 0x88 is status 200, and 0x08 begins any other.
+	answer := func(fields string) func(*frames.Framer, uint32) error {
+		return func(f *frames.Framer, stream uint32) error {
+			return f.WriteHeaders(frames.HeadersFrameParam{StreamID: stream, BlockFragment: []byte(fields), EndHeaders: true, EndStream: true})
+		}
+	}
 	for name, c := range map[string]struct {
 		first      func(f *frames.Framer, stream uint32) error
 		status     int
@@ -115,11 +121,11 @@ func TestHTTP2RequestIsRepeatedOnlyIfItWasIgnored(t *testing.T) {
 		"going away":     {func(f *frames.Framer, _ uint32) error { return f.WriteGoAway(0, frames.ErrCodeNo, nil) }, 200, 2},
 		"protocol error": {reset(frames.ErrCodeProtocol), 502, 1},
 		"internal error": {reset(frames.ErrCodeInternal), 502, 1},
+		"absurd status":  {answer("\x08\x041000"), 502, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var deliveries atomic.Int32
 			b := named("backend", tcpServer(t, func(conn *net.TCPConn) {
-				const status200 = 0x88 // in HPACK's static table
 				_, err := io.CopyN(io.Discard, conn, int64(len(frames.ClientPreface)))
 				framer := frames.NewFramer(conn, conn)
 				if err == nil {
@@ -131,9 +137,7 @@ func TestHTTP2RequestIsRepeatedOnlyIfItWasIgnored(t *testing.T) {
 					if headers, ok := frame.(*frames.HeadersFrame); ok && deliveries.Add(1) == 1 {
 						err = c.first(framer, headers.StreamID)
 					} else if ok {
-						err = framer.WriteHeaders(frames.HeadersFrameParam{
-							StreamID: headers.StreamID, BlockFragment: []byte{status200}, EndHeaders: true, EndStream: true,
-						})
+						err = answer("\x88")(framer, headers.StreamID)
 					}
 				}
 			}))

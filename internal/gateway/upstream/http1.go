@@ -19,8 +19,8 @@ type http1Call struct {
 	conn    *http1Conn
 	request *Request
 	release func() bool // from the request's context
-	// uploaded receives the outcome of sending a streamed body.
-	uploaded chan error
+	// uploaded receives whether a streamed body was sent in full.
+	uploaded chan bool
 
 	body     io.Reader
 	reusable bool
@@ -69,14 +69,14 @@ func (c *http1Call) send() error {
 	}
 
 	// The endpoint may answer while the body is still coming.
-	c.uploaded = make(chan error, 1)
+	c.uploaded = make(chan bool, 1)
 	go func() {
 		err := writeStream(w, c.request)
 		if errors.Is(err, errBrokenStream) {
 			// Otherwise the endpoint would wait for the rest, and the caller for the endpoint.
 			c.conn.abort()
 		}
-		c.uploaded <- err
+		c.uploaded <- err == nil
 	}()
 	return nil
 }
@@ -121,8 +121,8 @@ func (c *http1Call) Close() error {
 	c.release = nil
 	if c.uploaded != nil {
 		select {
-		case err := <-c.uploaded:
-			reusable = reusable && err == nil
+		case whole := <-c.uploaded:
+			reusable = reusable && whole
 		default:
 			reusable = false
 			conn.abort()

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -14,8 +15,12 @@ import (
 	"time"
 )
 
-// maxRefusals is how often an endpoint may ignore a request before it is left to another.
-const maxRefusals = 3
+const (
+	// maxRefusals is how often an endpoint may ignore a request before it is left to another.
+	maxRefusals = 3
+	// maxStatus is the highest that HTTP/1.1 can carry. net/http takes any number from an HTTP/2 server.
+	maxStatus = 999
+)
 
 // http2Conn is shared by many requests. The pool's lock guards its count.
 type http2Conn struct {
@@ -32,6 +37,10 @@ func (p *Pool) roundTrip2(ctx context.Context, request *Request) (*http.Response
 			return nil, err
 		}
 		response, err := conn.RoundTrip(p.standard(ctx, request))
+		if err == nil && (response.StatusCode < http.StatusOK || response.StatusCode > maxStatus) {
+			response.Body.Close()
+			err = fmt.Errorf("invalid status %d", response.StatusCode)
+		}
 		if err == nil {
 			response.Body = &http2Body{ReadCloser: response.Body, done: sync.OnceFunc(func() { p.finish(conn) })}
 			return response, nil
