@@ -14,7 +14,7 @@ import (
 const meltdown = ` protected: nodes 10, endpoints 10, failed 0 \| unprotected: nodes 0, endpoints 0`
 
 func TestDemo(t *testing.T) {
-	expectDemo(t, []string{"demo"},
+	expectOutage(t, []string{"demo"},
 		`CUT`,
 		`prober: Holding`,
 		`kube-controller-manager is scaled from 1 to 0`,
@@ -26,7 +26,29 @@ func TestDemo(t *testing.T) {
 }
 
 func TestDemoControllerManager(t *testing.T) {
-	expectDemo(t, []string{"demo", "controller-manager"}, `CUT`, `HoldStarted`, meltdown, `HEAL`, `HoldEnded`)
+	expectOutage(t, []string{"demo", "controller-manager"}, `CUT`, `HoldStarted`, meltdown, `HEAL`, `HoldEnded`)
+}
+
+func TestDemoGateway(t *testing.T) {
+	expectDemo(t, []string{"demo", "gateway"},
+		`KILL`,
+		`Fewest Ready nodes +10 of 10`,
+		`Kubelets renewing after the kill +10 of 10`,
+		`Failed requests +\d\d? of [1-9]\d{2,}`,
+		`No node was marked`,
+	)
+}
+
+// expectOutage is for the demos that compare two clusters.
+func expectOutage(t *testing.T, args []string, story ...string) {
+	story = append(story,
+		`First node marked, after the cut +never +\d+s`,
+		`Fewest Ready nodes +10 of 10 +0 of 10`,
+		`Fewest ready endpoints +10 of 10 +0 of 10`,
+		`Ready nodes at the end +10 of 10 +10 of 10`,
+		`Failed requests +0 of [1-9]\d+ +[1-9]\d* of`,
+	)
+	expectDemo(t, args, story...)
 }
 
 // A demo has a time limit, so these tests do not run beside others.
@@ -42,13 +64,6 @@ func expectDemo(t *testing.T, args []string, story ...string) {
 		t.Errorf("it took %s, want at most 3 minutes", took)
 	}
 
-	story = append(story,
-		`First node marked, after the cut +never +\d+s`,
-		`Fewest Ready nodes +10 of 10 +0 of 10`,
-		`Fewest ready endpoints +10 of 10 +0 of 10`,
-		`Ready nodes at the end +10 of 10 +10 of 10`,
-		`Failed requests +0 of [1-9]\d+ +[1-9]\d* of`,
-	)
 	rest := out
 	for _, step := range story {
 		match := regexp.MustCompile(step).FindIndex(rest)

@@ -118,8 +118,29 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 	if c.apiServer != nil {
 		return errors.New("the API server is already running")
 	}
-	args := append(servingArgs(c.addr),
-		"--advertise-address="+c.addr.Addr().String(),
+	var err error
+	c.apiServer, err = c.startAPIServer(ctx, string(APIServer), c.addr)
+	return err
+}
+
+// AddAPIServer starts another API server on the cluster's etcd, and returns when it
+// is ready. Nothing in the lab uses it unless given its address.
+func (c *Cluster) AddAPIServer(ctx context.Context, name string) (*Process, netip.AddrPort, error) {
+	addr, err := c.lab.FreeAddr()
+	if err != nil {
+		return nil, addr, err
+	}
+	p, err := c.startAPIServer(ctx, name, addr)
+	return p, addr, err
+}
+
+func (c *Cluster) startAPIServer(ctx context.Context, name string, addr netip.AddrPort) (*Process, error) {
+	health, err := discovery.NewDiscoveryClientForConfig(c.Admin.Via(addr.String()).Config())
+	if err != nil {
+		return nil, err
+	}
+	args := append(servingArgs(addr),
+		"--advertise-address="+addr.Addr().String(),
 		// The kubernetes Service cannot have a loopback endpoint.
 		"--endpoint-reconciler-type=none",
 		"--etcd-servers=unix://"+EtcdSocket,
@@ -132,19 +153,18 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 		// It refuses pods until a controller manager has made their account.
 		"--disable-admission-plugins=ServiceAccount",
 	)
-	p, err := c.startServer(string(APIServer), APIServer, c.opts.APIServerBinary, append(args, c.opts.APIServerArgs...))
+	p, err := c.startServer(name, APIServer, c.opts.APIServerBinary, append(args, c.opts.APIServerArgs...))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	err = p.Await(ctx, "the API server to be ready", func(ctx context.Context) error {
-		return c.Client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+		return health.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 	})
 	if err != nil {
 		p.Kill()
-		return err
+		return nil, err
 	}
-	c.apiServer = p
-	return nil
+	return p, nil
 }
 
 // StopAPIServer kills the API server. etcd keeps the cluster's state.

@@ -35,6 +35,16 @@ It takes about two minutes, and exits 0 only if that cluster lost no request, th
 other did, and the hold has ended.`,
 		Args: cobra.NoArgs,
 		RunE: runDemo(demo.ControllerManager),
+	}, &cobra.Command{
+		Use:   "gateway",
+		Short: "Kill one of two API servers behind the gateway, under load",
+		Long: `Puts holdfast's gateway between the kubelets and two API servers, adds load, and
+kills the server that the kubelets are connected to.
+
+It takes about a minute and a half, and exits 0 only if no node was marked, every
+kubelet went on renewing its lease, and the load was answered.`,
+		Args: cobra.NoArgs,
+		RunE: runDemo(demo.Gateway),
 	})
 	return cmd
 }
