@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -13,6 +15,10 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/diagnostics"
 	"github.com/holdfast-k8s/holdfast/internal/gateway"
 )
+
+// gatewayGCPercent trades a little memory for CPU. A proxy's live heap is so small
+// that at Go's default the collector runs many times a second under load.
+const gatewayGCPercent = 200
 
 type gatewayFlags struct {
 	daemonFlags
@@ -60,6 +66,9 @@ func (f *gatewayFlags) run(ctx context.Context, accessLog io.Writer) error {
 	opts, err := f.options()
 	if err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gatewayGCPercent)
 	}
 	registry := diagnostics.NewRegistry()
 	opts.Proxy.Registerer, opts.Proxy.AccessLog, opts.Proxy.Logger = registry, accessLog, log
