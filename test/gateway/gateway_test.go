@@ -179,7 +179,7 @@ func testPortInUse(t *testing.T, s *site) {
 // testChurn changes routes and endpoints under load.
 func testChurn(t *testing.T, s *site) {
 	backends := newBackends(t)
-	url := s.serve(80, backends...)
+	url := s.serve(backends...)
 	ctx, stop := context.WithCancel(t.Context())
 	var wg sync.WaitGroup
 	defer wg.Wait()

@@ -73,7 +73,7 @@ func testPolicyValidation(t *testing.T, s *site) {
 func testPolicyStatus(t *testing.T, s *site) {
 	first := s.policy("a", "", ``, "TargetNotFound")
 	backends := newBackends(t)
-	url := s.serve(80, backends...)
+	url := s.serve(backends...)
 	s.awaitPolicy("a", "Attached")
 	s.policy("b", "", `timeoutSec: 60`, "Conflicted")
 	labtest.Must(t, s.client.Delete(t.Context(), first))
@@ -92,7 +92,7 @@ func testPolicyStatus(t *testing.T, s *site) {
 func testHealthCheck(t *testing.T, s *site) {
 	a, b := newBackend(t), newBackend(t)
 	a.sick.Store(true)
-	url := s.serve(80, a, b) // Without a policy nothing is checked.
+	url := s.serve(a, b) // Without a policy nothing is checked.
 
 	s.policy("p", "", `healthCheck: {requestPath: /healthz, checkIntervalSec: 1}`, "Attached")
 	awaitAnswers(t, url, b)
@@ -103,7 +103,7 @@ func testHealthCheck(t *testing.T, s *site) {
 }
 
 func testTimeout(t *testing.T, s *site) {
-	url := s.serve(80, newBackend(t))
+	url := s.serve(newBackend(t))
 	s.policy("p", "", `timeoutSec: 1`, "Attached")
 	start := time.Now()
 	answer, err := visitor{}.ask(t.Context(), url+"/silent")
@@ -114,7 +114,7 @@ func testTimeout(t *testing.T, s *site) {
 
 func testDraining(t *testing.T, s *site) {
 	a, b, c := newBackend(t), newBackend(t), newBackend(t)
-	url := s.serve(80, a)
+	url := s.serve(a)
 	finish := hold(t, url)
 	s.endpoints(b)
 	awaitAnswers(t, url, b)
@@ -133,7 +133,7 @@ func testDraining(t *testing.T, s *site) {
 }
 
 func testAffinity(t *testing.T, s *site) {
-	url := s.serve(80, newBackends(t)...)
+	url := s.serve(newBackends(t)...)
 	names := fmt.Sprintf("%s: X-User, %s: session", v1alpha1.AffinityHeaderAnnotation, v1alpha1.AffinityCookieAnnotation)
 	byAddress := func(int) visitor { return visitor{from: newAddress()} }
 	for affinity, newVisitor := range map[v1alpha1.AffinityType]func(i int) visitor{
@@ -170,7 +170,7 @@ func testAffinity(t *testing.T, s *site) {
 }
 
 func testAccessLog(t *testing.T, s *site, logPath string) {
-	url := s.serve(80, newBackend(t))
+	url := s.serve(newBackend(t))
 	visit := func(path string) {
 		_, err := visitor{}.ask(t.Context(), url+path)
 		labtest.Must(t, err)

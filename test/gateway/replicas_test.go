@@ -21,7 +21,7 @@ import (
 // Each replica reports its own address, so a status shows which one wrote it.
 const (
 	firstAddress, secondAddress = "127.0.0.2", "127.0.0.3"
-	firstURL, secondURL         = "http://" + firstAddress + ":80", "http://" + secondAddress + ":80"
+	firstURL, secondURL         = "http://" + firstAddress, "http://" + secondAddress
 )
 
 // TestTwoReplicas is one story, in which each step starts from the last one's end.
@@ -31,7 +31,7 @@ func TestTwoReplicas(t *testing.T) {
 	s := r.newSite(t)
 	backends := newBackends(t)
 	first := r.startReplica(t, "first", "--bind-address="+firstAddress)
-	s.serve(80, backends...)
+	s.serve(backends...)
 	second := r.startReplica(t, "second", "--bind-address="+secondAddress)
 
 	t.Log("Both serve, and only the leader writes.")

@@ -132,11 +132,11 @@ func (s *site) route(name, prefix string) {
 }
 
 // serve puts backends behind an HTTP listener, and returns its URL once they all answer.
-func (s *site) serve(port int, backends ...*backend) string {
+func (s *site) serve(backends ...*backend) string {
 	s.t.Helper()
 	s.apply("Service", "web", `spec: {ports: [{port: 80}]}`)
 	s.endpoints(backends...)
-	url := fmt.Sprintf("http://%s:%d", s.gateway(fmt.Sprint("protocol: HTTP, port: ", port)), port)
+	url := "http://" + s.gateway(`protocol: HTTP, port: 80`)
 	s.route("web", "/")
 	awaitAnswers(s.t, url, backends...)
 	return url

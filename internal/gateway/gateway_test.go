@@ -1,0 +1,88 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"path"
+	"sync/atomic"
+	"testing"
+
+	"go.uber.org/goleak"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/holdfast-k8s/holdfast/api/networking/v1alpha1"
+	"github.com/holdfast-k8s/holdfast/internal/election"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestAKindThatIsForbiddenIsNotTakenForAbsent(t *testing.T) {
+	var forbidden atomic.Bool
+	var refusals atomic.Int32
+	forbidden.Store(true)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if path.Base(r.URL.Path) == "httproutes" && forbidden.Load() {
+			refusals.Add(1)
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		w.WriteHeader(http.StatusNotFound)
+	}))
+	defer server.Close()
+
+	g, err := New(Options{Cluster: &rest.Config{Host: server.URL, QPS: -1}, Seat: election.Unopposed()})
+	labtest.Must(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	stopped := make(chan error, 1)
+	go func() { stopped <- g.Run(ctx) }()
+
+	labtest.Eventually(t, "a second attempt", func(context.Context) error {
+		if n := refusals.Load(); n < 2 {
+			return fmt.Errorf("it was refused %d times", n)
+		}
+		return nil
+	})
+	if g.Ready() {
+		t.Error("it is ready without having read the routes")
+	}
+
+	forbidden.Store(false)
+	labtest.Eventually(t, "readiness", func(context.Context) error {
+		if !g.Ready() {
+			return errors.New("it is not ready")
+		}
+		return nil
+	})
+	stop()
+	labtest.Must(t, <-stopped)
+	if g.Ready() {
+		t.Error("it is still ready after it has stopped")
+	}
+}
+
+func TestOnlyChangesThatMatterMakeAGraphStale(t *testing.T) {
+	policy := &v1alpha1.LBPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: "apps"}}
+	policy.Spec.TargetRef = v1alpha1.TargetReference{Kind: "Service", Name: "web"}
+	g := new(graph.Builder).Build(graph.Objects{Policies: []*v1alpha1.LBPolicy{policy}})
+	service := func(name string) graph.Ref {
+		return graph.RefTo(graph.KindService, &metav1.ObjectMeta{Namespace: "apps", Name: name})
+	}
+
+	c := newChanges()
+	for ref, want := range map[graph.Ref]bool{service("web"): true, service("other"): false, everything: true} {
+		c.add(ref)
+		if got := c.take(g); got != want {
+			t.Errorf("after a change of %q, stale is %v", ref, got)
+		}
+		if c.take(g) {
+			t.Errorf("the change of %q was taken twice", ref)
+		}
+	}
+}
