@@ -16,7 +16,7 @@ const noInsecurePort = "there is no insecure port; use --secure-port and --bind-
 var removed = map[string]string{
 	"address":                                    noInsecurePort,
 	"port":                                       noInsecurePort,
-	"concurrent-service-syncs":                   "Services of type LoadBalancer are handled by a cloud controller manager; pass the flag to that",
+	"concurrent-service-syncs":                   "Services of type LoadBalancer are handled by a cloud controller manager or by `holdfast gateway`; pass the flag to that",
 	"deleting-pods-burst":                        "use --node-eviction-rate and --secondary-node-eviction-rate",
 	"deleting-pods-qps":                          "use --node-eviction-rate and --secondary-node-eviction-rate",
 	"deployment-controller-sync-period":          "Deployments are synced when they change; --min-resync-period sets how often caches are replayed",
