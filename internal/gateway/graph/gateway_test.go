@@ -127,6 +127,22 @@ func TestGatewaysOnOneAddress(t *testing.T) {
 	}
 }
 
+func TestAServiceCannotTakeAGatewaysPort(t *testing.T) {
+	w := newWorld(t)
+	const balancer = `spec: {type: LoadBalancer, loadBalancerClass: holdfast.dev/gateway, ports: [{port: %d}]}`
+	older := add(w, &w.Services, "tenant/older", fmt.Sprintf(balancer, 80))
+	g := w.gateway("apps/main", open)
+	first := add(w, &w.Services, "tenant/z", fmt.Sprintf(balancer, 81))
+	second := add(w, &w.Services, "tenant/a", fmt.Sprintf(balancer, 81))
+
+	const displaced = "holdfast.dev/Programmed=False:PortUnavailable"
+	s := w.statuses()
+	expect(t, "the Gateway", remarkable(s.Gateway(g).Status.Listeners[0].Conditions), "")
+	expect(t, "the older Service", remarkable(s.Service(older).Status.Conditions), displaced)
+	expect(t, "the first of two Services", remarkable(s.Service(first).Status.Conditions), "")
+	expect(t, "the second", remarkable(s.Service(second).Status.Conditions), displaced)
+}
+
 func TestAPortInUseShowsInTheStatus(t *testing.T) {
 	w := newWorld(t)
 	g := w.gateway("apps/main", open)

@@ -121,12 +121,18 @@ func (builder *Builder) Build(objects Objects) *Graph {
 
 	b.addPolicies(objects.Policies)
 	b.addTLSPolicies(objects.TLSPolicies)
-	frontends := slices.Concat(b.addGateways(objects.GatewayClasses, objects.Gateways), b.addBalancers(objects.Services))
-	slices.SortStableFunc(frontends, func(x, y *frontend) int { return byAge(x.owner, y.owner) })
-	b.Addressing.assign(frontends)
+	gateways := fromOldest(b.addGateways(objects.GatewayClasses, objects.Gateways))
+	balancers := fromOldest(b.addBalancers(objects.Services))
+	b.Addressing.assign(fromOldest(slices.Concat(gateways, balancers)))
 	b.addRoutes(objects)
-	b.graph.Table.Listeners = shareSockets(frontends)
+	// Gateways come first, or any tenant could edit an old Service to take their ports.
+	b.graph.Table.Listeners = shareSockets(slices.Concat(gateways, balancers))
 	return b.graph
+}
+
+func fromOldest(frontends []*frontend) []*frontend {
+	slices.SortStableFunc(frontends, func(x, y *frontend) int { return byAge(x.owner, y.owner) })
+	return frontends
 }
 
 // byAge is the order in which the Gateway API settles every conflict.

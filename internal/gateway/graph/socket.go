@@ -15,7 +15,7 @@ type port struct {
 
 	// entries are its names in the table: one for each address.
 	entries []string
-	// displaced is set if an older port is in the way.
+	// displaced is set if a port with precedence is in the way.
 	displaced *problem
 }
 
@@ -29,9 +29,9 @@ func (p *port) unavailable(unserved map[string]error) *problem {
 	return p.displaced
 }
 
-// shareSockets lists the ports of the frontends, which it takes from the oldest.
-// Without an address pool they meet on one address, and a newcomer must not break
-// what is there.
+// shareSockets lists the ports of the frontends, which it takes in order of
+// precedence. Without an address pool they meet on one address, and a later one must
+// not break what is there.
 func shareSockets(frontends []*frontend) []table.Listener {
 	type site struct {
 		socket   netip.AddrPort
@@ -53,7 +53,7 @@ func shareSockets(frontends []*frontend) []table.Listener {
 				// and client validation would stand in for the other's.
 				if inUse && !compatible(first, l.Protocol) || l.Protocol != table.HTTP && sites[site{l.Address, l.Hostname}] {
 					p.displaced = newProblem(gatewayv1.ListenerReasonPortUnavailable,
-						"An older Gateway or Service has port %d for another protocol or for the same hostname", l.Port)
+						"Another Gateway or Service has port %d for another protocol or for the same hostname", l.Port)
 					continue
 				}
 				protocols[l.Address], sites[site{l.Address, l.Hostname}] = l.Protocol, true
