@@ -30,6 +30,8 @@ func (b *build) addPolicies(policies []*v1alpha1.LBPolicy) {
 		switch err = cmp.Or(checkTarget(ref), err); {
 		case err != nil:
 			p = newProblem(v1alpha1.ReasonInvalid, "%v", err)
+		case !b.routable(target):
+			p = newProblem(v1alpha1.ReasonTargetNotFound, "No ReferenceGrant lets this namespace's routes use %s", target.service)
 		case b.services.find(target.service) == nil:
 			p = newProblem(v1alpha1.ReasonTargetNotFound, "There is no %s", target.service)
 		case winners[target] != "":
@@ -39,6 +41,13 @@ func (b *build) addPolicies(policies []*v1alpha1.LBPolicy) {
 		}
 		b.graph.policies[revisionOf(policy)] = condition(v1alpha1.ConditionAttached, policy.Generation, p)
 	}
+}
+
+// routable reports whether any kind of route in a target's scope may use its Service.
+func (b *build) routable(target policyTarget) bool {
+	return slices.ContainsFunc([]Kind{kindHTTPRoute, kindGRPCRoute, kindTLSRoute, kindTCPRoute}, func(kind Kind) bool {
+		return b.permits(referrer{kind, target.scope}, target.service)
+	})
 }
 
 func checkTarget(ref v1alpha1.TargetReference) error {

@@ -119,3 +119,12 @@ func TestPolicyTargets(t *testing.T) {
 	expect(t, "for routes in guest", w.policyOf(1).Timeout, time.Second)
 	expect(t, "for routes in plain", w.policyOf(2), table.Policy{})
 }
+
+func TestAPolicyTellsNothingOfANamespaceThatGrantsNothing(t *testing.T) {
+	w := newWorld(t)
+	policy := w.policy("stranger/p", `timeoutSec: 1`)
+	present := w.statuses().Policy(policy).Status.Conditions
+	expect(t, "conditions", remarkable(present), "Attached=False:TargetNotFound")
+	w.Services = nil
+	expect(t, "conditions without the Service", w.statuses().Policy(policy).Status.Conditions, present)
+}
