@@ -2,9 +2,11 @@ package proxy
 
 import (
 	"context"
+	"crypto/x509"
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,6 +23,8 @@ type clientConn struct {
 	serverName string
 	// termination is that of the listener that did the handshake, or nil on a connection in the clear.
 	termination *termination
+	// verifiedBy are the last authorities, other than the handshake's, that the client's certificate has satisfied.
+	verifiedBy atomic.Pointer[x509.CertPool]
 	// stallTimeout bounds each write, unless it is zero. It is changed only while nothing else uses the connection.
 	stallTimeout time.Duration
 }

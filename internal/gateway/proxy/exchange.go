@@ -134,7 +134,7 @@ func (x *exchange) findListener() (*listener, failure) {
 	case handshake != nil && l != site.listeners.Best(x.conn.serverName):
 		// The handshake was another listener's, with its certificate and its demands on the client.
 		return nil, misdirected
-	case handshake != nil && l.protocol == table.HTTPS && handshake.validatesAs(l.tls.validation):
+	case handshake != nil && l.protocol == table.HTTPS && x.conn.satisfies(l.tls.validation, x.r.TLS):
 		return l, noFailure
 	default:
 		// The listener has changed since the connection was made. A new connection will fit it.

@@ -47,6 +47,22 @@ func (t *termination) validatesAs(v *table.ClientValidation) bool {
 	return v == nil || v == t.validation || v.Optional || t.verifiesClients() && t.validation.Roots.Equal(v.Roots)
 }
 
+// satisfies reports whether a connection's client is acceptable to v, which may be newer than the handshake.
+func (c *clientConn) satisfies(v *table.ClientValidation, state *tls.ConnectionState) bool {
+	switch {
+	case c.termination.validatesAs(v):
+		return true
+	case state == nil || v.Roots == nil:
+		return false
+	case c.verifiedBy.Load() == v.Roots:
+		return true
+	case verifyChain(state.PeerCertificates, v.Roots, x509.ExtKeyUsageClientAuth) != nil:
+		return false
+	}
+	c.verifiedBy.Store(v.Roots)
+	return true
+}
+
 // newHandshakeConfig returns the config that all of a socket's handshakes begin with. It holds the keys of session
 // tickets, which so outlive a table.
 func newHandshakeConfig() *tls.Config {
@@ -73,17 +89,23 @@ func backendTLSConfig(spec *table.BackendTLS) *tls.Config {
 	return config
 }
 
-func verifyAltNames(chain []*x509.Certificate, spec *table.BackendTLS) error {
+func verifyChain(chain []*x509.Certificate, roots *x509.CertPool, usage x509.ExtKeyUsage) error {
 	if len(chain) == 0 {
-		return errors.New("the endpoint sent no certificate")
+		return errors.New("the peer sent no certificate")
 	}
-	leaf, intermediates := chain[0], x509.NewCertPool()
+	intermediates := x509.NewCertPool()
 	for _, certificate := range chain[1:] {
 		intermediates.AddCert(certificate)
 	}
-	if _, err := leaf.Verify(x509.VerifyOptions{Roots: spec.Roots, Intermediates: intermediates}); err != nil {
+	_, err := chain[0].Verify(x509.VerifyOptions{Roots: roots, Intermediates: intermediates, KeyUsages: []x509.ExtKeyUsage{usage}})
+	return err
+}
+
+func verifyAltNames(chain []*x509.Certificate, spec *table.BackendTLS) error {
+	if err := verifyChain(chain, spec.Roots, x509.ExtKeyUsageServerAuth); err != nil {
 		return err
 	}
+	leaf := chain[0]
 	for _, name := range spec.AltNames {
 		isName := func(uri *url.URL) bool { return uri.String() == name }
 		if leaf.VerifyHostname(name) == nil || slices.ContainsFunc(leaf.URIs, isName) {

@@ -67,6 +67,27 @@ func TestClientValidation(t *testing.T) {
 	expect(t, "none", admitted(), false)
 }
 
+func TestAuthoritiesChangeUnderOpenConnections(t *testing.T) {
+	cert, roots := certificate("example.test")
+	known, old := certificate("known")
+	successor, next := certificate("successor")
+	both := old.Clone()
+	both.AddCert(successor.Leaf)
+
+	for _, v := range []version{http1, http2} {
+		g, l := start(t, proxy.Options{}), https("", cert, named("backend", echoes(t, 1)...))
+		g.client = g.newClient(v, &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{known}})
+		status := func(authorities *x509.CertPool) int {
+			l.ClientValidation = &table.ClientValidation{Roots: authorities}
+			g.apply(l)
+			return g.get("https://example.test/").status
+		}
+		expect(t, "at first", status(old), http.StatusOK)
+		expect(t, "once an authority is added", status(both), http.StatusOK)
+		expect(t, "once the client's is removed", status(next), http.StatusMisdirectedRequest)
+	}
+}
+
 func TestBackendTLS(t *testing.T) {
 	cert, roots := certificate("backend.test", "alias.test")
 	own, ownRoots := certificate("gateway")
