@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -73,6 +74,25 @@ func TestStalledDownloadIsCut(t *testing.T) {
 		g.open(request(http.MethodGet, "/", nil))
 		g.awaitMetric(1, "failures_total", "slow_client")
 	})
+}
+
+func TestClientThatOutstaysItsEndpointIsCut(t *testing.T) {
+	const limit = time.Second
+	g, heard := start(t, proxy.Options{Limits: proxy.Limits{StallTimeout: limit}}), make(chan int64, 1)
+	g.serveTCP(named("backend", tcpServer(t, func(conn *net.TCPConn) {
+		_ = conn.CloseWrite()
+		n, _ := io.Copy(io.Discard, conn)
+		heard <- n
+	})))
+	conn := g.dial()
+	awaitHangUp(t, conn)
+	var sent int64
+	for began := time.Now(); time.Since(began) < limit*3/2; time.Sleep(time.Millisecond) {
+		sent += int64(must(io.WriteString(conn, "more")))
+	}
+	expect(t, "bytes that arrived while the client kept sending", receive(t, heard), sent)
+	g.awaitMetric(1, "failures_total", "slow_client")
+	g.awaitMetric(0, "open_connections")
 }
 
 func TestQuietWatchOutlastsEveryLimit(t *testing.T) {

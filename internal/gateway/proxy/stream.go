@@ -48,9 +48,11 @@ func (v *visit) join(client, server relay.End) {
 	defer context.AfterFunc(v.endpoint.life, func() { cancel(errDrained) })()
 
 	client.Count, server.Count = v.countReceived, v.countSent
-	switch err := relay.Join(ctx, client, server, v.backend.policy().Timeout); {
+	switch err := relay.Join(ctx, client, server, v.backend.policy().Timeout, v.proxy.limits.StallTimeout); {
 	case errors.Is(err, relay.ErrIdle):
 		v.failure = timedOut
+	case errors.Is(err, relay.ErrOutstayed):
+		v.failure = slowClient
 	case err != nil:
 		v.fail(ctx, err)
 	}

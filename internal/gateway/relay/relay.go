@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -23,6 +24,9 @@ const (
 // ErrIdle ends a relay that was silent for too long.
 var ErrIdle = errors.New("idle for too long")
 
+// ErrOutstayed ends a relay whose first end stayed, in silence, after the second had finished.
+var ErrOutstayed = errors.New("silent after the other end had finished")
+
 // End is one side of a relay.
 type End struct {
 	Conn net.Conn
@@ -33,10 +37,11 @@ type End struct {
 }
 
 // Join relays until both ends have finished sending, ctx ends, or, unless idle is zero, neither has sent anything for
-// that long. When one end finishes the other is told so, and can still answer. Join closes both connections.
+// that long. When one end finishes the other is told so, and can still answer; but once b has finished, a may be silent
+// only for stay. Join closes both connections.
 //
-// It returns the cause of ctx or ErrIdle if that ended the relay. How the peers part is their own affair.
-func Join(ctx context.Context, a, b End, idle time.Duration) error {
+// It returns the cause of ctx, ErrIdle or ErrOutstayed if that ended the relay. How the peers part is their own affair.
+func Join(ctx context.Context, a, b End, idle, stay time.Duration) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	closeBoth := sync.OnceFunc(func() {
@@ -56,6 +61,15 @@ func Join(ctx context.Context, a, b End, idle time.Duration) error {
 	broken.Stop()
 	defer broken.Stop()
 
+	var staying atomic.Pointer[time.Timer] // nil until b has finished
+	count := a.Count
+	a.Count = func(n int64) {
+		if timer := staying.Load(); timer != nil && n > 0 {
+			timer.Reset(stay)
+		}
+		count(n)
+	}
+
 	direction := func(to net.Conn, from End) {
 		err := pump(to, from, progress)
 		if closeErr := closeWrite(to); err != nil || closeErr != nil {
@@ -63,9 +77,13 @@ func Join(ctx context.Context, a, b End, idle time.Duration) error {
 		}
 	}
 	var directions sync.WaitGroup
-	directions.Go(func() { direction(a.Conn, b) })
+	directions.Go(func() {
+		direction(a.Conn, b)
+		staying.Store(time.AfterFunc(stay, func() { cancel(ErrOutstayed) }))
+	})
 	direction(b.Conn, a)
 	directions.Wait()
+	staying.Load().Stop()
 	return context.Cause(ctx)
 }
 

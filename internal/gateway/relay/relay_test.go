@@ -46,7 +46,9 @@ func TestNothingIsLostWhenASpliceEnds(t *testing.T) {
 			close(spellOver)
 		}
 	}
-	go func() { joined <- Join(t.Context(), End{Conn: a, Count: count}, End{Conn: b, Count: count}, 0) }()
+	go func() {
+		joined <- Join(t.Context(), End{Conn: a, Count: count}, End{Conn: b, Count: count}, 0, time.Hour)
+	}()
 	go func() {
 		select {
 		case <-spellOver:
