@@ -40,7 +40,7 @@ type requestBody struct {
 }
 
 func newRequestBody(x *exchange) *requestBody {
-	b := &requestBody{x: x, control: http.NewResponseController(x.w), patient: x.r.ProtoMajor == 2 && x.r.ContentLength < 0}
+	b := &requestBody{x: x, control: http.NewResponseController(x.w)}
 	// Otherwise net/http would discard the rest of the body when a response begins. Here and below, the controller
 	// fails only for an unknown ResponseWriter or a closed connection, which a read then reports.
 	_ = b.control.EnableFullDuplex()
@@ -64,6 +64,8 @@ func (b *requestBody) attach(out *upstream.Request, keepCopy bool) bool {
 			b.trailer[name] = nil
 		}
 	}
+	// Only this can be a gRPC stream. Towards HTTP/1.1, each paused stream would hold a connection.
+	b.patient = r.ProtoMajor == 2 && out.HTTP2 && r.ContentLength < 0
 	b.keeping = keepCopy
 	out.Stream, out.StreamLength, out.Trailer = b, r.ContentLength, b.trailer
 	return true

@@ -50,7 +50,11 @@ func TestIdleConnectionIsClosed(t *testing.T) {
 func TestStalledUploadIsCut(t *testing.T) {
 	eachVersion(t, func(t *testing.T, client, endpoint version) {
 		g := between(t, client, endpoint, proxy.Options{Limits: proxy.Limits{StallTimeout: brief}}, echo("a"))
-		for i, length := range []int64{10, 1 << 20} {
+		lengths := []int64{10, 1 << 20}
+		if client == http1 || endpoint == http1 {
+			lengths = append(lengths, -1)
+		}
+		for i, length := range lengths {
 			upload, send := io.Pipe()
 			r := request(http.MethodPost, "/", upload)
 			r.ContentLength = length
@@ -61,6 +65,13 @@ func TestStalledUploadIsCut(t *testing.T) {
 			receive(t, done)
 		}
 	})
+}
+
+func TestStreamBetweenHTTP2PeersMayPause(t *testing.T) {
+	g := between(t, http2, http2, proxy.Options{Limits: proxy.Limits{StallTimeout: 5 * brief}}, echo("a"))
+	upload, send := io.Pipe()
+	time.AfterFunc(10*brief, func() { send.Close() })
+	expect(t, "status", g.do(request(http.MethodPost, "/", upload)).status, http.StatusOK)
 }
 
 func TestStalledDownloadIsCut(t *testing.T) {

@@ -39,7 +39,7 @@ type Limits struct {
 	// HeaderTimeout is how long a client has for its TLS handshake, and then for each request's headers.
 	HeaderTimeout time.Duration
 	// StallTimeout is how long an HTTP client may take none of a response that is ready, or send none of its request's
-	// body. An HTTP/2 body of unknown length, such as a gRPC stream, may pause for as long as it likes.
+	// body. A body of unknown length between HTTP/2 peers, such as a gRPC stream, may pause for as long as it likes.
 	// It is also how long the client of a relayed connection may be silent once the endpoint has hung up.
 	StallTimeout time.Duration
 	// IdleTimeout is how long an HTTP connection stays open without a request.
