@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -47,10 +48,18 @@ func newRequestBody(x *exchange) *requestBody {
 	return b
 }
 
-// attach makes b the body of out, and reports whether it could.
-func (b *requestBody) attach(out *upstream.Request, keepCopy bool) bool {
+// attach makes b the body of out, and reports whether it could. If not, either the client failed or ctx's deadline
+// has passed.
+func (b *requestBody) attach(ctx context.Context, out *upstream.Request, keepCopy bool) bool {
 	r := b.x.r
 	if 0 < r.ContentLength && r.ContentLength <= smallBody && len(r.Trailer) == 0 {
+		if _, limited := ctx.Deadline(); limited {
+			defer context.AfterFunc(ctx, func() {
+				if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+					b.Close()
+				}
+			})()
+		}
 		// Memory is taken as the bytes arrive, not on the client's word.
 		var err error
 		out.Body, err = io.ReadAll(b)

@@ -163,8 +163,8 @@ func (x *exchange) forward(rule *rule, upgrade string) {
 	}
 	x.prepare(upgrade)
 	x.out.HTTP2 = upgrade == "" && (rule.grpc || spec.Protocol == table.HTTP2)
-	if x.body != nil && !x.body.attach(&x.out, len(rule.filters.mirrors) > 0) {
-		x.failure = x.body.failure()
+	if x.body != nil && !x.body.attach(ctx, &x.out, len(rule.filters.mirrors) > 0) {
+		x.failure = cmp.Or(x.body.failure(), timedOut)
 		return
 	}
 	switch {

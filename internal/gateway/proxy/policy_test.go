@@ -155,6 +155,15 @@ func TestTimeouts(t *testing.T) {
 	}
 }
 
+func TestTimeoutCoversASlowUpload(t *testing.T) {
+	g := start(t, proxy.Options{})
+	g.serve(to(backend(table.Policy{Timeout: brief}, echoes(t, 1)...)))
+	for _, length := range []int{10, 1 << 20} {
+		answer := g.raw(fmt.Sprintf("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\nsome", length))
+		expect(t, fmt.Sprint("status with a body of ", length), answer.status, http.StatusGatewayTimeout)
+	}
+}
+
 // streams are the two kinds of relayed connection, each to an endpoint that repeats what it is sent.
 var streams = map[string]struct {
 	endpoint func(testing.TB) netip.AddrPort
