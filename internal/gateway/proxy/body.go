@@ -168,5 +168,6 @@ func (b *requestBody) failure() failure {
 func (b *requestBody) copyOfWhole() ([]byte, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.kept, b.keeping && b.ended.Load()
+	// A reader that knows the length need not read on to the end.
+	return b.kept, b.keeping && (b.ended.Load() || int64(len(b.kept)) == b.x.r.ContentLength)
 }

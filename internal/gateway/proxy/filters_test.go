@@ -112,6 +112,21 @@ func TestMirrorGetsACopyAndDelaysNothing(t *testing.T) {
 	}
 }
 
+func TestMirrorGetsALargeBody(t *testing.T) {
+	const size = 100 << 10
+	g, copies := start(t, proxy.Options{}), make(chan sight, 2)
+	rule := to(named("backend", echoes(t, 1)...))
+	rule.Filters.Mirrors = []table.Mirror{{Backend: named("mirror", server(t, func(_ http.ResponseWriter, r *http.Request) {
+		copies <- see("mirror", r)
+	}))}}
+	g.serve(rule)
+	for _, v := range []version{http1, http2} {
+		g.client = g.newClient(v, nil)
+		g.do(request(http.MethodPost, "/", strings.NewReader(strings.Repeat("x", size))))
+		expect(t, "length of the copy from "+string(v), len(receive(t, copies).Body), size)
+	}
+}
+
 func TestMirrorOfAFraction(t *testing.T) {
 	var copies atomic.Int32
 	g := start(t, proxy.Options{})
