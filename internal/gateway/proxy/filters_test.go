@@ -141,6 +141,23 @@ func TestMirrorOfAFraction(t *testing.T) {
 	}
 }
 
+func TestStuckMirrorLeavesRoomForOtherNamespaces(t *testing.T) {
+	g, copies := start(t, proxy.Options{Limits: proxy.Limits{DrainTimeout: brief}}), make(chan sight, 1)
+	b := named("backend", echoes(t, 1)...)
+	mirrored := func(scope string, handler http.HandlerFunc) table.Rule {
+		rule, mirror := under("/"+scope, to(b)), named("mirror", server(t, handler))
+		mirror.Scope = scope
+		rule.Filters.Mirrors = []table.Mirror{{Backend: mirror}}
+		return rule
+	}
+	g.serve(mirrored("stuck", held(nil)), mirrored("other", func(_ http.ResponseWriter, r *http.Request) { copies <- see("other", r) }))
+	for range 300 {
+		g.get("/stuck")
+	}
+	g.get("/other")
+	expect(t, "the copy", receive(t, copies).Target, "/other")
+}
+
 func TestCORS(t *testing.T) {
 	g := start(t, proxy.Options{})
 	rule := to(named("backend", server(t, func(w http.ResponseWriter, _ *http.Request) {

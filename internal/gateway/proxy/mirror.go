@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/balance"
@@ -12,10 +13,39 @@ import (
 
 // A mirror must never slow or starve real traffic, so a copy beyond these limits is not sent.
 const (
-	maxMirrors      = 256
-	maxMirroredBody = 256 << 10
-	mirrorTimeout   = 10 * time.Second
+	maxMirrors         = 1024
+	maxMirrorsPerScope = 256
+	maxMirroredBody    = 256 << 10
+	mirrorTimeout      = 10 * time.Second
 )
+
+// mirrorSlots counts the copies in flight, so that one namespace's stuck mirror leaves room for the others.
+type mirrorSlots struct {
+	mu      sync.Mutex
+	taken   int
+	byScope map[string]int
+}
+
+// take counts a copy, whose slot must then be released, unless that would break a limit.
+func (s *mirrorSlots) take(scope string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.taken >= maxMirrors || s.byScope[scope] >= maxMirrorsPerScope {
+		return false
+	}
+	s.taken++
+	s.byScope[scope]++
+	return true
+}
+
+func (s *mirrorSlots) release(scope string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.taken--
+	if s.byScope[scope]--; s.byScope[scope] == 0 {
+		delete(s.byScope, scope)
+	}
+}
 
 type mirror struct {
 	backend *backend
@@ -54,13 +84,11 @@ func (x *exchange) mirror(rule *rule) {
 }
 
 func (p *Proxy) sendCopy(to *backend, request upstream.Request) {
-	select {
-	case p.mirrors <- struct{}{}:
-	default:
+	if !p.mirrors.take(to.id.scope) {
 		return
 	}
 	p.traffic.spawn(func() {
-		defer func() { <-p.mirrors }()
+		defer p.mirrors.release(to.id.scope)
 		ctx, cancel := context.WithTimeout(p.life, mirrorTimeout)
 		defer cancel()
 		_, err := to.attempt(ctx, affinity{}, func(e *endpoint) error {

@@ -40,7 +40,7 @@ type Proxy struct {
 	// traffic counts sockets, connections and requests; checks counts health checkers.
 	traffic tasks
 	checks  sync.WaitGroup
-	mirrors chan struct{} // a slot for each mirrored request in flight
+	mirrors mirrorSlots
 
 	mu       sync.Mutex
 	sockets  map[netip.AddrPort]*socket
@@ -59,7 +59,7 @@ func New(options Options) (*Proxy, error) {
 		trusted: options.TrustedProxies,
 		dial:    options.Dial,
 		log:     options.Logger,
-		mirrors: make(chan struct{}, maxMirrors),
+		mirrors: mirrorSlots{byScope: map[string]int{}},
 		sockets: map[netip.AddrPort]*socket{},
 	}
 	if p.dial == nil {
