@@ -45,6 +45,9 @@ func addressAffinity(t table.AffinityType, client netip.AddrPort) affinity {
 func requestAffinity(spec table.Affinity, r *http.Request, client netip.AddrPort) (affinity, *http.Cookie) {
 	switch spec.Type {
 	case table.AffinityHeaderField:
+		if strings.EqualFold(spec.Name, "Host") { // net/http keeps it apart from the others.
+			return tieTo(r.Host), nil
+		}
 		if values := r.Header.Values(spec.Name); len(values) > 0 {
 			return tieTo(strings.Join(values, ",")), nil
 		}

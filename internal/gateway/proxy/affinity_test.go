@@ -65,6 +65,17 @@ func TestReplicasAgreeAndFewClientsMove(t *testing.T) {
 	}
 }
 
+func TestAffinityByHost(t *testing.T) {
+	g := start(t, proxy.Options{})
+	g.serve(sticky(table.Affinity{Type: table.AffinityHeaderField, Name: "host"}, echoes(t, 3)...))
+	expect(t, "endpoints of one host", len(g.spread(6)), 1)
+	names := map[string]bool{}
+	for i := range 30 {
+		names[g.get(fmt.Sprintf("http://host-%d.test/", i)).seen().Name] = true
+	}
+	expect(t, "hosts are spread", len(names) > 1, true)
+}
+
 func TestAffinityByTheConnectionsAddress(t *testing.T) {
 	var talkers []netip.AddrPort
 	for i := range 3 {
