@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
+	"os/signal"
 	"sync/atomic"
+	"syscall"
 	"time"
 	"unicode/utf16"
 )
@@ -65,6 +68,11 @@ func (l *Log) Close() { close(l.queue) }
 
 // Run writes each entry with one call to the writer, until Close.
 func (l *Log) Run() {
+	// Unless somebody asks for this signal, Go ends the process when the reader of its standard output has gone.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
+
 	for e := range l.queue {
 		line, err := e.line()
 		if err == nil {

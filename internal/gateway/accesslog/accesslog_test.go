@@ -3,6 +3,8 @@ package accesslog
 import (
 	"bytes"
 	"encoding/json"
+	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -18,6 +20,30 @@ func TestSlowWriterCostsLinesAndNotTime(t *testing.T) {
 	log.Run()
 	if lines := strings.Count(out.String(), "\n"); lines != queueLength || log.Dropped() != 3 {
 		t.Errorf("%d lines were written and %d dropped, want %d and 3", lines, log.Dropped(), queueLength)
+	}
+}
+
+// Only standard output is fatal, so the test runs itself with a broken one.
+func TestReaderThatLeavesCostsLinesAndNotTheProcess(t *testing.T) {
+	const child = "ACCESSLOG_TEST_CHILD"
+	if os.Getenv(child) != "" {
+		log := New(os.Stdout)
+		log.Add(&Entry{})
+		log.Close()
+		log.Run()
+		os.Exit(10 + int(log.Dropped()))
+	}
+
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer writer.Close()
+	reader.Close()
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	cmd.Env, cmd.Stdout = append(os.Environ(), child+"=1"), writer
+	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 11 {
+		t.Errorf("the process ended with %v, want exit status 11 for one dropped line", err)
 	}
 }
 
