@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -53,6 +54,7 @@ func New(out io.Writer) *Log {
 
 // Add takes over an entry. It drops the entry if the writer is too far behind.
 func (l *Log) Add(e *Entry) {
+	e.cut()
 	select {
 	case l.queue <- e:
 	default:
@@ -84,11 +86,15 @@ func (l *Log) Run() {
 	}
 }
 
+// cut copies what it keeps, since a part of a string holds on to the whole.
+func (e *Entry) cut() {
+	for _, text := range []*string{&e.Method, &e.Host, &e.Path, &e.UserAgent} {
+		*text = strings.Clone((*text)[:min(len(*text), maxText)])
+	}
+}
+
 // line is printable ASCII. JSON alone would let through characters that terminals obey, or that reorder text.
 func (e *Entry) line() ([]byte, error) {
-	for _, text := range []*string{&e.Method, &e.Host, &e.Path, &e.UserAgent} {
-		*text = (*text)[:min(len(*text), maxText)]
-	}
 	encoded, err := json.Marshal(e)
 	if err != nil {
 		return nil, err

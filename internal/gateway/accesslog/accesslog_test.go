@@ -23,6 +23,14 @@ func TestSlowWriterCostsLinesAndNotTime(t *testing.T) {
 	}
 }
 
+func TestQueueHoldsLittleOfAClientsText(t *testing.T) {
+	log := New(nil)
+	log.Add(&Entry{UserAgent: strings.Repeat("x", 64<<10)})
+	if n := len((<-log.queue).UserAgent); n != maxText {
+		t.Errorf("%d bytes were queued, want %d", n, maxText)
+	}
+}
+
 // Only standard output is fatal, so the test runs itself with a broken one.
 func TestReaderThatLeavesCostsLinesAndNotTheProcess(t *testing.T) {
 	const child = "ACCESSLOG_TEST_CHILD"
@@ -52,7 +60,9 @@ func FuzzTextStaysText(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		line, err := (&Entry{UserAgent: text, Status: 200}).line()
+		entry := &Entry{UserAgent: text, Status: 200}
+		entry.cut()
+		line, err := entry.line()
 		if err != nil {
 			t.Fatal(err)
 		}
