@@ -23,16 +23,39 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestAKindThatIsForbiddenIsNotTakenForAbsent(t *testing.T) {
-	var forbidden atomic.Bool
+	testUnreadyWhile(t, func(name string) int {
+		if name == "httproutes" {
+			return http.StatusForbidden
+		}
+		return withoutKinds(name)
+	})
+}
+
+func TestAServerThatFindsNothingIsNotTakenForAnEmptyCluster(t *testing.T) {
+	testUnreadyWhile(t, func(string) int { return http.StatusNotFound })
+}
+
+// withoutKinds is how an API server that has none of the kinds answers for a path's last segment.
+func withoutKinds(name string) int {
+	if name == "version" {
+		return http.StatusOK
+	}
+	return http.StatusNotFound
+}
+
+func testUnreadyWhile(t *testing.T, faulty func(name string) int) {
+	var repaired atomic.Bool
 	var refusals atomic.Int32
-	forbidden.Store(true)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if path.Base(r.URL.Path) == "httproutes" && forbidden.Load() {
-			refusals.Add(1)
-			w.WriteHeader(http.StatusForbidden)
+		name := path.Base(r.URL.Path)
+		if repaired.Load() {
+			w.WriteHeader(withoutKinds(name))
 			return
 		}
-		w.WriteHeader(http.StatusNotFound)
+		if name == "httproutes" {
+			refusals.Add(1)
+		}
+		w.WriteHeader(faulty(name))
 	}))
 	defer server.Close()
 
@@ -53,7 +76,7 @@ func TestAKindThatIsForbiddenIsNotTakenForAbsent(t *testing.T) {
 		t.Error("it is ready without having read the routes")
 	}
 
-	forbidden.Store(false)
+	repaired.Store(true)
 	labtest.Eventually(t, "readiness", func(context.Context) error {
 		if !g.Ready() {
 			return errors.New("it is not ready")

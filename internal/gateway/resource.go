@@ -117,7 +117,7 @@ func (r *resource[T]) awaitServed(ctx context.Context) bool {
 				log.Info("Watching a kind whose CRD has been installed")
 			}
 			return true
-		case apierrors.IsNotFound(err):
+		case apierrors.IsNotFound(err) && (r.absent.Load() || r.reachesAPIServer(ctx)):
 			if !r.absent.Swap(true) {
 				log.Info("Skipping a kind whose CRD is not installed")
 			}
@@ -133,6 +133,13 @@ func (r *resource[T]) awaitServed(ctx context.Context) bool {
 		case <-time.After(wait):
 		}
 	}
+}
+
+// reachesAPIServer tells a kind that does not exist from a load balancer that has
+// lost its route, and answers 404 to everything.
+func (r *resource[T]) reachesAPIServer(ctx context.Context) bool {
+	err := r.client.Get().AbsPath("/version").Timeout(requestTimeout).Do(ctx).Error()
+	return err == nil || apierrors.IsForbidden(err)
 }
 
 func (r *resource[T]) synced() bool { return r.absent.Load() || r.informer.HasSynced() }
