@@ -26,7 +26,7 @@ type limitFlag[T int | time.Duration] struct {
 
 func (f *proxyFlags) counts() []limitFlag[int] {
 	return []limitFlag[int]{
-		{"max-connections", &f.limits.MaxConnections, "client connections open at once"},
+		{"max-connections", &f.limits.MaxConnections, "client connections open at once, and likewise HTTP/2 requests"},
 		{"max-connections-per-client", &f.limits.MaxConnectionsPerClient, "connections of one IPv4 address or IPv6 /64, other than a trusted proxy"},
 		{"max-header-bytes", &f.limits.MaxHeaderBytes, "size of a request's line and headers"},
 	}
@@ -35,7 +35,7 @@ func (f *proxyFlags) counts() []limitFlag[int] {
 func (f *proxyFlags) timeouts() []limitFlag[time.Duration] {
 	return []limitFlag[time.Duration]{
 		{"header-timeout", &f.limits.HeaderTimeout, "time for a TLS handshake, and for each request's headers"},
-		{"stall-timeout", &f.limits.StallTimeout, "how long an HTTP client may hold up a body"},
+		{"stall-timeout", &f.limits.StallTimeout, "how long a client may hold up a body or a relayed stream"},
 		{"idle-timeout", &f.limits.IdleTimeout, "how long an HTTP connection stays open without a request"},
 		{"connect-timeout", &f.limits.ConnectTimeout, "time for an endpoint to accept a connection, before another is tried"},
 		{"drain-timeout", &f.limits.DrainTimeout, "time for open requests and connections to finish after SIGTERM"},

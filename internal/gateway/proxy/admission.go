@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 )
 
-// admission limits the open client connections, over all sockets.
+// admission limits the open client connections, or the open HTTP/2 requests, over all sockets.
 type admission struct {
 	limits  Limits
 	trusted trustedProxies

@@ -52,7 +52,15 @@ func (s *socket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer x.body.finish()
 	}
 
-	x.serve()
+	switch peer := conn.peer.Addr(); {
+	case r.ProtoMajor == 1: // one to a connection, and those are limited
+		x.serve()
+	case p.streams.admit(peer):
+		defer p.streams.release(peer)
+		x.serve()
+	default:
+		x.failure = overloaded
+	}
 
 	brokeOff := x.failure != noFailure && x.status != 0 && x.status != http.StatusSwitchingProtocols
 	if x.status == 0 {

@@ -24,6 +24,7 @@ const (
 	slowClient
 	clientGone
 	shuttingDown
+	overloaded
 	failureKinds
 )
 
@@ -54,6 +55,7 @@ var failures = [failureKinds]struct {
 	drained:        {"drained", http.StatusBadGateway, grpcUnavailable},
 	slowClient:     {"slow_client", http.StatusRequestTimeout, grpcDeadlineExceeded},
 	clientGone:     {"client_gone", statusClientGone, grpcCanceled},
+	overloaded:     {"overloaded", http.StatusServiceUnavailable, grpcUnavailable},
 	shuttingDown:   {"shutting_down", http.StatusServiceUnavailable, grpcUnavailable},
 }
 

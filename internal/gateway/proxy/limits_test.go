@@ -141,3 +141,20 @@ func TestFloodOfConnections(t *testing.T) {
 		ping(t, g.dial())
 	}
 }
+
+func TestHTTP2StreamsAreLimitedLikeConnections(t *testing.T) {
+	release := make(chan struct{})
+	defer close(release)
+	g := between(t, http2, http1, proxy.Options{Limits: proxy.Limits{MaxConnectionsPerClient: 2}}, held(release))
+	first := g.open(request(http.MethodGet, "/", nil))
+	g.open(request(http.MethodGet, "/", nil))
+	expect(t, "a third stream", g.get("/").status, http.StatusServiceUnavailable)
+	g.awaitMetric(1, "failures_total", "overloaded")
+
+	first.Close()
+	eventually(t, "the slot to be free again", func() bool {
+		response := must(g.client.Do(request(http.MethodGet, "/", nil)))
+		defer response.Body.Close()
+		return response.StatusCode == http.StatusOK
+	})
+}

@@ -31,6 +31,7 @@ type Options struct {
 // DefaultLimits. None of them cuts a response or a relayed connection that is merely quiet, such as a watch.
 type Limits struct {
 	// MaxConnections is the most client connections open at once. Further ones are closed as they arrive.
+	// HTTP/2 requests in flight have the same limits, counted apart.
 	MaxConnections int
 	// MaxConnectionsPerClient is the same for one IPv4 address or IPv6 /64, other than a trusted proxy.
 	MaxConnectionsPerClient int
@@ -40,7 +41,8 @@ type Limits struct {
 	HeaderTimeout time.Duration
 	// StallTimeout is how long an HTTP client may take none of a response that is ready, or send none of its request's
 	// body. A body of unknown length between HTTP/2 peers, such as a gRPC stream, may pause for as long as it likes.
-	// It is also how long the client of a relayed connection may be silent once the endpoint has hung up.
+	// It is also how long the client of a relayed connection may take nothing that waits for it, or be silent once
+	// the endpoint has hung up.
 	StallTimeout time.Duration
 	// IdleTimeout is how long an HTTP connection stays open without a request.
 	IdleTimeout time.Duration

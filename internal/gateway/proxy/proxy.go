@@ -22,6 +22,9 @@ import (
 // sweepInterval is how often idle connections to endpoints are looked over.
 const sweepInterval = 5 * time.Second
 
+// endpointStall ends the requests to a node that has vanished. Keep-alives do not: they pause while data is unacknowledged.
+const endpointStall = time.Minute
+
 var errStopped = errors.New("the gateway is shutting down")
 
 // Proxy serves the table that it was last given, for as long as it runs.
@@ -32,6 +35,7 @@ type Proxy struct {
 	log       logr.Logger
 	accessLog *accesslog.Log // nil if there is none
 	admission *admission
+	streams   *admission // of HTTP/2 requests, each of which can take a connection to an endpoint
 	metrics   *metrics
 
 	// life ends when the time for draining has run out, and cuts every client's connection.
@@ -57,18 +61,23 @@ func New(options Options) (*Proxy, error) {
 	p := &Proxy{
 		limits:  limits,
 		trusted: options.TrustedProxies,
-		dial:    options.Dial,
 		log:     options.Logger,
 		mirrors: mirrorSlots{byScope: map[string]int{}},
 		sockets: map[netip.AddrPort]*socket{},
 	}
-	if p.dial == nil {
-		p.dial = new(net.Dialer).DialContext
+	dial := options.Dial
+	if dial == nil {
+		dial = new(net.Dialer).DialContext
+	}
+	p.dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		limitStall(conn, endpointStall)
+		return conn, err
 	}
 	if options.AccessLog != nil {
 		p.accessLog = accesslog.New(options.AccessLog)
 	}
-	p.admission = newAdmission(limits, p.trusted)
+	p.admission, p.streams = newAdmission(limits, p.trusted), newAdmission(limits, p.trusted)
 	p.metrics = &metrics{admission: p.admission, accessLog: p.accessLog}
 	if options.Registerer != nil {
 		if err := options.Registerer.Register(p.metrics); err != nil {

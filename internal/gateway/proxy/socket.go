@@ -107,7 +107,7 @@ func (s *socket) dispatch(conn *clientConn) {
 		s.toHTTP.give(conn)
 	case table.TCP:
 		defer conn.Close()
-		s.proxy.serveStream(site.listeners.Best(""), "", conn.peer, relay.End{Conn: conn.tcp})
+		s.proxy.serveStream(site.listeners.Best(""), "", conn, relay.End{Conn: conn.tcp})
 	default:
 		s.dispatchTLS(conn)
 	}
@@ -132,7 +132,7 @@ func (s *socket) dispatchTLS(conn *clientConn) {
 	if l.protocol == table.TLSPassthrough {
 		tooSlow.Stop()
 		defer conn.Close()
-		p.serveStream(l, serverName, conn.peer, relay.End{Conn: conn.tcp, Pending: hello})
+		p.serveStream(l, serverName, conn, relay.End{Conn: conn.tcp, Pending: hello})
 		return
 	}
 
@@ -144,7 +144,7 @@ func (s *socket) dispatchTLS(conn *clientConn) {
 	}
 	if l.protocol == table.TLSTerminate {
 		defer secured.Close()
-		p.serveStream(l, serverName, conn.peer, relay.End{Conn: secured})
+		p.serveStream(l, serverName, conn, relay.End{Conn: secured})
 		return
 	}
 	conn.stallTimeout = p.limits.StallTimeout

@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 	"net"
-	"net/netip"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/relay"
 )
 
 // serveStream relays a connection by the stream routes of its listener.
-func (p *Proxy) serveStream(l *listener, serverName string, peer netip.AddrPort, client relay.End) {
-	v := &visit{proxy: p, began: time.Now(), client: peer, listener: l.name, meter: &p.metrics.unrouted}
+func (p *Proxy) serveStream(l *listener, serverName string, conn *clientConn, client relay.End) {
+	limitStall(conn.tcp, p.limits.StallTimeout)
+	v := &visit{proxy: p, began: time.Now(), client: conn.peer, listener: l.name, meter: &p.metrics.unrouted}
 	defer func() { v.reportStream(string(l.protocol), serverName) }()
 
 	targets := l.streams.Best(serverName)
@@ -29,7 +29,7 @@ func (p *Proxy) serveStream(l *listener, serverName string, peer netip.AddrPort,
 		server net.Conn
 		err    error
 	)
-	tie := addressAffinity(v.backend.policy().Affinity.Type, peer)
+	tie := addressAffinity(v.backend.policy().Affinity.Type, conn.peer)
 	v.endpoint, err = v.backend.attempt(p.life, tie, func(e *endpoint) (err error) {
 		server, err = e.pool.Load().Connect(p.life)
 		return err
