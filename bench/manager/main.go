@@ -15,8 +15,6 @@ package main
 
 import (
 	"context"
-	"errors"
-	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -24,6 +22,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/holdfast-k8s/holdfast/bench/internal/report"
 	"github.com/holdfast-k8s/holdfast/bench/internal/workdir"
 )
 
@@ -42,20 +41,7 @@ var packages = map[program]string{
 	holdfast: "./cmd/holdfast-controller-manager",
 }
 
-var errMissed = errors.New("a target was missed")
-
-func main() {
-	log.SetFlags(log.Ltime)
-	switch err := run(); {
-	case err == nil, errors.Is(err, flag.ErrHelp):
-	case errors.Is(err, errMissed):
-		log.Print(err)
-		os.Exit(1)
-	default:
-		log.Print(err)
-		os.Exit(2)
-	}
-}
+func main() { report.Main(run) }
 
 func run() error {
 	opts, err := parseOptions(os.Args[1:], os.Stderr)
@@ -94,7 +80,7 @@ func run() error {
 		return err
 	}
 	if costs.Missed() || requests.Missed() {
-		return errMissed
+		return report.ErrMissed
 	}
 	return nil
 }

@@ -14,8 +14,6 @@ package main
 
 import (
 	"context"
-	"errors"
-	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -47,20 +45,7 @@ var scenarios = []scenario{
 	{"calm", "disturbances that are no outage, in which nothing may be lowered", (*bench).calm},
 }
 
-var errMissed = errors.New("a target was missed")
-
-func main() {
-	log.SetFlags(log.Ltime)
-	switch err := run(); {
-	case err == nil, errors.Is(err, flag.ErrHelp):
-	case errors.Is(err, errMissed):
-		log.Print(err)
-		os.Exit(1)
-	default:
-		log.Print(err)
-		os.Exit(2)
-	}
-}
+func main() { report.Main(run) }
 
 func run() error {
 	opts, err := parseOptions(os.Args[1:], os.Stderr)
@@ -90,7 +75,7 @@ func (b *bench) run(ctx context.Context) (missed error) {
 		}
 		fmt.Println(r.Markdown())
 		if r.Missed() {
-			missed = errMissed
+			missed = report.ErrMissed
 		}
 	}
 	return missed
