@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/host"
 	"github.com/holdfast-k8s/holdfast/internal/lab/seed"
 )
@@ -213,7 +214,7 @@ func TestProberObserveOnly(t *testing.T) {
 	r.must(err)
 	p := r.startProber(s.Prober.Kubeconfig(), proberConfig(""), "--observe-only", "--enable-leader-election", "--pprof-bind-addr", pprofAddr.String())
 	r.await("a healthy tenant", p.is(shoot, "healthy"), p.shows(0, 0, "acting"))
-	_, err = fetch(t.Context(), "http://"+pprofAddr.String()+"/debug/pprof/goroutine")
+	_, err = lab.Get(t.Context(), "http://"+pprofAddr.String()+"/debug/pprof/goroutine")
 	r.must(err)
 
 	r.cutAll()

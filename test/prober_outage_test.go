@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 	"github.com/holdfast-k8s/holdfast/internal/lab/host"
 	"github.com/holdfast-k8s/holdfast/internal/lab/seed"
@@ -50,7 +51,7 @@ func TestProberOutageAndRecovery(t *testing.T) {
 	p := r.startProber(s.Prober.Kubeconfig(), config, gardenerFlags...)
 	tenant := "tenant=" + shoot
 	r.await("a healthy tenant", p.acting(), p.is(shoot, "healthy"), p.shows(6, 6, "tenant_counted_nodes", tenant), func(ctx context.Context) error {
-		_, err := fetch(ctx, "http://"+p.healthAddr+"/readyz")
+		_, err := lab.Get(ctx, "http://"+p.healthAddr+"/readyz")
 		return err
 	})
 	history := r.history(shoot)

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"slices"
 	"strconv"
@@ -290,29 +288,12 @@ func (r *rig) startProber(kubeconfig []byte, config string, args ...string) *pro
 	return p
 }
 
-func fetch(ctx context.Context, url string) (string, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return "", err
-	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return "", err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("GET %s: %s", url, resp.Status)
-	}
-	body, err := io.ReadAll(resp.Body)
-	return string(body), err
-}
-
 var errNoSeries = errors.New("no such series")
 
 // metric returns the first series of holdfast_prober_NAME that has all the labels,
 // which are given as key=value.
 func (p *prober) metric(ctx context.Context, name string, labels ...string) (float64, error) {
-	text, err := fetch(ctx, "http://"+p.metricsAddr+"/metrics")
+	text, err := lab.Get(ctx, "http://"+p.metricsAddr+"/metrics")
 	if err != nil {
 		return 0, err
 	}

@@ -9,9 +9,10 @@ const (
 	// DefaultRenewal is R for a kubelet with default settings.
 	DefaultRenewal = 10 * time.Second
 
-	// DefaultFailureFraction and DefaultPartialTimeout are for a [Config].
+	// DefaultFailureFraction is dependency-watchdog's.
 	DefaultFailureFraction = 0.6
-	DefaultPartialTimeout  = 5 * time.Minute
+	// DefaultPartialTimeout is as long as pods tolerate an unreachable node by default.
+	DefaultPartialTimeout = 5 * time.Minute
 
 	// minRenewal keeps a cluster from dictating a busy loop through its leases.
 	minRenewal = time.Second

@@ -153,7 +153,10 @@ func TestHTTP2StreamsAreLimitedLikeConnections(t *testing.T) {
 
 	first.Close()
 	eventually(t, "the slot to be free again", func() bool {
-		response := must(g.client.Do(request(http.MethodGet, "/", nil)))
+		response, err := g.client.Do(request(http.MethodGet, "/", nil))
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer response.Body.Close()
 		return response.StatusCode == http.StatusOK
 	})

@@ -19,6 +19,6 @@ func TestRelayedClientThatStopsReadingIsCut(t *testing.T) {
 		broken <- err
 	})))
 	g.dial()
-	receive(t, broken)
+	_ = receive(t, broken) // any error
 	g.awaitMetric(0, "open_connections")
 }

@@ -2,9 +2,6 @@ package gatewayapi
 
 import (
 	"context"
-	"fmt"
-	"io"
-	"net/http"
 	"net/netip"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
@@ -60,28 +57,11 @@ func Start(ctx context.Context, cluster *lab.Cluster, binary, name string, args 
 
 // Ready returns nil if the replica's readiness check passes.
 func (r *Replica) Ready(ctx context.Context) error {
-	_, err := get(ctx, "http://"+r.health.String()+"/readyz")
+	_, err := lab.Get(ctx, "http://"+r.health.String()+"/readyz")
 	return err
 }
 
 // Metrics returns the replica's metrics, as text.
 func (r *Replica) Metrics(ctx context.Context) (string, error) {
-	return get(ctx, "http://"+r.metrics.String()+"/metrics")
-}
-
-func get(ctx context.Context, url string) (string, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return "", err
-	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return "", err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("%s answered %s", url, resp.Status)
-	}
-	body, err := io.ReadAll(resp.Body)
-	return string(body), err
+	return lab.Get(ctx, "http://"+r.metrics.String()+"/metrics")
 }
