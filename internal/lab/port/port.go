@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"syscall"
 )
 
 // Ports come from below the ephemeral ranges of Linux and macOS, so the kernel
@@ -49,13 +50,27 @@ func reserve(number uint16) (*Reservation, error) {
 	}
 	r := &Reservation{lock: lock, addr: addr}
 	// Programs other than labs know nothing of the lock.
-	probe, err := r.Listen()
-	if err != nil {
+	if err := probe(addr); err != nil {
 		r.Release()
 		return nil, err
 	}
-	probe.Close()
 	return r, nil
+}
+
+// probe binds without listening. A process that is being started at this moment
+// keeps a copy of the socket until its exec, and a listening one would make the
+// port's real owner fail to bind.
+func probe(addr netip.AddrPort) error {
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return err
+	}
+	defer syscall.Close(fd)
+	syscall.CloseOnExec(fd)
+	if err := syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1); err != nil {
+		return err
+	}
+	return syscall.Bind(fd, &syscall.SockaddrInet4{Addr: addr.Addr().As4(), Port: int(addr.Port())})
 }
 
 // Addr returns the reserved address.
