@@ -19,8 +19,7 @@ const (
 	// before its first node is due to be marked.
 	minRenewals = 3
 	// glancesPerRenewal dates each renewal closely enough for that. An event
-	// handler would be exact, but waking it for each costs several percent of a
-	// resting controller manager's CPU.
+	// handler would be exact, but would wake two goroutines for every renewal.
 	glancesPerRenewal = 4
 	// quietReview keeps the metrics fresh while nothing is wrong.
 	quietReview = 30 * time.Second
