@@ -1,0 +1,47 @@
+package history
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// maxNameBytes leaves room for a namespace, a workload and a container in one cell.
+const maxNameBytes = 1024
+
+// parseName returns the one spelling of a name in a file.
+func parseName(cell string) (string, error) {
+	switch {
+	case len(cell) > maxNameBytes:
+		return "", fmt.Errorf("is over the limit of %d bytes", maxNameBytes)
+	case !utf8.ValidString(cell):
+		return "", errors.New("is not UTF-8; save the file as UTF-8")
+	case !printable(cell):
+		return "", errors.New("has a control character")
+	}
+	if likeFormula(cell) {
+		cell = strings.TrimPrefix(cell, "'")
+	}
+	return norm.NFC.String(cell), nil
+}
+
+// formatName marks a name as text where a spreadsheet would compute it. parseName
+// takes the mark off again.
+func formatName(name string) string {
+	if likeFormula(name) {
+		return "'" + name
+	}
+	return name
+}
+
+func likeFormula(name string) bool {
+	return strings.IndexAny(strings.TrimLeft(name, "'"), "=+-@") == 0
+}
+
+func printable(name string) bool {
+	return !strings.ContainsFunc(name, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Control) })
+}
