@@ -1,5 +1,6 @@
 // Package dependent lowers the workloads that would harm a tenant during a
-// meltdown, level by level, and restores them afterwards.
+// meltdown, level by level, and restores them afterwards. To lower one is to
+// scale it to zero, or to pause it.
 //
 // The record of a hold lives in annotations on each workload. It is written
 // with or before the lowering and cleared with or after the restoring, and
@@ -8,21 +9,54 @@
 package dependent
 
 import (
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// TenantPlaceholder in a dependent's name stands for the name of the tenant.
+// TenantPlaceholder in a dependent's name, selector or namespaces stands for the
+// name of the tenant.
 const TenantPlaceholder = "$(TENANT)"
 
-// Dependent is a workload with a scale subresource, in the tenant's namespace.
+// Dependent is what a hold lowers: one object, or all that a selector matches.
 type Dependent struct {
 	Kind schema.GroupVersionKind
-	Name string
+	// Either Name or Selector, a label selector, is set.
+	Name, Selector string
+	// Pause is nil for a workload that is scaled, which needs a scale subresource.
+	Pause *Pause
+	// Outside is nil for a dependent in the tenant's namespace.
+	Outside *Outside
 	// Optional makes it no error that the workload, or its kind, does not exist.
 	Optional bool
 	Down, Up Step
+}
+
+// For returns the dependent as it is for one tenant, without placeholders.
+func (d Dependent) For(tenant string) Dependent {
+	fill := strings.NewReplacer(TenantPlaceholder, tenant).Replace
+	d.Name, d.Selector = fill(d.Name), fill(d.Selector)
+	if d.Outside != nil {
+		d.Outside = &Outside{Namespace: fill(d.Outside.Namespace), TenantNamespace: fill(d.Outside.TenantNamespace)}
+	}
+	return d
+}
+
+func (d Dependent) String() string {
+	if d.Selector != "" {
+		return d.Kind.Kind + "[" + d.Selector + "]"
+	}
+	return d.Kind.Kind + "/" + d.Name
+}
+
+// Outside places a dependent outside its tenant's namespace.
+type Outside struct {
+	// Namespace is empty for a cluster-scoped kind.
+	Namespace string
+	// TenantNamespace is the only one whose tenants have this dependent. A tenant's
+	// name proves nothing: whoever labels its Secret chooses it.
+	TenantNamespace string
 }
 
 // Step places a dependent in the order of lowering or of restoring.
@@ -40,6 +74,8 @@ type Step struct {
 type Observer interface {
 	// Scaled follows each change of a workload's replicas.
 	Scaled(workload string, from, to int32)
+	// Paused follows each setting of a pause, and each putting back.
+	Paused(workload string, paused bool)
 	// Problem follows each failure. The Set has gone on, or will try again.
 	Problem(workload string, err error)
 }

@@ -48,10 +48,18 @@ func holdFor(deadline time.Duration) dependent.Hold {
 }
 
 func (f *fixture) Scaled(workload string, from, to int32) {
+	f.note(workload, fmt.Sprintf("%d>%d", from, to))
+}
+
+func (f *fixture) Paused(workload string, paused bool) {
+	f.note(workload, map[bool]string{true: "paused", false: "resumed"}[paused])
+}
+
+func (f *fixture) note(workload, change string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	_, name, _ := strings.Cut(workload, "/")
-	step := fmt.Sprintf("%s %d>%d", name, from, to)
+	step := name + " " + change
 	f.scaled, f.scaledAt[step] = append(f.scaled, step), time.Now()
 }
 
@@ -62,7 +70,7 @@ func (f *fixture) Problem(workload string, err error) {
 }
 
 func (f *fixture) set(tenant string, dependents ...dependent.Dependent) *dependent.Set {
-	s := f.host.Set(types.NamespacedName{Namespace: f.namespace, Name: tenant}, dependents, f)
+	s := f.host.Set(f.tenant(tenant), dependents, f)
 	f.Cleanup(s.Close)
 	return s
 }

@@ -21,11 +21,13 @@ import (
 var (
 	errAbsent     = errors.New("does not exist")
 	errUnscalable = errors.New("is not a namespaced kind with a scale subresource")
+	errMisplaced  = errors.New("is out of this tenant's reach")
 )
 
 // Host is the cluster in which the dependents of all tenants run.
 type Host struct {
 	client dynamic.Interface
+	names  metadata.Interface
 	// Lowering has no rate limit: it is a race, and one tenant's writes must not
 	// queue behind another's. Restoring must not queue behind tidying.
 	restoring, tidying flowcontrol.RateLimiter
@@ -34,7 +36,7 @@ type Host struct {
 	watches   *watches
 
 	mu        sync.Mutex
-	resources map[schema.GroupVersionKind]schema.GroupVersionResource
+	resources map[schema.GroupVersionKind]resource
 }
 
 // NewHost returns a Host. The rate limit of config applies to everything but
@@ -42,20 +44,24 @@ type Host struct {
 func NewHost(config *rest.Config) (*Host, error) {
 	unlimited := rest.CopyConfig(config)
 	unlimited.RateLimiter, unlimited.QPS = nil, -1
+	// Find asks about every kind, the deprecated ones too.
+	unlimited.WarningHandlerWithContext = rest.NoWarnings{}
 
 	client, clientErr := dynamic.NewForConfig(unlimited)
 	kinds, kindsErr := discovery.NewDiscoveryClientForConfig(unlimited)
-	names, namesErr := metadata.NewForConfig(config)
-	if err := errors.Join(clientErr, kindsErr, namesErr); err != nil {
+	names, namesErr := metadata.NewForConfig(unlimited)
+	watcher, watcherErr := metadata.NewForConfig(config)
+	if err := errors.Join(clientErr, kindsErr, namesErr, watcherErr); err != nil {
 		return nil, err
 	}
 	return &Host{
 		client:    client,
+		names:     names,
 		restoring: newLimiter(config),
 		tidying:   newLimiter(config),
 		discovery: kinds,
-		watches:   newWatches(names),
-		resources: map[schema.GroupVersionKind]schema.GroupVersionResource{},
+		watches:   newWatches(watcher),
+		resources: map[schema.GroupVersionKind]resource{},
 	}, nil
 }
 
@@ -70,36 +76,67 @@ func newLimiter(config *rest.Config) flowcontrol.RateLimiter {
 // Run watches the dependents until ctx ends. Without it, Sets only poll.
 func (h *Host) Run(ctx context.Context) { h.watches.run(ctx) }
 
-// resolve asks for one group version, where a RESTMapper would ask for all: an
-// aggregated API that hangs must not hold up a Deployment.
-func (h *Host) resolve(ctx context.Context, kind schema.GroupVersionKind) (schema.GroupVersionResource, error) {
+// resource is what discovery says of a kind.
+type resource struct {
+	schema.GroupVersionResource
+	namespaced, scalable bool
+}
+
+func newResource(version schema.GroupVersion, r metav1.APIResource, all []metav1.APIResource) resource {
+	return resource{
+		GroupVersionResource: version.WithResource(r.Name),
+		namespaced:           r.Namespaced,
+		scalable:             r.Namespaced && slices.ContainsFunc(all, func(sub metav1.APIResource) bool { return sub.Name == r.Name+"/scale" }),
+	}
+}
+
+// resolve finds the resource of a dependent, and checks that it is fit to be one.
+func (h *Host) resolve(ctx context.Context, d Dependent) (resource, error) {
 	h.mu.Lock()
-	resource, ok := h.resources[kind]
+	r, known := h.resources[d.Kind]
 	h.mu.Unlock()
-	if ok {
-		return resource, nil
+	// What is unfit is asked about again, since its CRD may have changed.
+	if known && r.suits(d) == nil {
+		return r, nil
 	}
 
+	r, err := h.discover(ctx, d.Kind)
+	if err != nil {
+		return r, err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.resources[d.Kind] = r
+	return r, r.suits(d)
+}
+
+func (r resource) suits(d Dependent) error {
+	switch clusterScoped := d.Outside != nil && d.Outside.Namespace == ""; {
+	case d.Pause == nil && !r.scalable:
+		return fmt.Errorf("%s %w", d.Kind.Kind, errUnscalable)
+	case r.namespaced && clusterScoped:
+		return fmt.Errorf("%w: %s is namespaced, and needs outside.namespace", errMisplaced, d.Kind.Kind)
+	case !r.namespaced && !clusterScoped:
+		return fmt.Errorf("%w: %s is cluster-scoped, and needs outside.tenantNamespace without outside.namespace", errMisplaced, d.Kind.Kind)
+	default:
+		return nil
+	}
+}
+
+// discover asks for one group version, where a RESTMapper would ask for all: an
+// aggregated API that hangs must not hold up a Deployment.
+func (h *Host) discover(ctx context.Context, kind schema.GroupVersionKind) (resource, error) {
 	list, err := h.discovery.ServerResourcesForGroupVersionWithContext(ctx, kind.GroupVersion().String())
 	if apierrors.IsNotFound(err) {
-		return resource, fmt.Errorf("API %s %w", kind.GroupVersion(), errAbsent)
+		return resource{}, fmt.Errorf("API %s %w", kind.GroupVersion(), errAbsent)
 	} else if err != nil {
-		return resource, err
+		return resource{}, err
 	}
 	i := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool {
 		return strings.EqualFold(r.Kind, kind.Kind) && !strings.Contains(r.Name, "/")
 	})
 	if i < 0 {
-		return resource, fmt.Errorf("kind %s %w in %s", kind.Kind, errAbsent, kind.GroupVersion())
+		return resource{}, fmt.Errorf("kind %s %w in %s", kind.Kind, errAbsent, kind.GroupVersion())
 	}
-	found := list.APIResources[i]
-	if !found.Namespaced || !slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == found.Name+"/scale" }) {
-		return resource, fmt.Errorf("%s %w", kind.Kind, errUnscalable)
-	}
-
-	resource = kind.GroupVersion().WithResource(found.Name)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.resources[kind] = resource
-	return resource, nil
+	return newResource(kind.GroupVersion(), list.APIResources[i], list.APIResources), nil
 }

@@ -13,7 +13,9 @@ type Hold struct {
 	// Since is when the hold began, and tells its records from older ones.
 	Since time.Time
 	// Deadline is when order stops mattering. Whatever then still waits, for a
-	// delay or for a level that is slow or failing, is lowered at once.
+	// delay or for a level that is slow or failing, is lowered at once. Only a
+	// pause still goes before the later levels, if it takes no more than an eighth
+	// of Recheck.
 	Deadline time.Time
 	// Recheck is the longest that a workload raised by someone else goes unseen.
 	Recheck time.Duration
@@ -27,7 +29,7 @@ func (s *Set) Lower(ctx context.Context, hold Hold) { lower(ctx, s.workloads, ho
 // them, and leaves the others alone. It returns when ctx ends.
 func (s *Set) Keep(ctx context.Context, hold Hold) {
 	together(s.workloads, func(w *workload) {
-		w.keepLow(ctx, hold, func() {}, func(snap *snapshot) bool { return snap.record.active() && !snap.record.foreignTo(s.tenant) })
+		w.keepLow(ctx, hold, func() {}, lever.claimed)
 	})
 }
 
@@ -48,20 +50,30 @@ func lower(ctx context.Context, workloads []*workload, hold Hold) {
 	inOrder, cancel := context.WithDeadline(ctx, hold.Deadline)
 	defer cancel()
 
+	// An operator that is not yet paused would raise what is lowered. But a pause
+	// that fails must not spend the time that the others need to stop.
+	pausesFirst, cancelPauses := context.WithTimeout(ctx, max(time.Until(hold.Deadline), 0)+hold.Recheck/8)
+	defer cancelPauses()
+
 	for _, level := range levels(workloads, down) {
-		done := make(chan struct{}, len(level))
-		for _, w := range level {
+		done := make([]chan struct{}, len(level))
+		for i, w := range level {
+			done[i] = make(chan struct{})
 			keepers.Go(func() {
 				_ = sleep(inOrder, w.Down.Delay) // cut short by the deadline
-				finish := sync.OnceFunc(func() { done <- struct{}{} })
+				finish := sync.OnceFunc(func() { close(done[i]) })
 				defer time.AfterFunc(w.Down.Timeout, finish).Stop()
-				w.keepLow(ctx, hold, finish, func(*snapshot) bool { return true })
+				w.keepLow(ctx, hold, finish, func(lever) bool { return true })
 			})
 		}
-		for range level {
+		for i, w := range level {
+			patience := inOrder
+			if w.Pause != nil {
+				patience = pausesFirst
+			}
 			select {
-			case <-done:
-			case <-inOrder.Done():
+			case <-done[i]:
+			case <-patience.Done():
 			}
 		}
 	}
@@ -70,16 +82,16 @@ func lower(ctx context.Context, workloads []*workload, hold Hold) {
 
 // keepLow lowers the workload whenever it is wanted at zero. It calls stopped when
 // there is no more reason to wait for it.
-func (w *workload) keepLow(ctx context.Context, hold Hold, stopped func(), wanted func(*snapshot) bool) {
+func (w *workload) keepLow(ctx context.Context, hold Hold, stopped func(), wanted func(lever) bool) {
 	w.restoreAt = time.Time{}
 	stopBy := time.Now().Add(w.Down.Timeout) // zero once it has stopped, or been reported
 	var retry time.Duration
 	for ctx.Err() == nil {
-		s, err := w.update(ctx, pace{timeout: w.Down.Timeout}, func(s *snapshot) error {
-			if !wanted(s) {
+		levers, err := w.update(ctx, pace{timeout: w.Down.Timeout}, func(l lever) error {
+			if !wanted(l) {
 				return nil
 			}
-			return w.lower(ctx, s, hold.Since)
+			return l.lower(ctx, hold.Since)
 		})
 		w.report(ctx, "lowering", err)
 		if err != nil && !hopeless(err) {
@@ -89,9 +101,13 @@ func (w *workload) keepLow(ctx context.Context, hold Hold, stopped func(), wante
 		}
 		retry = 0
 
+		var stopping int32
+		for _, l := range levers {
+			stopping += l.stopping()
+		}
 		wait := hold.Recheck
 		switch {
-		case err != nil || s.ready == 0 || s.replicas > 0:
+		case stopping == 0:
 			stopBy = time.Time{}
 			stopped()
 		case stopBy.IsZero():
@@ -99,9 +115,9 @@ func (w *workload) keepLow(ctx context.Context, hold Hold, stopped func(), wante
 			wait = min(pollInterval, time.Until(stopBy))
 		default:
 			stopBy = time.Time{}
-			w.report(ctx, "lowering", fmt.Errorf("still has %d ready after %v", s.ready, w.Down.Timeout))
+			w.report(ctx, "lowering", fmt.Errorf("still has %d ready after %v", stopping, w.Down.Timeout))
 		}
-		// The pause keeps a fight with another controller from becoming a flood.
+		// The gap keeps a fight with another controller from becoming a flood.
 		_ = sleep(ctx, firstRetry)
 		_ = w.changed.wait(ctx, wait)
 	}

@@ -14,7 +14,7 @@ const (
 	// ReplicasAnnotation is the count to restore. dependency-watchdog leaves it
 	// behind, so alone it proves no hold.
 	ReplicasAnnotation = "dependency-watchdog.gardener.cloud/replicas"
-	// IgnoreAnnotation, if true, keeps the workload from being scaled either way.
+	// IgnoreAnnotation, if true, keeps the workload from being lowered or restored.
 	IgnoreAnnotation = "dependency-watchdog.gardener.cloud/ignore-scaling"
 )
 
@@ -25,13 +25,24 @@ const (
 	HeldForAnnotation = "holdfast.dev/held-for"
 	// HeldSinceAnnotation is when the hold began, in RFC 3339.
 	HeldSinceAnnotation = "holdfast.dev/held-since"
+	// RestoreAnnotation is the workload's step on the way up, in JSON, for whoever
+	// restores it without the config.
+	RestoreAnnotation = "holdfast.dev/restore"
 )
 
-// record is a workload's annotations, read as the record of a hold.
+// record is a workload's annotations, read as the record of its scaling.
 type record map[string]string
 
 // changes is a merge patch of annotations: nil removes one.
 type changes map[string]*string
+
+func (c changes) patch() patch {
+	p := patch{}
+	for key, value := range c {
+		p.set(value, "metadata", "annotations", key)
+	}
+	return p
+}
 
 func (r record) active() bool {
 	_, ok := r[ActiveAnnotation]
@@ -68,11 +79,12 @@ func (r record) replicas() (int32, error) {
 	return int32(n), nil
 }
 
-func claim(tenant string, since time.Time) changes {
+func claim(tenant string, since time.Time, plan string) changes {
 	return changes{
 		ActiveAnnotation:    new(""),
 		HeldForAnnotation:   &tenant,
 		HeldSinceAnnotation: new(since.UTC().Format(time.RFC3339)),
+		RestoreAnnotation:   &plan,
 	}
 }
 
@@ -80,7 +92,7 @@ func claim(tenant string, since time.Time) changes {
 // workload keeps the count, for whoever is going to restore it by hand.
 func (r record) erasure() changes {
 	c := changes{}
-	for _, key := range []string{ActiveAnnotation, ReplicasAnnotation, HeldForAnnotation, HeldSinceAnnotation} {
+	for _, key := range []string{ActiveAnnotation, ReplicasAnnotation, HeldForAnnotation, HeldSinceAnnotation, RestoreAnnotation} {
 		if _, ok := r[key]; ok {
 			c[key] = nil
 		}

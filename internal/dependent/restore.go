@@ -3,10 +3,11 @@ package dependent
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 )
 
-// Restore takes what a hold has lowered back to its count, level by level. It
+// Restore takes what a hold has lowered back to what it was, level by level. It
 // returns when that is done, or ctx ends.
 //
 // A workload that cannot be written to holds up the later levels until it can.
@@ -18,24 +19,28 @@ func restore(ctx context.Context, workloads []*workload) {
 		together(level, func(w *workload) {
 			// A workload that is up already is waited for too: the process
 			// before this one may have died just after restoring it.
-			if s := w.raise(ctx); s != nil && s.replicas > 0 && s.ready == 0 && !s.record.ignored() {
+			if slices.ContainsFunc(w.raise(ctx), lever.starting) {
 				w.awaitReady(ctx)
 			}
 		})
 	}
 }
 
-// raise returns nil if there is nothing to scale, or ctx has ended.
-func (w *workload) raise(ctx context.Context) *snapshot {
+// raise returns nil if there is nothing to restore, or ctx has ended.
+func (w *workload) raise(ctx context.Context) []lever {
 	for retry := time.Duration(0); ctx.Err() == nil; {
-		s, err := w.update(ctx, pace{w.set.host.restoring, w.Up.Timeout}, func(s *snapshot) error {
+		levers, err := w.update(ctx, pace{w.set.host.restoring, w.Up.Timeout}, func(l lever) error {
 			if w.restoreAt.IsZero() {
 				w.restoreAt = time.Now().Add(w.Up.Delay)
 			}
-			if s.held(w.set.tenant) && time.Now().Before(w.restoreAt) {
+			switch {
+			case !l.held():
+				return l.tidy(ctx)
+			case time.Now().Before(w.restoreAt):
 				return nil
+			default:
+				return l.restore(ctx)
 			}
-			return w.restore(ctx, s)
 		})
 		w.report(ctx, "restoring", err)
 		switch {
@@ -44,10 +49,10 @@ func (w *workload) raise(ctx context.Context) *snapshot {
 		case err != nil:
 			retry = backoff(retry)
 			_ = sleep(ctx, retry)
-		case s.held(w.set.tenant):
+		case slices.ContainsFunc(levers, lever.held):
 			_ = sleep(ctx, time.Until(w.restoreAt))
 		default:
-			return s
+			return levers
 		}
 	}
 	return nil
@@ -56,8 +61,8 @@ func (w *workload) raise(ctx context.Context) *snapshot {
 func (w *workload) awaitReady(ctx context.Context) {
 	for readyBy := time.Now().Add(w.Up.Timeout); time.Now().Before(readyBy); {
 		_ = w.changed.wait(ctx, min(pollInterval, time.Until(readyBy)))
-		s, err := w.read(ctx, pace{w.set.host.restoring, w.Up.Timeout})
-		if ctx.Err() != nil || hopeless(err) || err == nil && (s.ready > 0 || s.replicas == 0) {
+		levers, err := w.read(ctx, pace{w.set.host.restoring, w.Up.Timeout})
+		if ctx.Err() != nil || hopeless(err) || err == nil && !slices.ContainsFunc(levers, lever.starting) {
 			return
 		}
 	}

@@ -4,19 +4,17 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/flowcontrol"
 )
 
 // Set is the dependents of one tenant. Its methods must not run concurrently.
 type Set struct {
 	host      *Host
-	tenant    string
+	tenant    types.NamespacedName
 	observer  Observer
 	workloads []*workload
 	changed   signal
@@ -24,10 +22,9 @@ type Set struct {
 
 // Set returns the dependents of a tenant. The caller must Close it.
 func (h *Host) Set(tenant types.NamespacedName, dependents []Dependent, observer Observer) *Set {
-	s := &Set{host: h, tenant: tenant.Name, observer: observer, changed: newSignal()}
+	s := &Set{host: h, tenant: tenant, observer: observer, changed: newSignal()}
 	for _, d := range dependents {
-		name := cache.NewObjectName(tenant.Namespace, strings.ReplaceAll(d.Name, TenantPlaceholder, tenant.Name))
-		w := &workload{Dependent: d, target: target{d.Kind, name}, set: s, changed: newSignal()}
+		w := newWorkload(s, d)
 		h.watches.subscribe(w)
 		s.workloads = append(s.workloads, w)
 	}
@@ -43,7 +40,7 @@ func (s *Set) Close() {
 
 // Finding is what the workloads say of a hold.
 type Finding struct {
-	// Held means that a hold has at least one of them at zero.
+	// Held means that a hold has at least one of them lowered.
 	Held bool
 	// Since is when that hold began. It is zero if dependency-watchdog began it.
 	Since time.Time
@@ -54,7 +51,7 @@ type Finding struct {
 // Inspect looks for a hold that another process left. It writes nothing, is not
 // rate limited, and passes over what it cannot read before ctx ends.
 func (s *Set) Inspect(ctx context.Context) Finding {
-	finding, _ := s.survey(ctx, nil, func(*workload, *snapshot) error { return nil })
+	finding, _ := s.survey(ctx, nil, func(*workload, lever) error { return nil })
 	return finding
 }
 
@@ -63,9 +60,9 @@ func (s *Set) Inspect(ctx context.Context) Finding {
 func (s *Set) Tidy(ctx context.Context, interval time.Duration) Finding {
 	var retry time.Duration
 	for {
-		finding, failed := s.survey(ctx, s.host.tidying, func(w *workload, snap *snapshot) error {
-			w.report(ctx, "reading", snap.stranded(s.tenant))
-			return w.tidy(ctx, snap)
+		finding, failed := s.survey(ctx, s.host.tidying, func(w *workload, l lever) error {
+			w.report(ctx, "reading", l.stranded())
+			return l.tidy(ctx)
 		})
 		wait := interval
 		if failed {
@@ -74,26 +71,29 @@ func (s *Set) Tidy(ctx context.Context, interval time.Duration) Finding {
 		} else {
 			retry = 0
 		}
-		// The pause gathers the many changes of a rollout.
+		// The gap gathers the many changes of a rollout.
 		if finding.Held || sleep(ctx, time.Second) != nil || s.changed.wait(ctx, wait) != nil {
 			return finding
 		}
 	}
 }
 
-func (s *Set) survey(ctx context.Context, limiter flowcontrol.RateLimiter, act func(*workload, *snapshot) error) (finding Finding, failed bool) {
+func (s *Set) survey(ctx context.Context, limiter flowcontrol.RateLimiter, act func(*workload, lever) error) (finding Finding, failed bool) {
 	var mu sync.Mutex
-	firstLevel, firstHeld := levels(s.workloads, up)[0], false
+	ordered, firstHeld := levels(s.workloads, up), false
 	together(s.workloads, func(w *workload) {
-		snap, err := w.update(ctx, pace{limiter, w.Up.Timeout}, func(snap *snapshot) error { return act(w, snap) })
+		levers, err := w.update(ctx, pace{limiter, w.Up.Timeout}, func(l lever) error { return act(w, l) })
 		w.report(ctx, "reading", err)
 
 		mu.Lock()
 		defer mu.Unlock()
 		failed = failed || err != nil && !hopeless(err)
-		if err == nil && snap.held(s.tenant) {
-			finding.Held, firstHeld = true, firstHeld || slices.Contains(firstLevel, w)
-			if since := snap.record.since(); since.After(finding.Since) {
+		for _, l := range levers {
+			if !l.held() {
+				continue
+			}
+			finding.Held, firstHeld = true, firstHeld || slices.Contains(ordered[0], w)
+			if since := l.since(); since.After(finding.Since) {
 				finding.Since = since
 			}
 		}

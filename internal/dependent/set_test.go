@@ -21,6 +21,7 @@ import (
 func TestSet(t *testing.T) {
 	cluster, err := host.StartLight(t.Context(), labtest.New(t), "host")
 	labtest.Must(t, err)
+	labtest.Must(t, cluster.Apply(t.Context(), crds))
 	h, err := dependent.NewHost(cluster.Config())
 	labtest.Must(t, err)
 	var wg sync.WaitGroup
@@ -43,6 +44,18 @@ func TestSet(t *testing.T) {
 		"interrupted-delay":     interruptedDelay,
 		"stranded":              stranded,
 		"rate-limit":            rateLimit,
+
+		"pause-puts-back":      pausePutsBack,
+		"pause-by-selector":    pauseBySelector,
+		"pause-changed":        pauseChangedDuringHold,
+		"pause-goes-first":     pauseGoesFirst,
+		"pause-fails":          pauseFails,
+		"pause-outside":        pauseOutside,
+		"pause-stored":         pauseStored,
+		"crash-at-every-write": crashAtEveryWrite,
+		"find":                 find,
+		"find-old-records":     findOldRecords,
+		"find-forged":          findForged,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -201,8 +214,11 @@ func dependencyWatchdog(f *fixture) {
 	stop := f.lower(s, hold)
 	f.awaitScaled("ours 2>0")
 	stop()
-	for name, count := range map[string]string{"theirs": "4", "ours": "2"} {
-		want := map[string]string{active: "", replicas: count, "holdfast.dev/held-for": "a", "holdfast.dev/held-since": "2030-01-02T03:04:05Z"}
+	for name, of := range map[string]struct{ count, level string }{"theirs": {"4", "0"}, "ours": {"2", "1"}} {
+		want := map[string]string{
+			active: "", replicas: of.count, "holdfast.dev/held-for": "a", "holdfast.dev/held-since": "2030-01-02T03:04:05Z",
+			"holdfast.dev/restore": `{"version":1,"apiVersion":"apps/v1","kind":"Deployment","level":` + of.level + `,"delay":"0s","timeout":"1h0m0s"}`,
+		}
 		if got := f.get(name).Annotations; !maps.Equal(got, want) {
 			f.Errorf("%s has %v, want %v", name, got, want)
 		}

@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/metadata"
@@ -29,8 +30,11 @@ type watches struct {
 type selection struct {
 	resource schema.GroupVersionResource
 	name     string
+	// labelled keeps the labels, for a selector to match.
+	labelled bool
 }
 
+// target has an empty name for what a selector chooses in a namespace.
 type target struct {
 	kind schema.GroupVersionKind
 	cache.ObjectName
@@ -69,13 +73,19 @@ func (ws *watches) ensure(kind schema.GroupVersionKind, s selection) {
 	}).Informer()
 	utilruntime.Must(informer.SetTransform(func(o any) (any, error) {
 		if m, ok := o.(*metav1.PartialObjectMetadata); ok {
-			m.Labels, m.Annotations, m.ManagedFields = nil, nil, nil
+			m.Annotations, m.ManagedFields = nil, nil
+			if !s.labelled {
+				m.Labels = nil
+			}
 		}
 		return o, nil
 	}))
 	changed := func(o any) {
 		if name, err := cache.DeletionHandlingObjectToName(o); err == nil {
-			ws.notify(target{kind, name})
+			ws.notify(target{kind, name}, nil)
+		}
+		if m, ok := o.(*metav1.PartialObjectMetadata); ok && s.labelled {
+			ws.notify(target{kind, cache.NewObjectName(m.Namespace, "")}, m.Labels)
 		}
 	}
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -87,12 +97,14 @@ func (ws *watches) ensure(kind schema.GroupVersionKind, s selection) {
 	ws.start(informer)
 }
 
-func (ws *watches) notify(t target) {
+func (ws *watches) notify(t target, has labels.Set) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	for w := range ws.subscribers[t] {
-		w.changed.raise()
-		w.set.changed.raise()
+		if w.selector == nil || w.selector.Matches(has) {
+			w.changed.raise()
+			w.set.changed.raise()
+		}
 	}
 }
 

@@ -5,23 +5,29 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
+	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
 )
 
 // workload is one dependent of one tenant.
 type workload struct {
-	Dependent
-	target  target
+	Dependent // without placeholders
+	target    target
+	selector  labels.Selector // nil for a name
+	// unusable says why this tenant cannot have the dependent.
+	unusable error
+	// commonName means that the name is the same for every tenant.
+	commonName bool
+
 	set     *Set
 	changed signal
 	// restoreAt is the end of the delay on the way up, once that has begun. It
@@ -30,216 +36,199 @@ type workload struct {
 	restoreAt time.Time
 }
 
-func (w *workload) String() string { return w.Kind.Kind + "/" + w.target.Name }
-
-// builtIn kinds are known to keep their count in spec.replicas, so that it and
-// the record can change in one write, and to report status.readyReplicas.
-func (w *workload) builtIn() bool {
-	return w.Kind.Group == appsv1.GroupName || w.Kind.Group == ""
-}
-
-// snapshot is a workload as it was read, and the means to write to that version.
-type snapshot struct {
-	client  dynamic.ResourceInterface
-	pace    pace
-	version string
-
-	record          record
-	replicas, ready int32
-}
-
-// held reports whether a hold for tenant has the workload at zero.
-func (s *snapshot) held(tenant string) bool {
-	return s.replicas == 0 && s.record.active() && !s.record.ignored() && !s.record.foreignTo(tenant)
-}
-
-// stranded returns an error if the workload looks lowered, but is not tenant's to
-// restore.
-func (s *snapshot) stranded(tenant string) error {
-	switch _, counted := s.record[ReplicasAnnotation]; {
-	case s.replicas > 0, s.record.ignored():
-		return nil
-	case s.record.foreignTo(tenant):
-		return fmt.Errorf("it is held for another tenant, %.64q", s.record[HeldForAnnotation])
-	case counted && !s.record.active():
-		return fmt.Errorf("it is at zero, but no hold is recorded, so it stays there; scale it up, or remove the annotation %s", ReplicasAnnotation)
-	default:
-		return nil
+func newWorkload(s *Set, d Dependent) *workload {
+	w := &workload{Dependent: d.For(s.tenant.Name), set: s, changed: newSignal()}
+	w.commonName = w.Name == d.Name
+	w.target = target{w.Kind, cache.NewObjectName(s.tenant.Namespace, w.Name)}
+	if w.Selector != "" {
+		var err error
+		if w.selector, err = labels.Parse(w.Selector); err != nil {
+			w.unusable = fmt.Errorf("%w: %w", errMisplaced, err)
+		}
 	}
+	if w.Outside != nil {
+		w.target.Namespace = w.Outside.Namespace
+		if w.Outside.TenantNamespace != s.tenant.Namespace {
+			w.unusable = fmt.Errorf("%w: it belongs to a tenant in the namespace %s", errMisplaced, w.Outside.TenantNamespace)
+		}
+	}
+	return w
 }
 
-func (w *workload) read(ctx context.Context, p pace) (*snapshot, error) {
-	resource, err := paced(ctx, pace{timeout: p.timeout}, func(ctx context.Context) (schema.GroupVersionResource, error) {
-		return w.set.host.resolve(ctx, w.Kind)
+// lever is one object of a workload as it was read, and the way to lower it.
+// Its writes keep it current.
+type lever interface {
+	// claimed reports whether it has the record of a hold of this tenant.
+	claimed() bool
+	// held reports whether it is claimed, lowered, and not to be ignored.
+	held() bool
+	// since is when that hold began, or zero if the record does not say.
+	since() time.Time
+	// stopping counts the replicas that are ready although it is at zero.
+	stopping() int32
+	// starting reports whether it should have a ready replica, and has none.
+	starting() bool
+	// stranded returns an error if it looks lowered, but is not this tenant's to
+	// restore.
+	stranded() error
+
+	// lower acts on behalf of the hold that began at since.
+	lower(ctx context.Context, since time.Time) error
+	// restore must be called only if it is held.
+	restore(ctx context.Context) error
+	// tidy erases a record that has nothing left to restore.
+	tidy(ctx context.Context) error
+}
+
+// read returns at least one lever, or an error.
+func (w *workload) read(ctx context.Context, p pace) ([]lever, error) {
+	if w.unusable != nil {
+		return nil, w.unusable
+	}
+	r, err := paced(ctx, pace{timeout: p.timeout}, func(ctx context.Context) (resource, error) {
+		return w.set.host.resolve(ctx, w.Dependent)
 	})
 	if err != nil {
 		return nil, err
 	}
-	watched := selection{resource: resource}
-	if w.Name == w.target.Name { // the same for every tenant
+	watched := selection{resource: r.GroupVersionResource, labelled: w.selector != nil}
+	if w.commonName {
 		watched.name = w.Name
 	}
 	w.set.host.watches.ensure(w.Kind, watched)
 
-	client := w.set.host.client.Resource(resource).Namespace(w.target.Namespace)
-	get := func(subresource ...string) (*unstructured.Unstructured, error) {
-		return paced(ctx, p, func(ctx context.Context) (*unstructured.Unstructured, error) {
-			return client.Get(ctx, w.target.Name, metav1.GetOptions{}, subresource...)
-		})
-	}
-	object, err := get()
-	if apierrors.IsNotFound(err) {
+	client := w.set.host.client.Resource(r.GroupVersionResource).Namespace(w.target.Namespace)
+	found, err := w.fetch(ctx, p, client)
+	if apierrors.IsNotFound(err) || err == nil && len(found) == 0 {
 		return nil, errAbsent
 	} else if err != nil {
 		return nil, err
 	}
-	s := &snapshot{client: client, pace: p, version: object.GetResourceVersion(), record: object.GetAnnotations()}
-	ready, reportsReady := count(object, "status", "readyReplicas")
-	s.ready = ready
-
-	if !w.builtIn() {
-		// Should the workload change between the two reads, a write will conflict.
-		if object, err = get("scale"); err != nil {
+	levers := make([]lever, len(found))
+	for i, u := range found {
+		o := object{Unstructured: u, workload: w, client: client, pace: p}
+		if w.Pause != nil {
+			levers[i] = &pausing{o}
+		} else if levers[i], err = newScaling(ctx, o); err != nil {
 			return nil, err
 		}
-		if !reportsReady {
-			s.ready, _ = count(object, "status", "replicas")
-		}
 	}
-	s.replicas, _ = count(object, "spec", "replicas")
-	return s, nil
+	return levers, nil
 }
 
-func count(u *unstructured.Unstructured, path ...string) (int32, bool) {
-	n, found, _ := unstructured.NestedInt64(u.Object, path...)
-	return int32(n), found
+func (w *workload) fetch(ctx context.Context, p pace, client dynamic.ResourceInterface) ([]*unstructured.Unstructured, error) {
+	if w.selector == nil {
+		u, err := paced(ctx, p, func(ctx context.Context) (*unstructured.Unstructured, error) {
+			return client.Get(ctx, w.Name, metav1.GetOptions{})
+		})
+		return []*unstructured.Unstructured{u}, err
+	}
+
+	var found []*unstructured.Unstructured
+	list := func(selector string, wanted func(*unstructured.Unstructured) bool) error {
+		page, err := paced(ctx, p, func(ctx context.Context) (*unstructured.UnstructuredList, error) {
+			return client.List(ctx, metav1.ListOptions{LabelSelector: selector})
+		})
+		if err != nil {
+			return err
+		}
+		for _, u := range page.Items {
+			if wanted(&u) {
+				found = append(found, &u)
+			}
+		}
+		return nil
+	}
+	if err := list(w.Selector, func(*unstructured.Unstructured) bool { return true }); err != nil {
+		return nil, err
+	}
+	// An object that has lost its labels since it was paused must not stay so.
+	err := list(PausedLabel+"="+w.set.tenant.Namespace, func(u *unstructured.Unstructured) bool {
+		return w.strayed(u) && !slices.ContainsFunc(found, func(o *unstructured.Unstructured) bool { return o.GetUID() == u.GetUID() })
+	})
+	return found, err
 }
 
-// update reads the workload and hands it to act, again if a write conflicts.
-func (w *workload) update(ctx context.Context, p pace, act func(*snapshot) error) (*snapshot, error) {
-	var s *snapshot
+// update reads the workload and hands each object to act, again if a write
+// conflicts. One object's failure does not keep the others from their turn.
+func (w *workload) update(ctx context.Context, p pace, act func(lever) error) ([]lever, error) {
+	var levers []lever
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
-		if s, err = w.read(ctx, p); err != nil {
-			return err
+		levers, err = w.read(ctx, p)
+		for _, l := range levers {
+			err = errors.Join(err, act(l))
 		}
-		return act(s)
+		return err
 	})
-	return s, err
+	return levers, err
 }
 
-// lower takes the workload to zero, on behalf of the hold that began at since.
-func (w *workload) lower(ctx context.Context, s *snapshot, since time.Time) error {
-	tenant := w.set.tenant
-	recorded := s.record.isOf(tenant, since)
-	switch {
-	case s.record.ignored():
-		return w.annotate(ctx, s, s.record.erasure())
-	case s.held(tenant) && !recorded:
-		return w.annotate(ctx, s, claim(tenant, since))
-	case s.replicas == 0:
-		return nil // ours already, or someone else's to restore
-	}
-
-	// What raised the workload during this hold does not change what it was before.
-	var c changes
-	if !recorded {
-		c = claim(tenant, since)
-		c[ReplicasAnnotation] = new(strconv.Itoa(int(s.replicas)))
-	}
-	return w.scale(ctx, s, 0, c)
+// object is one object of a workload, and the means to write to that version.
+type object struct {
+	*unstructured.Unstructured
+	workload *workload
+	client   dynamic.ResourceInterface
+	pace     pace
 }
 
-// restore takes a held workload back to its count, and otherwise tidies it.
-func (w *workload) restore(ctx context.Context, s *snapshot) error {
-	if !s.held(w.set.tenant) {
-		return w.tidy(ctx, s)
+func (o *object) String() string { return o.workload.Kind.Kind + "/" + o.GetName() }
+
+func (o *object) tenant() string { return o.workload.set.tenant.Name }
+
+func (o *object) record() record { return o.GetAnnotations() }
+
+// patch is a JSON merge patch.
+type patch map[string]any
+
+// set makes the patch write value at path. Nil removes what is there.
+func (p patch) set(value any, path ...string) patch {
+	if len(path) == 1 {
+		p[path[0]] = value
+		return p
 	}
-	replicas, err := s.record.replicas()
+	inner, ok := p[path[0]].(patch)
+	if !ok {
+		inner = patch{}
+	}
+	p[path[0]] = inner.set(value, path[1:]...)
+	return p
+}
+
+// write applies p only to the version that was read.
+func (o *object) write(ctx context.Context, p patch, subresource ...string) error {
+	body, err := json.Marshal(p.set(o.GetResourceVersion(), "metadata", "resourceVersion"))
 	if err != nil {
-		w.set.observer.Problem(w.String(), err)
+		return err
 	}
-	return w.scale(ctx, s, replicas, s.record.erasure())
-}
-
-// tidy erases a record that has nothing left to restore.
-func (w *workload) tidy(ctx context.Context, s *snapshot) error {
-	if s.record.ignored() || s.replicas > 0 && !s.record.foreignTo(w.set.tenant) {
-		return w.annotate(ctx, s, s.record.erasure())
+	options := metav1.PatchOptions{FieldManager: "holdfast"}
+	if o.workload.Pause != nil {
+		options.FieldValidation = metav1.FieldValidationStrict // or a misspelt field is dropped in silence
 	}
-	return nil
-}
-
-// scale changes the count and the record. Where that takes two writes, their
-// order never leaves the workload at zero without a record.
-func (w *workload) scale(ctx context.Context, s *snapshot, replicas int32, c changes) error {
-	from := s.replicas
-	write := func(c changes, subresource ...string) error {
-		if err := w.patch(ctx, s, c, &replicas, subresource...); err != nil {
-			return err
-		}
-		s.replicas = replicas
-		w.set.observer.Scaled(w.String(), from, replicas)
-		return nil
-	}
-
+	written, err := paced(ctx, o.pace, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return o.client.Patch(ctx, o.GetName(), types.MergePatchType, body, options, subresource...)
+	})
 	switch {
-	case w.builtIn():
-		return write(c)
-	case replicas == 0:
-		if err := w.annotate(ctx, s, c); err != nil {
-			return err
-		}
-		return write(nil, "scale")
+	case err != nil:
+		return err
+	case len(subresource) > 0:
+		o.SetResourceVersion(written.GetResourceVersion())
 	default:
-		if err := write(nil, "scale"); err != nil {
-			return err
-		}
-		return w.annotate(ctx, s, c)
+		o.Unstructured = written
 	}
-}
-
-func (w *workload) annotate(ctx context.Context, s *snapshot, c changes) error {
-	if len(c) == 0 {
-		return nil
-	}
-	return w.patch(ctx, s, c, nil)
-}
-
-func (w *workload) patch(ctx context.Context, s *snapshot, annotations changes, replicas *int32, subresource ...string) error {
-	var patch struct {
-		Metadata struct {
-			ResourceVersion string  `json:"resourceVersion"`
-			Annotations     changes `json:"annotations,omitempty"`
-		} `json:"metadata"`
-		Spec struct {
-			Replicas *int32 `json:"replicas"`
-		} `json:"spec,omitzero"`
-	}
-	patch.Metadata.ResourceVersion, patch.Metadata.Annotations, patch.Spec.Replicas = s.version, annotations, replicas
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return err
-	}
-	written, err := paced(ctx, s.pace, func(ctx context.Context) (*unstructured.Unstructured, error) {
-		return s.client.Patch(ctx, w.target.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: "holdfast"}, subresource...)
-	})
-	if err != nil {
-		return err
-	}
-	s.version = written.GetResourceVersion()
 	return nil
 }
 
-// hopeless reports whether err says that there is nothing to scale, so that no
+// hopeless reports whether err says that there is nothing to lower, so that no
 // other dependent need wait for this one.
 func hopeless(err error) bool {
-	return errors.Is(err, errAbsent) || errors.Is(err, errUnscalable)
+	return errors.Is(err, errAbsent) || errors.Is(err, errUnscalable) || errors.Is(err, errMisplaced)
 }
 
 // report passes on an error, unless it is no fault: the work was called off, or
-// an optional workload is absent.
+// an optional workload is absent, or not for this tenant.
 func (w *workload) report(ctx context.Context, doing string, err error) {
-	if err != nil && ctx.Err() == nil && (!w.Optional || !errors.Is(err, errAbsent)) {
-		w.set.observer.Problem(w.String(), fmt.Errorf("%s: %w", doing, err))
+	if err == nil || ctx.Err() != nil || w.Optional && (errors.Is(err, errAbsent) || w.unusable != nil) {
+		return
 	}
+	w.set.observer.Problem(w.String(), fmt.Errorf("%s: %w", doing, err))
 }

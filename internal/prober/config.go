@@ -2,8 +2,6 @@ package prober
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -11,14 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"sigs.k8s.io/yaml"
+	"k8s.io/utils/ptr"
 
+	"github.com/holdfast-k8s/holdfast/internal/configfile"
 	"github.com/holdfast-k8s/holdfast/internal/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
 )
-
-// maxConfigBytes is what a ConfigMap can hold.
-const maxConfigBytes = 1 << 20
 
 // Config is a valid configuration, with its defaults filled in.
 type Config struct {
@@ -39,8 +35,9 @@ type Config struct {
 	Dependents            []dependent.Dependent
 }
 
-// configFile is dependency-watchdog's format, plus partialHoldTimeout. Durations
-// are text here so that a bad one can be reported with its field.
+// configFile is dependency-watchdog's format, plus partialHoldTimeout and the keys
+// of a pause. Durations are text here so that a bad one can be reported with its
+// field.
 type configFile struct {
 	KubeConfigSecretName        string          `json:"kubeConfigSecretName"`
 	ProbeInterval               *string         `json:"probeInterval"`
@@ -62,6 +59,10 @@ type dependentFile struct {
 	Optional  bool      `json:"optional"`
 	ScaleUp   *stepFile `json:"scaleUp"`
 	ScaleDown *stepFile `json:"scaleDown"`
+
+	Pause    *dependent.Pause `json:"pause"`
+	Selector string           `json:"selector"`
+	Outside  *outsideFile     `json:"outside"`
 }
 
 type stepFile struct {
@@ -73,52 +74,43 @@ type stepFile struct {
 var dependentsPath = field.NewPath("dependentResourceInfos")
 
 // LoadConfig reads a config file. The Config is usable unless a problem is fatal.
-func LoadConfig(path string) (Config, Problems, error) {
-	f, err := os.Open(path)
+func LoadConfig(path string) (Config, configfile.Problems, error) {
+	data, err := configfile.Read(path)
 	if err != nil {
 		return Config{}, nil, err
 	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxConfigBytes+1))
-	if err != nil {
-		return Config{}, nil, err
-	}
-	if len(data) > maxConfigBytes {
-		return Config{}, nil, fmt.Errorf("%s is over the limit of %d MiB", path, maxConfigBytes>>20)
-	}
-	cfg, problems := parseConfig(data)
+	cfg, problems := ParseConfig(data)
 	return cfg, problems, nil
 }
 
-func parseConfig(data []byte) (Config, Problems) {
-	var p Problems
-	var file configFile
-	// As lenient as dependency-watchdog, so that a file means the same to both.
-	if err := yaml.Unmarshal(data, &file); err != nil {
-		p.undecodable(err)
-		return Config{}, p
+// ParseConfig is LoadConfig for a file's content.
+func ParseConfig(data []byte) (Config, configfile.Problems) {
+	var p problems
+	// Without its pause, a dependent would be scaled to zero.
+	file, ok := configfile.Decode[configFile](&p.Problems, data, "pause", "annotation", "field")
+	if !ok {
+		return Config{}, p.Problems
 	}
-	p.checkKeys(data)
 
 	cfg := Config{
 		SecretName:      file.KubeConfigSecretName,
-		Interval:        p.positive(field.NewPath("probeInterval"), file.ProbeInterval, 10*time.Second),
+		Interval:        p.Positive(field.NewPath("probeInterval"), file.ProbeInterval, 10*time.Second),
 		Jitter:          p.jitter(field.NewPath("backoffJitterFactor"), file.BackoffJitterFactor, 0.2),
 		InitialDelay:    p.delay(field.NewPath("initialDelay"), file.InitialDelay, 30*time.Second),
 		Timeout:         p.probeTimeout(field.NewPath("probeTimeout"), file.ProbeTimeout, 30*time.Second),
-		Grace:           p.positive(gracePath, file.KCMNodeMonitorGraceDuration, 40*time.Second),
+		Grace:           p.Positive(gracePath, file.KCMNodeMonitorGraceDuration, 40*time.Second),
 		FailureFraction: p.fraction(field.NewPath("nodeLeaseFailureFraction"), file.NodeLeaseFailureFraction, heartbeat.DefaultFailureFraction),
 		PartialTimeout:  heartbeat.DefaultPartialTimeout,
 	}
 	if path := field.NewPath("kubeConfigSecretName"); cfg.SecretName == "" {
-		p.fatal(path, "is required")
+		p.Refuse(path, "is required")
 	} else if len(validation.IsDNS1123Subdomain(cfg.SecretName)) > 0 {
-		p.fatal(path, fmt.Sprintf("%q cannot be the name of a Secret", cfg.SecretName))
+		p.Refuse(path, fmt.Sprintf("%q cannot be the name of a Secret", cfg.SecretName))
 	}
 	if file.PartialHoldTimeout != nil {
 		var err error
 		if cfg.PartialTimeout, err = heartbeat.ParsePartialTimeout(*file.PartialHoldTimeout); err != nil {
-			p.fatal(field.NewPath("partialHoldTimeout"), err.Error())
+			p.Refuse(field.NewPath("partialHoldTimeout"), err.Error())
 		}
 	}
 	for i, entry := range file.DependentResourceInfos {
@@ -126,54 +118,58 @@ func parseConfig(data []byte) (Config, Problems) {
 	}
 	if !p.Fatal() {
 		p.checkTiming(cfg)
+		p.checkPauseOrder(cfg.Dependents)
 		cfg.Dependents = p.usable(cfg.Dependents)
 	}
 	if len(cfg.Dependents) == 0 {
-		p.fatal(dependentsPath, "needs at least one usable entry")
+		p.Refuse(dependentsPath, "needs at least one usable entry")
 	}
-	return cfg, p
+	return cfg, p.Problems
 }
 
-func (p *Problems) dependent(path *field.Path, entry dependentFile) dependent.Dependent {
+func (p *problems) dependent(path *field.Path, entry dependentFile) dependent.Dependent {
 	ref := entry.Ref
 	version, err := schema.ParseGroupVersion(ref.APIVersion)
 	if err != nil {
-		p.fatal(path.Child("ref", "apiVersion"), fmt.Sprintf("%q is not a group and version such as apps/v1", ref.APIVersion))
+		p.Refuse(path.Child("ref", "apiVersion"), fmt.Sprintf("%q is not a group and version such as apps/v1", ref.APIVersion))
 	}
-	return dependent.Dependent{
+	d := dependent.Dependent{
 		Kind:     version.WithKind(ref.Kind),
 		Name:     ref.Name,
 		Optional: entry.Optional,
 		Down:     p.step(path.Child("scaleDown"), entry.ScaleDown),
 		Up:       p.step(path.Child("scaleUp"), entry.ScaleUp),
 	}
+	p.pause(path, entry, &d)
+	return d
 }
 
-func (p *Problems) step(path *field.Path, entry *stepFile) dependent.Step {
+func (p *problems) step(path *field.Path, entry *stepFile) dependent.Step {
 	if entry == nil {
-		p.fatal(path, "is required")
+		p.Refuse(path, "is required")
 		return dependent.Step{}
 	}
 	if entry.Level < 0 {
-		p.warn(path.Child("level"), fmt.Sprintf("%d is negative; levels start at 0", entry.Level))
+		p.Warn(path.Child("level"), fmt.Sprintf("%d is negative; levels start at 0", entry.Level))
 	}
 	return dependent.Step{
 		Level:   entry.Level,
 		Delay:   p.delay(path.Child("initialDelay"), entry.InitialDelay, 0),
-		Timeout: p.positive(path.Child("timeout"), entry.Timeout, 30*time.Second),
+		Timeout: p.Positive(path.Child("timeout"), entry.Timeout, dependent.DefaultTimeout),
 	}
 }
 
-func (p *Problems) usable(all []dependent.Dependent) []dependent.Dependent {
+func (p *problems) usable(all []dependent.Dependent) []dependent.Dependent {
 	var kept []dependent.Dependent
 	for i, d := range all {
 		path := dependentsPath.Index(i).Child("ref")
 		first := slices.IndexFunc(all, func(o dependent.Dependent) bool {
-			return o.Name == d.Name && o.Kind.Group == d.Kind.Group && strings.EqualFold(o.Kind.Kind, d.Kind.Kind)
+			return o.Name == d.Name && o.Kind.Group == d.Kind.Group && strings.EqualFold(o.Kind.Kind, d.Kind.Kind) &&
+				o.Selector == d.Selector && (o.Pause == nil) == (d.Pause == nil) && ptr.Equal(o.Outside, d.Outside)
 		})
 		if first < i {
-			p.warn(path, fmt.Sprintf("repeats %s, and is ignored", dependentsPath.Index(first)))
-		} else if p.checkRef(path, d.Kind.GroupVersion(), d.Kind.Kind, d.Name) {
+			p.Warn(path, fmt.Sprintf("repeats %s, and is ignored", dependentsPath.Index(first)))
+		} else if p.checkRef(path, d) {
 			kept = append(kept, d)
 		}
 	}

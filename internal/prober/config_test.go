@@ -8,6 +8,7 @@ import (
 	"unicode/utf16"
 
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/holdfast-k8s/holdfast/internal/dependent"
 )
@@ -42,14 +43,14 @@ func TestConfigDefaults(t *testing.T) {
 		"json": `{"kubeConfigSecretName":"probe","dependentResourceInfos":[{"scaleDown":{"level":1},"scaleUp":{"level":0},
 			"ref":{"apiVersion":"apps/v1","kind":"Deployment","name":"kcm"}}]}`,
 	} {
-		if got, problems := parseConfig([]byte(text)); len(problems) > 0 || !reflect.DeepEqual(got, want) {
+		if got, problems := ParseConfig([]byte(text)); len(problems) > 0 || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, problems)
 		}
 	}
 }
 
 func TestConfigReadsEveryField(t *testing.T) {
-	got, problems := parseConfig([]byte(`
+	got, problems := ParseConfig([]byte(`
 kubeConfigSecretName: probe
 probeInterval: 1s
 initialDelay: 0
@@ -80,10 +81,41 @@ dependentResourceInfos:
 	}
 }
 
+func TestConfigReadsPauses(t *testing.T) {
+	got, problems := ParseConfig([]byte(minimalConfig + `
+  - {ref: {apiVersion: apps/v1, kind: Deployment, name: kcm}, pause: {annotation: a/b, value: ""}, scaleDown: {}, scaleUp: {}}
+  - ref: {apiVersion: a.io/v1, kind: B}
+    selector: tenant=$(TENANT)
+    pause: {field: spec.until, value: "true"}
+    outside: {namespace: all, tenantNamespace: all-$(TENANT)}
+    scaleDown: {}
+    scaleUp: {}
+`))
+	step := dependent.Step{Timeout: 30 * time.Second}
+	want := []dependent.Dependent{{
+		Kind: appsv1.SchemeGroupVersion.WithKind("Deployment"), Name: "kcm", Down: step, Up: step,
+		Pause: &dependent.Pause{Annotation: "a/b", Value: []byte(`""`)},
+	}, {
+		Kind: schema.GroupVersionKind{Group: "a.io", Version: "v1", Kind: "B"}, Selector: "tenant=$(TENANT)", Down: step, Up: step,
+		Pause:   &dependent.Pause{Field: "spec.until", Value: []byte(`"true"`)},
+		Outside: &dependent.Outside{Namespace: "all", TenantNamespace: "all-$(TENANT)"},
+	}}
+	if len(problems) > 0 || !reflect.DeepEqual(got.Dependents[1:], want) {
+		t.Errorf("got %+v, %v", got.Dependents, problems)
+	}
+}
+
 func TestConfigProblems(t *testing.T) {
 	add := func(line string) string { return minimalConfig + line + "\n" }
 	change := func(from, to string) string { return strings.Replace(minimalConfig, from, to, 1) }
 	second := func(ref string) string { return add("  - {ref: {" + ref + "}, scaleDown: {}, scaleUp: {}}") }
+	paused := func(keys string) string {
+		return add("  - {ref: {apiVersion: a.io/v1, kind: B, name: $(TENANT)}, scaleDown: {}, scaleUp: {level: 1}, " + keys + "}")
+	}
+	const pause = "pause: {field: spec.pause, value: true}"
+	selected := func(selector string) string {
+		return strings.Replace(paused(pause+", selector: '"+selector+"'"), ", name: $(TENANT)", "", 1)
+	}
 	const fatal, runs = true, false
 	for _, tc := range []struct {
 		config, want string
@@ -105,6 +137,27 @@ func TestConfigProblems(t *testing.T) {
 		{change("apps/v1", "a/b/c"), "dependentResourceInfos[0].ref.apiVersion", fatal},
 		{change("probe", "my probe"), `kubeConfigSecretName: "my probe" cannot be`, fatal},
 
+		{paused("pause: {value: true}"), "[1].pause: needs either annotation or field", fatal},
+		{paused("pause: {field: a, annotation: b, value: x}"), "needs either", fatal},
+		{paused("pause: {field: spec.pause}"), "needs a value", fatal},
+		{paused("pause: {field: spec.pause, value: {a: 1}}"), "must be text, a number", fatal},
+		{paused("pause: {field: .spec.pause, value: true}"), "is not a path of keys", fatal},
+		{paused("pause: {field: status.pause, value: true}"), "under status cannot be", fatal},
+		{paused("pause: {annotation: a/b/c, value: x}"), "cannot be the key", fatal},
+		{paused("pause: {annotation: holdfast.dev/pause, value: x}"), "that record a hold", fatal},
+		{paused("pause: {annotation: paused, value: yes}"), "in quotes", fatal},
+		{paused("puase: {field: spec.pause, value: true}"), "[1].puase: unknown key; check its spelling", fatal},
+		{paused("field: spec.pause"), "[1].field: unknown key; check", fatal},
+		{paused("pause: null"), "[1].pause: is empty", fatal},
+		{paused("outside: {tenantNamespace: a}"), "[1].outside: needs pause", fatal},
+		{paused(pause + ", selector: a=b"), "[1].selector: cannot be given with ref.name", fatal},
+		{selected("a=b=c"), "[1].selector: ", fatal},
+		{selected(" "), "[1].selector: would match everything", fatal},
+		{paused(pause + ", outside: {}"), "[1].outside.tenantNamespace: is required", fatal},
+		{paused(pause + ", outside: {namespace: A, tenantNamespace: a}"), `[1].outside.namespace: "A" is not`, fatal},
+		{strings.Replace(paused(pause+", outside: {tenantNamespace: $(TENANT)}"), "name: $(TENANT)", "name: all", 1), "the same object for every tenant", fatal},
+		{strings.Replace(paused(pause), "scaleDown: {}", "scaleDown: {level: 2}", 1), "[1].scaleDown.level: is after that of dependentResourceInfos[0]", runs},
+
 		{second("apiVersion: apps/v1, name: b"), `dependentResourceInfos[1].ref.kind: "" is not a kind`, runs},
 		{second("apiVersion: apps/v1, kind: Deployment., name: b"), `ref.kind: "Deployment." is not a kind`, runs},
 		{second("kind: Deployment, name: b"), `dependentResourceInfos[1].ref.apiVersion: "" is not`, runs},
@@ -124,7 +177,7 @@ func TestConfigProblems(t *testing.T) {
 		{change("level: 1", "initialDelay: 16s"), "dependentResourceInfos[0].scaleDown.initialDelay: the delays", runs},
 		{second("apiVersion: apps/v1, kind: deployment, name: kcm"), "dependentResourceInfos[1].ref: repeats dependentResourceInfos[0]", runs},
 	} {
-		_, problems := parseConfig([]byte(tc.config))
+		_, problems := ParseConfig([]byte(tc.config))
 		if len(problems) != 1 || !strings.Contains(problems[0].String(), tc.want) || problems.Fatal() != tc.fatal {
 			t.Errorf("want only %q, fatal %t; got %v, fatal %t", tc.want, tc.fatal, problems, problems.Fatal())
 		}
@@ -134,8 +187,9 @@ func TestConfigProblems(t *testing.T) {
 func FuzzParseConfig(f *testing.F) {
 	f.Add([]byte(minimalConfig))
 	f.Add([]byte(minimalConfig + "x: &a [{ref: 1}]\nprobeInterval: 1s\n---\n- *a"))
+	f.Add([]byte(minimalConfig + "    pause: {field: spec.a, value: 1}\n    selector: a=$(TENANT)\n    outside: {tenantNamespace: a}\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		cfg, problems := parseConfig(data)
+		cfg, problems := ParseConfig(data)
 		if problems.Fatal() {
 			return
 		}

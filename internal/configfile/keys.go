@@ -1,0 +1,98 @@
+package configfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	yamlv2 "go.yaml.in/yaml/v2"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/yaml"
+)
+
+// UnknownKey is the message of the warning about one.
+const UnknownKey = "unknown key"
+
+// checkKeys finds what a lenient reading passes over in silence.
+func (p *Problems) checkKeys(data []byte, shape reflect.Type, vital []string) {
+	var document yamlv2.MapSlice
+	documents := yamlv2.NewDecoder(bytes.NewReader(data))
+	_ = documents.Decode(&document) // the first has been read before
+	for {
+		document = nil
+		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil || len(document) > 0 {
+			*p = append(*p, Problem{Message: "only the first YAML document is read; remove the --- and merge what follows it"})
+			break
+		}
+	}
+
+	if _, err := yaml.YAMLToJSONStrict(data); err != nil {
+		*p = append(*p, Problem{Message: strings.Join(strings.Fields(err.Error()), " ") + "; the last value counts"})
+	}
+
+	var tree any // the file's shape is what is in question
+	if yaml.Unmarshal(data, &tree) == nil {
+		p.unknownKeys(nil, tree, shape, vital)
+	}
+}
+
+func (p *Problems) unknownKeys(path *field.Path, node any, shape reflect.Type, vital []string) {
+	if shape.Kind() == reflect.Pointer {
+		shape = shape.Elem()
+	}
+	items, _ := node.([]any)
+	entries, _ := node.(map[string]any)
+	switch {
+	case shape == reflect.TypeFor[json.RawMessage]():
+	case shape.Kind() == reflect.Slice:
+		for i, item := range items {
+			p.unknownKeys(path.Index(i), item, shape.Elem(), vital)
+		}
+	case shape.Kind() == reflect.Map:
+		for _, key := range slices.Sorted(maps.Keys(entries)) {
+			p.unknownKeys(Child(path, key), entries[key], shape.Elem(), vital)
+		}
+	case shape.Kind() == reflect.Struct:
+		for _, key := range slices.Sorted(maps.Keys(entries)) {
+			p.checkKey(Child(path, key), key, entries[key], shape, vital)
+		}
+	}
+}
+
+func (p *Problems) checkKey(path *field.Path, key string, value any, shape reflect.Type, vital []string) {
+	// The Go names differ from the keys in case only, which decoding ignores.
+	known, ok := shape.FieldByNameFunc(func(name string) bool { return strings.EqualFold(name, key) })
+	spelling, _, _ := strings.Cut(known.Tag.Get("json"), ",")
+	inner, _ := value.(map[string]any)
+	switch lost := slices.IndexFunc(vital, func(v string) bool { return v == key || inner[v] != nil }); {
+	case !ok && lost >= 0:
+		p.Refuse(path, fmt.Sprintf("unknown key; check its spelling and indentation, since %q must not be passed over", vital[lost]))
+	case !ok:
+		p.Warn(path, UnknownKey)
+	case value == nil && slices.Contains(vital, spelling):
+		p.Refuse(path, "is empty")
+	case spelling != key:
+		p.Warn(path, "is read as "+spelling)
+	}
+	if ok {
+		p.unknownKeys(path, value, known.Type, vital)
+	}
+}
+
+// Child is the path of a key that the user wrote, quoted if it could disturb a
+// terminal or forge a line.
+func Child(path *field.Path, key string) *field.Path {
+	if quoted := strconv.Quote(key); quoted != `"`+key+`"` || key == "" {
+		return path.Child(quoted)
+	}
+	return path.Child(key)
+}

@@ -1,0 +1,198 @@
+package dependent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/tools/pager"
+)
+
+// findAtOnce bounds the kinds that are searched, and the objects that are read,
+// at one time.
+const findAtOnce = 8
+
+// Found is the result of [Host.Find].
+type Found struct {
+	// Records are sorted by tenant, and then in the order of restoring.
+	Records []Record
+	// Denied has the resources that the caller may not list.
+	Denied []schema.GroupResource
+	// Failures has what else kept the search from being complete.
+	Failures []error
+}
+
+// Of returns the records of one tenant, in the order of restoring. One that names
+// no tenant, which dependency-watchdog wrote, is that of every tenant in its
+// namespace.
+func (f Found) Of(tenant types.NamespacedName) []Record {
+	records := slices.DeleteFunc(slices.Clone(f.Records), func(r Record) bool {
+		return r.Tenant.Namespace != tenant.Namespace || cmp.Or(r.Tenant.Name, tenant.Name) != tenant.Name
+	})
+	slices.SortFunc(records, restoringOrder)
+	return records
+}
+
+func restoringOrder(a, b Record) int {
+	return cmp.Or(cmp.Compare(a.Up.Level, b.Up.Level), cmp.Compare(a.String(), b.String()), cmp.Compare(a.Lowered(), b.Lowered()))
+}
+
+// Find returns the records of holds, on objects of any kind, for the tenants of
+// a namespace, or of all if that is empty. It needs no config and writes nothing.
+//
+// It makes a request for each kind that the host serves, without a rate limit.
+// The error is for a search that could not begin.
+func (h *Host) Find(ctx context.Context, namespace string) (Found, error) {
+	s := &search{host: h, namespace: namespace}
+	s.lists.SetLimit(findAtOnce)
+	s.reads.SetLimit(findAtOnce)
+
+	groups, lists, err := h.discovery.ServerGroupsAndResourcesWithContext(ctx)
+	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
+		return Found{}, fmt.Errorf("list the host's kinds: %w", err)
+	}
+	s.fail(err)
+	for kind, r := range searchable(groups, lists) {
+		s.lists.Go(func() error {
+			s.kind(ctx, kind, r)
+			return nil
+		})
+	}
+	_ = s.lists.Wait() // failures are in s.found
+	_ = s.reads.Wait()
+
+	slices.SortFunc(s.found.Records, func(a, b Record) int {
+		return cmp.Or(cmp.Compare(a.Tenant.String(), b.Tenant.String()), restoringOrder(a, b))
+	})
+	slices.SortFunc(s.found.Denied, func(a, b schema.GroupResource) int { return cmp.Compare(a.String(), b.String()) })
+	s.found.Denied = slices.Compact(s.found.Denied)
+	return s.found, ctx.Err()
+}
+
+// searchable returns each kind that a hold could have written to, in its most
+// preferred version.
+func searchable(groups []*metav1.APIGroup, lists []*metav1.APIResourceList) map[schema.GroupVersionKind]resource {
+	served := map[string][]metav1.APIResource{}
+	for _, list := range lists {
+		served[list.GroupVersion] = list.APIResources
+	}
+	kinds := map[schema.GroupVersionKind]resource{}
+	for _, group := range groups {
+		seen := map[string]bool{"events": true} // no dependent, and slow to search
+		for _, v := range group.Versions {
+			version, all := schema.GroupVersion{Group: group.Name, Version: v.Version}, served[v.GroupVersion]
+			for _, r := range all {
+				if !seen[r.Name] && !strings.Contains(r.Name, "/") && slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "patch") {
+					seen[r.Name], kinds[version.WithKind(r.Kind)] = true, newResource(version, r, all)
+				}
+			}
+		}
+	}
+	return kinds
+}
+
+// search is one run of [Host.Find].
+type search struct {
+	host         *Host
+	namespace    string
+	lists, reads errgroup.Group
+
+	mu    sync.Mutex
+	found Found
+}
+
+func (s *search) kind(ctx context.Context, kind schema.GroupVersionKind, r resource) {
+	var err error
+	if r.scalable {
+		// dependency-watchdog's records have no label to select by.
+		var selector string
+		if kind.GroupKind() == (schema.GroupKind{Group: appsv1.GroupName, Kind: "ReplicaSet"}) {
+			selector = "!" + appsv1.DefaultDeploymentUniqueLabelKey // these have copies of their Deployment's record
+		}
+		err = s.list(ctx, r, s.namespace, selector, func(m *metav1.PartialObjectMetadata) {
+			if record, ok := scalingRecord(kind, m); ok {
+				s.confirm(ctx, record)
+			}
+		})
+	}
+
+	selector := strings.TrimSuffix(PausedLabel+"="+s.namespace, "=")
+	paused := func(m *metav1.PartialObjectMetadata) {
+		stored, err := pauseRecordOf(m, kind.Kind)
+		if err != nil {
+			s.fail(fmt.Errorf("%s/%s in %q: %w", kind.Kind, m.Name, m.Namespace, err))
+		} else if stored != nil {
+			s.confirm(ctx, stored.record(kind, m))
+		}
+	}
+	if err == nil {
+		// A paused object can be outside its tenant's namespace.
+		err = s.list(ctx, r, metav1.NamespaceAll, selector, paused)
+		if apierrors.IsForbidden(err) && r.namespaced && s.namespace != "" {
+			err = s.list(ctx, r, s.namespace, selector, paused)
+		}
+	}
+
+	switch {
+	case apierrors.IsForbidden(err):
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.found.Denied = append(s.found.Denied, r.GroupResource())
+	case err != nil && !apierrors.IsNotFound(err):
+		s.fail(fmt.Errorf("list %s: %w", r.GroupResource(), err))
+	}
+}
+
+func (s *search) list(ctx context.Context, r resource, namespace, selector string, each func(*metav1.PartialObjectMetadata)) error {
+	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+		return paced(ctx, pace{timeout: DefaultTimeout}, func(ctx context.Context) (runtime.Object, error) {
+			return s.host.names.Resource(r.GroupVersionResource).Namespace(namespace).List(ctx, o)
+		})
+	})
+	return pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(o runtime.Object) error {
+		if m, ok := o.(*metav1.PartialObjectMetadata); ok {
+			each(m)
+		}
+		return nil
+	})
+}
+
+// confirm reads the object, since its metadata does not say whether it is still
+// lowered.
+func (s *search) confirm(ctx context.Context, r Record) {
+	s.reads.Go(func() error {
+		set := &Set{host: s.host, tenant: r.Tenant}
+		levers, err := newWorkload(set, r.dependent()).read(ctx, pace{timeout: DefaultTimeout})
+		if err != nil {
+			if !errors.Is(err, errAbsent) {
+				s.fail(fmt.Errorf("read %s in %q: %w", r, r.Namespace, err))
+			}
+			return nil
+		}
+		r.Held = levers[0].held()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.found.Records = append(s.found.Records, r)
+		return nil
+	})
+}
+
+func (s *search) fail(err error) {
+	if err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.found.Failures = append(s.found.Failures, err)
+	}
+}

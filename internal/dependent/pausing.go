@@ -1,0 +1,134 @@
+package dependent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// pausing is the lever of an object that is lowered by a [Pause]. The pause and
+// its record always change in one write.
+type pausing struct{ object }
+
+// own returns nil unless the object has a record for this tenant.
+func (p *pausing) own() *pauseRecord {
+	if r, _ := pauseRecordOf(p, p.GetKind()); r != nil && r.Tenant == p.tenant() {
+		return r
+	}
+	return nil
+}
+
+func (p *pausing) claimed() bool { return p.own() != nil }
+func (*pausing) stopping() int32 { return 0 }
+func (*pausing) starting() bool  { return false }
+
+func (p *pausing) held() bool {
+	r := p.own()
+	return r != nil && r.isSetIn(p.Unstructured) && !p.record().ignored()
+}
+
+func (p *pausing) since() time.Time {
+	if r := p.own(); r != nil {
+		return r.Since
+	}
+	return time.Time{}
+}
+
+func (p *pausing) stranded() error {
+	r, err := pauseRecordOf(p, p.GetKind())
+	if r != nil && r.Tenant != p.tenant() && r.isSetIn(p.Unstructured) {
+		return heldForAnother(r.Tenant)
+	}
+	return err
+}
+
+func (p *pausing) lower(ctx context.Context, since time.Time) error {
+	pause := *p.workload.Pause
+	r := pauseRecord{plan: newPlan(p.GroupVersionKind(), p.workload.Up), Tenant: p.tenant(), Since: since.UTC().Truncate(time.Second)}
+	switch stored, _ := pauseRecordOf(p, p.GetKind()); {
+	case p.record().ignored():
+		return p.tidy(ctx)
+	case p.held() && stored.Since.Equal(r.Since):
+		return nil
+	case p.held():
+		stored.Since = r.Since
+		return p.store(ctx, patch{}, *stored)
+	case pause.isSetIn(p.Unstructured), stored != nil && stored.isSetIn(p.Unstructured):
+		return nil // someone else's to put back
+	}
+
+	// A value that someone has written during this hold is the one to put back:
+	// it may be a pause of their own.
+	r.Pause, r.Was, r.Parents = pause, pause.valueIn(p.Unstructured), p.missingParents(pause)
+	if err := p.store(ctx, patch{}.set(pause.Value, pause.path()...), r); err != nil {
+		return err
+	}
+	if !pause.isSetIn(p.Unstructured) {
+		return fmt.Errorf("the API server took %s, but has %s", pause, pause.describe(pause.valueIn(p.Unstructured)))
+	}
+	p.workload.set.observer.Paused(p.String(), true)
+	return nil
+}
+
+func (p *pausing) store(ctx context.Context, change patch, r pauseRecord) error {
+	text, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return p.write(ctx, change.
+		set(string(text), "metadata", "annotations", PauseAnnotation).
+		set(p.workload.set.tenant.Namespace, "metadata", "labels", PausedLabel))
+}
+
+func (p *pausing) missingParents(pause Pause) (n int) {
+	for path := pause.path(); pause.Field != "" && len(path) > 1; n++ {
+		path = path[:len(path)-1]
+		if parent, _, _ := unstructured.NestedFieldNoCopy(p.Object, path...); parent != nil {
+			break
+		}
+	}
+	return n
+}
+
+func (p *pausing) restore(ctx context.Context) error {
+	r := p.own()
+	path := r.path()
+	// A mapping that was made for the pause goes with it, unless it has gained a key.
+	for range min(r.Parents, len(path)-1) {
+		if parent, _, _ := unstructured.NestedMap(p.Object, path[:len(path)-1]...); len(parent) != 1 {
+			break
+		}
+		path = path[:len(path)-1]
+	}
+	if err := p.write(ctx, pauseErasure().set(r.Was, path...)); err != nil {
+		return err
+	}
+	p.workload.set.observer.Paused(p.String(), false)
+	return nil
+}
+
+func (p *pausing) tidy(ctx context.Context) error {
+	if p.claimed() && !p.held() {
+		return p.write(ctx, pauseErasure())
+	}
+	return nil
+}
+
+func pauseErasure() patch {
+	return patch{}.set(nil, "metadata", "annotations", PauseAnnotation).set(nil, "metadata", "labels", PausedLabel)
+}
+
+// strayed reports whether u was paused for this tenant, and is now matched by no
+// other of its dependents.
+func (w *workload) strayed(u *unstructured.Unstructured) bool {
+	r, _ := pauseRecordOf(u, u.GetKind())
+	return r != nil && r.Tenant == w.set.tenant.Name && !slices.ContainsFunc(w.set.workloads, func(o *workload) bool {
+		return o != w && o.Pause != nil && o.Kind == w.Kind && o.target.Namespace == w.target.Namespace &&
+			(o.Name == u.GetName() || o.selector != nil && o.selector.Matches(labels.Set(u.GetLabels())))
+	})
+}

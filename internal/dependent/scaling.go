@@ -1,0 +1,157 @@
+package dependent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// scaling is the lever of an object that is lowered to zero replicas.
+type scaling struct {
+	object
+	replicas, ready int32
+}
+
+func newScaling(ctx context.Context, o object) (*scaling, error) {
+	s := &scaling{object: o}
+	ready, reportsReady := count(o.Unstructured, "status", "readyReplicas")
+	s.ready = ready
+	if s.builtIn() {
+		s.replicas, _ = count(o.Unstructured, "spec", "replicas")
+		return s, nil
+	}
+
+	// Should the workload change between the two reads, a write will conflict.
+	scale, err := paced(ctx, o.pace, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return o.client.Get(ctx, o.GetName(), metav1.GetOptions{}, "scale")
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !reportsReady {
+		s.ready, _ = count(scale, "status", "replicas")
+	}
+	s.replicas, _ = count(scale, "spec", "replicas")
+	return s, nil
+}
+
+func count(u *unstructured.Unstructured, path ...string) (int32, bool) {
+	n, found, _ := unstructured.NestedInt64(u.Object, path...)
+	return int32(n), found
+}
+
+// builtIn kinds are known to keep their count in spec.replicas, so that it and
+// the record can change in one write, and to report status.readyReplicas.
+func (s *scaling) builtIn() bool {
+	group := s.workload.Kind.Group
+	return group == appsv1.GroupName || group == ""
+}
+
+func (s *scaling) claimed() bool    { return s.record().active() && !s.record().foreignTo(s.tenant()) }
+func (s *scaling) held() bool       { return s.replicas == 0 && s.claimed() && !s.record().ignored() }
+func (s *scaling) since() time.Time { return s.record().since() }
+func (s *scaling) starting() bool   { return s.replicas > 0 && s.ready == 0 && !s.record().ignored() }
+
+func (s *scaling) stopping() int32 {
+	if s.replicas > 0 {
+		return 0
+	}
+	return s.ready
+}
+
+func (s *scaling) stranded() error {
+	r := s.record()
+	switch _, counted := r[ReplicasAnnotation]; {
+	case s.replicas > 0, r.ignored():
+		return nil
+	case r.foreignTo(s.tenant()):
+		return heldForAnother(r[HeldForAnnotation])
+	case counted && !r.active():
+		return fmt.Errorf("it is at zero, but no hold is recorded, so it stays there; scale it up, or remove the annotation %s", ReplicasAnnotation)
+	default:
+		return nil
+	}
+}
+
+func heldForAnother(tenant string) error {
+	return fmt.Errorf("it is held for another tenant, %.64q", tenant)
+}
+
+func (s *scaling) lower(ctx context.Context, since time.Time) error {
+	plan, err := json.Marshal(newPlan(s.GroupVersionKind(), s.workload.Up))
+	if err != nil {
+		return err
+	}
+	r := s.record()
+	c, recorded := claim(s.tenant(), since, string(plan)), r.isOf(s.tenant(), since)
+	switch {
+	case r.ignored():
+		return s.annotate(ctx, r.erasure())
+	case s.held() && (!recorded || r[RestoreAnnotation] != string(plan)):
+		return s.annotate(ctx, c)
+	case s.replicas == 0:
+		return nil // ours already, or someone else's to restore
+	case recorded:
+		// What raised the workload during this hold does not change what it was before.
+		return s.scale(ctx, 0, nil)
+	default:
+		c[ReplicasAnnotation] = new(strconv.Itoa(int(s.replicas)))
+		return s.scale(ctx, 0, c)
+	}
+}
+
+func (s *scaling) restore(ctx context.Context) error {
+	replicas, err := s.record().replicas()
+	if err != nil {
+		s.workload.set.observer.Problem(s.String(), err)
+	}
+	return s.scale(ctx, replicas, s.record().erasure())
+}
+
+func (s *scaling) tidy(ctx context.Context) error {
+	if r := s.record(); r.ignored() || s.replicas > 0 && !r.foreignTo(s.tenant()) {
+		return s.annotate(ctx, r.erasure())
+	}
+	return nil
+}
+
+// scale changes the count and the record. Where that takes two writes, their
+// order never leaves the workload at zero without a record.
+func (s *scaling) scale(ctx context.Context, replicas int32, c changes) error {
+	write := func(c changes, subresource ...string) error {
+		if err := s.write(ctx, c.patch().set(replicas, "spec", "replicas"), subresource...); err != nil {
+			return err
+		}
+		s.workload.set.observer.Scaled(s.String(), s.replicas, replicas)
+		s.replicas = replicas
+		return nil
+	}
+
+	switch {
+	case s.builtIn():
+		return write(c)
+	case replicas == 0:
+		if err := s.annotate(ctx, c); err != nil {
+			return err
+		}
+		return write(nil, "scale")
+	default:
+		if err := write(nil, "scale"); err != nil {
+			return err
+		}
+		return s.annotate(ctx, c)
+	}
+}
+
+func (s *scaling) annotate(ctx context.Context, c changes) error {
+	if len(c) == 0 {
+		return nil
+	}
+	return s.write(ctx, c.patch())
+}
