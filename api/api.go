@@ -2,7 +2,7 @@
 // They are generated from the Go types in the packages below.
 package api
 
-//go:generate go tool -modfile=../tools.mod controller-gen object crd paths=./... output:crd:dir=crds
+//go:generate go tool -modfile=../tools.mod controller-gen object crd:allowDangerousTypes=true paths=./... output:crd:dir=crds
 
 import (
 	"embed"

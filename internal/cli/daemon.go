@@ -2,12 +2,14 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
 	"go.uber.org/zap/zapcore"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -18,6 +20,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/diagnostics"
 	"github.com/holdfast-k8s/holdfast/internal/election"
+	"github.com/holdfast-k8s/holdfast/internal/tuning"
 )
 
 // daemonFlags are the flags of a part that runs in a cluster. Their names and
@@ -31,6 +34,8 @@ type daemonFlags struct {
 	elect      bool
 	election   election.Config
 	log        zap.Options
+
+	tuner *tuning.Tuner // set by cluster
 }
 
 func (f *daemonFlags) register(flags *pflag.FlagSet) {
@@ -78,7 +83,9 @@ func (f *daemonFlags) loader() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
 }
 
-func (f *daemonFlags) cluster(userAgent string) (*rest.Config, error) {
+// cluster returns the config of a part's own cluster. Its rate limit yields to the
+// ControllerReconciler that is named after the part.
+func (f *daemonFlags) cluster(part string) (*rest.Config, error) {
 	if f.burst < 0 {
 		return nil, fmt.Errorf("--kube-api-burst must not be negative, got %d", f.burst)
 	}
@@ -89,8 +96,25 @@ func (f *daemonFlags) cluster(userAgent string) (*rest.Config, error) {
 		return nil, fmt.Errorf("cannot load the kubeconfig: %w", err)
 	}
 	config.QPS, config.Burst = cmp.Or(f.qps, rest.DefaultQPS), cmp.Or(f.burst, rest.DefaultBurst)
-	config.UserAgent = userAgent
-	return config, nil
+	config.UserAgent = part
+	if f.tuner, err = tuning.New(part, config); err != nil {
+		return nil, err
+	}
+	return f.tuner.Limit(config), nil
+}
+
+// serve starts what every replica runs beside its work: the endpoints, and tuning.
+// It must follow cluster.
+func (f *daemonFlags) serve(ctx context.Context, metrics prometheus.Gatherer, ready func() bool) (stop func(), err error) {
+	stopServing, err := diagnostics.Serve(ctx, f.addresses, metrics, ready)
+	if err != nil {
+		return nil, err
+	}
+	stopTuning := f.tuner.Start(ctx)
+	return func() {
+		stopTuning()
+		stopServing()
+	}, nil
 }
 
 func (f *daemonFlags) seat(cluster *rest.Config) (*election.Seat, error) {

@@ -76,7 +76,7 @@ func (f *gatewayFlags) run(ctx context.Context, accessLog io.Writer) error {
 	if err != nil {
 		return err
 	}
-	stopServing, err := diagnostics.Serve(ctx, f.addresses, registry, g.Ready)
+	stopServing, err := f.serve(ctx, registry, g.Ready)
 	if err != nil {
 		return err
 	}

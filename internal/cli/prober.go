@@ -74,7 +74,7 @@ func (f *proberFlags) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stopServing, err := diagnostics.Serve(ctx, f.addresses, registry, p.Ready)
+	stopServing, err := f.serve(ctx, registry, p.Ready)
 	if err != nil {
 		return err
 	}

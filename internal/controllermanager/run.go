@@ -19,6 +19,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
 
 	"github.com/holdfast-k8s/holdfast/internal/nodehold"
+	"github.com/holdfast-k8s/holdfast/internal/tuning"
 )
 
 // descriptors are controllers that are yet to be built, by name.
@@ -43,18 +44,30 @@ type manager struct {
 }
 
 func run(ctx context.Context, c *config.CompletedConfig, hold holdFlags) error {
+	tuner, err := tuning.New("holdfast-controller-manager", c.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	defer tuner.Start(ctx)()
+	// Events and tokens are tuned too. c.Client and c.Kubeconfig, which are not, are
+	// left with the election and with the hold's record on its Lease.
+	core, err := corev1client.NewForConfig(tuner.Limit(c.Kubeconfig))
+	if err != nil {
+		return err
+	}
+
 	c.EventBroadcaster.StartStructuredLogging(0)
-	c.EventBroadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: c.Client.CoreV1().Events(metav1.NamespaceAll)})
+	c.EventBroadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: core.Events(metav1.NamespaceAll)})
 	defer c.EventBroadcaster.Shutdown()
 
 	m := &manager{CompletedConfig: c, hold: hold, health: healthz.NewMutableHealthzHandler()}
 	if hold.enabled {
 		m.holdMetrics = nodehold.NewMetrics(legacyregistry.Registerer())
 	}
-	m.root = clientbuilder.SimpleControllerClientBuilder{ClientConfig: c.Kubeconfig}
+	m.root = tunedClients{clientbuilder.SimpleControllerClientBuilder{ClientConfig: c.Kubeconfig}, tuner.Override}
 	m.clients = m.root
 	if c.ComponentConfig.KubeCloudShared.UseServiceAccountCredentials {
-		m.clients = clientbuilder.NewDynamicClientBuilder(rest.AnonymousClientConfig(c.Kubeconfig), c.Client.CoreV1(), metav1.NamespaceSystem)
+		m.clients = tunedClients{clientbuilder.NewDynamicClientBuilder(rest.AnonymousClientConfig(c.Kubeconfig), core, metav1.NamespaceSystem), tuner.Override}
 	}
 	if err := m.serve(ctx); err != nil {
 		return err

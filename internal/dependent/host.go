@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/holdfast-k8s/holdfast/internal/throttle"
 )
 
 var (
@@ -42,35 +44,26 @@ type Host struct {
 // NewHost returns a Host. The rate limit of config applies to everything but
 // lowering.
 func NewHost(config *rest.Config) (*Host, error) {
-	unlimited := rest.CopyConfig(config)
-	unlimited.RateLimiter, unlimited.QPS = nil, -1
+	unlimited := throttle.Exempt(config)
 	// Find asks about every kind, the deprecated ones too.
 	unlimited.WarningHandlerWithContext = rest.NoWarnings{}
 
 	client, clientErr := dynamic.NewForConfig(unlimited)
 	kinds, kindsErr := discovery.NewDiscoveryClientForConfig(unlimited)
 	names, namesErr := metadata.NewForConfig(unlimited)
-	watcher, watcherErr := metadata.NewForConfig(config)
+	watcher, watcherErr := metadata.NewForConfig(throttle.Apart(config))
 	if err := errors.Join(clientErr, kindsErr, namesErr, watcherErr); err != nil {
 		return nil, err
 	}
 	return &Host{
 		client:    client,
 		names:     names,
-		restoring: newLimiter(config),
-		tidying:   newLimiter(config),
+		restoring: throttle.Apart(config).RateLimiter,
+		tidying:   throttle.Apart(config).RateLimiter,
 		discovery: kinds,
 		watches:   newWatches(watcher),
 		resources: map[schema.GroupVersionKind]resource{},
 	}, nil
-}
-
-// newLimiter returns nil for no limit.
-func newLimiter(config *rest.Config) flowcontrol.RateLimiter {
-	if config.RateLimiter != nil || config.QPS <= 0 {
-		return config.RateLimiter
-	}
-	return flowcontrol.NewTokenBucketRateLimiter(config.QPS, config.Burst)
 }
 
 // Run watches the dependents until ctx ends. Without it, Sets only poll.

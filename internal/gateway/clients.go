@@ -12,6 +12,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/holdfast-k8s/holdfast/api/networking/v1alpha1"
+	"github.com/holdfast-k8s/holdfast/internal/throttle"
 )
 
 // clients has one for each API group that the gateway reads. Generated clientsets
@@ -32,7 +33,7 @@ func newClients(config *rest.Config) (clients, error) {
 	}
 
 	group := func(version schema.GroupVersion, path, contentType string) rest.Interface {
-		config := rest.CopyConfig(config)
+		config := throttle.Apart(config)
 		config.GroupVersion, config.APIPath, config.ContentType = &version, path, contentType
 		config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 		client, clientErr := rest.RESTClientForConfigAndClient(config, connection)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/tenant"
+	"github.com/holdfast-k8s/holdfast/internal/throttle"
 )
 
 // LeaseName is dependency-watchdog's election lease. Sharing it means that the
@@ -61,7 +62,7 @@ func New(cfg Config, opts Options) (*Prober, error) {
 	if err != nil {
 		return nil, err
 	}
-	events, err := newEvents(opts.Host, opts.Lease)
+	events, err := newEvents(throttle.Apart(opts.Host), opts.Lease)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,2 @@
+// Package tuning tests ControllerReconciler against the shipped binaries.
+package tuning
