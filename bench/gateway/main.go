@@ -13,14 +13,10 @@ package main
 
 import (
 	"context"
-	"errors"
-	"flag"
 	"fmt"
 	"log"
 	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
 	"github.com/holdfast-k8s/holdfast/bench/internal/workdir"
@@ -40,55 +36,48 @@ var scenarios = []scenario{
 	{"churn", (*arena).measureChurn},
 }
 
-func main() {
-	log.SetFlags(log.Ltime)
-	status, err := run()
-	if err != nil && !errors.Is(err, flag.ErrHelp) {
-		log.Print(err)
-		status = 2
-	}
-	os.Exit(status)
-}
+func main() { report.Main(run) }
 
-func run() (status int, err error) {
+func run(ctx context.Context) error {
 	opts, err := parseOptions(os.Args[1:], os.Stderr)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
 
 	if !netns.Inside() {
 		// No module can be downloaded from inside.
 		log.Print("building")
 		for _, pkg := range []string{"./cmd/holdfast", "./cmd/holdfast-lab"} {
 			if _, err := workdir.Build(ctx, pkg); err != nil {
-				return 0, err
+				return err
 			}
 		}
-		return netns.Rerun(ctx)
+		status, err := netns.Rerun(ctx)
+		if status != 0 {
+			os.Exit(status) // It has said why.
+		}
+		return err
 	}
 	if err := netns.SetUp(); err != nil {
-		return 0, err
+		return err
 	}
 	if opts.holdfast == "" {
 		if opts.holdfast, err = workdir.Build(ctx, "./cmd/holdfast"); err != nil {
-			return 0, err
+			return err
 		}
 	}
 	dir, err := workdir.New(ctx)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	missed, err := measure(ctx, dir, opts)
 	if err != nil {
-		return 0, fmt.Errorf("%w\nthe logs are kept in %s", err, dir.Path)
+		return fmt.Errorf("%w\nthe logs are kept in %s", err, dir.Path)
 	}
-	if missed {
-		log.Print("a target was missed")
-		status = 1
+	if err := os.RemoveAll(dir.Path); err != nil || !missed {
+		return err
 	}
-	return status, os.RemoveAll(dir.Path)
+	return report.ErrMissed
 }
 
 func measure(ctx context.Context, dir *workdir.Dir, opts options) (missed bool, err error) {

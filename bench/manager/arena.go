@@ -15,7 +15,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 )
 
-// An arena is the cluster on which the programs take turns.
+// An arena is a cluster on which a program takes its turn.
 type arena struct {
 	options
 	cluster  *lab.Cluster
@@ -24,14 +24,14 @@ type arena struct {
 }
 
 // openArena returns a cluster whose pods all run, and that has no controller manager.
-func openArena(ctx context.Context, l *lab.Lab, opts options) (*arena, error) {
-	a := &arena{options: opts, audit: auditLog(filepath.Join(l.Dir(), "audit.jsonl"))}
-	policy, err := l.WriteFile("audit-policy.yaml", []byte(auditPolicy))
+func openArena(ctx context.Context, l *lab.Lab, name string, opts options) (*arena, error) {
+	a := &arena{options: opts, audit: auditLog(filepath.Join(l.Dir(), name+"-audit.jsonl"))}
+	policy, err := l.WriteFile(name+"-audit-policy.yaml", []byte(auditPolicy))
 	if err != nil {
 		return nil, err
 	}
-	log.Printf("starting a cluster of %d nodes", opts.nodes)
-	a.cluster, err = l.StartCluster(ctx, "cluster", lab.ClusterOptions{APIServerArgs: []string{
+	log.Printf("starting %s, of %d nodes", name, opts.nodes)
+	a.cluster, err = l.StartCluster(ctx, name, lab.ClusterOptions{APIServerArgs: []string{
 		"--audit-policy-file=" + policy,
 		"--audit-log-path=" + string(a.audit),
 		"--audit-log-maxsize=1000000", // MB. A rotation would move the offsets.
@@ -40,7 +40,7 @@ func openArena(ctx context.Context, l *lab.Lab, opts options) (*arena, error) {
 		return nil, err
 	}
 	// The cluster's own scheduler would bind only 50 pods a second.
-	_, err = l.StartComponent("scheduler", lab.Scheduler,
+	_, err = l.StartComponent(name+"-scheduler", lab.Scheduler,
 		append(opts.rateLimitArgs(), "--kubeconfig="+a.cluster.KubeconfigPath(), "--leader-elect=false", "--secure-port=0")...)
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func openArena(ctx context.Context, l *lab.Lab, opts options) (*arena, error) {
 
 	// This run is not measured. It does what is done only once in a cluster's
 	// life, such as making the controllers' accounts and lifting new nodes' taints.
-	log.Printf("starting %d pods", opts.pods)
+	log.Printf("starting %d pods in %s", opts.pods, name)
 	m, err := a.startManager(ctx, stock, "setup")
 	if err != nil {
 		return nil, err

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
@@ -45,18 +44,10 @@ func (s samples) mean() float64 {
 	return sum / float64(len(s))
 }
 
-// spread is the range as a share of the mean: how much a program differs from itself.
-func (s samples) spread() string {
-	if len(s) < 2 {
-		return "unknown"
-	}
-	return fmt.Sprintf("%.1f%%", 100*(slices.Max(s)-slices.Min(s))/s.mean())
-}
-
 func costReport(opts options, turns []turn) *report.Report {
 	r := &report.Report{
 		Title:   fmt.Sprintf("%d nodes and %d pods, with --kube-api-qps=%d and %v at rest", opts.nodes, opts.pods, opts.qps, opts.window),
-		Columns: []string{"Turn", "Program"},
+		Columns: []string{"Round", "Program"},
 	}
 	addRow := func(label, name string, cell func(figure) string) {
 		row := []string{label, name}
@@ -65,14 +56,10 @@ func costReport(opts options, turns []turn) *report.Report {
 		}
 		r.AddRow(row...)
 	}
-	// The mean, because that is what the order of the turns rids of drift.
 	ratio := func(f figure) float64 { return f.samples(turns, holdfast).mean() / f.samples(turns, stock).mean() }
 
-	for i, t := range turns {
-		addRow(strconv.Itoa(i+1), string(t.program), func(f figure) string { return fmt.Sprintf(f.format, f.of(t)) })
-	}
-	for _, p := range []program{stock, holdfast} {
-		addRow("Spread of its turns", string(p), func(f figure) string { return f.samples(turns, p).spread() })
+	for _, t := range turns {
+		addRow(strconv.Itoa(t.round), string(t.program), func(f figure) string { return fmt.Sprintf(f.format, f.of(t)) })
 	}
 	addRow("Ratio of the means", "holdfast / stock", func(f figure) string { return fmt.Sprintf("%.3f", ratio(f)) })
 	for _, f := range figures {

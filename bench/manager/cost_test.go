@@ -11,9 +11,9 @@ import (
 // turnsCosting returns turns in the benchmark's order, all of whose figures are in
 // proportion to the given numbers.
 func turnsCosting(costs ...int64) (turns []turn) {
-	for i, p := range order(len(costs) / 2) {
+	for i := range costs {
 		d := time.Duration(costs[i]) * time.Second
-		turns = append(turns, turn{program: p, rest: span{time.Minute, d}, rollout: span{d, d}, peakRSS: costs[i] << 20})
+		turns = append(turns, turn{program: programs[i%len(programs)], rest: span{time.Minute, d}, rollout: span{d, d}, peakRSS: costs[i] << 20})
 	}
 	return turns
 }
@@ -25,11 +25,11 @@ func TestCostReport(t *testing.T) {
 		ratio string
 		want  report.Outcome
 	}{
-		{"cheaper", []int64{100, 80, 80, 100}, "0.800", report.Met},
-		{"just within", []int64{100, 103, 105, 100}, "1.040", report.Met},
-		{"just over", []int64{100, 105, 107, 100}, "1.060", report.Missed},
-		{"a steady drift cancels", []int64{100, 120, 140, 160}, "1.000", report.Met},
-		{"noise is no excuse", []int64{50, 110, 110, 150}, "1.100", report.Missed},
+		{"cheaper", []int64{100, 80, 100, 80}, "0.800", report.Met},
+		{"just within", []int64{100, 103, 100, 105}, "1.040", report.Met},
+		{"just over", []int64{100, 105, 100, 107}, "1.060", report.Missed},
+		{"a slow round falls on both", []int64{100, 100, 140, 140}, "1.000", report.Met},
+		{"noise is no excuse", []int64{50, 110, 150, 110}, "1.100", report.Missed},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			r := costReport(options{}, turnsCosting(c.costs...))
@@ -47,6 +47,7 @@ func TestCostReport(t *testing.T) {
 
 func TestFigures(t *testing.T) {
 	r := costReport(options{}, []turn{{
+		round:   1,
 		program: stock,
 		rest:    span{length: 30 * time.Second, cpu: 200 * time.Millisecond},
 		rollout: span{length: 90 * time.Second, cpu: 12 * time.Second},
@@ -54,13 +55,5 @@ func TestFigures(t *testing.T) {
 	}})
 	if want := []string{"1", "stock", "400 ms", "12.00 s", "90.0 s", "300 MiB"}; !slices.Equal(r.Rows[0], want) {
 		t.Errorf("got %q, want %q", r.Rows[0], want)
-	}
-}
-
-func TestSpread(t *testing.T) {
-	for want, s := range map[string]samples{"20.0%": {110, 90, 100}, "unknown": {100}} {
-		if got := s.spread(); got != want {
-			t.Errorf("the spread of %v is %s, want %s", s, got, want)
-		}
 	}
 }

@@ -3,11 +3,12 @@
 //
 //	go run ./bench/manager
 //
-// The two take turns on one cluster, with the same flags, in the order stock,
-// holdfast, holdfast, stock, so that a steady drift in the machine or in etcd
-// falls on both alike. A turn is a start, a time to settle, a window at rest, and
-// a rolling update of every pod. Every figure comes from outside the process: from
-// the kernel, the API server's audit log, and the Deployments.
+// The two run at the same time and with the same flags, each on a cluster of its
+// own, and change clusters between rounds. A shared machine's speed wanders by more
+// than the target within minutes, so turns one after the other would measure that.
+// A round is a start, a time to settle, a window at rest, and a rolling update of
+// every pod. Every figure comes from outside the process: from the kernel, the API
+// server's audit log, and the Deployments.
 //
 // Figures go to standard output as Markdown, and progress to standard error. The
 // exit status is 1 if a target is missed, and 2 if the run fails.
@@ -18,9 +19,10 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
 	"github.com/holdfast-k8s/holdfast/bench/internal/workdir"
@@ -34,6 +36,8 @@ const (
 	holdfast program = "holdfast"
 )
 
+var programs = [...]program{stock, holdfast}
+
 // The stock one is built alone. As part of holdfast-lab it would be charged for
 // the memory that the API server's packages take.
 var packages = map[program]string{
@@ -43,13 +47,11 @@ var packages = map[program]string{
 
 func main() { report.Main(run) }
 
-func run() error {
+func run(ctx context.Context) error {
 	opts, err := parseOptions(os.Args[1:], os.Stderr)
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
 
 	for p, path := range opts.binaries {
 		if path == "" {
@@ -91,29 +93,33 @@ func measure(ctx context.Context, dir *workdir.Dir, opts options) ([]turn, error
 		return nil, err
 	}
 	defer l.Close()
-	a, err := openArena(ctx, l, opts)
+	var arenas [len(programs)]*arena
+	err = together(ctx, func(ctx context.Context, i int) (err error) {
+		arenas[i], err = openArena(ctx, l, fmt.Sprint("cluster-", i), opts)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
 
 	var turns []turn
-	for i, p := range order(opts.turns) {
-		log.Printf("turn %d of %d: %s", i+1, 2*opts.turns, p)
-		t, err := a.takeTurn(ctx, p, i+1)
+	for n := 1; n <= opts.rounds; n++ {
+		log.Printf("round %d of %d", n, opts.rounds)
+		round, err := playRound(ctx, arenas, n)
 		if err != nil {
-			return nil, fmt.Errorf("turn %d, of %s: %w", i+1, p, err)
+			return nil, fmt.Errorf("round %d: %w", n, err)
 		}
-		turns = append(turns, t)
+		turns = append(turns, round...)
+		slices.Reverse(arenas[:])
 	}
 	return turns, nil
 }
 
-// order gives each program n turns. For an even n, their mean positions are the same.
-func order(n int) []program {
-	cycle := [...]program{stock, holdfast, holdfast, stock}
-	programs := make([]program, 2*n)
+// together calls f for each program's index at once.
+func together(ctx context.Context, f func(ctx context.Context, i int) error) error {
+	g, ctx := errgroup.WithContext(ctx)
 	for i := range programs {
-		programs[i] = cycle[i%len(cycle)]
+		g.Go(func() error { return f(ctx, i) })
 	}
-	return programs
+	return g.Wait()
 }

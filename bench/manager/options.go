@@ -13,7 +13,7 @@ type options struct {
 	binaries map[program]string // empty means that it is to be built
 
 	nodes, pods    int
-	turns          int // of each program
+	rounds         int
 	qps            int
 	settle, window time.Duration
 	patience       time.Duration
@@ -27,13 +27,13 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	holdfastPath := flags.String("holdfast", "", "`path` of a holdfast-controller-manager (default: built from the module); the stock one's shows the noise")
 	flags.IntVar(&o.nodes, "nodes", 1000, "nodes")
 	flags.IntVar(&o.pods, "pods", 5000, fmt.Sprintf("pods, in Deployments of %d", podsPerDeployment))
-	flags.IntVar(&o.turns, "turns", 2, "turns of each program; an even number cancels drift")
+	flags.IntVar(&o.rounds, "rounds", 2, "rounds; with an even number, each program has each cluster equally often")
 	// At Kubernetes' default of 20, the ReplicaSet controller needs 500 s to create
 	// and delete 5,000 pods, and any program would finish at the same moment.
 	flags.IntVar(&o.qps, "kube-api-qps", 2000, "rate limit of each controller and of the scheduler; the default is out of reach, so that work sets the rollout's time")
 	flags.DurationVar(&o.settle, "settle", 15*time.Second, "how long a program runs before its window at rest")
-	flags.DurationVar(&o.window, "window", 30*time.Second, "how long a window at rest lasts; discovery recurs every 30s")
-	flags.DurationVar(&o.patience, "patience", 15*time.Minute, "how long a start or a rollout may take")
+	flags.DurationVar(&o.window, "window", time.Minute, "how long a window at rest lasts; discovery recurs every 30s")
+	flags.DurationVar(&o.patience, "patience", 30*time.Minute, "how long a start or a rollout may take")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
@@ -42,8 +42,8 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	switch {
 	case flags.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q; see --help", flags.Arg(0))
-	case min(o.nodes, o.pods, o.turns, o.qps) <= 0:
-		return o, errors.New("--nodes, --pods, --turns and --kube-api-qps must be positive")
+	case min(o.nodes, o.pods, o.rounds, o.qps) <= 0:
+		return o, errors.New("--nodes, --pods, --rounds and --kube-api-qps must be positive")
 	case min(o.settle, o.window, o.patience) <= 0:
 		return o, errors.New("--settle, --window and --patience must be positive")
 	}

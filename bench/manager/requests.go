@@ -32,8 +32,8 @@ func extra(count, stockCount, windows int) bool {
 func requestReport(opts options, turns []turn) *report.Report {
 	r := &report.Report{Title: fmt.Sprintf("API requests at rest, in each window of %v", opts.window), Columns: []string{"Request"}}
 	sums, all := map[program]requests{stock: {}, holdfast: {}}, requests{}
-	for i, t := range turns {
-		r.Columns = append(r.Columns, fmt.Sprintf("%d: %s", i+1, t.program))
+	for _, t := range turns {
+		r.Columns = append(r.Columns, fmt.Sprintf("%d: %s", t.round, t.program))
 		for kind, n := range t.requests {
 			sums[t.program][kind] += n
 			all[kind] += n
@@ -43,7 +43,7 @@ func requestReport(opts options, turns []turn) *report.Report {
 	none := true
 	for _, kind := range slices.Sorted(maps.Keys(all)) {
 		row := []string{"`" + kind + "`"}
-		if extra(sums[holdfast][kind], sums[stock][kind], opts.turns) {
+		if extra(sums[holdfast][kind], sums[stock][kind], opts.rounds) {
 			row[0] += " **extra**"
 			none = false
 		}

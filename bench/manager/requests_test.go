@@ -19,7 +19,7 @@ func TestRequestReport(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			base := turn{program: stock, requests: requests{"update leases": 30}}
 			turns := []turn{base, {program: holdfast, requests: c.first}, {program: holdfast, requests: c.second}, base}
-			if r := requestReport(options{turns: 2}, turns); r.Missed() != c.missed {
+			if r := requestReport(options{rounds: 2}, turns); r.Missed() != c.missed {
 				t.Errorf("missed is %v, want %v:\n%s", r.Missed(), c.missed, r.Markdown())
 			}
 		})

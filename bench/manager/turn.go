@@ -10,8 +10,9 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 )
 
-// A turn is what one run of a program cost.
+// A turn is what a program cost in one round.
 type turn struct {
+	round         int
 	program       program
 	rest, rollout span
 	requests      requests // at rest
@@ -23,42 +24,70 @@ type span struct {
 	length, cpu time.Duration
 }
 
-func (a *arena) takeTurn(ctx context.Context, p program, n int) (turn, error) {
-	t := turn{program: p}
-	m, err := a.startManager(ctx, p, fmt.Sprintf("turn-%d-%s", n, p))
-	if err != nil {
-		return t, err
+// A player is a program at its turn.
+type player struct {
+	turn
+	*arena
+	manager *manager
+}
+
+// playRound gives each program the arena of its index. They begin each step together.
+func playRound(ctx context.Context, arenas [len(programs)]*arena, n int) (turns []turn, err error) {
+	var players [len(programs)]player
+	for i, p := range programs {
+		players[i] = player{turn: turn{round: n, program: p}, arena: arenas[i]}
 	}
-	defer m.Kill()
-	if err := sleep(ctx, a.settle); err != nil {
-		return t, err
+	defer func() {
+		for _, p := range players {
+			if p.manager != nil {
+				p.manager.Kill()
+			}
+		}
+	}()
+	for _, step := range []func(*player, context.Context) error{(*player).start, (*player).idle, (*player).work} {
+		if err := together(ctx, func(ctx context.Context, i int) error { return step(&players[i], ctx) }); err != nil {
+			return nil, err
+		}
+	}
+	for _, p := range players {
+		turns = append(turns, p.turn)
+	}
+	return turns, nil
+}
+
+func (p *player) start(ctx context.Context) (err error) {
+	if p.manager, err = p.startManager(ctx, p.program, fmt.Sprintf("round-%d-%s", p.round, p.program)); err != nil {
+		return err
+	}
+	if err := sleep(ctx, p.settle); err != nil {
+		return err
 	}
 	// At rest Go collects about every two minutes. Whether a window happened to
 	// contain a collection would outweigh any difference between the programs.
-	if err := m.collectGarbage(ctx); err != nil {
-		return t, err
-	}
+	return p.manager.collectGarbage(ctx)
+}
 
-	t.requests, err = a.audit.during(func() (err error) {
-		t.rest, err = m.spend(func() error { return sleep(ctx, a.window) })
+func (p *player) idle(ctx context.Context) (err error) {
+	p.requests, err = p.audit.during(func() (err error) {
+		p.rest, err = p.manager.spend(func() error { return sleep(ctx, p.window) })
 		return err
 	})
-	if err != nil {
-		return t, err
-	}
-	log.Printf("  at rest: %v of CPU and %d requests", t.rest.cpu.Round(time.Millisecond), t.requests.total())
+	log.Printf("  %s at rest: %v of CPU and %d requests", p.program, p.rest.cpu.Round(time.Millisecond), p.requests.total())
+	return err
+}
 
-	if t.rollout, err = m.spend(func() error { return a.roll(ctx, m, n) }); err != nil {
-		return t, err
+func (p *player) work(ctx context.Context) (err error) {
+	if p.rollout, err = p.manager.spend(func() error { return p.roll(ctx, p.manager, p.round) }); err != nil {
+		return err
 	}
-	log.Printf("  rollout: %v of CPU in %v", t.rollout.cpu.Round(time.Millisecond), t.rollout.length.Round(time.Millisecond))
+	log.Printf("  %s's rollout: %v of CPU in %v", p.program, p.rollout.cpu.Round(time.Millisecond), p.rollout.length.Round(time.Millisecond))
 
-	u, err := usage.Of(m.PID())
+	u, err := usage.Of(p.manager.PID())
 	if err != nil {
-		return t, err
+		return err
 	}
-	t.peakRSS = u.PeakRSS
-	return t, a.checkNodes(ctx)
+	p.peakRSS = u.PeakRSS
+	return p.checkNodes(ctx)
 }
 
 // spend returns what the process used while wait ran.

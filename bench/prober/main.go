@@ -17,8 +17,6 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
 	"github.com/holdfast-k8s/holdfast/bench/internal/workdir"
@@ -47,13 +45,11 @@ var scenarios = []scenario{
 
 func main() { report.Main(run) }
 
-func run() error {
+func run(ctx context.Context) error {
 	opts, err := parseOptions(os.Args[1:], os.Stderr)
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
 
 	log.Print("building holdfast-lab")
 	dir, err := workdir.New(ctx)

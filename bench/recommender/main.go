@@ -14,10 +14,8 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
 )
@@ -36,13 +34,11 @@ var scenarios = []scenario{}
 
 func main() { report.Main(run) }
 
-func run() error {
+func run(ctx context.Context) error {
 	opts, chosen, err := parse(os.Args[1:])
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
 
 	var missed error
 	for _, s := range chosen {

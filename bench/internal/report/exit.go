@@ -1,19 +1,25 @@
 package report
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"log"
 	"os"
+	"os/signal"
+	"syscall"
 )
 
 // ErrMissed is the error of a benchmark that ran to its end, and missed a target.
 var ErrMissed = errors.New("a target was missed")
 
 // Main runs a benchmark. It exits with 1 for ErrMissed, and with 2 for a run that failed.
-func Main(run func() error) {
+func Main(run func(context.Context) error) {
 	log.SetFlags(log.Ltime)
-	switch err := run(); {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx)
+	stop()
+	switch {
 	case err == nil, errors.Is(err, flag.ErrHelp):
 	case errors.Is(err, ErrMissed):
 		log.Print(err)
