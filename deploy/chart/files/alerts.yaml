@@ -1,0 +1,81 @@
+# Prometheus rules for holdfast. They assume no job name, so scrape every replica in any way you like.
+#
+# Only the acting prober counts: a standby may see a tenant differently, and an observer holds nothing.
+# No replica acts during a change of leader, so each rule looks back for 2 minutes. The labels of a
+# replica are dropped for the same reason: an alert must outlive the leader that raised it.
+groups:
+  - name: holdfast-prober
+    rules:
+      - alert: HoldfastHoldActive
+        expr: |
+          max_over_time(
+            max by (cluster, tenant_namespace, tenant) (
+              holdfast_prober_tenant_held == 1
+              and ignoring (tenant_namespace, tenant) holdfast_prober_acting == 1
+            )[2m:15s]
+          )
+        labels:
+          severity: critical
+          part: prober
+        annotations:
+          summary: The prober holds the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant }}.
+          description: Its kubelets have lost the API server, or its nodes have died. Its dependents stay lowered until the hold ends.
+          runbook: docs/runbook.md#holdfastholdactive
+
+      # With the look back, this takes 3 minutes of blindness. An API server restarts in less.
+      - alert: HoldfastTenantBlind
+        expr: |
+          max_over_time(
+            max by (cluster, tenant_namespace, tenant) (
+              holdfast_prober_tenant_state{state="blind"} == 1
+              and ignoring (tenant_namespace, tenant, state) holdfast_prober_acting == 1
+            )[2m:15s]
+          )
+        for: 5m
+        labels:
+          severity: warning
+          part: prober
+        annotations:
+          summary: The prober cannot read the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant }}.
+          description: The tenant is not protected, and a hold that stands cannot end.
+          runbook: docs/runbook.md#holdfasttenantblind
+
+      - alert: HoldfastRestoreFailing
+        expr: |
+          max_over_time(
+            max by (cluster, tenant_namespace, tenant) (
+              holdfast_prober_tenant_restore_failing == 1
+              and ignoring (tenant_namespace, tenant) holdfast_prober_acting == 1
+            )[2m:15s]
+          )
+        for: 5m
+        labels:
+          severity: critical
+          part: prober
+        annotations:
+          summary: The prober cannot restore a dependent of the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant }}.
+          description: The tenant is without some of its controllers, although no hold calls for that.
+          runbook: docs/runbook.md#holdfastrestorefailing
+
+      - alert: HoldfastProberAbsent
+        expr: absent(holdfast_prober_acting == 1)
+        for: 3m
+        labels:
+          severity: critical
+          part: prober
+        annotations:
+          summary: No replica of the prober acts.
+          description: No tenant is protected, and what is lowered stays lowered.
+          runbook: docs/runbook.md#holdfastproberabsent
+
+  - name: holdfast-controller-manager
+    rules:
+      - alert: HoldfastHoldActive
+        expr: max by (cluster, namespace, job) (max_over_time(holdfast_hold_active[2m])) == 1
+        labels:
+          severity: critical
+          part: controller-manager
+        annotations:
+          summary: The controller manager {{ $labels.job }} holds its nodes.
+          description: Its kubelets have lost the API server, or its nodes have died. No node is marked until the hold ends.
+          runbook: docs/runbook.md#holdfastholdactive

@@ -1,0 +1,123 @@
+# For `promtool test rules`. A sample is 30 s. Replica a leads, unless a case says otherwise.
+rule_files: [../../../deploy/chart/files/alerts.yaml]
+evaluation_interval: 30s
+tests:
+  - name: a hold is one alert, from its start, through a change of leader, to soon after its end
+    interval: 30s
+    input_series:
+      # a dies at 5m, and b acts from 6m.
+      - {series: 'holdfast_prober_acting{instance="a"}', values: 1x9 stale}
+      - {series: 'holdfast_prober_acting{instance="b"}', values: 0x11 1x20}
+      - {series: 'holdfast_prober_tenant_held{instance="a",tenant="blue",tenant_namespace="t"}', values: 0x3 1x5 stale}
+      - {series: 'holdfast_prober_tenant_held{instance="b",tenant="blue",tenant_namespace="t"}', values: 0x3 1x15 0x12}
+      - {series: 'holdfast_prober_tenant_held{instance="b",tenant="calm",tenant_namespace="t"}', values: 0x32}
+    alert_rule_test:
+      - {eval_time: 90s, alertname: HoldfastHoldActive}
+      - eval_time: 2m
+        alertname: HoldfastHoldActive
+        exp_alerts: &held
+          - exp_labels: {severity: critical, part: prober, tenant: blue, tenant_namespace: t}
+            exp_annotations:
+              summary: The prober holds the tenant t/blue.
+              description: Its kubelets have lost the API server, or its nodes have died. Its dependents stay lowered until the hold ends.
+              runbook: docs/runbook.md#holdfastholdactive
+      - {eval_time: 5m30s, alertname: HoldfastHoldActive, exp_alerts: *held}
+      - {eval_time: 6m, alertname: HoldfastHoldActive, exp_alerts: *held}
+      - {eval_time: 9m30s, alertname: HoldfastHoldActive, exp_alerts: *held}
+      - {eval_time: 12m, alertname: HoldfastHoldActive}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertname="HoldfastProberAbsent",alertstate="firing"}[15m])
+        eval_time: 15m
+
+  - name: what only a standby or an observer sees raises nothing
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_prober_acting{instance="a"}', values: 1x30}
+      - {series: 'holdfast_prober_acting{instance="b"}', values: 0x30}
+      - {series: 'holdfast_prober_tenant_held{instance="a",tenant="blue",tenant_namespace="t"}', values: 0x30}
+      - {series: 'holdfast_prober_tenant_held{instance="b",tenant="blue",tenant_namespace="t"}', values: 1x30}
+      - {series: 'holdfast_prober_tenant_state{instance="a",tenant="blue",tenant_namespace="t",state="healthy"}', values: 1x30}
+      - {series: 'holdfast_prober_tenant_state{instance="a",tenant="blue",tenant_namespace="t",state="blind"}', values: 0x30}
+      - {series: 'holdfast_prober_tenant_state{instance="b",tenant="blue",tenant_namespace="t",state="blind"}', values: 1x30}
+      - {series: 'holdfast_prober_tenant_restore_failing{instance="b",tenant="blue",tenant_namespace="t"}', values: 1x30}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 10m}
+
+  - name: a change of leader does not restart the wait for blindness or a failing restore
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_prober_acting{instance="a"}', values: 1x5 stale}
+      - {series: 'holdfast_prober_acting{instance="b"}', values: 0x7 1x22}
+      - {series: 'holdfast_prober_tenant_state{instance="a",tenant="blue",tenant_namespace="t",state="blind"}', values: 1x5 stale}
+      - {series: 'holdfast_prober_tenant_state{instance="b",tenant="blue",tenant_namespace="t",state="blind"}', values: 1x15 0x14}
+      - {series: 'holdfast_prober_tenant_restore_failing{instance="a",tenant="red",tenant_namespace="t"}', values: 1x5 stale}
+      - {series: 'holdfast_prober_tenant_restore_failing{instance="b",tenant="red",tenant_namespace="t"}', values: 0x8 1x6 0x14}
+    alert_rule_test:
+      - {eval_time: 4m30s, alertname: HoldfastTenantBlind}
+      - eval_time: 5m
+        alertname: HoldfastTenantBlind
+        exp_alerts:
+          - exp_labels: {severity: warning, part: prober, tenant: blue, tenant_namespace: t}
+            exp_annotations:
+              summary: The prober cannot read the tenant t/blue.
+              description: The tenant is not protected, and a hold that stands cannot end.
+              runbook: docs/runbook.md#holdfasttenantblind
+      - {eval_time: 10m, alertname: HoldfastTenantBlind}
+      - {eval_time: 4m30s, alertname: HoldfastRestoreFailing}
+      - eval_time: 5m
+        alertname: HoldfastRestoreFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, part: prober, tenant: red, tenant_namespace: t}
+            exp_annotations:
+              summary: The prober cannot restore a dependent of the tenant t/red.
+              description: The tenant is without some of its controllers, although no hold calls for that.
+              runbook: docs/runbook.md#holdfastrestorefailing
+      - {eval_time: 10m, alertname: HoldfastRestoreFailing}
+
+  - name: two minutes of blindness, or of failing to restore, raise nothing
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_prober_acting{instance="a"}', values: 1x30}
+      - {series: 'holdfast_prober_tenant_state{instance="a",tenant="blue",tenant_namespace="t",state="blind"}', values: 1x4 0x25}
+      - {series: 'holdfast_prober_tenant_restore_failing{instance="a",tenant="blue",tenant_namespace="t"}', values: 1x4 0x25}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[15m])
+        eval_time: 15m
+
+  - name: the prober is absent while all replicas stand by, and when all are gone
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_prober_acting{instance="a"}', values: 1x1 0x9 1x3 stale}
+      - {series: 'holdfast_prober_acting{instance="b"}', values: 0x15 stale}
+    alert_rule_test:
+      - {eval_time: 3m30s, alertname: HoldfastProberAbsent}
+      - eval_time: 4m
+        alertname: HoldfastProberAbsent
+        exp_alerts: &absent
+          - exp_labels: {severity: critical, part: prober}
+            exp_annotations:
+              summary: No replica of the prober acts.
+              description: No tenant is protected, and what is lowered stays lowered.
+              runbook: docs/runbook.md#holdfastproberabsent
+      - {eval_time: 6m, alertname: HoldfastProberAbsent}
+      - {eval_time: 11m, alertname: HoldfastProberAbsent, exp_alerts: *absent}
+
+  - name: a controller manager's hold is one alert through a change of leader
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_hold_active{job="kcm",namespace="blue",instance="a"}', values: 0x3 1x5 stale}
+      - {series: 'holdfast_hold_active{job="kcm",namespace="blue",instance="b"}', values: 0x11 1x7 0x12}
+      - {series: 'holdfast_hold_active{job="kcm",namespace="calm",instance="c"}', values: 0x32}
+    alert_rule_test:
+      - {eval_time: 90s, alertname: HoldfastHoldActive}
+      - eval_time: 2m
+        alertname: HoldfastHoldActive
+        exp_alerts: &holding
+          - exp_labels: {severity: critical, part: controller-manager, job: kcm, namespace: blue}
+            exp_annotations:
+              summary: The controller manager kcm holds its nodes.
+              description: Its kubelets have lost the API server, or its nodes have died. No node is marked until the hold ends.
+              runbook: docs/runbook.md#holdfastholdactive
+      - {eval_time: 5m30s, alertname: HoldfastHoldActive, exp_alerts: *holding}
+      - {eval_time: 6m, alertname: HoldfastHoldActive, exp_alerts: *holding}
+      - {eval_time: 12m, alertname: HoldfastHoldActive}
