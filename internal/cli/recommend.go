@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/history"
+	"github.com/holdfast-k8s/holdfast/internal/sizing"
+)
+
+type recommendFlags struct {
+	historyFlags
+	output outputFormat
+}
+
+func newRecommendCommand() *cobra.Command {
+	var f recommendFlags
+	cmd := &cobra.Command{
+		Use:   "recommend {FILE | --prometheus URL}",
+		Short: "Recommend CPU and memory requests from past usage, without a cluster",
+		Long: `Prints what the recommender would say after the usage in a Prometheus or a CSV file.
+FILE may be gzipped, or - for standard input. It has the columns timestamp, workload,
+cpu_cores and memory_bytes. JSON and YAML have the form of a VerticalPodAutoscaler's
+status.recommendation.`,
+		RunE: f.run,
+	}
+	f.register(cmd)
+	f.output.register(cmd.Flags())
+	return cmd
+}
+
+func (f *recommendFlags) run(cmd *cobra.Command, args []string) error {
+	progress := newProgress(cmd.ErrOrStderr())
+	defer progress.clear()
+	source, err := f.open(cmd, args, progress)
+	if err != nil {
+		return err
+	}
+	var all vpav1.RecommendedPodResources
+	err = eachWorkload(cmd.Context(), source, progress, func(containers []history.Series) error {
+		for _, c := range containers {
+			if len(c.Samples) == 0 {
+				progress.warn("%s has no usage", c.Name)
+			} else {
+				all.ContainerRecommendations = append(all.ContainerRecommendations, recommend(c, int64(len(containers))))
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if len(all.ContainerRecommendations) == 0 {
+		return errors.New("there is no usage to recommend from")
+	}
+	progress.clear()
+	return f.output.print(cmd.OutOrStdout(), all, func(out io.Writer) error { return printRecommendations(out, all) })
+}
+
+// recommend sizes one of a pod's containers, which share the floor.
+func recommend(c history.Series, inPod int64) vpav1.RecommendedContainerResources {
+	var model sizing.Model
+	for _, sample := range c.Samples {
+		model.Add(sample)
+	}
+	r, known := model.Recommend()
+	r = r.AtLeast(sizing.Resources{CPU: (sizing.Floor.CPU + inPod - 1) / inPod, Memory: (sizing.Floor.Memory + inPod - 1) / inPod})
+	list := func(r sizing.Resources) corev1.ResourceList {
+		list := corev1.ResourceList{}
+		if known.CPU {
+			list[corev1.ResourceCPU] = *resource.NewMilliQuantity(r.CPU, resource.DecimalSI)
+		}
+		if known.Memory {
+			list[corev1.ResourceMemory] = *resource.NewQuantity(r.Memory, resource.BinarySI)
+		}
+		return list
+	}
+	return vpav1.RecommendedContainerResources{
+		ContainerName:  c.Name,
+		Target:         list(r.Target),
+		LowerBound:     list(r.Lower),
+		UpperBound:     list(r.Upper),
+		UncappedTarget: list(r.Target),
+	}
+}
+
+// printRecommendations uses one unit for each column, and rounds memory up to it.
+func printRecommendations(out io.Writer, all vpav1.RecommendedPodResources) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "WORKLOAD\tCPU\tLOWER\tUPPER\tMEMORY\tLOWER\tUPPER")
+	for _, c := range all.ContainerRecommendations {
+		fmt.Fprint(table, c.ContainerName)
+		for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+			for _, list := range []corev1.ResourceList{c.Target, c.LowerBound, c.UpperBound} {
+				switch amount, known := list[name]; {
+				case !known:
+					fmt.Fprint(table, "\t-")
+				case name == corev1.ResourceCPU:
+					fmt.Fprintf(table, "\t%dm", amount.MilliValue())
+				default:
+					fmt.Fprintf(table, "\t%dMi", (amount.Value()+1<<20-1)>>20)
+				}
+			}
+		}
+		fmt.Fprintln(table)
+	}
+	return table.Flush()
+}
