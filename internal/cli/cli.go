@@ -24,7 +24,7 @@ func NewCommand() *cobra.Command {
 		SilenceUsage: true,
 	}
 	root.AddCommand(newProberCommand(), newValidateCommand(), newGatewayCommand(), newCRDsCommand())
-	root.AddCommand(newRecommendCommand(), newBacktestCommand())
+	root.AddCommand(newRecommenderCommand(), newRecommendCommand(), newBacktestCommand())
 	return root
 }
 

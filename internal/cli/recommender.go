@@ -1,0 +1,203 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/common/model"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/klog/v2"
+
+	"github.com/holdfast-k8s/holdfast/internal/buildinfo"
+	"github.com/holdfast-k8s/holdfast/internal/diagnostics"
+	"github.com/holdfast-k8s/holdfast/internal/history"
+	"github.com/holdfast-k8s/holdfast/internal/recommender"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
+	"github.com/holdfast-k8s/holdfast/internal/sizing"
+)
+
+// stockFlagNames are the stock recommender's names for flags that holdfast's other
+// commands have too.
+var stockFlagNames = map[string]string{
+	"address":                         "metrics-bind-addr",
+	"leader-elect":                    "enable-leader-election",
+	"leader-elect-resource-namespace": "leader-election-namespace",
+	"prometheus-address":              "prometheus",
+	"prometheus-bearer-token-file":    "prometheus-token-file",
+	"prometheus-query-timeout":        "prometheus-timeout",
+}
+
+type recommenderFlags struct {
+	daemonFlags
+	opts                  recommender.Options
+	floorCPU, floorMemory float64
+	leastBump             float64
+	maxCPU, maxMemory     resource.QuantityValue
+	prometheus            history.PrometheusOptions
+	historyLength         string
+}
+
+func newRecommenderCommand() *cobra.Command {
+	var f recommenderFlags
+	cmd := &cobra.Command{
+		Use:   "recommender",
+		Short: "Recommend CPU and memory requests for VerticalPodAutoscalers",
+		Long: `The recommender fills in the status of the VerticalPodAutoscalers that name holdfast in
+spec.recommenders. With --recommender-name=default it replaces the stock recommender.
+The stock updater and admission controller apply what it recommends.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			return f.run(ctx)
+		},
+	}
+	f.register(cmd.Flags())
+	return cmd
+}
+
+func (f *recommenderFlags) register(flags *pflag.FlagSet) {
+	f.daemonFlags.register(flags)
+	redefine(flags, "kubeconfig", "", "kubeconfig of the cluster (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	redefine(flags, "kube-api-qps", "50", "requests a second to the API server; leader election is exempt")
+	redefine(flags, "kube-api-burst", "100", "requests that may exceed --kube-api-qps in a burst")
+	redefine(flags, "enable-leader-election", "true", "recommend only while holding the election Lease")
+	redefine(flags, "leader-election-namespace", "", "namespace of the election Lease (default: the kubeconfig's, or the pod's)")
+	flags.StringVar(&f.election.Lease.Name, "leader-elect-resource-name", "", "name of the election Lease (default: holdfast-recommender-NAME)")
+
+	o := &f.opts
+	flags.StringVar(&o.Scope.Recommender, "recommender-name", "holdfast", "take the VPAs that have this `NAME` in spec.recommenders; default also takes those that have none")
+	flags.StringVar(&o.Scope.Namespace, "vpa-object-namespace", "", "the only namespace to work in (default: all)")
+	flags.StringSliceVar(&o.Scope.Ignored, "ignored-vpa-object-namespaces", nil, "namespaces to leave out")
+	flags.BoolVar(&o.ObserveOnly, "observe-only", false, "compute for every VPA and export metrics, but take no Lease and write nothing")
+	flags.DurationVar(&o.Interval, "recommender-interval", time.Minute, "time between readings of the pods' usage")
+	flags.IntVar(&o.StatusWorkers, "update-worker-count", 10, "statuses that may be written at once")
+	flags.Float32Var(&o.CheckpointRate, "checkpoint-qps", 10, "checkpoints written in a second, at most; those after an OOM kill are exempt")
+
+	s := &o.Settings
+	flags.Float64Var(&f.floorCPU, "pod-recommendation-min-cpu-millicores", float64(sizing.Floor.CPU), "least CPU for a pod, shared among its containers")
+	flags.Float64Var(&f.floorMemory, "pod-recommendation-min-memory-mb", float64(sizing.Floor.Memory>>20), "least memory for a pod in MiB, shared among its containers")
+	flags.Var(&f.maxCPU, "container-recommendation-max-allowed-cpu", "most CPU for a container whose policy has no maxAllowed (default: none)")
+	flags.Var(&f.maxMemory, "container-recommendation-max-allowed-memory", "most memory for a container whose policy has no maxAllowed (default: none)")
+	flags.Float64Var(&s.Bump.Ratio, "oom-bump-up-ratio", 1.2, "factor by which an OOM kill raises memory")
+	flags.Float64Var(&f.leastBump, "oom-min-bump-up-bytes", 100<<20, "least by which an OOM kill raises memory")
+	flags.Lookup("oom-min-bump-up-bytes").DefValue = "104857600"
+	flags.Int64Var(&s.Step.CPU, "round-cpu-millicores", 1, "round CPU up to a multiple of this")
+	flags.Int64Var(&s.Step.Memory, "round-memory-bytes", 1, "round memory up to a multiple of this")
+	flags.BoolVar(&s.WholeCPUs, "cpu-integer-post-processor-enabled", false, "round up to whole CPUs where a VPA's annotation asks for it")
+
+	f.prometheus.AddFlags(flags)
+	flags.StringVar(&f.historyLength, "history-length", "8d", "how far back to read from Prometheus")
+	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(cmp.Or(stockFlagNames[name], name))
+	})
+}
+
+func (f *recommenderFlags) run(ctx context.Context) error {
+	log := f.logger()
+	ctx = klog.NewContext(ctx, log)
+	opts, err := f.options(log)
+	if err != nil {
+		return err
+	}
+	if opts.Cluster, err = f.cluster("holdfast-recommender"); err != nil {
+		return err
+	}
+	f.elect = f.elect && !opts.ObserveOnly
+	lease := &f.election.Lease
+	lease.Name = cmp.Or(lease.Name, recommender.LeaseName(opts.Scope.Recommender))
+	if lease.Namespace == "" {
+		if lease.Namespace, _, err = f.loader().Namespace(); err != nil {
+			return fmt.Errorf("cannot choose a --leader-election-namespace: %w", err)
+		}
+	}
+	seat, err := f.seat(opts.Cluster)
+	if err != nil {
+		return err
+	}
+
+	registry := diagnostics.NewRegistry()
+	opts.Leadership, opts.Registerer = seat, registry
+	r, err := recommender.New(opts)
+	if err != nil {
+		return err
+	}
+	stopServing, err := f.serve(ctx, registry, r.Ready)
+	if err != nil {
+		return err
+	}
+	defer stopServing()
+
+	log.Info("Starting the recommender", "version", buildinfo.Version(), "name", opts.Scope.Recommender, "observeOnly", opts.ObserveOnly, "leaderElection", f.elect)
+	seat.Run(ctx, r.Run)
+	log.Info("Stopped the recommender")
+	return nil
+}
+
+// options checks the flags that need no cluster.
+func (f *recommenderFlags) options(log logr.Logger) (recommender.Options, error) {
+	o, s := f.opts, f.opts.Settings
+	const most = advice.MaxAmount
+	for _, r := range []struct {
+		flag               string
+		value, least, most float64
+	}{
+		{"update-worker-count", float64(o.StatusWorkers), 1, 1000},
+		{"checkpoint-qps", float64(o.CheckpointRate), 0.125, 10_000},
+		{"pod-recommendation-min-cpu-millicores", f.floorCPU, 0, most},
+		{"pod-recommendation-min-memory-mb", f.floorMemory, 0, most >> 20},
+		{"container-recommendation-max-allowed-cpu", f.maxCPU.AsApproximateFloat64(), 0, most / 1000},
+		{"container-recommendation-max-allowed-memory", f.maxMemory.AsApproximateFloat64(), 0, most},
+		{"oom-bump-up-ratio", s.Bump.Ratio, 1, 100},
+		{"oom-min-bump-up-bytes", f.leastBump, 0, most},
+		{"round-cpu-millicores", float64(s.Step.CPU), 1, most},
+		{"round-memory-bytes", float64(s.Step.Memory), 1, most},
+	} {
+		if within := r.least <= r.value && r.value <= r.most; !within {
+			return o, fmt.Errorf("--%s must be from %g to %.0f, got %g", r.flag, r.least, r.most, r.value)
+		}
+	}
+	o.Settings.Floor = sizing.Resources{CPU: int64(f.floorCPU), Memory: int64(f.floorMemory * (1 << 20))}
+	o.Settings.Max = sizing.Resources{CPU: advice.Amount(corev1.ResourceCPU, f.maxCPU.Quantity), Memory: advice.Amount(corev1.ResourceMemory, f.maxMemory.Quantity)}
+	o.Settings.Bump.Least = int64(f.leastBump)
+	if o.Interval <= 0 {
+		return o, fmt.Errorf("--recommender-interval must be positive, got %s", o.Interval)
+	}
+
+	// The name goes into a label and the name of the Lease.
+	name := o.Scope.Recommender
+	if problems := slices.Concat(validation.IsDNS1123Subdomain(name), validation.IsValidLabelValue(name)); len(problems) > 0 {
+		return o, fmt.Errorf("--recommender-name %q: %s", name, problems[0])
+	}
+	if o.Scope.Namespace != "" && len(o.Scope.Ignored) > 0 {
+		return o, errors.New("--vpa-object-namespace cannot be combined with --ignored-vpa-object-namespaces")
+	}
+	for i, namespace := range o.Scope.Ignored {
+		o.Scope.Ignored[i] = strings.TrimSpace(namespace)
+	}
+	for _, namespace := range slices.Concat(o.Scope.Ignored, []string{o.Scope.Namespace}) {
+		if namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0 {
+			return o, fmt.Errorf("--vpa-object-namespace or --ignored-vpa-object-namespaces: %q is not the name of a namespace", namespace)
+		}
+	}
+
+	length, err := model.ParseDuration(f.historyLength)
+	if err != nil || length <= 0 {
+		return o, fmt.Errorf("--history-length must be a time such as 8d or 36h, got %q", f.historyLength)
+	}
+	if o.HistoryLength = time.Duration(length); f.prometheus.URL != "" {
+		f.prometheus.Warn = func(warning string) { log.Info("Prometheus warns", "warning", warning) }
+		o.Prometheus, err = history.NewPrometheus(f.prometheus)
+	}
+	return o, err
+}

@@ -1,0 +1,105 @@
+package cluster
+
+import (
+	"regexp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
+)
+
+// A Pod is a trimmed one. It must not be changed.
+type Pod struct {
+	metav1.ObjectMeta
+	// Finished says that the pod has succeeded or failed.
+	Finished bool
+	// Containers include sidecars, but no other init containers.
+	Containers []Container
+
+	controller Ref
+}
+
+// A Container is one of a Pod.
+type Container struct {
+	Name string
+	// Kill is the last one that the pod's status shows, or nil.
+	Kill *Kill
+}
+
+// A Kill ended a container for want of memory.
+type Kill struct {
+	At time.Time
+	// Request, Limit and Used are in bytes. Zero means that there is no such figure.
+	Request, Limit, Used int64
+}
+
+func trimPod(full *corev1.Pod) *Pod {
+	pod := &Pod{ObjectMeta: identity(full), controller: controllerOf(full)}
+	pod.Labels = full.Labels
+	pod.Finished = full.Status.Phase == corev1.PodSucceeded || full.Status.Phase == corev1.PodFailed
+	for i, c := range full.Spec.Containers {
+		pod.Containers = append(pod.Containers, Container{c.Name, lastKill(full, &full.Spec.Containers[i], full.Status.ContainerStatuses)})
+	}
+	for i, c := range full.Spec.InitContainers {
+		if c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			pod.Containers = append(pod.Containers, Container{c.Name, lastKill(full, &full.Spec.InitContainers[i], full.Status.InitContainerStatuses)})
+		}
+	}
+	return pod
+}
+
+func lastKill(pod *corev1.Pod, container *corev1.Container, statuses []corev1.ContainerStatus) *Kill {
+	if kill := eviction(pod, container.Name); kill != nil {
+		return kill
+	}
+	i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == container.Name })
+	if i < 0 {
+		return nil
+	}
+	status, resources := &statuses[i], &container.Resources
+	// While a pod is resized in place, its spec is ahead of what it really has.
+	if status.Resources != nil {
+		resources = status.Resources
+	}
+	limit := resources.Limits.Memory()
+	if limit.IsZero() && pod.Spec.Resources != nil {
+		limit = pod.Spec.Resources.Limits.Memory()
+	}
+	for _, end := range []*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
+		if end != nil && end.Reason == "OOMKilled" {
+			return &Kill{At: end.FinishedAt.Time, Request: bytesOf(*resources.Requests.Memory()), Limit: bytesOf(*limit)}
+		}
+	}
+	return nil
+}
+
+// offender is what a kubelet that is short of memory says of each container that used
+// more than it requested. Its Event has the same, but watching Events costs far more.
+var offender = regexp.MustCompile(`Container (\S+) was using (\d{1,18}[KMGT]?i?), request is \S+, has larger consumption of memory\.`)
+
+func eviction(pod *corev1.Pod, container string) *Kill {
+	if pod.Status.Reason != "Evicted" {
+		return nil
+	}
+	disrupted := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.DisruptionTarget })
+	for _, match := range offender.FindAllStringSubmatch(pod.Status.Message, -1) {
+		if used, err := resource.ParseQuantity(match[2]); err == nil && match[1] == container && disrupted >= 0 {
+			return &Kill{At: pod.Status.Conditions[disrupted].LastTransitionTime.Time, Used: bytesOf(used)}
+		}
+	}
+	return nil
+}
+
+func bytesOf(q resource.Quantity) int64 { return advice.Amount(corev1.ResourceMemory, q) }
+
+// killedSince reports whether p shows a kill that old, which may be nil, did not.
+func (p *Pod) killedSince(old *Pod) bool {
+	return slices.ContainsFunc(p.Containers, func(c Container) bool {
+		same := func(o Container) bool { return o.Name == c.Name && o.Kill != nil && o.Kill.At.Equal(c.Kill.At) }
+		return c.Kill != nil && (old == nil || !slices.ContainsFunc(old.Containers, same))
+	})
+}

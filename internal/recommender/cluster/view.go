@@ -1,0 +1,185 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	"k8s.io/client-go/tools/cache"
+)
+
+// A Scope says which VPAs a View has.
+type Scope struct {
+	// Recommender is whom they must name. Empty means anyone.
+	Recommender string
+	// Namespace is where they must be. Empty means anywhere that is not Ignored.
+	Namespace string
+	Ignored   []string
+}
+
+func (s Scope) fieldSelector() string {
+	var terms []fields.Selector
+	for _, namespace := range s.Ignored {
+		terms = append(terms, fields.OneTermNotEqualSelector("metadata.namespace", namespace))
+	}
+	return fields.AndSelectors(terms...).String()
+}
+
+// An Observer hears of what should not wait for the next pass. It may call the View.
+type Observer interface {
+	// Changed tells of a VPA that is new, changed or gone, or whose target was looked up.
+	Changed(vpa cache.ObjectName)
+	// Killed tells of a new kill in a pod of the VPA. The pod may be gone already.
+	Killed(vpa cache.ObjectName, pod *Pod)
+}
+
+// A View follows a cluster. While the API server is away, it stays as it was.
+type View struct {
+	client    *Client
+	scope     Scope
+	observer  Observer
+	informers []cache.Controller
+	scales    *scales
+
+	mu        sync.RWMutex
+	vpas      map[cache.ObjectName]*VPA
+	workloads map[place]*workload
+	pods      podIndex
+	holds     map[string]Hold // by namespace
+}
+
+// A place is a Ref with its namespace.
+type place struct {
+	namespace string
+	Ref
+}
+
+// NewView returns a View that must be Run.
+func NewView(client *Client, scope Scope, observer Observer) *View {
+	v := &View{
+		client:    client,
+		scope:     scope,
+		observer:  observer,
+		vpas:      map[cache.ObjectName]*VPA{},
+		workloads: map[place]*workload{},
+		pods:      newPodIndex(),
+		holds:     map[string]Hold{},
+	}
+	v.scales = newScales(client, v.targetChanged)
+	follow(v, vpaResource, new(vpav1.VerticalPodAutoscaler), trimVPA, v.vpaChanged)
+	follow(v, corev1.SchemeGroupVersion.WithResource("pods"), new(corev1.Pod), trimPod, v.podChanged)
+	for kind, k := range workloadKinds {
+		follow(v, k.resource, k.example, trimWorkload, func(old, updated *workload) { v.workloadChanged(kind, old, updated) })
+	}
+	return v
+}
+
+// Run follows the cluster until ctx ends.
+func (v *View) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	for _, informer := range v.informers {
+		wg.Go(func() { informer.RunWithContext(ctx) })
+	}
+	v.scales.run(ctx)
+	wg.Wait()
+}
+
+// Synced reports whether everything has been read once. Until then a missing pod,
+// workload or hold means nothing.
+func (v *View) Synced() bool {
+	return !slices.ContainsFunc(v.informers, func(c cache.Controller) bool { return !c.HasSynced() })
+}
+
+// VPAs returns the names of those in scope.
+func (v *View) VPAs() []cache.ObjectName {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.Collect(maps.Keys(v.vpas))
+}
+
+// VPA returns nil if there is no such VPA in scope.
+func (v *View) VPA(name cache.ObjectName) *VPA {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.vpas[name]
+}
+
+func (v *View) vpaChanged(old, updated *VPA) {
+	name := cache.MetaObjectToName(cmp.Or(updated, old))
+	v.mu.Lock()
+	// While a VPA is deleted in the foreground, each new checkpoint would keep it waiting.
+	if updated != nil && updated.DeletionTimestamp == nil && (v.scope.Recommender == "" || updated.names(v.scope.Recommender)) {
+		v.vpas[name] = updated
+	} else {
+		delete(v.vpas, name)
+	}
+	v.mu.Unlock()
+	v.observer.Changed(name)
+}
+
+func (v *View) podChanged(old, updated *Pod) {
+	v.mu.Lock()
+	v.pods.remove(cache.MetaObjectToName(cmp.Or(updated, old)))
+	if updated != nil {
+		v.pods.add(updated)
+	}
+	v.mu.Unlock()
+
+	if updated == nil || !updated.killedSince(old) {
+		return
+	}
+	for _, name := range v.find(updated.Namespace, func(vpa *VPA) bool {
+		selector, err := v.selector(vpa)
+		return err == nil && v.belongs(updated, vpa.Target, selector)
+	}) {
+		v.observer.Killed(name, updated)
+	}
+}
+
+func (v *View) targetChanged(target place) {
+	for _, name := range v.find(target.namespace, func(vpa *VPA) bool { return vpa.Target == target.Ref }) {
+		v.observer.Changed(name)
+	}
+}
+
+// find calls match with the lock held.
+func (v *View) find(namespace string, match func(*VPA) bool) (names []cache.ObjectName) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	for name, vpa := range v.vpas {
+		if name.Namespace == namespace && match(vpa) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (v *View) workloadChanged(kind string, old, updated *workload) {
+	w := cmp.Or(updated, old)
+	at := place{w.Namespace, Ref{Kind: kind, Name: w.Name}}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	// What a deletion carries may be newer than what was counted.
+	wasHeld, isHeld := v.workloads[at] != nil && v.workloads[at].held, updated != nil && updated.held
+	if wasHeld != isHeld {
+		v.holds[at.namespace] = v.holds[at.namespace].with(w, isHeld, time.Now())
+	}
+	if updated == nil {
+		delete(v.workloads, at)
+	} else {
+		v.workloads[at] = updated
+	}
+}
+
+// Hold returns the last hold in a namespace.
+func (v *View) Hold(namespace string) Hold {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.holds[namespace]
+}

@@ -1,0 +1,75 @@
+package recommender
+
+import (
+	"testing"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/checkpoint"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
+	"github.com/holdfast-k8s/holdfast/internal/sizing"
+)
+
+var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func TestSamplesCountOnce(t *testing.T) {
+	c := new(container)
+	for i, step := range []struct {
+		pod     string
+		at      time.Duration
+		restart bool
+		counts  bool
+	}{
+		{pod: "a", at: -time.Minute, counts: true},
+		{pod: "a", at: -time.Minute},
+		{pod: "b", at: -time.Minute, counts: true},
+		{pod: "a", at: -2 * time.Minute}, // from another replica of the metrics server
+		{pod: "a", at: -time.Minute, restart: true},
+		{pod: "b", at: 0, counts: true},
+		{pod: "skewed", at: 400 * day, counts: true},
+		{pod: "a", at: 0, restart: true},          // It cannot be told from one that was counted,
+		{pod: "a", at: time.Minute, counts: true}, // but the next can.
+		{pod: "skewed", at: 400 * day},
+		{pod: "skewed", at: time.Minute, counts: true}, // Its clock was set.
+	} {
+		if step.restart {
+			state := c.State
+			c = new(container)
+			c.restore(checkpoint.Checkpoint{State: &state}, cluster.Ref{})
+		}
+		if counts := c.addSample(c.markOf(step.pod, now), sizing.Sample{At: now.Add(step.at), CPU: 1, Memory: 1}, false, now); counts != step.counts {
+			t.Errorf("step %d: counted is %v", i, counts)
+		}
+		if c.Model.Last().After(now) {
+			t.Fatalf("step %d: the model has run ahead, to %v", i, c.Model.Last())
+		}
+	}
+}
+
+func TestHistoryKeepsAKill(t *testing.T) {
+	c, past := new(container), new(checkpoint.State)
+	needed := c.addKill(c.markOf("a", now), &cluster.Kill{At: now, Request: 4 << 30}, advice.Bump{Ratio: 2}, now)
+	for at := now.Add(-3 * day); at.Before(now); at = at.Add(time.Hour) {
+		learn(past, sizing.Sample{At: at, CPU: 700, Memory: 1 << 30}, false)
+	}
+	c.adopt(past, now)
+	if r, _ := c.Model.Recommend(); needed != 8<<30 || r.Target.Memory < needed || r.Target.CPU < 700 || c.young() {
+		t.Errorf("after a kill that needed %d: %+v", needed, r)
+	}
+}
+
+func TestRemovedContainerExpires(t *testing.T) {
+	s := newSubject(new(cluster.VPA))
+	running := func(at time.Time, containers ...cluster.Container) {
+		s.learnUsage(sight{now: at, pods: []*cluster.Pod{{Containers: containers}}})
+	}
+	app, old := cluster.Container{Name: "app"}, cluster.Container{Name: "old"}
+	running(now, app, old)
+	running(now.Add(day), app)
+	running(now.Add(2*day), app, old) // a rollback
+	running(now.Add(3*day), app)
+	s.learnUsage(sight{now: now.Add(4 * day)}) // scaled to zero
+	if c := s.containers["old"]; c.expired(now.Add(9*day)) || !c.expired(now.Add(11*day)) || s.containers["app"].absent() {
+		t.Errorf("old is absent since %v, and app since %v", c.AbsentSince, s.containers["app"].AbsentSince)
+	}
+}

@@ -1,0 +1,135 @@
+package recommender
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/holdfast-k8s/holdfast/internal/recommender/checkpoint"
+)
+
+// fewNamespaces are listed one by one. For more, one list of all takes fewer requests.
+const fewNamespaces = 10
+
+type checkpoints map[cache.ObjectName][]checkpoint.Checkpoint
+
+// load reads the checkpoints of all VPAs that wait for theirs. Until it succeeds their
+// statuses stay as they are, and no checkpoint is overwritten with less.
+func (t *term) load(ctx context.Context, _ struct{}) error {
+	subjects, waiting := t.allSubjects(), sets.New[cache.ObjectName]()
+	for name, s := range subjects {
+		s.mu.Lock()
+		if !s.loaded {
+			waiting.Insert(name)
+		}
+		s.mu.Unlock()
+	}
+
+	own, err := t.list(ctx, t.store.List, waiting)
+	if err != nil && (!t.opts.ObserveOnly || !lacking(err)) {
+		t.fail(ctx, readingCheckpoints, explain(err))
+	}
+	if err != nil && !lacking(err) {
+		return err
+	}
+	// Once a VPA has good checkpoints, those of the stock recommender are only older.
+	heirs := waiting.Clone()
+	for name, found := range own {
+		if !slices.ContainsFunc(found, func(c checkpoint.Checkpoint) bool { return c.Problem != nil }) {
+			heirs.Delete(name)
+		}
+	}
+	stock, err := t.list(ctx, t.store.ListStock, heirs)
+	if err != nil && !apierrors.IsNotFound(err) {
+		t.fail(ctx, readingCheckpoints, err)
+	}
+	if err != nil && !lacking(err) {
+		return err
+	}
+
+	for name := range waiting {
+		t.begin(name, subjects[name], own[name], stock[name])
+		t.refresh(name)
+	}
+	return nil
+}
+
+type lister func(ctx context.Context, namespace string, wanted func(cache.ObjectName) bool) ([]checkpoint.Checkpoint, error)
+
+func (t *term) list(ctx context.Context, list lister, vpas sets.Set[cache.ObjectName]) (checkpoints, error) {
+	namespaces := sets.New[string]()
+	for name := range vpas {
+		namespaces.Insert(name.Namespace)
+	}
+	if len(namespaces) > fewNamespaces {
+		namespaces = sets.New(t.opts.Scope.Namespace)
+	}
+	byVPA := checkpoints{}
+	for namespace := range namespaces {
+		found, err := list(ctx, namespace, vpas.Has)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range found {
+			byVPA[c.VPA] = append(byVPA[c.VPA], c)
+		}
+	}
+	return byVPA, nil
+}
+
+// lacking tells a missing CRD or right, which waiting will not mend, from a failure.
+func lacking(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }
+
+// explain adds the cure to an error about holdfast's own checkpoints.
+func explain(err error) error {
+	if apierrors.IsNotFound(err) {
+		return fmt.Errorf("%w; is the CRD from `holdfast crds` installed?", err)
+	}
+	return err
+}
+
+func (t *term) begin(name cache.ObjectName, s *subject, own, stock []checkpoint.Checkpoint) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, found := range own {
+		t.restore(s, found)
+	}
+	for _, found := range stock {
+		if c := s.container(found.Container); c.LastSample.IsZero() && c.LastKill.IsZero() {
+			t.restore(s, found)
+			c.touch(time.Now())
+		}
+	}
+	// What is published stays until there is something to put in its place.
+	for _, published := range s.vpa.Status.Containers {
+		s.container(published.Name)
+	}
+	s.loaded = true
+
+	young := len(s.containers) == 0
+	for _, c := range s.containers {
+		young = young || c.young() && !c.absent()
+	}
+	if s.fetching = young && t.opts.Prometheus != nil; s.fetching {
+		t.histories.Add(name)
+	}
+}
+
+// restore needs s.mu.
+func (t *term) restore(s *subject, found checkpoint.Checkpoint) {
+	c := s.container(found.Container)
+	c.restore(found, s.vpa.Target)
+	switch {
+	case errors.Is(found.Problem, checkpoint.ErrNewer):
+		c.unsavedSince = time.Time{}
+		t.warn(s, checkpointTooNew, fmt.Sprintf("Container %s does without its checkpoint, which is left as it is: %v", found.Container, found.Problem))
+	case found.Problem != nil:
+		t.warn(s, checkpointDamaged, fmt.Sprintf("Container %s has lost its history: %v", found.Container, found.Problem))
+	}
+}

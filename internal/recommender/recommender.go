@@ -1,0 +1,142 @@
+// Package recommender fills in the recommendations of VerticalPodAutoscalers.
+//
+// Every replica follows the cluster. The leader begins each term from the checkpoints,
+// and makes a pass in each interval: it reads the usage of all pods, and refreshes each
+// VPA. A change to a VPA, or an OOM kill, refreshes that one at once. A refresh only
+// computes; all requests are left to lanes, one for each urgency.
+package recommender
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/holdfast-k8s/holdfast/internal/history"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
+)
+
+// LeaseName returns the name of the election Lease of the recommender with this name.
+func LeaseName(recommender string) string { return "holdfast-recommender-" + recommender }
+
+// Leadership says whether this replica leads. The channel is closed when that changes.
+type Leadership interface {
+	Leading() (bool, <-chan struct{})
+}
+
+// Options configure a Recommender.
+type Options struct {
+	Cluster    *rest.Config
+	Leadership Leadership
+	Registerer prometheus.Registerer
+
+	// Scope names the recommender, and its namespaces.
+	Scope cluster.Scope
+	// ObserveOnly takes every VPA in those namespaces, and writes nothing.
+	ObserveOnly bool
+	Settings    advice.Settings
+	// Interval is the time between passes.
+	Interval time.Duration
+	// StatusWorkers is how many routine statuses are written at once.
+	StatusWorkers int
+	// CheckpointRate is how many routine checkpoints are written in a second, at most.
+	CheckpointRate float32
+
+	// Prometheus, unless nil, is asked for HistoryLength of usage.
+	Prometheus    *history.Prometheus
+	HistoryLength time.Duration
+}
+
+// A Recommender is one replica.
+type Recommender struct {
+	opts    Options
+	client  *cluster.Client
+	view    *cluster.View
+	metrics *metrics
+	term    atomic.Pointer[term] // nil on a standby
+}
+
+// New returns a Recommender. It makes no request.
+func New(opts Options) (*Recommender, error) {
+	client, err := cluster.NewClient(opts.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	r := &Recommender{opts: opts, client: client}
+	scope := opts.Scope
+	if opts.ObserveOnly {
+		scope.Recommender = ""
+	}
+	r.view = cluster.NewView(client, scope, r)
+	r.metrics = newMetrics(opts.Registerer, r.term.Load)
+	return r, nil
+}
+
+// Ready reports whether the replica has read the cluster.
+func (r *Recommender) Ready() bool { return r.view.Synced() }
+
+// Run works until ctx ends.
+func (r *Recommender) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { r.view.Run(ctx) })
+	_ = wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) { return r.Ready(), nil })
+
+	for ctx.Err() == nil {
+		leading, changed := r.opts.Leadership.Leading()
+		if leading {
+			r.lead(ctx, changed)
+			continue
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		}
+	}
+}
+
+// lead serves one term. It keeps nothing for the next, since another replica may have
+// led in between.
+func (r *Recommender) lead(ctx context.Context, deposed <-chan struct{}) {
+	// The term outlasts ctx by the time that the last checkpoints take.
+	tenure, end := context.WithCancel(context.WithoutCancel(ctx))
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer end()
+	wg.Go(func() {
+		select {
+		case <-deposed:
+			end()
+		case <-tenure.Done():
+		}
+	})
+	work, stop := context.WithCancel(tenure)
+	defer stop()
+	defer context.AfterFunc(ctx, stop)()
+
+	t := newTerm(work, r)
+	r.term.Store(t)
+	defer r.term.Store(nil)
+	t.run(work)
+	t.flush(tenure)
+}
+
+// Changed implements [cluster.Observer].
+func (r *Recommender) Changed(vpa cache.ObjectName) {
+	if t := r.term.Load(); t != nil {
+		t.refresh(vpa)
+	}
+}
+
+// Killed implements [cluster.Observer].
+func (r *Recommender) Killed(vpa cache.ObjectName, pod *cluster.Pod) {
+	if t := r.term.Load(); t != nil {
+		t.refresh(vpa, pod)
+	}
+}

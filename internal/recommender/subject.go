@@ -1,0 +1,178 @@
+package recommender
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
+	"github.com/holdfast-k8s/holdfast/internal/sizing"
+)
+
+const (
+	// markLifetime is how long a pod is remembered after it was last seen.
+	markLifetime = 15 * time.Minute
+	// absentLifetime is how long the history of a removed container awaits a rollback.
+	absentLifetime = 7 * day
+)
+
+// A subject is what is known of one VPA. Its methods do no I/O, and need mu.
+type subject struct {
+	// saving is held for as long as a checkpoint is written, and taken before mu.
+	saving sync.Mutex
+
+	mu sync.Mutex
+	// vpa is as last seen, and goneSince zero while it is in scope.
+	vpa       *cluster.VPA
+	goneSince time.Time
+	// loaded says that the checkpoints have been read. Nothing is learned before.
+	loaded     bool
+	fetching   bool // the first attempt to read the history from Prometheus
+	containers map[string]*container
+	// status is the last that was decided.
+	status advice.Status
+	// urgent says that the status has an OOM raise that is not yet written.
+	urgent bool
+	// overwritten is the resource version that the last written status replaced.
+	overwritten string
+	// warned has the reasons of the warnings that need not be repeated.
+	warned sets.Set[reason]
+}
+
+// A sight is what the cluster shows of a VPA at one moment.
+type sight struct {
+	now   time.Time
+	pods  []*cluster.Pod
+	usage cluster.Usage
+	hold  cluster.Hold
+	// unsupported is why there are no pods to be had, or nil.
+	unsupported error
+}
+
+// A raise is a new OOM kill.
+type raise struct {
+	pod, container string
+	needed         int64
+}
+
+func newSubject(vpa *cluster.VPA) *subject {
+	return &subject{vpa: vpa, containers: map[string]*container{}, warned: sets.New[reason]()}
+}
+
+// track takes note of the VPA as it is now.
+func (s *subject) track(vpa *cluster.VPA, now time.Time) {
+	switch {
+	case vpa.Target != s.vpa.Target:
+		s.status = advice.Status{}
+		for _, c := range s.containers {
+			*c = container{revision: c.revision, readOnly: c.readOnly}
+			c.AbsentSince = now
+			c.touch(now)
+		}
+	case vpa.UID != s.vpa.UID:
+		// It was deleted and made again, and the checkpoints went with their owner.
+		for _, c := range s.containers {
+			c.touch(now)
+		}
+	}
+	s.vpa, s.goneSince = vpa, time.Time{}
+}
+
+func (s *subject) container(name string) *container {
+	if s.containers[name] == nil {
+		s.containers[name] = new(container)
+	}
+	return s.containers[name]
+}
+
+func (s *subject) policy(settings advice.Settings, container string) advice.Policy {
+	return settings.Policy(container, s.vpa.Policies, s.vpa.Annotations)
+}
+
+// learnUsage counts the samples that are new, and returns their number. It also
+// finds out which containers the workload has.
+func (s *subject) learnUsage(seen sight) (samples int) {
+	running := false
+	for _, pod := range seen.pods {
+		if pod.Finished {
+			continue
+		}
+		running = true
+		for _, pc := range pod.Containers {
+			c := s.container(pc.Name)
+			c.lastSeen = seen.now
+			mark := c.markOf(pod.Name, seen.now)
+			m, ok := seen.usage[cluster.ContainerName{Pod: cache.MetaObjectToName(pod), Container: pc.Name}]
+			// A node's clock cannot be trusted to say that a sample is from before the hold.
+			if ok && c.addSample(mark, m.Sample, seen.hold.Active() || seen.hold.Touches(m), seen.now) {
+				c.tally.add(m.Sample, s.status.Container(pc.Name), s.vpa.Status.Container(pc.Name))
+				samples++
+			}
+		}
+	}
+	for _, c := range s.containers {
+		// A workload without pods, such as a CronJob between runs, keeps its containers.
+		if absent := !c.lastSeen.Equal(seen.now); running && absent != c.absent() {
+			if c.AbsentSince = (time.Time{}); absent {
+				c.AbsentSince = seen.now
+			}
+			c.touch(seen.now)
+		}
+	}
+	return samples
+}
+
+// learnKills counts the kills that are new.
+func (s *subject) learnKills(pods []*cluster.Pod, settings advice.Settings, now time.Time) (raises []raise) {
+	for _, pod := range pods {
+		for _, pc := range pod.Containers {
+			// An old pod that lies about must not bring back a container that was removed.
+			if pc.Kill == nil || s.containers[pc.Name] == nil && now.Sub(pc.Kill.At) > day {
+				continue
+			}
+			c := s.container(pc.Name)
+			if needed := c.addKill(c.markOf(pod.Name, now), pc.Kill, s.policy(settings, pc.Name).Bump, now); needed > 0 {
+				raises = append(raises, raise{pod.Name, pc.Name, needed})
+			}
+		}
+	}
+	return raises
+}
+
+// forgetPods drops the marks of pods that are gone.
+func (s *subject) forgetPods(now time.Time) {
+	for _, c := range s.containers {
+		maps.DeleteFunc(c.pods, func(_ string, m *mark) bool { return now.Sub(m.seen) > markLifetime })
+	}
+}
+
+// decide returns the status that should follow the published one.
+func (s *subject) decide(published advice.Status, seen sight, settings advice.Settings) advice.Status {
+	var cases []advice.Case
+	for _, name := range slices.Sorted(maps.Keys(s.containers)) {
+		if c, policy := s.containers[name], s.policy(settings, name); !c.absent() && !policy.Off() {
+			// A few minutes of usage are no reason to lower what the history is about to confirm.
+			cases = append(cases, advice.Case{Model: &c.Model, Policy: policy, Published: published.Container(name), Held: seen.hold.Active() || s.fetching})
+		}
+	}
+
+	circumstances := advice.Circumstances{NoPods: len(seen.pods) == 0, FetchingHistory: s.fetching, Held: seen.hold.Active()}
+	if seen.unsupported != nil {
+		circumstances.Unsupported = seen.unsupported.Error()
+	}
+	var containers []advice.Container
+	for _, c := range cases {
+		n := int64(len(cases))
+		c.Floor = sizing.Resources{CPU: (settings.Floor.CPU + n - 1) / n, Memory: (settings.Floor.Memory + n - 1) / n}
+		if decided := c.Decide(); !decided.Empty() {
+			containers = append(containers, decided)
+			circumstances.Young = circumstances.Young || s.containers[decided.Name].young()
+		}
+	}
+	return published.Next(containers, circumstances, s.vpa.Generation, seen.now)
+}
