@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/control"
 	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 	"github.com/holdfast-k8s/holdfast/internal/lab/host"
+	"github.com/holdfast-k8s/holdfast/internal/lab/podmetrics"
 )
 
 const concurrentTenantStarts = 4
@@ -106,6 +107,9 @@ func (o *upOptions) startCluster(ctx context.Context, l *lab.Lab, out io.Writer)
 	}
 	nodes, err := fleet.Start(ctx, cluster, o.fleet())
 	if err != nil {
+		return nil, err
+	}
+	if _, err := podmetrics.Start(ctx, cluster); err != nil {
 		return nil, err
 	}
 	fmt.Fprintf(out, "Use the cluster:\n\n  export KUBECONFIG=%s\n  kubectl get nodes\n\n", shellQuote(cluster.KubeconfigPath()))

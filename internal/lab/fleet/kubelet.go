@@ -34,6 +34,7 @@ type kubelet struct {
 
 	mu         sync.Mutex
 	conditions []corev1.NodeCondition
+	oomKills   map[containerID]oomKills
 
 	// Only the goroutine of run uses these.
 	sandboxes  map[types.UID]*sandbox
@@ -55,6 +56,7 @@ func (f *Fleet) startKubelet(ctx context.Context, node Node) (*kubelet, error) {
 		node:       node,
 		woken:      make(chan struct{}, 1),
 		conditions: healthyConditions(),
+		oomKills:   map[containerID]oomKills{},
 		sandboxes:  map[types.UID]*sandbox{},
 		nextReport: time.Now().Add(rand.N(statusReportInterval)),
 	}

@@ -51,6 +51,7 @@ func (k *kubelet) syncPod(ctx context.Context, pod *corev1.Pod) error {
 
 	updated := pod.DeepCopy()
 	s.describe(updated, metav1.NewTime(k.clock.Now()))
+	k.describeOOMKills(updated)
 	if equality.Semantic.DeepEqual(pod.Status, updated.Status) {
 		return nil
 	}
@@ -72,16 +73,27 @@ func (s *sandbox) describe(pod *corev1.Pod, now metav1.Time) {
 	setPodCondition(status, corev1.PodInitialized, true, now)
 	setPodCondition(status, corev1.ContainersReady, ready, now)
 	setPodCondition(status, corev1.PodReady, ready, now)
-	status.ContainerStatuses = nil
-	for _, c := range pod.Spec.Containers {
-		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{
+	running := func(c corev1.Container) corev1.ContainerStatus {
+		return corev1.ContainerStatus{
 			Name:         c.Name,
 			Image:        c.Image,
 			Ready:        ready,
 			Started:      new(true),
 			RestartCount: s.restarts.Load(),
 			State:        corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}},
-		})
+		}
+	}
+	status.InitContainerStatuses, status.ContainerStatuses = nil, nil
+	for _, c := range pod.Spec.InitContainers {
+		described := running(c)
+		if sidecar := ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways; !sidecar {
+			done := &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: started, FinishedAt: started}
+			described = corev1.ContainerStatus{Name: c.Name, Image: c.Image, Ready: true, Started: new(false), State: corev1.ContainerState{Terminated: done}}
+		}
+		status.InitContainerStatuses = append(status.InitContainerStatuses, described)
+	}
+	for _, c := range pod.Spec.Containers {
+		status.ContainerStatuses = append(status.ContainerStatuses, running(c))
 	}
 }
 

@@ -1,0 +1,130 @@
+// Package vpa prepares a lab's cluster for the recommender, and starts it there. It
+// needs what [lab.ModuleFile] does.
+package vpa
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/holdfast-k8s/holdfast/api"
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+)
+
+// Namespace is where the recommender's Lease is.
+const Namespace = "holdfast-system"
+
+// InstallCRDs installs the definitions of the Vertical Pod Autoscaler.
+func InstallCRDs(ctx context.Context, cluster *lab.Cluster) error {
+	manifest, err := lab.ModuleFile(ctx, "k8s.io/autoscaler/vertical-pod-autoscaler", "deploy/vpa-v1-crd-gen.yaml")
+	if err != nil {
+		return err
+	}
+	return cluster.Apply(ctx, manifest)
+}
+
+// InstallCheckpointCRD installs what `holdfast crds` prints.
+func InstallCheckpointCRD(ctx context.Context, cluster *lab.Cluster) error {
+	var manifest bytes.Buffer
+	if err := api.WriteCRDs(&manifest); err != nil {
+		return err
+	}
+	return cluster.Apply(ctx, manifest.Bytes())
+}
+
+// Get returns a VerticalPodAutoscaler.
+func Get(ctx context.Context, cluster *lab.Cluster, namespace, name string) (*vpav1.VerticalPodAutoscaler, error) {
+	data, err := cluster.Client.Discovery().RESTClient().Get().
+		AbsPath("/apis", vpav1.SchemeGroupVersion.String(), "namespaces", namespace, "verticalpodautoscalers", name).DoRaw(ctx)
+	if err != nil {
+		return nil, err
+	}
+	vpa := new(vpav1.VerticalPodAutoscaler)
+	return vpa, json.Unmarshal(data, vpa)
+}
+
+var rightsRow = regexp.MustCompile(`(?m)^\| (cluster|its namespace)(, to write)? \| (.+) \| (.+) \| (.+) \|$`)
+
+// documentedRights reads the table in the manual, so that the tests prove it complete.
+func documentedRights(ctx context.Context, writing bool) ([]lab.Grant, error) {
+	manual, err := lab.ModuleFile(ctx, "github.com/holdfast-k8s/holdfast", "docs/recommender.md")
+	if err != nil {
+		return nil, err
+	}
+	words := func(cell string) []string { return strings.Split(strings.ReplaceAll(cell, "`", ""), ", ") }
+	grants := []lab.Grant{{}, {Namespace: Namespace}}
+	for _, row := range rightsRow.FindAllStringSubmatch(string(manual), -1) {
+		grant := &grants[0]
+		if row[1] != "cluster" {
+			grant = &grants[1]
+		}
+		if writing || row[2] == "" {
+			grant.Rules = append(grant.Rules, rbacv1.PolicyRule{APIGroups: words(strings.TrimPrefix(row[3], "core")), Resources: words(row[4]), Verbs: words(row[5])})
+		}
+	}
+	return grants, nil
+}
+
+// A Replica is a running `holdfast recommender`.
+type Replica struct {
+	*lab.Process
+	metrics netip.AddrPort
+}
+
+// Start starts a replica with exactly the documented rights, which are fewer if args
+// has --observe-only, and returns when it is ready.
+func Start(ctx context.Context, cluster *lab.Cluster, binary, name string, args ...string) (*Replica, error) {
+	grants, err := documentedRights(ctx, !slices.Contains(args, "--observe-only"))
+	if err != nil {
+		return nil, err
+	}
+	credentials, err := cluster.User(ctx, name, grants...)
+	if err != nil {
+		return nil, err
+	}
+	l := cluster.Lab()
+	kubeconfig, err := l.WriteFile(name+".kubeconfig", credentials.Kubeconfig())
+	if err != nil {
+		return nil, err
+	}
+	health, err := l.FreeAddr()
+	if err != nil {
+		return nil, err
+	}
+	r := new(Replica)
+	if r.metrics, err = l.FreeAddr(); err != nil {
+		return nil, err
+	}
+	common := []string{"recommender", "--kubeconfig", kubeconfig, "--leader-election-namespace", Namespace, "--health-bind-addr", health.String(), "--metrics-bind-addr", r.metrics.String()}
+	if r.Process, err = l.Start(name, binary, append(common, args...)...); err != nil {
+		return nil, err
+	}
+	return r, r.Await(ctx, name+" to be ready", func(ctx context.Context) error {
+		_, err := lab.Get(ctx, "http://"+health.String()+"/readyz")
+		return err
+	})
+}
+
+// Metric returns the value of a series, which is written as the replica prints it but
+// without holdfast_recommender_.
+func (r *Replica) Metric(ctx context.Context, series string) (float64, error) {
+	page, err := lab.Get(ctx, "http://"+r.metrics.String()+"/metrics")
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(page) {
+		if value, ok := strings.CutPrefix(line, "holdfast_recommender_"+series+" "); ok {
+			return strconv.ParseFloat(strings.TrimSpace(value), 64)
+		}
+	}
+	return 0, fmt.Errorf("there is no series %s", series)
+}
