@@ -3,8 +3,15 @@ package buildinfo
 
 import "runtime/debug"
 
-// Version is the version that the Go toolchain stamped on the binary.
+// release is set by the linker in a release build.
+var release string
+
+// Version is that of the release, or else the one that the Go toolchain stamped
+// on the binary.
 func Version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
