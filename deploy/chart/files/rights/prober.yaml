@@ -1,0 +1,15 @@
+# The prober's rights, in all namespaces and in its own. The chart adds those on its dependents.
+lease: dwd-prober-leader-election
+cluster:
+  - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  # Used only where Gardener's kinds exist.
+  - {apiGroups: [extensions.gardener.cloud], resources: [clusters], verbs: [list, watch]}
+  - {apiGroups: [machine.sapcloud.io], resources: [machines], verbs: [list, watch]}
+  # Live tuning.
+  - {apiGroups: [customize.core.cnrm.cloud.google.com], resources: [controllerreconcilers], resourceNames: [holdfast-prober], verbs: [get, list, watch]}
+  - {apiGroups: [customize.core.cnrm.cloud.google.com], resources: [controllerreconcilers/status], resourceNames: [holdfast-prober], verbs: [patch]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [controllerreconcilers.customize.core.cnrm.cloud.google.com], verbs: [list, watch]}
+namespace:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [dwd-prober-leader-election], verbs: [get, update]}

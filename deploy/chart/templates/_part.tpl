@@ -1,0 +1,117 @@
+{{/*
+All the objects of a part. Takes root, part, values (the part's), rights and args, and optionally:
+  config     the text of its config file
+  container  fields in place of those of a `holdfast` command
+  pod        more fields of the pod's spec
+  sysctls
+*/}}
+{{- define "holdfast.part" }}
+{{- $name := include "holdfast.name" . }}
+{{- $selector := include "holdfast.selector" . | fromYaml }}
+{{- $container := mergeOverwrite (include "holdfast.command" . | fromYaml) (.container | default dict) }}
+{{- $annotations := deepCopy (.values.podAnnotations | default dict) }}
+{{- include "holdfast.account" . }}
+{{- with .rights.lease }}
+---
+# The part would create this itself, but then it and its annotations would outlast the release.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+{{ include "holdfast.metadata" (dict "root" $.root "part" $.part "name" .) }}
+{{- end }}
+{{- if .config }}
+{{- $_ := set $annotations "holdfast.dev/config-checksum" (sha256sum .config) }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "holdfast.metadata" . }}
+data: {{- dict "config.yaml" .config | toYaml | nindent 2 }}
+{{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "holdfast.metadata" . }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- toYaml $selector | nindent 6 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+{{ include "holdfast.metadata" . }}
+spec:
+  replicas: {{ int .values.replicas }}
+  selector:
+    matchLabels: {{- toYaml $selector | nindent 6 }}
+  strategy:
+    {{- if .values.hostNetwork }}
+    # A new pod needs the ports of the one that it replaces.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
+  template:
+    metadata:
+      labels: {{- merge (include "holdfast.labels" . | fromYaml) (.values.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- with $annotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- include "holdfast.pod" . | nindent 6 }}
+      {{- with .pod }}
+      {{- toYaml . | nindent 6 }}
+      {{- end }}
+      priorityClassName: {{ .values.priorityClassName | default (include "holdfast.prefix" .root) | quote }}
+      topologySpreadConstraints:
+        {{- with .values.topologySpreadConstraints }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- toYaml $selector | nindent 14 }}
+          matchLabelKeys: [pod-template-hash]
+        {{- end }}
+        {{- end }}
+      containers:
+        - {{ include "holdfast.container" . | indent 10 | trim }}
+          {{- set $container "args" (concat $container.args (.args | default list) (.values.args | default list)) | toYaml | nindent 10 }}
+      {{- if .config }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/holdfast, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: {{ quote $name }}}
+      {{- end }}
+{{- end }}
+
+{{- define "holdfast.command" -}}
+command: [holdfast, {{ .part }}]
+args:
+  {{- if .config }}
+  - --config-file=/etc/holdfast/config.yaml
+  {{- end }}
+  - --enable-leader-election
+  - --leader-election-namespace={{ .root.Release.Namespace }}
+  - --metrics-bind-addr=:9643
+  - --health-bind-addr=:9644
+ports:
+  - {name: metrics, containerPort: 9643}
+  - {name: health, containerPort: 9644}
+livenessProbe:
+  httpGet: {path: /healthz, port: health}
+  timeoutSeconds: 5
+  failureThreshold: 6
+readinessProbe:
+  httpGet: {path: /readyz, port: health}
+  timeoutSeconds: 5
+  periodSeconds: 5
+{{- end }}
+
+{{/* The text of a part's config file. Takes part and values. */}}
+{{- define "holdfast.config" -}}
+{{- $config := .values.config | default "" | required (printf "give the %s its config, as with --set-file %s.config=FILE" .part .part) -}}
+{{- if kindIs "string" $config }}{{ $config }}{{ else }}{{ toYaml $config }}{{ end -}}
+{{- end }}

@@ -1,0 +1,33 @@
+{{/*
+Only the two controllers that a hold is about. The others stay with the stock controller manager: they
+need the cluster's keys, and one of them replaces these very pods.
+*/}}
+{{- define "holdfast.controllerManager" -}}
+command: [holdfast-controller-manager]
+args:
+  - --controllers=node-lifecycle-controller,taint-eviction-controller
+  - --leader-elect-resource-namespace={{ .Release.Namespace }}
+  - --leader-elect-resource-name=holdfast-controller-manager
+  - --bind-address=0.0.0.0
+  - --secure-port=10257
+  # These are open, as the other parts' are. It has no right to check callers, so all else is closed.
+  - --authorization-always-allow-paths=/healthz,/metrics
+  - --authentication-skip-lookup
+ports:
+  - {name: https-metrics, containerPort: 10257}
+# It serves only once the API server has told it its version.
+startupProbe:
+  httpGet: &healthz {scheme: HTTPS, path: /healthz, port: https-metrics}
+  timeoutSeconds: 5
+  failureThreshold: 30
+livenessProbe:
+  httpGet: *healthz
+readinessProbe:
+  httpGet: *healthz
+{{- end }}
+
+{{- with .Values.controllerManager }}{{ if .enabled }}
+{{- $rights := $.Files.Get "files/rights/controller-manager.yaml" | fromYaml }}
+{{- $container := include "holdfast.controllerManager" $ | fromYaml }}
+{{- include "holdfast.part" (dict "root" $ "part" "controller-manager" "values" . "rights" $rights "container" $container) }}
+{{- end }}{{ end }}

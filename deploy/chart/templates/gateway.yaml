@@ -1,0 +1,37 @@
+{{- with .Values.gateway }}{{ if .enabled }}
+{{- $part := dict "root" $ "part" "gateway" "values" . "rights" ($.Files.Get "files/rights/gateway.yaml" | fromYaml) }}
+{{- with .addresses }}
+{{- $_ := set $part "args" (list (printf "--advertise-address=%s" (join "," .))) }}
+{{- end }}
+{{- /* The ports close at SIGTERM, so the Service gets 5 s to drop the pod first. Then requests get 25 s. */}}
+{{- $_ := set $part "container" (fromYaml "lifecycle: {preStop: {sleep: {seconds: 5}}}") }}
+{{- $_ := set $part "pod" (dict "terminationGracePeriodSeconds" 35) }}
+{{- if .hostNetwork }}
+{{- $_ := merge $part.pod (dict "hostNetwork" true "dnsPolicy" "ClusterFirstWithHostNet") }}
+{{- else }}
+{{- /* A capability would not do: a process that is not root loses it. */}}
+{{- $_ := set $part "sysctls" (list (dict "name" "net.ipv4.ip_unprivileged_port_start" "value" "0")) }}
+{{- end }}
+{{- include "holdfast.part" $part }}
+{{- if .service.ports }}
+---
+apiVersion: v1
+kind: Service
+{{ include "holdfast.metadata" (dict "root" $ "part" "gateway" "annotations" .service.annotations) }}
+spec:
+  type: {{ .service.type }}
+  selector: {{- include "holdfast.selector" $part | nindent 4 }}
+  ports:
+    {{- range .service.ports }}
+    - {name: tcp-{{ int . }}, port: {{ int . }}}
+    {{- end }}
+{{- end }}
+{{- with .className }}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: GatewayClass
+{{ include "holdfast.metadata" (dict "root" $ "part" "gateway" "name" . "clusterScoped" true) }}
+spec:
+  controllerName: holdfast.dev/gateway
+{{- end }}
+{{- end }}{{ end }}

@@ -1,0 +1,76 @@
+# docs/install.md explains these. Each part also takes args, env, podLabels, podAnnotations,
+# nodeSelector, tolerations, affinity, topologySpreadConstraints and priorityClassName.
+image:
+  # Required: where you have pushed the image.
+  repository: ""
+  # By default, the release's version. A digest takes its place.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+crds:
+  install: true
+
+prober:
+  enabled: false
+  replicas: 2
+  resources:
+    requests: {cpu: 200m, memory: 128Mi}
+  # Required: the config file, as a mapping or as text (--set-file prober.config=prober.yaml).
+  # config:
+  # The resource of each dependent's kind whose plural is irregular, as in {Kind: resource}.
+  plurals: {}
+  observeOnly: false
+  releaseOnUninstall: true
+
+weeder:
+  enabled: false
+  replicas: 2
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+  # Required, as the prober's is.
+  # config:
+
+gateway:
+  enabled: false
+  replicas: 2
+  resources:
+    requests: {cpu: 250m, memory: 128Mi}
+  # The GatewayClass to create, or "" for none.
+  className: holdfast
+  # The addresses in statuses. By default, that of the leading pod.
+  addresses: []
+  hostNetwork: false
+  service:
+    type: LoadBalancer
+    # The ports of your listeners. With none, there is no Service.
+    ports: [80, 443]
+    annotations: {}
+
+recommender:
+  enabled: false
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 256Mi}
+  # What a VerticalPodAutoscaler names in spec.recommenders.
+  name: holdfast
+
+# Runs the two controllers that mark nodes and evict their pods. Turn them off in kube-controller-manager.
+controllerManager:
+  enabled: false
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+  # Elsewhere it would be cut off with the kubelets.
+  nodeSelector: {node-role.kubernetes.io/control-plane: ""}
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+
+monitoring:
+  podMonitor: false
+  prometheusRule: false
+  # A ConfigMap with the label grafana_dashboard, for Grafana's sidecar.
+  dashboard: false
+  # For all three, as Prometheus selects them by label.
+  labels: {}

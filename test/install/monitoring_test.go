@@ -1,0 +1,125 @@
+package install
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+)
+
+const (
+	alertsFile    = chartDir + "/files/alerts.yaml"
+	dashboardFile = chartDir + "/files/dashboard.json"
+)
+
+type rule struct {
+	Alert       string            `json:"alert"`
+	Expr        string            `json:"expr"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+type ruleGroup struct {
+	Name  string `json:"name"`
+	Rules []rule `json:"rules"`
+}
+
+type ruleFile struct {
+	Groups []ruleGroup `json:"groups"`
+}
+
+func (f ruleFile) rules() (all []rule) {
+	for _, group := range f.Groups {
+		all = append(all, group.Rules...)
+	}
+	return all
+}
+
+func alerts(t *testing.T) []rule {
+	var file ruleFile
+	labtest.Must(t, yaml.Unmarshal(read(t, alertsFile), &file))
+	return file.rules()
+}
+
+// panelQueries has a rule for each query of the dashboard.
+func panelQueries(t *testing.T) (queries []rule) {
+	var dashboard struct {
+		Panels []struct {
+			Title   string
+			Targets []struct{ RefID, Expr string }
+		}
+	}
+	labtest.Must(t, json.Unmarshal(read(t, dashboardFile), &dashboard))
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			queries = append(queries, rule{Alert: panel.Title + " " + target.RefID, Expr: strings.ReplaceAll(target.Expr, "$__rate_interval", "2m")})
+		}
+	}
+	if len(queries) == 0 {
+		t.Fatal("the dashboard has no query")
+	}
+	return queries
+}
+
+func promtool(t *testing.T, args ...string) {
+	t.Helper()
+	run(t, "", labtest.Program(t, "HOLDFAST_TEST_PROMTOOL", "promtool"), args...)
+}
+
+func TestAlerts(t *testing.T) {
+	promtool(t, "check", "rules", alertsFile)
+	promtool(t, "test", "rules", "testdata/alerts_test.yaml")
+}
+
+func TestDashboardQueriesParse(t *testing.T) {
+	file, err := yaml.Marshal(ruleFile{[]ruleGroup{{"dashboard", panelQueries(t)}}})
+	labtest.Must(t, err)
+	promtool(t, "check", "rules", write(t, string(file)))
+}
+
+func TestChartOffersMonitoring(t *testing.T) {
+	const all = "--set=monitoring.prometheusRule=true,monitoring.podMonitor=true,monitoring.dashboard=true,monitoring.labels.release=mine"
+	offered := func(m manifest) []rule {
+		return pick[struct {
+			Spec ruleFile `json:"spec"`
+		}](t, m, "PrometheusRule/holdfast").Spec.rules()
+	}
+	m := render(t, all, enable("prober"))
+	if got, want := fmt.Sprint(offered(m)), fmt.Sprint(alerts(t)); got != want {
+		t.Errorf("the chart has the rules %s, want %s", got, want)
+	}
+	if pick[corev1.ConfigMap](t, m, "ConfigMap/holdfast-dashboard").Data["holdfast.json"] != string(read(t, dashboardFile)) {
+		t.Error("the chart has another dashboard")
+	}
+	if got := pick[metav1.PartialObjectMetadata](t, m, "PodMonitor/holdfast").Labels; got["release"] != "mine" {
+		t.Errorf("the PodMonitor has the labels %v", got)
+	}
+	if slices.ContainsFunc(offered(render(t, all, enable("controllerManager"))), func(r rule) bool { return r.Alert == "HoldfastProberAbsent" }) {
+		t.Error("a release without a prober alerts on its absence")
+	}
+}
+
+// unexported returns an error for each metric of the alerts and the dashboard that is not in a scrape.
+func unexported(t *testing.T, scrape string) error {
+	var errs []error
+	for _, query := range slices.Concat(alerts(t), panelQueries(t)) {
+		names := regexp.MustCompile(`holdfast_\w+`).FindAllString(query.Expr, -1)
+		if len(names) == 0 {
+			errs = append(errs, fmt.Errorf("%s names no metric of holdfast's", query.Alert))
+		}
+		for _, name := range names {
+			if !strings.Contains(scrape, "\n"+name+" ") && !strings.Contains(scrape, "\n"+name+"{") {
+				errs = append(errs, fmt.Errorf("%s names %s", query.Alert, name))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}

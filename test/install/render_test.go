@@ -1,0 +1,129 @@
+package install
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+)
+
+func TestEachPartRendersAlone(t *testing.T) {
+	for part, key := range parts {
+		m := render(t, enable(key))
+		for _, kind := range []string{"ServiceAccount", "ClusterRole", "Role", "PodDisruptionBudget", "Deployment"} {
+			if m[kind+"/holdfast-"+part] == nil {
+				t.Errorf("%s has no %s", part, kind)
+			}
+		}
+		for name, object := range m {
+			if owner := object.GetLabels()["app.kubernetes.io/component"]; owner != part && object.GetKind() != "PriorityClass" && (owner != "release" || part != "prober") {
+				t.Errorf("%s brings %s", part, name)
+			}
+		}
+	}
+	newHelm(t, "").run(t, "lint", "--strict", chartDir, "--values=testdata/values.yaml", everyPart())
+}
+
+func TestRefusedValues(t *testing.T) {
+	for args, want := range map[string]string{
+		"prober.enabled=false":                            "nothing is enabled",
+		"image.repository=":                               "set image.repository",
+		"image.repository=holdfast.invalid/holdfast:v1":   "/image/repository",
+		"image.tag=":                                      "set image.tag",
+		"prober.replica=3":                                "replica",
+		"probers.enabled=true":                            "probers",
+		"prober.replicas=two":                             "/prober/replicas",
+		"prober.config=":                                  "--set-file prober.config=FILE",
+		"prober.config.dependentResourceInfos=null":       "has no dependentResourceInfos",
+		"prober.config.dependentResourceInfos[0].ref=":    "dependentResourceInfos[0] needs ref.apiVersion",
+		"prober.args={--observe-only}":                    "set prober.observeOnly",
+		"gateway.enabled=true,gateway.service.ports={0}":  "/gateway/service/ports/0",
+		"recommender.enabled=true,recommender.name=Upper": "/recommender/name",
+	} {
+		if _, err := newHelm(t, "").try(t.Context(), on("template", enable("prober"), "--set="+args)...); err == nil || !strings.Contains(strings.SplitN(err.Error(), "\n", 2)[1], want) {
+			t.Errorf("%s: got %v, want %q", args, err, want)
+		}
+	}
+}
+
+func TestProberRightsFollowItsConfig(t *testing.T) {
+	onDependents := func(args ...string) (rules []string) {
+		for _, r := range pick[rbacv1.ClusterRole](t, render(t, append(args, enable("prober"))...), "ClusterRole/holdfast-prober").Rules {
+			if r.APIGroups[0] == "apps" || r.APIGroups[0] == "example.com" {
+				rules = append(rules, fmt.Sprint(r.Resources, r.ResourceNames, r.Verbs))
+			}
+		}
+		return rules
+	}
+	want := []string{
+		"[deployments] [kube-controller-manager] [get list watch patch]",
+		"[deployments] [machine-controller-manager] [get list watch patch]",
+		"[deployments] [cluster-autoscaler] [get list watch patch]",
+		"[workerpools] [] [get list watch patch]",
+		"[workerpools/scale] [] [get patch]",
+		"[repairpolicies] [] [get list watch patch]",
+	}
+	if got := onDependents(); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if got := onDependents("--set=prober.plurals.RepairPolicy=repairs"); got[5] != "[repairs] [] [get list watch patch]" {
+		t.Errorf("with an irregular plural, got %q", got)
+	}
+	if got := fmt.Sprint(onDependents("--set=prober.observeOnly=true")); strings.Contains(got, "patch") {
+		t.Errorf("an observer may write: %s", got)
+	}
+}
+
+func TestAnObserverTouchesNoOtherProbersHolds(t *testing.T) {
+	for name, object := range render(t, enable("prober"), "--set=prober.observeOnly=true") {
+		if object.GetKind() == "Job" || object.GetKind() == "Lease" {
+			t.Errorf("it has %s", name)
+		}
+	}
+}
+
+func TestConfigFileArrivesAsItIs(t *testing.T) {
+	const config = "\ufeff# {{ .Release.Name }}\r\nkubeConfigSecretName: a\r\ndependentResourceInfos:\r\n- ref: {apiVersion: apps/v1, kind: StatefulSet, name: b}\r\n"
+	checksums := map[string]bool{}
+	for _, text := range []string{config, config + "probeInterval: 5s\r\n"} {
+		m := parse(t, newHelm(t, "").run(t, "template", "holdfast", chartDir, enable("prober"), "--set=image.repository=a,image.tag=b", "--set-file=prober.config="+write(t, text)))
+		if got := pick[corev1.ConfigMap](t, m, "ConfigMap/holdfast-prober").Data["config.yaml"]; got != text {
+			t.Errorf("got %q, want %q", got, text)
+		}
+		if rules := fmt.Sprint(pick[rbacv1.ClusterRole](t, m, "ClusterRole/holdfast-prober").Rules); !strings.Contains(rules, "statefulsets") {
+			t.Errorf("no right on the dependent among %s", rules)
+		}
+		checksums[fmt.Sprint(pick[appsv1.Deployment](t, m, "Deployment/holdfast-prober").Spec.Template.Annotations)] = true
+	}
+	if len(checksums) != 2 {
+		t.Errorf("another config does not restart the pods: %v", checksums)
+	}
+}
+
+// Without a cluster to ask, the chart cannot know whose CRDs it would overwrite.
+func TestTemplateHasNoCRDs(t *testing.T) {
+	for name := range render(t, "--include-crds", enable("gateway", "recommender")) {
+		if strings.HasPrefix(name, "CustomResourceDefinition/") {
+			t.Errorf("it has %s", name)
+		}
+	}
+}
+
+func TestGatewayRightsAgreeWithThePlainManifest(t *testing.T) {
+	rights := func(m manifest) (all []string) {
+		for _, r := range pick[rbacv1.ClusterRole](t, m, "ClusterRole/holdfast-gateway").Rules {
+			if len(r.ResourceNames) == 0 { // The others are for tuning.
+				all = append(all, r.String())
+			}
+		}
+		return slices.Sorted(slices.Values(all))
+	}
+	chart, plain := rights(render(t, enable("gateway"))), rights(parse(t, string(read(t, checkout+"/deploy/gateway/gateway.yaml"))))
+	if !slices.Equal(chart, plain) {
+		t.Errorf("the chart has %q, and deploy/gateway has %q", chart, plain)
+	}
+}
