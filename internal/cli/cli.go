@@ -23,7 +23,7 @@ func NewCommand() *cobra.Command {
 		Version:      buildinfo.Version(),
 		SilenceUsage: true,
 	}
-	root.AddCommand(newProberCommand(), newValidateCommand(), newGatewayCommand(), newCRDsCommand())
+	root.AddCommand(newProberCommand(), newWeederCommand(), newValidateCommand(), newGatewayCommand(), newCRDsCommand())
 	root.AddCommand(newRecommenderCommand(), newRecommendCommand(), newBacktestCommand())
 	return root
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -10,22 +9,34 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast-k8s/holdfast/internal/configfile"
 	"github.com/holdfast-k8s/holdfast/internal/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/prober"
+	"github.com/holdfast-k8s/holdfast/internal/weeder"
 )
 
 func newValidateCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "validate FILE",
-		Short: "Check a prober config, and show how it is understood",
-		Long: `Checks a prober config without a cluster, and exits with 1 if it has any problem.
-An error keeps the prober from starting. With a warning it starts, and logs it.`,
+		Short: "Check a prober or weeder config, and show how it is understood",
+		Long: `Checks a config without a cluster, and exits with 1 if it has any problem. Its keys
+say whether it is the prober's or the weeder's. An error keeps that part from starting.
+With a warning it starts, and logs it.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			cfg, problems, err := prober.LoadConfig(args[0])
+			data, err := configfile.Read(args[0])
 			if err != nil {
 				return err
 			}
+			// A usable prober config with a stray key of the weeder's is still the prober's.
+			cfg, problems := prober.ParseConfig(data)
+			part, show := "prober", func(out io.Writer) error { return printProberConfig(out, cfg) }
+			if len(cfg.Dependents) == 0 && weeder.IsConfig(data) {
+				var cfg weeder.Config
+				cfg, problems = weeder.ParseConfig(data)
+				part, show = "weeder", func(out io.Writer) error { return printWeederConfig(out, cfg) }
+			}
+
 			for _, problem := range problems {
 				severity := "warning"
 				if problem.Fatal {
@@ -35,21 +46,33 @@ An error keeps the prober from starting. With a warning it starts, and logs it.`
 			}
 			switch {
 			case problems.Fatal():
-				return errors.New("the prober would not start with this config")
+				return fmt.Errorf("the %s would not start with this config", part)
 			case len(problems) > 0:
-				return errors.New("the prober would start with this config, but not do all that it says")
+				return fmt.Errorf("the %s would start with this config, but not do all that it says", part)
 			}
-			return printConfig(cmd.OutOrStdout(), cfg)
+			fmt.Fprintf(cmd.OutOrStdout(), "The config is valid.\n\n")
+			return show(cmd.OutOrStdout())
 		},
 	}
 }
 
-func printConfig(out io.Writer, cfg prober.Config) error {
+func printWeederConfig(out io.Writer, cfg weeder.Config) error {
+	fmt.Fprintf(out, "For %v after a Service has recovered, these pods are deleted if in CrashLoopBackOff.\n\n", cfg.Window)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "SERVICE\tPODS")
+	for _, service := range cfg.Services() {
+		for _, selector := range cfg.Selectors[service] {
+			fmt.Fprintf(table, "%s\t%s\n", service, cmp.Or(selector.String(), "all in its namespace"))
+		}
+	}
+	return table.Flush()
+}
+
+func printProberConfig(out io.Writer, cfg prober.Config) error {
 	partial := "never"
 	if cfg.PartialTimeout > 0 {
 		partial = "after " + cfg.PartialTimeout.String()
 	}
-	fmt.Fprintf(out, "The config is valid.\n\n")
 	fmt.Fprintf(out, "A meltdown is %.4g%% of the nodes late, with a grace of %v. A partial hold gives way %s.\n",
 		100*cfg.FailureFraction, cfg.Grace, partial)
 	fmt.Fprintf(out, "Looks start after %v, are at most %v apart plus %.4g%%, and time out after %v.\n",
@@ -61,11 +84,31 @@ func printConfig(out io.Writer, cfg prober.Config) error {
 	list := func(way string, step func(dependent.Dependent) dependent.Step) {
 		byLevel := func(a, b dependent.Dependent) int { return cmp.Compare(step(a).Level, step(b).Level) }
 		for _, d := range slices.SortedStableFunc(slices.Values(cfg.Dependents), byLevel) {
-			fmt.Fprintf(table, "%s\t%d\t%s/%s\t%s\t%v\t%v\t%t\n",
-				way, step(d).Level, d.Kind.Kind, d.Name, d.Kind.GroupVersion(), step(d).Delay, step(d).Timeout, d.Optional)
+			fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%v\t%v\t%t\n",
+				way, step(d).Level, d, d.Kind.GroupVersion(), step(d).Delay, step(d).Timeout, d.Optional)
 		}
 	}
 	list("down", func(d dependent.Dependent) dependent.Step { return d.Down })
 	list("up", func(d dependent.Dependent) dependent.Step { return d.Up })
-	return table.Flush()
+	if err := table.Flush(); err != nil {
+		return err
+	}
+
+	for _, d := range cfg.Dependents {
+		if d.Pause != nil {
+			fmt.Fprintf(out, "\n%s is paused with %s%s.\n", d, d.Pause, place(d.Outside))
+		}
+	}
+	return nil
+}
+
+func place(o *dependent.Outside) string {
+	switch {
+	case o == nil:
+		return ""
+	case o.Namespace == "":
+		return ". It is cluster-scoped, and only for a tenant in " + o.TenantNamespace
+	default:
+		return fmt.Sprintf(". It is in %s, and only for a tenant in %s", o.Namespace, o.TenantNamespace)
+	}
 }

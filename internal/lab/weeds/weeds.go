@@ -1,0 +1,121 @@
+// Package weeds gives a weeder something to do: pods that crash-loop, and Services
+// that come and go. It writes their statuses itself, so it needs only an API
+// server, and no controller or kubelet of the lab disturbs them.
+package weeds
+
+import (
+	"context"
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	discoveryv1ac "k8s.io/client-go/applyconfigurations/discovery/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+)
+
+// address is in a range for documentation. Nothing dials it.
+const address = "192.0.2.1"
+
+// A State is what a pod's containers are doing.
+type State int
+
+// The states of a pod.
+const (
+	Running State = iota
+	CrashLooping
+	InitCrashLooping
+	PullingImage
+)
+
+// A Bed is a namespace, which must exist.
+type Bed struct {
+	Client    kubernetes.Interface
+	Namespace string
+}
+
+// Plant creates a pod. No scheduler binds it, so it is gone as soon as it is deleted.
+func (b Bed) Plant(ctx context.Context, name string, labels map[string]string, state State) error {
+	_, err := b.Client.CoreV1().Pods(b.Namespace).Create(ctx, &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels},
+		Spec: corev1.PodSpec{
+			SchedulerName:  "none",
+			InitContainers: []corev1.Container{{Name: "init", Image: "none"}},
+			Containers:     []corev1.Container{{Name: "main", Image: "none"}},
+		},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return err
+	}
+	return b.SetState(ctx, name, state)
+}
+
+// SetState writes a pod's status as a kubelet would.
+func (b Bed) SetState(ctx context.Context, name string, state State) error {
+	waiting := func(reason string) corev1.ContainerState {
+		return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}}
+	}
+	first := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Completed"}}
+	main := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
+	switch state {
+	case Running:
+	case CrashLooping:
+		main = waiting("CrashLoopBackOff")
+	case InitCrashLooping:
+		first, main = waiting("CrashLoopBackOff"), waiting("PodInitializing")
+	case PullingImage:
+		main = waiting("ImagePullBackOff")
+	}
+	patch, err := json.Marshal(map[string]corev1.PodStatus{"status": {
+		InitContainerStatuses: []corev1.ContainerStatus{{Name: "init", State: first}},
+		ContainerStatuses:     []corev1.ContainerStatus{{Name: "main", State: main}},
+	}})
+	if err != nil {
+		return err
+	}
+	_, err = b.Client.CoreV1().Pods(b.Namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+	return err
+}
+
+// Pods returns the names of the pods that exist, sorted.
+func (b Bed) Pods(ctx context.Context) ([]string, error) {
+	list, err := b.Client.CoreV1().Pods(b.Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, pod := range list.Items {
+		names = append(names, pod.Name)
+	}
+	return names, nil
+}
+
+// SetReady gives a Service one endpoint, in an EndpointSlice and in its Endpoints.
+func (b Bed) SetReady(ctx context.Context, service string, ready bool) error {
+	subset, at := corev1ac.EndpointSubset(), corev1ac.EndpointAddress().WithIP(address)
+	if ready {
+		subset.WithAddresses(at)
+	} else {
+		subset.WithNotReadyAddresses(at)
+	}
+	endpoints := corev1ac.Endpoints(service, b.Namespace).WithLabels(map[string]string{discoveryv1.LabelSkipMirror: "true"}).WithSubsets(subset)
+	if _, err := b.Client.CoreV1().Endpoints(b.Namespace).Apply(ctx, endpoints, lab.ApplyOptions); err != nil {
+		return err
+	}
+	return b.SetSlice(ctx, service, service, ready)
+}
+
+// SetSlice writes one EndpointSlice of a Service, with an endpoint for each of ready.
+func (b Bed) SetSlice(ctx context.Context, service, name string, ready ...bool) error {
+	slice := discoveryv1ac.EndpointSlice(name, b.Namespace).
+		WithLabels(map[string]string{discoveryv1.LabelServiceName: service}).WithAddressType(discoveryv1.AddressTypeIPv4)
+	for _, r := range ready {
+		slice.WithEndpoints(discoveryv1ac.Endpoint().WithAddresses(address).WithConditions(discoveryv1ac.EndpointConditions().WithReady(r)))
+	}
+	_, err := b.Client.DiscoveryV1().EndpointSlices(b.Namespace).Apply(ctx, slice, lab.ApplyOptions)
+	return err
+}

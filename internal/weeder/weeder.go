@@ -1,0 +1,99 @@
+// Package weeder deletes crash-looping pods when the Service that they depend on
+// has recovered, so that they start again without waiting out their back-off.
+package weeder
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	discoveryv1client "k8s.io/client-go/kubernetes/typed/discovery/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+)
+
+// LeaseName is dependency-watchdog's election lease. Sharing it means that the
+// two never act at once during a rollout.
+const LeaseName = "dwd-weeder-leader-election"
+
+// Options are what a Weeder needs besides its Config.
+type Options struct {
+	Cluster *rest.Config
+	// Leading says whether this replica is the one that deletes, and returns a
+	// channel that is closed when that changes.
+	Leading func() (bool, <-chan struct{})
+	// ObserveOnly reports pods without deleting them.
+	ObserveOnly bool
+	// Lease takes the Events that a pod's namespace refuses.
+	Lease      types.NamespacedName
+	Registerer prometheus.Registerer
+}
+
+// Weeder follows the Services on every replica, and sweeps on the leader.
+type Weeder struct {
+	cfg       Config
+	opts      Options
+	core      corev1client.CoreV1Interface
+	discovery discoveryv1client.DiscoveryV1Interface
+	services  *services
+	metrics   *metrics
+	events    record.EventRecorder // set by Run
+}
+
+// New returns a Weeder. It makes no request.
+func New(cfg Config, opts Options) (*Weeder, error) {
+	core, coreErr := corev1client.NewForConfig(opts.Cluster)
+	discovery, discoveryErr := discoveryv1client.NewForConfig(opts.Cluster)
+	if err := errors.Join(coreErr, discoveryErr); err != nil {
+		return nil, err
+	}
+	return &Weeder{cfg: cfg, opts: opts, core: core, discovery: discovery, services: newServices(), metrics: newMetrics(cfg, opts)}, nil
+}
+
+// Ready reports whether the Services are known.
+func (w *Weeder) Ready() bool { return w.services.known() }
+
+// Run returns when ctx has ended and no more pods will be deleted.
+func (w *Weeder) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	w.events = startEvents(ctx, w.core, w.opts.Lease)
+	wg.Go(func() { w.watchEndpoints(ctx) })
+
+	sweeps := map[types.NamespacedName]context.CancelFunc{}
+	for ctx.Err() == nil {
+		leading, leadershipChanged := w.opts.Leading()
+		var open map[types.NamespacedName]time.Time
+		if leading {
+			open = w.services.recoveredAfter(time.Now().Add(-w.cfg.Window))
+		}
+
+		for service, stop := range sweeps {
+			if _, ok := open[service]; !ok {
+				stop()
+				delete(sweeps, service)
+			}
+		}
+		wait := w.cfg.Window
+		for service, recovered := range open {
+			wait = min(wait, time.Until(recovered.Add(w.cfg.Window)))
+			if sweeps[service] == nil {
+				sweeping, stop := context.WithCancel(ctx)
+				sweeps[service] = stop
+				wg.Go(func() { w.sweep(sweeping, service) })
+			}
+		}
+		w.metrics.windows.Set(float64(len(sweeps)))
+
+		select {
+		case <-w.services.changed:
+		case <-leadershipChanged:
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+	}
+}
