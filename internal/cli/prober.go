@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/buildinfo"
 	"github.com/holdfast-k8s/holdfast/internal/diagnostics"
+	"github.com/holdfast-k8s/holdfast/internal/election"
 	"github.com/holdfast-k8s/holdfast/internal/prober"
 )
 
@@ -59,6 +60,9 @@ func (f *proberFlags) run(ctx context.Context) error {
 	f.election.Lease.Name = prober.LeaseName
 	f.elect = f.elect && !f.observeOnly
 	seat, err := f.seat(host)
+	if !f.elect {
+		seat, err = election.UnopposedAt(host, f.election) // for holdfast status to hear from it
+	}
 	if err != nil {
 		return err
 	}

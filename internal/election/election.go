@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
@@ -29,6 +28,7 @@ type Config struct {
 
 // Seat is this replica's place in an election.
 type Seat struct {
+	board   *board
 	lock    resourcelock.Interface
 	elector *leaderelection.LeaderElector // nil if unopposed
 
@@ -40,13 +40,16 @@ type Seat struct {
 // Unopposed returns a Seat that always leads, and never touches a Lease.
 func Unopposed() *Seat { return &Seat{leading: true} }
 
+// UnopposedAt returns a Seat that always leads and never takes the Lease, but
+// posts its notice there while nobody holds it.
+func UnopposedAt(cluster *rest.Config, cfg Config) (*Seat, error) {
+	b, err := newBoard(cluster, cfg)
+	return &Seat{leading: true, board: b}, err
+}
+
 // New returns a Seat, or an error if the timings contradict each other.
 func New(cluster *rest.Config, cfg Config) (*Seat, error) {
-	cluster = rest.CopyConfig(cluster)
-	// A renewal neither queues behind other requests, nor hangs for so long that
-	// there is no time for a second try.
-	cluster.RateLimiter, cluster.QPS, cluster.Timeout = nil, -1, max(cfg.RenewDeadline/2, time.Second)
-	client, err := coordinationv1client.NewForConfig(cluster)
+	b, err := newBoard(cluster, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -55,9 +58,9 @@ func New(cluster *rest.Config, cfg Config) (*Seat, error) {
 		return nil, err
 	}
 
-	s := &Seat{changed: make(chan struct{}), lock: &resourcelock.LeaseLock{
+	s := &Seat{board: b, changed: make(chan struct{}), lock: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: cfg.Lease.Namespace, Name: cfg.Lease.Name},
-		Client:     client,
+		Client:     b,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: hostname + "_" + string(uuid.NewUUID())},
 	}}
 	s.elector, err = leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
@@ -101,7 +104,7 @@ func (s *Seat) set(leading func() bool) {
 // returned, so that two replicas never act at once.
 func (s *Seat) Run(ctx context.Context, work func(context.Context)) {
 	if s.elector == nil {
-		work(ctx)
+		s.runUnopposed(ctx, work)
 		return
 	}
 

@@ -165,13 +165,15 @@ type tally struct {
 	allLateAt      time.Time // when every lease, counted or not, is late
 	excludedLateAt time.Time // when the last of the uncounted leases that are late became so
 
-	lastLateAt time.Time   // when the last of the late nodes became so
+	onset      time.Time   // the earliest that a quorum of the late nodes can have been so
+	lastLateAt time.Time   // when the last of them became so
 	lowerBy    time.Time   // the deadline that the first of them sets
 	upcoming   []time.Time // when each other counted node will be late, in order
 }
 
 func (f *fleet) tally(cfg Config) tally {
 	t := tally{lowerBy: f.seenAt.Add(LowerWithin(cfg.Grace))}
+	var lateSince []time.Time
 	for _, n := range f.nodes {
 		lateAt := n.lateAt(cfg.Grace)
 		late := !lateAt.After(f.seenAt)
@@ -194,6 +196,7 @@ func (f *fleet) tally(cfg Config) tally {
 			continue
 		}
 		t.late++
+		lateSince = append(lateSince, earlier(lateAt, n.renewed.earliest.Add(LateAfter(n.period))))
 		t.lastLateAt = later(t.lastLateAt, lateAt)
 		if !n.marked {
 			t.lowerBy = earlier(t.lowerBy, n.lowerBy(cfg.Grace))
@@ -204,6 +207,10 @@ func (f *fleet) tally(cfg Config) tally {
 	// The epsilon keeps 0.6 of 5 at 3, which floating point makes 3.0000000000000004.
 	// One silent node is a dead node, however small the cluster.
 	t.quorum = max(2, int(math.Ceil(cfg.FailureFraction*float64(t.counted)-1e-9)))
+	if t.meltdown() {
+		slices.SortFunc(lateSince, time.Time.Compare)
+		t.onset = lateSince[t.quorum-1]
+	}
 	return t
 }
 

@@ -36,6 +36,11 @@ type hold struct {
 	phase   Phase
 	since   time.Time
 	lowerBy time.Time
+	// onset is when the hold became due. That is before since if the outage is
+	// older than the Monitor.
+	onset time.Time
+	// unwatched means that there has been a gap in judging since the last look.
+	unwatched bool
 
 	partialSince time.Time // zero while too few nodes renew
 	calmSince    time.Time // zero unless recovering
@@ -58,6 +63,7 @@ func (h *hold) begin(at time.Time, period time.Duration) {
 func (h *hold) meltdown(at time.Time, t tally, period, partialTimeout time.Duration) {
 	if !h.phase.Held() {
 		h.begin(at, period)
+		h.onset = later(t.onset, h.releasedAt)
 	}
 	h.lowerBy, h.calmSince = t.lowerBy, time.Time{}
 	switch {
@@ -105,8 +111,9 @@ func (h *hold) releaseAt() time.Time { return h.calmSince.Add(h.releaseWait) }
 func (h *hold) resume(since, partialSince time.Time) {
 	if !h.phase.Held() {
 		h.phase, h.partialSince, h.calmSince = Recovering, partialSince, time.Time{}
+		h.onset = since
 	} else if !partialSince.IsZero() && h.partialSince.Equal(h.since) { // nothing seen here says otherwise
 		h.partialSince = partialSince
 	}
-	h.since = since
+	h.since, h.onset, h.unwatched = since, earlier(h.onset, since), true
 }

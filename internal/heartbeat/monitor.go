@@ -11,6 +11,12 @@ type Verdict struct {
 	// Reconnecting is the tail of blindness: the API server answers again, a
 	// quorum is late, and kubelets still have time to return.
 	Reconnecting bool
+	// Planned means that an operator has ordered the hold, and that the order has
+	// not expired. Phase is then Total, whatever the leases say.
+	Planned bool
+	// Released means that an operator has ended the hold. Phase goes on telling
+	// what the leases say, until the cluster has recovered.
+	Released bool
 
 	// Late and Counted are numbers of nodes at SeenAt, the last look. All three
 	// are zero until both leases and nodes have been read.
@@ -30,13 +36,17 @@ type Verdict struct {
 	Next Schedule
 }
 
+// Held reports whether the dependents are to be down.
+func (v Verdict) Held() bool { return v.Phase.Held() && !v.Released }
+
 // Monitor follows one cluster. It is not safe for concurrent use.
 type Monitor struct {
-	cfg   Config
-	clock serverClock
-	sight sight
-	fleet fleet
-	hold  hold
+	cfg    Config
+	orders Orders
+	clock  serverClock
+	sight  sight
+	fleet  fleet
+	hold   hold
 
 	censusFailedAt time.Time
 }
@@ -117,11 +127,14 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 	}
 	t := m.fleet.tally(m.cfg)
 
-	v := Verdict{Blind: m.sight.blind(), Renewal: m.fleet.period}
+	v := Verdict{Blind: m.sight.blind(), Planned: m.orders.Planned(now), Renewal: m.fleet.period}
 	switch {
+	case v.Planned:
+		m.plan(now, t)
 	case v.Blind, m.fleet.censusAt.IsZero():
-		m.hold.calmSince = time.Time{}
+		m.hold.calmSince, m.hold.unwatched = time.Time{}, true
 	case !t.meltdown():
+		m.review(t)
 		m.hold.calm(m.fleet.seenAt, t, m.fleet.period)
 		if m.hold.phase == Steady && m.reconnected() {
 			// Nothing stopped the controller manager from marking these.
@@ -132,13 +145,14 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 		v.Blind, v.Reconnecting = true, true
 	case m.confirming(now, t):
 	default:
+		m.review(t)
 		m.hold.meltdown(m.fleet.seenAt, t, m.fleet.period, m.cfg.PartialTimeout)
 	}
 
 	if !m.fleet.censusAt.IsZero() {
 		v.Late, v.Counted, v.SeenAt = t.late, t.counted, m.fleet.seenAt
 	}
-	v.Phase = m.hold.phase
+	v.Phase, v.Released = m.hold.phase, m.released() && !v.Planned
 	if v.Phase.Held() {
 		v.Since, v.LowerBy = m.hold.since, m.hold.lowerBy
 	}

@@ -85,11 +85,23 @@ func (s *scenario) do(command string, args []string) {
 		}
 		s.monitor.Resume(s.now.Add(-s.duration(args[0])), partialSince)
 		s.decide()
+	case "hold":
+		s.obey(heartbeat.Orders{HoldUntil: s.now.Add(s.duration(args[0]))})
+	case "release":
+		s.obey(heartbeat.Orders{ReleasedAt: s.now.Truncate(time.Second)})
+	case "revoke":
+		s.obey(heartbeat.Orders{})
 	case "wait":
 		s.run(s.duration(args[0]))
 	default:
 		s.expect(command, args)
 	}
+}
+
+func (s *scenario) obey(orders heartbeat.Orders) {
+	s.orders = orders
+	s.monitor.Obey(orders)
+	s.decide()
 }
 
 func (s *scenario) expect(command string, args []string) {
@@ -144,10 +156,16 @@ func (s *scenario) set(name, value string) {
 }
 
 func (s *scenario) state() string {
-	if s.verdict.Blind {
-		return "blind/" + s.verdict.Phase.String()
+	state := s.verdict.Phase.String()
+	if s.verdict.Planned {
+		state = "planned"
+	} else if s.verdict.Released {
+		state = "released"
 	}
-	return s.verdict.Phase.String()
+	if s.verdict.Blind {
+		return "blind/" + state
+	}
+	return state
 }
 
 func (s *scenario) each(nodes string, f func(*kubelet)) {

@@ -38,6 +38,9 @@ func (m *Monitor) schedule(now time.Time, t tally) Schedule {
 			s.Decide = earlier(s.Decide, m.confirmBy(t))
 		}
 	}
+	if until := m.orders.HoldUntil; until.After(now) && (s.Decide.IsZero() || until.Before(s.Decide)) {
+		s.Decide = until
+	}
 	return s
 }
 

@@ -34,6 +34,7 @@ type reply struct {
 type world struct {
 	rand    *rand.Rand
 	cfg     heartbeat.Config
+	orders  heartbeat.Orders
 	monitor *heartbeat.Monitor
 	now     time.Time
 
@@ -69,6 +70,7 @@ func newWorld(seed uint64, cfg heartbeat.Config, period time.Duration) *world {
 // restart replaces the monitor with one that knows nothing.
 func (w *world) restart() {
 	w.monitor = heartbeat.NewMonitor(w.cfg)
+	w.monitor.Obey(w.orders)
 	w.pending = [heartbeat.Requests]*reply{}
 	w.decide()
 }

@@ -49,10 +49,13 @@ func (g *guard) run(ctx context.Context, existing bool) {
 	}
 }
 
-// idle returns true when until fires, and false when the tenant becomes active
-// or inactive, or ctx ends.
+// idle returns true when until fires or a planned hold cannot wait for it, and
+// false when the tenant becomes active or inactive, or ctx ends.
 func (g *guard) idle(ctx context.Context, until <-chan time.Time) bool {
 	for inactive := g.tenant.Inactive != ""; inactive == (g.tenant.Inactive != ""); {
+		if !inactive && g.tenant.Orders.Planned(time.Now()) {
+			return true
+		}
 		leading, leadershipChanged := g.prober.opts.Leadership.Leading()
 		g.report.idle(g.tenant, leading)
 		select {
@@ -81,6 +84,7 @@ func (g *guard) protect(ctx context.Context) {
 	interval := g.interval()
 	for g.tenant.Inactive == "" {
 		now := time.Now()
+		monitor.Obey(g.tenant.Orders)
 		verdict := monitor.Decide(now)
 		leading, leadershipChanged := g.prober.opts.Leadership.Leading()
 
@@ -116,7 +120,7 @@ func (g *guard) protect(ctx context.Context) {
 				interval = g.interval()
 			}
 		case finding := <-keeper.finished:
-			if keeper.finish(); finding.Held {
+			if keeper.finish(finding); finding.Held {
 				monitor.Resume(resumeFrom(finding, verdict))
 			}
 		case g.tenant = <-g.updates:

@@ -58,9 +58,15 @@ func (k *keeper) next(v heartbeat.Verdict, acting bool) goal {
 	case !k.inspected:
 		return goalInspect
 	}
-	k.owed = k.owed || v.Phase.Held()
+	k.owed = k.owed || v.Held()
 
 	switch {
+	case v.Planned: // orders need no evidence
+		return goalLower
+	case v.Released && k.owed:
+		return goalRestore
+	case v.Released:
+		return goalTidy
 	case v.Phase == heartbeat.Recovering, v.Phase.Held() && v.Blind:
 		// No ground for anything new, and none for letting a hold slip.
 		if k.goal == goalLower {
@@ -119,9 +125,9 @@ func (k *keeper) pursue(ctx context.Context, g goal, v heartbeat.Verdict, grace 
 	})
 }
 
-func (k *keeper) finish() {
+func (k *keeper) finish(finding dependent.Finding) {
 	k.inspected = true
-	k.owed = k.owed && k.goal != goalRestore
+	k.owed = finding.Held || k.owed && k.goal != goalRestore
 	k.goal = goalNone
 }
 

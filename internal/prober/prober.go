@@ -25,6 +25,8 @@ const LeaseName = "dwd-prober-leader-election"
 type Leadership interface {
 	// Leading returns the answer, and a channel that is closed when it changes.
 	Leading() (bool, <-chan struct{})
+	// Post sets the text that others can read while this replica leads.
+	Post(notice string)
 }
 
 // Options are what a Prober needs besides its Config.
@@ -50,6 +52,7 @@ type Prober struct {
 	host      *dependent.Host
 	events    *events
 	metrics   *metrics
+	desk      *desk
 }
 
 // New returns a Prober. It makes no request.
@@ -66,7 +69,11 @@ func New(cfg Config, opts Options) (*Prober, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Prober{cfg: cfg, opts: opts, directory: directory, host: host, events: events, metrics: newMetrics(opts)}, nil
+	desk, err := newDesk(cfg, opts.Host)
+	if err != nil {
+		return nil, err
+	}
+	return &Prober{cfg: cfg, opts: opts, directory: directory, host: host, events: events, metrics: newMetrics(opts), desk: desk}, nil
 }
 
 // Ready reports whether the tenants have been found.
@@ -79,6 +86,9 @@ func (p *Prober) Run(ctx context.Context) {
 	defer wg.Wait()
 	wg.Go(func() { p.host.Run(ctx) })
 	wg.Go(func() { p.events.run(ctx) })
+	if !p.opts.ObserveOnly {
+		wg.Go(func() { p.desk.run(ctx, p.opts.Leadership.Post) })
+	}
 
 	type running struct {
 		*guard

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/holdfast-k8s/holdfast/internal/bulletin"
 	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
 	"github.com/holdfast-k8s/holdfast/internal/tenant"
 )
@@ -24,17 +25,22 @@ type reporter struct {
 	log         logr.Logger
 	metrics     *tenantMetrics
 	events      *events
+	desk        *desk
 	observeOnly bool
 
 	mu         sync.Mutex // the dependents report from goroutines of their own
 	tenant     tenant.Tenant
 	leading    bool
 	logged     state
+	enteredAt  time.Time // when that state began
 	announced  state
 	held       bool
 	ignored    string            // the settings last complained of
 	shortGrace time.Duration     // likewise
 	failures   map[string]string // by workload, the last failure in this state
+
+	restoring      bool
+	restoreFailure string // the last, until the restoring is done
 
 	readError   string // the last that was logged
 	readErrorAt time.Time
@@ -48,6 +54,7 @@ func newReporter(p *Prober, log logr.Logger, t tenant.Tenant) *reporter {
 		log:         log.WithValues("tenant", t.Name, "namespace", t.Namespace),
 		metrics:     p.metrics.forTenant(t.NamespacedName),
 		events:      p.events,
+		desk:        p.desk,
 		observeOnly: p.opts.ObserveOnly,
 		failures:    map[string]string{},
 		lowered:     sets.New[string](),
@@ -68,9 +75,11 @@ func (r *reporter) idle(t tenant.Tenant, leading bool) {
 		}
 	}
 	r.setHeld(false)
+	r.setGoal(goalTidy)
 	r.metrics.late.Set(0)
 	r.metrics.counted.Set(0)
 	r.enter(s, message, heartbeat.Verdict{})
+	r.file(s, heartbeat.Verdict{}, "")
 }
 
 // verdict reports a tenant that is. blindness is the last error in reading it.
@@ -85,15 +94,45 @@ func (r *reporter) verdict(t tenant.Tenant, v heartbeat.Verdict, g goal, blindne
 		r.metrics.lastLook.Set(float64(v.SeenAt.UnixMilli()) / 1000)
 	}
 	s := stateOf(v, g)
-	if s == stateHolding && (!r.held || r.logged == stateGaveWay) || v.Phase.Held() && !r.held {
+	if s == stateHolding && (!r.held || r.logged == stateGaveWay) || v.Held() && !r.held {
 		r.verdictAt, r.lowered = time.Now(), sets.New[string]()
 	}
-	r.setHeld(v.Phase.Held())
+	r.setHeld(v.Held())
+	r.setGoal(g)
 
 	// Until the dependents have been inspected, a healthy fleet may yet turn
 	// out to be under a hold.
 	if g != goalInspect || r.logged == (state{}) && s == stateWaiting {
-		r.enter(s, explain(s, v, blindness), v)
+		message := explain(s, v, t.Orders, blindness)
+		r.enter(s, message, v)
+		r.file(s, v, message)
+	}
+}
+
+// file brings the tenant's entry in the bulletin up to date.
+func (r *reporter) file(s state, v heartbeat.Verdict, message string) {
+	entry := bulletin.Tenant{
+		Namespace: r.tenant.Namespace, Name: r.tenant.Name,
+		State: s.label, Since: r.enteredAt.Unix(), Late: v.Late, Counted: v.Counted,
+		Held: v.Held(), Restoring: r.restoring, Failure: r.restoreFailure, Orders: r.tenant.Orders,
+	}
+	if v.Counted > 0 {
+		entry.Renewal = v.Renewal
+	}
+	if s == stateBlind {
+		entry.Blindness = message
+	} else if v.Held() {
+		entry.Since = v.Since.Unix() // which a new leader has from the dependents
+	}
+	r.desk.file(r.tenant.NamespacedName, entry)
+}
+
+// setGoal ends a failure to restore, unless the restoring is only interrupted.
+func (r *reporter) setGoal(g goal) {
+	r.restoring = g == goalRestore
+	if !r.restoring && (g != goalNone || !r.leading) {
+		r.restoreFailure = ""
+		r.metrics.failing.Set(0)
 	}
 }
 
@@ -144,7 +183,7 @@ func (r *reporter) enter(s state, message string, v heartbeat.Verdict) {
 		r.metrics.setState(s)
 		r.log.Info("Tenant changed state", "state", s.label, "previous", r.logged.label,
 			"late", v.Late, "counted", v.Counted, "detail", r.qualify(message), "leader", r.leading)
-		r.logged = s
+		r.logged, r.enteredAt = s, time.Now()
 		clear(r.failures)
 	}
 
@@ -209,6 +248,10 @@ func (r *reporter) Problem(workload string, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.metrics.dependentErrors.Inc()
+	if r.restoring {
+		r.restoreFailure = fmt.Sprintf("%s: %v", workload, err)
+		r.metrics.failing.Set(1)
+	}
 	if r.failures[workload] != err.Error() {
 		r.failures[workload] = err.Error()
 		r.log.Error(err, "A dependent failed", "dependent", workload)
@@ -220,4 +263,5 @@ func (r *reporter) Problem(workload string, err error) {
 func (r *reporter) removed() {
 	r.idle(tenant.Tenant{NamespacedName: r.tenant.NamespacedName, Secret: r.tenant.Secret, Inactive: "it has been removed"}, r.leading)
 	r.metrics.remove()
+	r.desk.remove(r.tenant.NamespacedName)
 }

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/holdfast-k8s/holdfast/internal/bulletin"
 	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
 )
 
@@ -20,18 +21,20 @@ type state struct {
 
 var (
 	stateInactive   = state{"inactive", "Inactive", corev1.EventTypeNormal, true}
-	stateWaiting    = state{"waiting", "Waiting", corev1.EventTypeNormal, true}
-	stateHealthy    = state{"healthy", "Healthy", corev1.EventTypeNormal, true}
-	stateBlind      = state{"blind", "Blind", corev1.EventTypeWarning, false}
+	stateWaiting    = state{bulletin.StateWaiting, "Waiting", corev1.EventTypeNormal, true}
+	stateHealthy    = state{bulletin.StateHealthy, "Healthy", corev1.EventTypeNormal, true}
+	stateBlind      = state{bulletin.StateBlind, "Blind", corev1.EventTypeWarning, false}
 	stateHolding    = state{"holding", "Holding", corev1.EventTypeWarning, false}
 	statePartial    = state{"partial", "PartialHold", corev1.EventTypeWarning, false}
 	stateGaveWay    = state{"gave_way", "GaveWay", corev1.EventTypeWarning, false}
 	stateRecovering = state{"recovering", "Recovering", corev1.EventTypeNormal, false}
 	stateRestoring  = state{"restoring", "Restoring", corev1.EventTypeNormal, false}
+	statePlanned    = state{bulletin.StatePlanned, "PlannedHold", corev1.EventTypeWarning, false}
+	stateReleased   = state{bulletin.StateReleased, "Released", corev1.EventTypeWarning, false}
 
 	states = []state{
 		stateInactive, stateWaiting, stateHealthy, stateBlind,
-		stateHolding, statePartial, stateGaveWay, stateRecovering, stateRestoring,
+		stateHolding, statePartial, stateGaveWay, stateRecovering, stateRestoring, statePlanned, stateReleased,
 	}
 )
 
@@ -39,6 +42,12 @@ func stateOf(v heartbeat.Verdict, g goal) state {
 	switch {
 	case v.Blind:
 		return stateBlind
+	case v.Planned:
+		return statePlanned
+	case v.Released && g == goalRestore:
+		return stateRestoring
+	case v.Released:
+		return stateReleased
 	case v.Phase == heartbeat.Unknown, v.SeenAt.IsZero():
 		return stateWaiting
 	case v.Phase == heartbeat.Total:
@@ -57,7 +66,7 @@ func stateOf(v heartbeat.Verdict, g goal) state {
 }
 
 // explain gives the numbers behind a state that a verdict has led to.
-func explain(s state, v heartbeat.Verdict, blindness error) string {
+func explain(s state, v heartbeat.Verdict, orders heartbeat.Orders, blindness error) string {
 	numbers := fmt.Sprintf("%d of %d counted nodes are late", v.Late, v.Counted)
 	switch s {
 	case stateWaiting:
@@ -70,7 +79,9 @@ func explain(s state, v heartbeat.Verdict, blindness error) string {
 		if blindness != nil {
 			cause = blindness.Error()
 		}
-		if v.Phase.Held() {
+		if v.Released {
+			return cause + "; the hold has been released by order"
+		} else if v.Held() {
 			return cause + "; the hold stands until the tenant can be read"
 		}
 		return cause + "; nothing is lowered or restored until the tenant can be read"
@@ -87,6 +98,10 @@ func explain(s state, v heartbeat.Verdict, blindness error) string {
 		return numbers + "; the hold stands until that has been steady"
 	case stateRestoring:
 		return numbers + "; the hold is released, restoring the dependents"
+	case statePlanned:
+		return "held by order until " + orders.HoldUntil.UTC().Format(time.RFC3339)
+	case stateReleased:
+		return numbers + "; released by order, and not protected until the tenant has recovered"
 	default:
 		return numbers
 	}

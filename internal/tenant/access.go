@@ -81,3 +81,16 @@ func checkSelfContained(kubeconfig *clientcmdapi.Config) error {
 	}
 	return nil
 }
+
+// Check returns an error if no request with this access could succeed. It makes none.
+func (a Access) Check() error {
+	if _, err := NewClient(a); err != nil {
+		return err
+	}
+	// Gardener creates the Secret before it has a token for it.
+	config, err := a.restConfig()
+	if err == nil && config.BearerToken == "" && len(config.CertData) == 0 && config.Username == "" {
+		return errors.New("the kubeconfig has no token and no client certificate")
+	}
+	return err
+}

@@ -1,7 +1,6 @@
 package tenant
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -11,11 +10,11 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
 	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
+	"github.com/holdfast-k8s/holdfast/internal/stamp"
 )
 
 const (
@@ -141,7 +140,8 @@ func (c *Client) list(ctx context.Context, path, query, kind string, each func(i
 }
 
 func readLease(lease *coordinationv1.Lease) heartbeat.Lease {
-	l := heartbeat.Lease{Node: lease.Name, Stamp: renewalStamp(lease.ManagedFields)}
+	// Someone else labelling the lease is no sign of life.
+	l := heartbeat.Lease{Node: lease.Name, Stamp: stamp.Of(lease.ManagedFields, "renewTime")}
 	if t := lease.Spec.RenewTime; t != nil {
 		l.RenewTime = t.Time
 	}
@@ -149,15 +149,4 @@ func readLease(lease *coordinationv1.Lease) heartbeat.Lease {
 		l.Duration = time.Duration(*seconds) * time.Second
 	}
 	return l
-}
-
-// renewalStamp is the time of the last write by the owner of spec.renewTime.
-// Someone else labelling the lease is no sign of life.
-func renewalStamp(entries []metav1.ManagedFieldsEntry) time.Time {
-	for _, entry := range entries {
-		if entry.Time != nil && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:renewTime"`)) {
-			return entry.Time.Time
-		}
-	}
-	return time.Time{}
 }

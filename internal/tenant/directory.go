@@ -103,17 +103,23 @@ func (d *Directory) Run(ctx context.Context, publish func(Listing)) {
 	}
 }
 
-// hasGardener asks until the host answers. Trying to list Clusters would not
-// do: without the right, a kind that is absent is Forbidden too.
+// servesClusters asks discovery. Trying to list Clusters would not do: without
+// the right, a kind that is absent is Forbidden too.
+func servesClusters(ctx context.Context, host *discovery.DiscoveryClient) (bool, error) {
+	list, err := host.ServerResourcesForGroupVersionWithContext(ctx, clusterResource.GroupVersion().String())
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == clusterResource.Resource }), err
+}
+
+// hasGardener asks until the host answers.
 func (d *Directory) hasGardener(ctx context.Context) (found bool) {
 	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		attempt, cancel := context.WithTimeout(ctx, gardenerRecheck)
 		defer cancel()
-		list, err := d.discovery.ServerResourcesForGroupVersionWithContext(attempt, clusterResource.GroupVersion().String())
-		switch {
-		case err == nil:
-			found = slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == clusterResource.Resource })
-		case !apierrors.IsNotFound(err) && ctx.Err() == nil:
+		var err error
+		if found, err = servesClusters(attempt, d.discovery); err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Cannot tell whether the host runs Gardener")
 			return false, nil
 		}
@@ -152,11 +158,16 @@ func (d *Directory) tenants(namespace string) []Tenant {
 		secret = found[0]
 	}
 	t := clusters[0].tenant(d.secretName, secret, d.backedNodes)
-	// A second tenant here would scale the Shoot's dependents while it hibernates.
+	t.ignore(labelled)
+	return []Tenant{t}
+}
+
+// ignore notes the labelled Secrets in a Gardener tenant's namespace. A second
+// tenant there would scale the Shoot's dependents while it hibernates.
+func (t *Tenant) ignore(labelled []*corev1.Secret) {
 	for _, s := range labelled {
 		t.Ignored = append(t.Ignored, fmt.Errorf("label %s on Secret %s: the namespace belongs to a Gardener Cluster", Label, s.Name))
 	}
-	return []Tenant{t}
 }
 
 func (d *Directory) backedNodes(ctx context.Context, namespace string) (map[string]bool, error) {

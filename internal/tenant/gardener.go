@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/holdfast-k8s/holdfast/internal/stamp"
 )
 
 var (
@@ -64,6 +66,7 @@ func readCluster(u *unstructured.Unstructured) *cluster {
 	err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &whole)
 	c := &cluster{ObjectMeta: identity(u), shoot: whole.Spec.Shoot, unreadable: err}
 	c.Annotations, c.DeletionTimestamp = u.GetAnnotations(), u.GetDeletionTimestamp()
+	c.Labels, c.ManagedFields = u.GetLabels(), stamp.Keep(u.GetManagedFields(), ReleasedAtAnnotation)
 	return c
 }
 
@@ -95,6 +98,7 @@ func (c *cluster) tenant(secretName string, secret *corev1.Secret, machines mach
 	t := Tenant{
 		NamespacedName: types.NamespacedName{Namespace: c.Name, Name: c.Name},
 		Inactive:       c.inactive(),
+		Labels:         c.Labels,
 		shoot:          &shootRules{machines: machines, unhealthy: map[string][]corev1.NodeConditionType{}},
 	}
 	if secret != nil {
@@ -107,6 +111,7 @@ func (c *cluster) tenant(secretName string, secret *corev1.Secret, machines mach
 		t.setGrace("the Shoot's nodeMonitorGracePeriod", text)
 	}
 	t.setPartialTimeout(c.Annotations)
+	t.setOrders(c.ObjectMeta)
 	for _, pool := range c.shoot.Spec.Provider.Workers {
 		t.shoot.unhealthy[pool.Name] = pool.MachineControllerManager.NodeConditions
 	}

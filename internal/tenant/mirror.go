@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/holdfast-k8s/holdfast/internal/stamp"
 )
 
 // mirror is a typed informer, indexed by the tenant namespace that an object
@@ -40,7 +42,7 @@ func newMirror[In runtime.Object, T metav1.Object](source cache.ListerWatcher, e
 func mirrorSecrets(client corev1client.CoreV1Interface, selector func(*metav1.ListOptions)) *mirror[*corev1.Secret] {
 	source := cache.NewFilteredListWatchFromClient(client.RESTClient(), "secrets", metav1.NamespaceAll, selector)
 	return newMirror(source, &corev1.Secret{}, func(s *corev1.Secret) *corev1.Secret {
-		s.ManagedFields = nil
+		s.ManagedFields = stamp.Keep(s.ManagedFields, ReleasedAtAnnotation)
 		return s
 	})
 }

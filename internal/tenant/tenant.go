@@ -45,6 +45,12 @@ type Tenant struct {
 	// Inactive says why the tenant must be left alone. Empty means that it is
 	// to be protected.
 	Inactive string
+	// Labels are those of the object that enrols it: its Cluster, or its Secret.
+	Labels map[string]string
+	// Orders come from the annotations of that object.
+	Orders heartbeat.Orders
+	// Ordered means that it has such an annotation, usable or not.
+	Ordered bool
 	// Secret is where the kubeconfig is, or should be.
 	Secret corev1.ObjectReference
 	Access Access
