@@ -25,6 +25,7 @@ func NewCommand() *cobra.Command {
 	}
 	root.AddCommand(newProberCommand(), newWeederCommand(), newValidateCommand(), newGatewayCommand(), newCRDsCommand())
 	root.AddCommand(newRecommenderCommand(), newRecommendCommand(), newBacktestCommand())
+	root.AddCommand(newStatusCommand(), newHoldCommand(), newReleaseCommand(), newDoctorCommand(), newUninstallCommand())
 	return root
 }
 
@@ -32,10 +33,7 @@ func NewCommand() *cobra.Command {
 func Main() int {
 	root := NewCommand()
 	root.SetArgs(longFlags(root, os.Args[1:]))
-	if root.ExecuteContext(context.Background()) != nil {
-		return 1
-	}
-	return 0
+	return exitCode(root.ExecuteContext(context.Background()))
 }
 
 // longFlags turns -name into --name. dependency-watchdog uses Go's flag

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-k8s/holdfast/internal/doctor"
+)
+
+// tenantsShown is how many tenants of one finding the text names.
+const tenantsShown = 5
+
+func newDoctorCommand() *cobra.Command {
+	var f operatorFlags
+	var opts doctor.Options
+	var account string
+	cmd := &cobra.Command{
+		Use:   "doctor [TENANT...]",
+		Short: "Check, before an outage, that the prober would protect each tenant",
+		Long: `Checks the prober's rights, each tenant's Secret, reachability and dependents, that the
+configured grace is the controller manager's real one, and that no dependent contains the
+API server. Each finding says what to do. It changes nothing.
+
+Before the prober is installed, pass --config-file and --service-account.
+
+It exits with 0 if all is well, 2 on an error, 3 if there are only warnings or checks that
+could not be made, and 1 if it could not run.`,
+		PreRunE: func(*cobra.Command, []string) error {
+			namespace, name, _ := strings.Cut(strings.Replace(account, ":", "/", 1), "/")
+			if account != "" && (namespace == "" || name == "" || strings.ContainsAny(name, ":/")) {
+				return fmt.Errorf("--service-account must be NAMESPACE/NAME, not %q", account)
+			}
+			opts.ServiceAccount.Namespace, opts.ServiceAccount.Name = namespace, name
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&account, "service-account", "", "NAMESPACE/NAME whose rights to check (default: the user that the prober reports)")
+	f.takeTenants(cmd)
+	f.attach(cmd, func(ctx context.Context, s session) error {
+		opts.Selection, opts.Problems, opts.ProberNamespace = s.selection, s.problems, f.proberNamespace
+		findings, err := doctor.Examine(ctx, s.cluster, s.host, opts)
+		if err != nil {
+			return err
+		}
+		if f.output != "" {
+			err = printAs(cmd.OutOrStdout(), f.output, map[string][]doctor.Finding{"findings": findings})
+		} else {
+			err = printFindings(cmd.OutOrStdout(), findings)
+		}
+		switch worst := doctor.Worst(findings); {
+		case err != nil, worst == doctor.OK:
+			return err
+		case worst == doctor.Error:
+			return exitError{"some checks have failed", 2}
+		default:
+			return exitError{"no check has failed, but not all have passed", 3}
+		}
+	})
+	return cmd
+}
+
+func printFindings(out io.Writer, findings []doctor.Finding) error {
+	var text strings.Builder
+	line := func(severity doctor.Severity, check doctor.Check, rest string) {
+		fmt.Fprintf(&text, "%-8s %-13s %s\n", severity, check, rest)
+	}
+	for _, f := range findings {
+		n := len(f.Tenants)
+		if f.Severity == doctor.OK && n > 0 {
+			line(f.Severity, f.Check, fmt.Sprintf("%s (%d of the tenants)", f.Message, n))
+			continue
+		}
+		line(f.Severity, f.Check, f.Message)
+		if n > tenantsShown {
+			line("", "", fmt.Sprintf("In %s and %d more.", strings.Join(f.Tenants[:tenantsShown], ", "), n-tenantsShown))
+		} else if n > 0 {
+			line("", "", fmt.Sprintf("In %s.", strings.Join(f.Tenants, ", ")))
+		}
+		if f.Advice != "" {
+			line("", "", f.Advice)
+		}
+	}
+	_, err := io.WriteString(out, text.String())
+	return err
+}

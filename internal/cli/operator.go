@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/yaml"
+
+	"github.com/holdfast-k8s/holdfast/internal/configfile"
+	"github.com/holdfast-k8s/holdfast/internal/operator"
+	"github.com/holdfast-k8s/holdfast/internal/prober"
+	"github.com/holdfast-k8s/holdfast/internal/terminal"
+)
+
+const (
+	// An operator's command is brief, and may have a thousand tenants to see to.
+	operatorQPS   = 200
+	operatorBurst = 400
+)
+
+// operatorFlags are the flags that the operator's commands share. Where
+// kubectl has one, it means the same.
+type operatorFlags struct {
+	kubeconfig, context string
+	requestTimeout      time.Duration
+	namespace, selector string
+	allNamespaces       bool
+	output              string
+	proberNamespace     string
+	configFile          string
+}
+
+// session is what those flags come to.
+type session struct {
+	cluster   *rest.Config
+	host      *operator.Host
+	selection operator.Selection
+	problems  configfile.Problems // of the config file
+}
+
+// attach makes cmd a command that does run in a host.
+func (f *operatorFlags) attach(cmd *cobra.Command, run func(context.Context, session) error) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig of the host cluster (default: $KUBECONFIG, or ~/.kube/config)")
+	flags.StringVar(&f.context, "context", "", "the kubeconfig's context to use")
+	flags.DurationVar(&f.requestTimeout, "request-timeout", 30*time.Second, "bounds each request to the host, or 0 for no limit")
+	flags.StringVarP(&f.output, "output", "o", "", "json or yaml (default: text)")
+	flags.StringVar(&f.proberNamespace, "prober-namespace", "", "namespace of the prober's election Lease (default: wherever it is)")
+	flags.StringVar(&f.configFile, "config-file", "", "the prober's config (default: the one that the prober reports)")
+
+	utilruntime.Must(errors.Join(
+		cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp)),
+		cmd.RegisterFlagCompletionFunc("context", f.completeContexts),
+	))
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, stop := untilSignal(cmd.Context())
+		defer stop()
+		s, err := f.open(args, cmd.ErrOrStderr())
+		if err == nil {
+			err = run(ctx, s)
+		}
+		if err != nil { // it may quote the cluster
+			return exitError{terminal.Safe(err.Error()), exitCode(err)}
+		}
+		return nil
+	}
+}
+
+// takeTenants lets cmd be told which tenants it is about.
+func (f *operatorFlags) takeTenants(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVarP(&f.namespace, "namespace", "n", "", "the tenants' namespace (default: the context's, or all if it has none)")
+	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "the tenants of all namespaces")
+	flags.StringVarP(&f.selector, "selector", "l", "", "the tenants whose Secret, or Gardener Cluster, has these labels")
+	cmd.ValidArgsFunction = f.completeTenants
+	utilruntime.Must(cmd.RegisterFlagCompletionFunc("namespace", f.completeNamespaces))
+}
+
+func (f *operatorFlags) loader() clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = f.kubeconfig
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context})
+}
+
+func (f *operatorFlags) open(names []string, notes io.Writer) (s session, err error) {
+	if !slices.Contains([]string{"", "json", "yaml"}, f.output) {
+		return s, fmt.Errorf("--output must be json or yaml, not %q", f.output)
+	}
+	if s.selection, err = f.selection(names); err != nil {
+		return s, err
+	}
+	opts := operator.Options{ProberNamespace: f.proberNamespace, Notes: notes}
+	if f.configFile != "" {
+		var cfg prober.Config
+		if cfg, s.problems, err = prober.LoadConfig(f.configFile); err != nil {
+			return s, err
+		}
+		if i := slices.IndexFunc(s.problems, func(p configfile.Problem) bool { return p.Fatal }); i >= 0 {
+			return s, fmt.Errorf("%s: %s", f.configFile, s.problems[i])
+		}
+		opts.Config = cfg.Public()
+	}
+
+	if s.cluster, err = f.loader().ClientConfig(); clientcmd.IsEmptyConfig(err) {
+		return s, errors.New("no cluster to connect to: pass --kubeconfig, or set $KUBECONFIG")
+	} else if err != nil {
+		return s, fmt.Errorf("cannot load the kubeconfig: %w", err)
+	}
+	s.cluster.QPS, s.cluster.Burst, s.cluster.Timeout = operatorQPS, operatorBurst, f.requestTimeout
+	s.host, err = operator.NewHost(s.cluster, opts)
+	return s, err
+}
+
+func (f *operatorFlags) selection(names []string) (s operator.Selection, err error) {
+	s.Names = names
+	for _, name := range names {
+		if parts := strings.Split(name, "/"); len(parts) > 2 || slices.Contains(parts, "") {
+			return s, fmt.Errorf("%q is not a tenant's NAME or NAMESPACE/NAME", name)
+		}
+	}
+	if f.selector != "" {
+		if len(names) > 0 {
+			return s, errors.New("give either tenants or a selector, not both")
+		}
+		if s.Labels, err = labels.Parse(f.selector); err != nil {
+			return s, fmt.Errorf("--selector: %w", err)
+		} else if s.Labels.Empty() { // it would select every tenant
+			return s, errors.New("--selector is empty")
+		}
+	}
+	if !f.allNamespaces {
+		s.Namespace = cmp.Or(f.namespace, f.contextNamespace())
+	}
+	return s, nil
+}
+
+// contextNamespace is empty where kubectl would take "default": tenants are
+// spread over namespaces, and seldom in that one.
+func (f *operatorFlags) contextNamespace() string {
+	raw, _ := f.loader().RawConfig() // loading the cluster reports the error
+	if current := raw.Contexts[cmp.Or(f.context, raw.CurrentContext)]; current != nil {
+		return current.Namespace
+	}
+	return ""
+}
+
+// printAs writes a value in a format that --output has named.
+func printAs[T any](out io.Writer, format string, value T) error {
+	text, err := json.MarshalIndent(value, "", "  ")
+	if text = append(text, '\n'); err == nil && format == "yaml" {
+		text, err = yaml.JSONToYAML(text)
+	}
+	if err == nil {
+		_, err = out.Write(text)
+	}
+	return err
+}
+
+// noTenants is kubectl's remark on an empty list.
+func noTenants(selection operator.Selection) string {
+	if selection.Namespace != "" {
+		return fmt.Sprintf("No tenants found in the namespace %s; -A looks in all.", selection.Namespace)
+	}
+	return "No tenants found."
+}

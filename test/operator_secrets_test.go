@@ -1,0 +1,124 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"testing"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/host"
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+)
+
+// Two tenants of one name, and a prober without an election or its namespace.
+func TestOperatorWithLabelledSecrets(t *testing.T) {
+	c := newConsole(newRig(t))
+	ctx := t.Context()
+	const east, west = "east", "west"
+	for _, namespace := range []string{east, west} {
+		c.must(c.host.Deploy(ctx, host.ControlPlane{Namespace: namespace}))
+		c.must(c.host.Enrol(ctx, namespace, "blue", c.probe.Kubeconfig()))
+		c.must(c.host.Apply(ctx, fmt.Appendf(nil, `{apiVersion: v1, kind: ConfigMap, metadata: {name: switch, namespace: %s}, data: {paused: "no"}}`, namespace)))
+	}
+	paused := func(namespace, want string) check {
+		return func(ctx context.Context) error {
+			m, err := c.host.Client.CoreV1().ConfigMaps(namespace).Get(ctx, "switch", metav1.GetOptions{})
+			if err == nil && m.Data["paused"] != want {
+				return fmt.Errorf("the switch in %s is %v", namespace, m.Data)
+			}
+			return err
+		}
+	}
+	config := proberConfig("") + `  - {ref: {apiVersion: v1, kind: ConfigMap, name: switch}, pause: {field: data.paused, value: "yes"}, scaleDown: {level: 0}, scaleUp: {level: 3}}` + "\n"
+	grant := func(deploymentVerbs ...string) lab.Credentials {
+		user, err := c.host.User(ctx, "prober", lab.Grant{Rules: []rbacv1.PolicyRule{
+			rule("", "secrets", "list", "watch"), rule("", "events", "create"), rule("coordination.k8s.io", "leases", "get", "create", "update"),
+			rule("", "configmaps", "get", "list", "watch", "patch"), rule("apps", "deployments", append(deploymentVerbs, "get", "list", "watch")...),
+		}})
+		c.must(err)
+		return user
+	}
+
+	c.do("release blue", 1, "say which: east/blue, west/blue")
+	c.do("release red", 1, `no tenant "red"`)
+	c.do("hold -l a=b --for 1h", 1, "nothing is held")
+	c.do("__complete release w", 0, "^west/blue$", "!east")
+	c.do("__complete release -n east b", 0, "^blue$")
+	c.do("hold east/blue --for 1h", 1, "the order is stored until .*, but no prober is acting")
+	c.now(c.running(east))
+
+	p := c.startProber(grant("patch").Kubeconfig(), config)
+	c.await("the stored order to be obeyed", c.held(east), paused(east, "yes"),
+		c.says("status", 0, `^east +blue +planned .*ConfigMap/switch \(data.paused="no"\)`, `^west +blue +healthy`))
+
+	grant()
+	c.await("the right to be gone", c.says("doctor -n east", 2, "Let prober patch deployments.apps"))
+	c.expire("east/blue")
+	c.await("the failure to show", p.shows(1, 1, "tenant_restore_failing", "tenant_namespace="+east), c.says("status -n east", 0, "restoring .*forbidden"))
+	c.do("release blue -n east", 0, "scaled Deployment/kube-controller-manager to 1")
+	c.now(c.running(east), paused(east, "no"))
+	c.await("the failure to end", p.shows(0, 0, "tenant_restore_failing", "tenant_namespace="+east))
+	grant("patch")
+
+	// Orders need no sight of the tenant.
+	expired := c.probe
+	expired.Token = "expired"
+	c.must(c.host.Enrol(ctx, west, "blue", expired.Kubeconfig()))
+	c.await("blindness", c.says("status west/blue", 0, "blind .* 401 Unauthorized"))
+	c.do("hold west/blue --for 1h", 0)
+	c.now(c.held(west))
+	c.do("release west/blue", 0, "!scaled")
+	c.now(c.running(west), paused(west, "no"))
+
+	c.do("hold --all --for 1h", 0)
+	c.must(c.host.Client.CoreV1().Secrets(west).Delete(ctx, host.SecretName("blue"), metav1.DeleteOptions{}))
+	c.do("status -n west", 0, `blue +unenrolled .*kube-controller-manager \(1\)`)
+	c.do("release --all -n west", 0, "skipped: .*by name")
+
+	uninstall, printed := c.background("uninstall")
+	c.await("uninstall to wait", printed("Waiting for the prober"))
+	c.now(c.held(east), c.held(west))
+	c.stop(p)
+	c.must(uninstall.Wait(ctx))
+	c.now(c.running(east), c.running(west), paused(east, "no"), paused(west, "no"),
+		c.unannotated("/api/v1/secrets", "/api/v1/configmaps", "/apis/apps/v1/deployments", "/apis/coordination.k8s.io/v1/leases"))
+}
+
+func TestRunbookWithKubectl(t *testing.T) {
+	labtest.Program(t, "HOLDFAST_TEST_KUBECTL", "kubectl")
+	r := newRig(t)
+	s := r.gardener()
+	r.addShoot(s, shootA)
+	r.enrol("blue")
+	objects := map[string]string{shootA: "clusters.extensions.gardener.cloud/" + shootA, "blue": "secret/" + host.SecretName("blue")}
+	both := func(heading string, env ...string) (out string) {
+		for namespace, object := range objects {
+			out += r.runbook(heading, append(env, "ns="+namespace, "object="+object)...)
+		}
+		return out
+	}
+	p := r.startProber(s.Prober.Kubeconfig(), proberConfig(""), gardenerFlags...)
+	held, running := all(r.held(shootA), r.held("blue")), all(r.running(shootA), r.running("blue"))
+
+	both("Hold")
+	r.await("planned holds", held, p.is(shootA, "planned"), p.is("blue", "planned"))
+	if out := both("See what is lowered"); len(regexp.MustCompile(`(?m) 0 +20\S+Z +1$`).FindAllString(out, -1)) != 6 {
+		t.Errorf("the lowered dependents are shown as:\n%s", out)
+	}
+	r.cutAll()
+	r.await("late nodes", p.shows(6, 6, "tenant_late_nodes", "tenant=blue"), p.shows(6, 6, "tenant_late_nodes", "tenant="+shootA))
+	both("Release")
+	r.await("releases", running, p.is(shootA, "released"), p.is("blue", "released"))
+	both("Take an order back")
+	r.await("the holds to return", held)
+
+	r.stop(p)
+	for _, name := range []string{kcm, mcm, ca} {
+		both("Restore without a prober", "name="+name)
+	}
+	r.now(running, r.unannotated("/apis/apps/v1/deployments", "/api/v1/secrets"))
+}
