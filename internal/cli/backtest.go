@@ -79,7 +79,10 @@ func (f *backtestFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	progress.clear()
-	return f.output.print(cmd.OutOrStdout(), data, data.WriteTable)
+	if f.output == tableFormat {
+		return data.WriteTable(cmd.OutOrStdout())
+	}
+	return printAs(cmd.OutOrStdout(), f.output.String(), data)
 }
 
 func (f *backtestFlags) replay(ctx context.Context, source history.Source, card *scorecard.Card, requests io.Writer, progress *progress) error {

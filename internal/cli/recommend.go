@@ -61,7 +61,10 @@ func (f *recommendFlags) run(cmd *cobra.Command, args []string) error {
 		return errors.New("there is no usage to recommend from")
 	}
 	progress.clear()
-	return f.output.print(cmd.OutOrStdout(), all, func(out io.Writer) error { return printRecommendations(out, all) })
+	if f.output == tableFormat {
+		return printRecommendations(cmd.OutOrStdout(), all)
+	}
+	return printAs(cmd.OutOrStdout(), f.output.String(), all)
 }
 
 // recommend sizes one of a pod's containers, which share the floor.
