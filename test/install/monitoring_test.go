@@ -79,6 +79,18 @@ func TestAlerts(t *testing.T) {
 	promtool(t, "test", "rules", "testdata/alerts_test.yaml")
 }
 
+func TestEachAlertIsInTheRunbook(t *testing.T) {
+	runbook := read(t, checkout+"/docs/runbook.md")
+	for _, alert := range alerts(t) {
+		if !regexp.MustCompile(`(?m)^#+ ` + alert.Alert + `$`).Match(runbook) {
+			t.Errorf("the runbook has no heading %s", alert.Alert)
+		}
+		if got, want := alert.Annotations["runbook"], "docs/runbook.md#"+strings.ToLower(alert.Alert); got != want {
+			t.Errorf("%s links to %q, want %q", alert.Alert, got, want)
+		}
+	}
+}
+
 func TestDashboardQueriesParse(t *testing.T) {
 	file, err := yaml.Marshal(ruleFile{[]ruleGroup{{"dashboard", panelQueries(t)}}})
 	labtest.Must(t, err)

@@ -1,0 +1,152 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+)
+
+// As a kubelet does, it takes any certificate.
+var podClient = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+
+// A pod is a shipped binary, run as a template of the chart says.
+type pod struct {
+	*lab.Process
+	ip        string
+	container corev1.Container
+}
+
+// startPod changes only what a container would supply: where its token and its
+// config are, and that all addresses are one.
+func (s site) startPod(t *testing.T, template corev1.PodTemplateSpec, ip string) *pod {
+	t.Helper()
+	spec, c := template.Spec, template.Spec.Containers[0]
+	// The namespace enforces the restricted Pod Security Standard.
+	probe := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: c.Name}, Spec: spec}
+	_, err := s.Client.CoreV1().Pods(namespace).Create(t.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	labtest.Must(t, err)
+
+	moves := []string{"=0.0.0.0", "=" + ip, "-addr=:", "-addr=" + ip + ":"}
+	for _, mount := range c.VolumeMounts {
+		volume := spec.Volumes[slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })]
+		config, err := s.Client.CoreV1().ConfigMaps(namespace).Get(t.Context(), volume.ConfigMap.Name, metav1.GetOptions{})
+		labtest.Must(t, err)
+		dir := t.TempDir()
+		for name, text := range config.Data {
+			labtest.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+		}
+		moves = append(moves, mount.MountPath, dir)
+	}
+	args := slices.Concat(c.Command[1:], c.Args)
+	for i, arg := range args {
+		args[i] = strings.NewReplacer(moves...).Replace(arg)
+	}
+
+	kubeconfig := write(t, string(s.account(t, spec.ServiceAccountName).Kubeconfig()))
+	args = append(args, "--kubeconfig="+kubeconfig)
+	binary := map[string]func(testing.TB) string{"holdfast": labtest.Holdfast, "holdfast-controller-manager": labtest.HoldfastControllerManager}[c.Command[0]](t)
+	if c.Command[0] != "holdfast" {
+		args = append(args, "--authentication-kubeconfig="+kubeconfig, "--authorization-kubeconfig="+kubeconfig)
+	}
+	process, err := s.Lab().Start(c.Name, binary, args...)
+	labtest.Must(t, err)
+	return &pod{process, ip, c}
+}
+
+// account returns a token of one of the chart's ServiceAccounts, once the
+// authorizer's cache has both of its roles.
+func (s site) account(t *testing.T, name string) lab.Credentials {
+	t.Helper()
+	_, err := s.Client.CoreV1().ServiceAccounts(namespace).Get(t.Context(), name, metav1.GetOptions{})
+	labtest.Must(t, err)
+	credentials, err := s.ServiceAccount(t.Context(), namespace, name)
+	labtest.Must(t, err)
+	wide, wideErr := s.Client.RbacV1().ClusterRoles().Get(t.Context(), name, metav1.GetOptions{})
+	local, localErr := s.Client.RbacV1().Roles(namespace).Get(t.Context(), name, metav1.GetOptions{})
+	labtest.Must(t, errors.Join(wideErr, localErr))
+
+	reviews := kubernetes.NewForConfigOrDie(credentials.Config()).AuthorizationV1().SelfSubjectRulesReviews()
+	labtest.Eventually(t, "the rights of "+name, func(ctx context.Context) error {
+		review, err := reviews.Create(ctx, &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}, metav1.CreateOptions{})
+		if err != nil {
+			return err
+		}
+		for _, rule := range slices.Concat(wide.Rules, local.Rules) {
+			if !slices.ContainsFunc(review.Status.ResourceRules, func(r authorizationv1.ResourceRule) bool {
+				return slices.Equal(r.Resources, rule.Resources) && slices.Equal(r.Verbs, rule.Verbs)
+			}) {
+				return fmt.Errorf("it lacks %v", rule)
+			}
+		}
+		return nil
+	})
+	return credentials
+}
+
+// get asks the container's port of a name for a page.
+func (p *pod) get(ctx context.Context, scheme, port, path string) (string, error) {
+	i := slices.IndexFunc(p.container.Ports, func(declared corev1.ContainerPort) bool { return declared.Name == port })
+	if i < 0 {
+		return "", fmt.Errorf("%s has no port %s", p.container.Name, port)
+	}
+	url := fmt.Sprintf("%s://%s:%d%s", strings.ToLower(scheme), p.ip, p.container.Ports[i].ContainerPort, path)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := podClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s answers %s", url, response.Status)
+	}
+	return string(body), err
+}
+
+func (p *pod) passesProbes(ctx context.Context) error {
+	for _, probe := range []*corev1.Probe{p.container.LivenessProbe, p.container.ReadinessProbe} {
+		if _, err := p.get(ctx, string(probe.HTTPGet.Scheme), probe.HTTPGet.Port.StrVal, probe.HTTPGet.Path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// scrape reads the pod's metrics as a PodMonitor says.
+func (p *pod) scrape(ctx context.Context, monitor podMonitor) (text string, err error) {
+	for _, endpoint := range monitor.Spec.Endpoints {
+		if text, err = p.get(ctx, cmp.Or(endpoint.Scheme, "http"), endpoint.Port, "/metrics"); err == nil {
+			break
+		}
+	}
+	return text, err
+}
+
+type podMonitor struct {
+	Spec struct {
+		Endpoints []struct {
+			Port   string `json:"port"`
+			Scheme string `json:"scheme"`
+		} `json:"podMetricsEndpoints"`
+	} `json:"spec"`
+}
