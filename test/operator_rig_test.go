@@ -133,7 +133,7 @@ func (r *rig) runbook(heading string, env ...string) string {
 		r.Fatalf("the runbook has no commands under %q", heading)
 	}
 	cmd := exec.CommandContext(r.Context(), "sh", "-ec", string(block[1]))
-	cmd.Env = append(env, "PATH="+filepath.Dir(kubectl)+":"+os.Getenv("PATH"), "KUBECONFIG="+r.host.KubeconfigPath(), "HOME="+r.TempDir())
+	cmd.Env = append([]string{"PATH=" + filepath.Dir(kubectl) + ":" + os.Getenv("PATH"), "KUBECONFIG=" + r.host.KubeconfigPath(), "HOME=" + r.TempDir()}, env...)
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		r.Fatalf("%s: %v\n%s", heading, err, out)

@@ -155,7 +155,7 @@ func TestDoctorInASeed(t *testing.T) {
 	c.do("doctor --config-file "+path+" --service-account garden/powerless", 2, "!^ok +rights",
 		"powerless list and watch machines.machine.sapcloud.io in all", "get and patch deployments.apps in the tenant's namespace", "create leases")
 
-	c.startProber(s.Prober.Kubeconfig(), config, gardenerFlags...)
+	p := c.startProber(s.Prober.Kubeconfig(), config, gardenerFlags...)
 	c.await("a clean bill", c.says("doctor", 0, "^ok +rights +system:serviceaccount:garden:dependency-watchdog-prober", "^ok +reachability .*3 of"))
 
 	c.patchDeployment(shootA, kcm, strings.Replace(manager, "%s", "30s", 1))
@@ -174,4 +174,23 @@ func TestDoctorInASeed(t *testing.T) {
 		`^error +reachability .*403 Forbidden.*\n +In .*shoot--b/.*\n +In the tenant, let`,
 		`^error +secrets .*no token.*\n +In shoot--asleep/`))
 	c.do("doctor shoot--a -o json", 2, `"severity": "error",\s+"check": "grace"`, "!shoot--b")
+
+	// The Lease matters more than the report on it.
+	c.must(c.host.Apply(t.Context(), []byte(bareLeases)))
+	c.await("renewals without the report", p.acting(), c.says("doctor shoot--a --config-file "+path, 2, "^warning +prober .*posts no report", "^unknown +reachability"))
 }
+
+const bareLeases = `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: bare-leases}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [UPDATE]}]
+  validations: [{expression: "!has(object.metadata.annotations)"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: bare-leases}
+spec: {policyName: bare-leases, validationActions: [Deny]}
+`

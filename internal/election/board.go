@@ -8,6 +8,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -58,7 +59,7 @@ func (l boardLeases) Update(ctx context.Context, lease *coordinationv1.Lease, op
 	// A leader that cannot renew stops acting by then.
 	pin(lease, *notice, min(b.cfg.RenewDeadline+b.cfg.RetryPeriod, b.cfg.LeaseDuration))
 	written, err := l.LeaseInterface.Update(ctx, lease, options)
-	if err != nil && !apierrors.IsConflict(err) {
+	if err != nil && !apierrors.IsConflict(err) && !utilnet.IsConnectionRefused(err) { // those are no fault of the notice
 		b.bareUntil = time.Now().Add(b.cfg.RenewDeadline)
 		if ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Cannot renew the Lease with its notice; trying without")

@@ -3,6 +3,7 @@ package election
 import (
 	"context"
 	"errors"
+	"syscall"
 	"testing"
 	"time"
 
@@ -58,9 +59,11 @@ func (p picky) Update(_ context.Context, lease *coordinationv1.Lease, _ metav1.U
 	return lease, nil
 }
 
-func TestOnlyAConflictIsTriedAgainWithTheNotice(t *testing.T) {
+func TestARenewalThatTheNoticeMayHaveFailedIsRetriedWithout(t *testing.T) {
 	conflict := apierrors.NewConflict(coordinationv1.Resource("leases"), "l", errors.New("changed"))
-	for _, refusal := range []error{apierrors.NewBadRequest("no annotations"), context.DeadlineExceeded, conflict} {
+	for refusal, bare := range map[error]bool{
+		apierrors.NewBadRequest("no annotations"): true, context.DeadlineExceeded: true, conflict: false, syscall.ECONNREFUSED: false,
+	} {
 		seat := &Seat{board: &board{cfg: Config{RenewDeadline: time.Hour}}}
 		seat.Post("new")
 		leases := boardLeases{picky{err: refusal}, seat.board}
@@ -69,7 +72,7 @@ func TestOnlyAConflictIsTriedAgainWithTheNotice(t *testing.T) {
 
 		_, first := leases.Update(t.Context(), lease, metav1.UpdateOptions{})
 		_, second := leases.Update(t.Context(), lease, metav1.UpdateOptions{})
-		if first == nil || (second != nil) != apierrors.IsConflict(refusal) {
+		if first == nil || (second == nil) != bare {
 			t.Errorf("after %v, the next renewal gave %v", first, second)
 		}
 	}

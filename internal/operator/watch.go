@@ -30,7 +30,7 @@ func (h *Host) Watch(ctx context.Context, selection Selection, show func(Status)
 		s, err := h.survey(ctx, selection.Scope())
 		pause = min(max(watchInterval, watchRest*time.Since(began)), time.Minute)
 		if ctx.Err() != nil {
-			break
+			return nil //nolint:nilerr // An interrupt is how a watch ends.
 		}
 		s.Subjects = slices.DeleteFunc(s.Subjects, func(t Subject) bool { return !selection.has(t) })
 		next := s.status(h.clock.now())

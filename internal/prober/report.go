@@ -75,7 +75,8 @@ func (r *reporter) idle(t tenant.Tenant, leading bool) {
 		}
 	}
 	r.setHeld(false)
-	r.setGoal(goalTidy)
+	r.restoring = false
+	r.setRestoreFailure("")
 	r.metrics.late.Set(0)
 	r.metrics.counted.Set(0)
 	r.enter(s, message, heartbeat.Verdict{})
@@ -131,9 +132,13 @@ func (r *reporter) file(s state, v heartbeat.Verdict, message string) {
 func (r *reporter) setGoal(g goal) {
 	r.restoring = g == goalRestore
 	if !r.restoring && (g != goalNone || !r.leading) {
-		r.restoreFailure = ""
-		r.metrics.failing.Set(0)
+		r.setRestoreFailure("")
 	}
+}
+
+func (r *reporter) setRestoreFailure(failure string) {
+	r.restoreFailure = failure
+	r.metrics.failing.Set(boolValue(failure != ""))
 }
 
 func (r *reporter) describe(t tenant.Tenant, leading bool) {
@@ -249,8 +254,7 @@ func (r *reporter) Problem(workload string, err error) {
 	defer r.mu.Unlock()
 	r.metrics.dependentErrors.Inc()
 	if r.restoring {
-		r.restoreFailure = fmt.Sprintf("%s: %v", workload, err)
-		r.metrics.failing.Set(1)
+		r.setRestoreFailure(fmt.Sprintf("%s: %v", workload, err))
 	}
 	if r.failures[workload] != err.Error() {
 		r.failures[workload] = err.Error()
