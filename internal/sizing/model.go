@@ -1,101 +1,140 @@
 package sizing
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
-	"hash/crc32"
+	"math"
 	"time"
 )
 
-// A Model learns the usage of one container of a workload, over all its pods. The
-// zero value is ready, its size is bounded, and assignment makes an independent
-// copy. It is not safe for concurrent use.
-type Model struct{ state state }
+const (
+	// remembered is how many hours a model keeps: eight days, so that a weekly peak
+	// is still there when it comes again. Only hours with a sample count, which is
+	// why a gap or a hold costs no history.
+	remembered = 8 * day
+	day        = 24
 
-type state struct {
-	Peak  Resources
-	Known Known
-	Last  int64
+	// No machine uses more than this. Such a sample is a fault of the measurement,
+	// and counts as Missing.
+	mostCPU    = 1 << 24 // 16,777 cores
+	mostMemory = 1 << 48 // 256 TiB
+)
+
+// A Model learns the usage of one container of a workload, over all its pods. The
+// zero value is ready, its size is fixed, and assignment makes an independent copy.
+// It is not safe for concurrent use.
+//
+// Samples collect in the open hour. When a sample opens the next one, the hour is
+// reduced to a few numbers. All hours weigh alike, however many samples they had,
+// so neither the sampling rate nor the number of pods matters.
+type Model struct {
+	clock  clock
+	cpu    cpuModel
+	memory memoryModel
 }
 
 // Add learns from a sample. Times may repeat, and be slightly out of order.
 func (m *Model) Add(s Sample) {
-	m.state.Peak = m.state.Peak.AtLeast(Resources{CPU: s.CPU, Memory: s.Memory})
-	m.state.Known.CPU = m.state.Known.CPU || s.CPU >= 0
-	m.state.Known.Memory = m.state.Known.Memory || s.Memory >= 0
-	m.state.Last = max(m.state.Last, s.At.UnixMilli())
+	hasCPU, hasMemory := s.measured()
+	if !hasCPU && !hasMemory {
+		return
+	}
+	before := m.clock
+	if m.clock.advance(s.At) {
+		m.cpu.closeHour(before)
+		m.memory.closeHour()
+	}
+	if m.clock.tick() != before.tick() {
+		m.cpu.closeTick()
+	}
+	if hasCPU {
+		m.cpu.add(s.CPU)
+	}
+	if hasMemory {
+		m.memory.add(s.Memory)
+	}
 }
 
 // AddHeld is Add during a meltdown hold. The sample may raise the recommendation,
-// but nothing is learned as low usage, and nothing decays.
-func (m *Model) AddHeld(s Sample) { m.Add(s) }
+// but nothing is learned as low usage, and nothing decays. A resource that is not
+// yet known stays so: a first recommendation from idle pods would lower them.
+func (m *Model) AddHeld(s Sample) {
+	hasCPU, hasMemory := s.measured()
+	if hasCPU && m.cpu.known() {
+		m.cpu.addHeld(s.CPU)
+	}
+	if hasMemory && m.memory.known() {
+		m.memory.addHeld(s.Memory)
+	}
+	if m.clock.started && (hasCPU || hasMemory) {
+		m.clock.newest = max(m.clock.newest, millis(s.At))
+	}
+}
 
-// AddOOM records an OOM kill. The memory target is at least needed at once, the
-// lower bound rises so that the updater acts, and both fade only slowly.
-func (m *Model) AddOOM(_ time.Time, needed int64) {
-	m.state.Peak.Memory = max(m.state.Peak.Memory, needed)
-	m.state.Known.Memory = true
+func (s Sample) measured() (cpu, memory bool) {
+	return 0 <= s.CPU && s.CPU <= mostCPU, 0 <= s.Memory && s.Memory <= mostMemory
+}
+
+// AddOOM records an OOM kill. The memory target is at least needed at once, and so
+// is the lower bound, so that the updater acts. Both stay for eight days from the
+// kill, and then fade. No margin is added to needed.
+func (m *Model) AddOOM(at time.Time, needed int64) {
+	if needed > 0 {
+		ago := (m.clock.newest - millis(at)) / hour
+		m.memory.kill.record(min(needed, mostMemory), remembered-int(min(max(ago, 0), remembered)))
+	}
 }
 
 // Recommend returns the recommendation before floors. It does not change the model.
 func (m *Model) Recommend() (r Recommendation, known Known) {
-	p := m.state.Peak
-	target := Resources{CPU: p.CPU + p.CPU/8, Memory: p.Memory + p.Memory/8}
-	return Recommendation{Lower: p, Target: target, Upper: Resources{CPU: 2 * p.CPU, Memory: 2 * p.Memory}}, m.state.Known
+	known = Known{CPU: m.cpu.known(), Memory: m.memory.known()}
+	if known.CPU {
+		r.Lower.CPU, r.Target.CPU, r.Upper.CPU = m.cpu.recommend(m.clock)
+	}
+	if known.Memory {
+		r.Lower.Memory, r.Target.Memory, r.Upper.Memory = m.memory.recommend()
+	}
+	return r, known
 }
 
 // Last returns the time of the newest sample, or the zero time.
 func (m *Model) Last() time.Time {
-	if m.state.Last == 0 {
+	if !m.clock.started {
 		return time.Time{}
 	}
-	return time.UnixMilli(m.state.Last).UTC()
+	return time.UnixMilli(m.clock.newest).UTC()
 }
 
-// MarshalBinary returns the model's whole state.
-func (m *Model) MarshalBinary() ([]byte, error) {
-	b, err := binary.Append([]byte{0}, binary.BigEndian, m.state)
-	return binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b)), err
-}
+// A band keeps a target still while what is wanted wavers. A new target is set
+// headroom above what is wanted. It stays until it is too low, or until a new one
+// would be lower by the factor slack.
+type band struct{ headroom, slack float64 }
 
-// UnmarshalBinary restores what MarshalBinary returned. On an error the model is unchanged.
-func (m *Model) UnmarshalBinary(data []byte) error {
-	var read Model
-	if _, err := binary.Decode(data[min(1, len(data)):], binary.BigEndian, &read.state); err != nil {
-		return err
+func (b band) settle(target, wanted int64) int64 {
+	fresh := times(wanted, b.headroom)
+	if wanted > target || times(fresh, b.slack) < target {
+		return fresh
 	}
-	if again, err := read.MarshalBinary(); err != nil || !bytes.Equal(again, data) {
-		return errors.New("the state is damaged")
-	}
-	*m = read
-	return nil
+	return target
 }
 
-// A Prior is what a checkpoint of the stock recommender knows.
-type Prior struct {
-	// CPU is the histogram of usage, and Memory that of daily peaks. Only the ratios
-	// of the weights matter.
-	CPU, Memory []Weighted
-	// First and Last are the times of the oldest and the newest of the Samples.
-	First, Last time.Time
-	Samples     int
+// widen moves the bounds apart when there are few hours behind them, so that no pod
+// is evicted on a guess.
+func widen(lower, upper int64, hours int) (int64, int64) {
+	h := float64(hours)
+	return times(lower, h/(h+2)), times(upper, 1+day/max(h, 0.25))
 }
 
-// Weighted is a bucket of a histogram: its upper edge, in millicores or bytes, and its weight.
-type Weighted struct {
-	Value  int64
-	Weight float64
+func times(amount int64, factor float64) int64 { return int64(math.Ceil(float64(amount) * factor)) }
+
+// history holds what is left of the closed hours, newest first.
+type history[T comparable] struct {
+	hours [remembered]T
+	n     int
 }
 
-// FromPrior returns a model that carries on from a stock checkpoint.
-func FromPrior(p Prior) *Model {
-	m := new(Model)
-	for _, w := range p.CPU {
-		m.Add(Sample{At: p.Last, CPU: w.Value, Memory: Missing})
-	}
-	for _, w := range p.Memory {
-		m.Add(Sample{At: p.Last, CPU: Missing, Memory: w.Value})
-	}
-	return m
+func (h *history[T]) push(newest T) {
+	copy(h.hours[1:], h.hours[:])
+	h.hours[0] = newest
+	h.n = min(h.n+1, remembered)
 }
+
+func (h *history[T]) all() []T { return h.hours[:h.n] }

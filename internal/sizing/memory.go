@@ -1,0 +1,113 @@
+package sizing
+
+import "slices"
+
+const (
+	memoryMargin = 1.1
+
+	// A peak counts in full for a day. From then on it counts for at most loneFactor
+	// times the highest peak of another day, and freakFactor times the median hour's.
+	// Else one accident would be paid for all week.
+	loneFactor  = 1.6
+	freakFactor = 32
+	// leastMedian keeps the second limit from being nothing for a container that is mostly idle.
+	leastMedian = 16 << 20
+
+	// killFade is what is left of an OOM kill's demand after each hour past its term:
+	// 91% after a day.
+	killFade = 255.0 / 256
+)
+
+var memoryBand = band{headroom: 1.02, slack: 1.03}
+
+// A memoryModel wants the peak of the last eight days, with a margin. It has no use
+// for percentiles or the time of day: one sample above a limit is a kill.
+type memoryModel struct {
+	open    level // the peak of the open hour
+	sampled bool  // whether the open hour has one
+	past    history[level]
+	target  int64 // as it was when the last hour closed, without the kill
+	kill    kill
+}
+
+func (m *memoryModel) known() bool { return m.sampled || m.past.n > 0 || m.kill.needed > 0 }
+
+func (m *memoryModel) add(usage int64) {
+	m.open, m.sampled = max(m.open, memoryPrecision.level(usage)), true
+}
+
+func (m *memoryModel) addHeld(usage int64) {
+	if memoryPrecision.level(usage) > m.lastDay() {
+		m.add(usage)
+	}
+}
+
+func (m *memoryModel) closeHour() {
+	if !m.sampled {
+		return
+	}
+	_, covered, _ := m.peaks()
+	m.target = m.settle(covered)
+	m.past.push(m.open)
+	m.open, m.sampled = 0, false
+	m.kill.age()
+}
+
+func (m *memoryModel) recommend() (lower, target, upper int64) {
+	recurring, covered, highest := m.peaks()
+	target = max(m.settle(covered), m.kill.needed)
+	lower, upper = widen(recurring, max(times(highest, memoryMargin), target), m.past.n)
+	return max(lower, m.kill.needed), target, upper
+}
+
+func (m *memoryModel) settle(covered int64) int64 {
+	return memoryBand.settle(m.target, times(covered, memoryMargin))
+}
+
+// peaks returns, in rising order, the peak that is sure to come again, the one that
+// the target covers, and the highest.
+func (m *memoryModel) peaks() (recurring, covered, highest int64) {
+	var buffer [1 + remembered]level
+	hours := append(append(buffer[:0], m.open), m.past.all()...)
+
+	top := slices.Max(hours)
+	when := slices.Index(hours, top)
+	var other level
+	for i, peak := range hours {
+		if i <= when-day || i >= when+day {
+			other = max(other, peak)
+		}
+	}
+	closed := hours[1:]
+	slices.Sort(closed)
+	var median int64
+	if len(closed) > 0 {
+		median = memoryPrecision.amount(closed[len(closed)/2])
+	}
+
+	highest, second := memoryPrecision.amount(top), memoryPrecision.amount(other)
+	covered = min(highest, times(second, loneFactor), freakFactor*max(median, leastMedian))
+	covered = max(covered, memoryPrecision.amount(m.lastDay()))
+	return min(max(median, second), covered), covered, highest
+}
+
+func (m *memoryModel) lastDay() level { return max(m.open, slices.Max(m.past.hours[:day])) }
+
+// A kill is what OOM kills have shown to be needed. It is kept apart from usage, so
+// that it gets no margin and is never taken for an accident.
+type kill struct {
+	needed int64
+	term   int // hours until it starts to fade
+}
+
+func (k *kill) record(needed int64, term int) {
+	k.needed, k.term = max(k.needed, needed), max(k.term, term)
+}
+
+func (k *kill) age() {
+	if k.term > 0 {
+		k.term--
+	} else {
+		k.needed = int64(float64(k.needed) * killFade)
+	}
+}
