@@ -2,6 +2,7 @@ package dependent
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ func (p Pause) Check() error {
 		return errors.New("needs either annotation or field")
 	case len(p.Value) == 0 || string(p.Value) == "null":
 		return errors.New("needs a value")
-	case p.Value[0] == '{' || p.Value[0] == '[':
+	case compound(p.Value):
 		return errors.New("its value must be text, a number, or true or false")
 	case p.Field == "" && len(validation.IsQualifiedName(strings.ToLower(p.Annotation))) > 0:
 		return fmt.Errorf("%.80q cannot be the key of an annotation", p.Annotation)
@@ -57,6 +58,10 @@ func (p Pause) Check() error {
 	default:
 		return nil
 	}
+}
+
+func compound(value json.RawMessage) bool {
+	return len(value) > 0 && (value[0] == '{' || value[0] == '[')
 }
 
 func (p Pause) String() string { return p.describe(p.Value) }
@@ -105,7 +110,14 @@ type pauseRecord struct {
 	Parents int `json:"parents,omitempty"`
 }
 
-func (r pauseRecord) check() error { return errors.Join(r.plan.check(), r.Check()) }
+// check keeps a made-up record from having holdfast write more than one plain
+// value, with rights that its author may lack.
+func (r pauseRecord) check() error {
+	if compound(r.Was) || r.Was != nil && r.Parents > 0 {
+		return errors.New("what it would put back is no value that a pause replaces")
+	}
+	return cmp.Or(r.plan.check(), r.Check())
+}
 
 // pauseRecordOf returns nil if u has no record of its own, or an unreadable one.
 func pauseRecordOf(u interface{ GetAnnotations() map[string]string }, kind string) (*pauseRecord, error) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/lab/host"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
@@ -132,6 +133,12 @@ func pauseFails(f *fixture) {
 	f.lower(f.set("a", paused("typo", "spec.paws", "true", 0, 0)), holdFor(forever))
 	f.awaitFailure(`unknown field "spec.paws"`)
 	w.expect(`{}`)
+
+	const mapping = `{"spec":{"upkeep":{"note":"a"}}}`
+	w = f.widget("mapping", mapping)
+	f.lower(f.set("a", paused("mapping", "spec.upkeep", "true", 0, 0)), holdFor(forever))
+	f.awaitFailure("spec.upkeep is a mapping or a list")
+	w.expect(mapping)
 }
 
 func pauseOutside(f *fixture) {
@@ -186,25 +193,33 @@ func pauseStored(f *fixture) {
 		read.expect(tc.before)
 	}
 
-	const newer = `{"metadata":{"annotations":{"holdfast.dev/pause":"{\"version\":2}"}},"spec":{"pause":true}}`
-	w := f.widget("newer", newer)
-	s := f.set("a", paused("newer", "spec.pause", "true", 0, 0))
-	s.Restore(f.Context())
-	f.background(func(ctx context.Context) { s.Tidy(ctx, forever) })
-	f.awaitFailure("its version is 2")
-	w.expect(newer)
+	for name, tc := range map[string]struct{ record, failure string }{
+		"newer":    {`{"version":2}`, "its version is 2"},
+		"smuggled": {head + `"field":"spec.pause","value":true,"parents":1,"was":{"size":9}}`, "is no value that a pause replaces"},
+	} {
+		content := `{"metadata":{"annotations":{"holdfast.dev/pause":` + strconv.Quote(tc.record) + `}},"spec":{"pause":true}}`
+		w, s := f.widget(name, content), f.set("a", paused(name, "spec.pause", "true", 0, 0))
+		s.Restore(f.Context())
+		f.background(func(ctx context.Context) { s.Tidy(ctx, forever) })
+		f.awaitFailure(tc.failure)
+		w.expect(content)
+	}
 }
 
 // crashAtEveryWrite gives each process one write, whose answer it never gets.
 // After each, a process without the config must be able to put everything back,
 // and so must one that carries on to the end.
 func crashAtEveryWrite(f *fixture) {
-	const selected, both = `{"metadata":{"labels":{"of":"a"}}}`, `{"spec":{"pause":false,"size":3}}`
-	before := map[thing]string{f.widget("one", selected): selected, f.widget("two", selected): selected, f.widget("both", both): both}
+	const selected, sized = `{"metadata":{"labels":{"of":"a"}}}`, `{"spec":{"pause":false,"size":3}}`
+	both := f.widget("both", sized)
+	before := map[thing]string{f.widget("one", selected): selected, f.widget("two", selected): selected, both: sized}
 	f.create("kcm", 2, nil)
+	// Both stay ready and the deadline has passed, so no process waits.
+	both.patch(`{"status":{"size":3}}`)
+	f.cluster.SetPace(f.namespace, "kcm", host.Pace{Stop: host.Never})
+	hold := holdFor(0)
 	checks, scaled := paused("", "a.org/paused", `""`, 0, 3), deployment("both", 3, 1)
 	checks.Selector, scaled.Kind = "of=a", custom.WithKind("Widget")
-	scaled.Up.Timeout = time.Second // no controller makes it ready
 	dependents := []dependent.Dependent{checks, paused("both", "spec.pause", "true", 1, 2), deployment("kcm", 2, 0), scaled}
 	const writes = 6 // each way
 
@@ -230,7 +245,6 @@ func crashAtEveryWrite(f *fixture) {
 			f.Fatal("a process found nothing to write")
 		}
 	}
-	hold := holdFor(forever)
 	lower := func(ctx context.Context, s *dependent.Set) { s.Lower(ctx, hold) }
 	restore := func(ctx context.Context, s *dependent.Set) { s.Restore(ctx) }
 	expectRestored := func() {

@@ -65,6 +65,9 @@ func (p *pausing) lower(ctx context.Context, since time.Time) error {
 	// A value that someone has written during this hold is the one to put back:
 	// it may be a pause of their own.
 	r.Pause, r.Was, r.Parents = pause, pause.valueIn(p.Unstructured), p.missingParents(pause)
+	if compound(r.Was) {
+		return fmt.Errorf("%s is a mapping or a list, which a pause does not replace", pause.Field)
+	}
 	if err := p.store(ctx, patch{}.set(pause.Value, pause.path()...), r); err != nil {
 		return err
 	}
