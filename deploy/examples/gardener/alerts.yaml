@@ -1,0 +1,85 @@
+# Generated from deploy/chart/files/alerts.yaml by "go generate ./deploy/...". DO NOT EDIT.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: aggregate-holdfast
+  namespace: garden
+  labels: {prometheus: aggregate}
+spec:
+  groups:
+  - name: holdfast-prober
+    rules:
+    - alert: HoldfastHoldActive
+      annotations:
+        description: Its kubelets have lost the API server, or its nodes have died.
+          Its dependents stay lowered until the hold ends.
+        runbook: docs/runbook.md#holdfastholdactive
+        summary: The prober holds the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant
+          }}.
+      expr: |
+        max_over_time(
+          max by (cluster, tenant_namespace, tenant) (
+            holdfast_prober_tenant_held == 1
+            and ignoring (tenant_namespace, tenant) holdfast_prober_acting == 1
+          )[2m:15s]
+        )
+      labels:
+        part: prober
+        service: holdfast
+        severity: critical
+        type: seed
+        visibility: operator
+    - alert: HoldfastTenantBlind
+      annotations:
+        description: The tenant is not protected, and a hold that stands cannot end.
+        runbook: docs/runbook.md#holdfasttenantblind
+        summary: The prober cannot read the tenant {{ $labels.tenant_namespace }}/{{
+          $labels.tenant }}.
+      expr: |
+        max_over_time(
+          max by (cluster, tenant_namespace, tenant) (
+            holdfast_prober_tenant_state{state="blind"} == 1
+            and ignoring (tenant_namespace, tenant, state) holdfast_prober_acting == 1
+          )[2m:15s]
+        )
+      for: 5m
+      labels:
+        part: prober
+        service: holdfast
+        severity: warning
+        type: seed
+        visibility: operator
+    - alert: HoldfastRestoreFailing
+      annotations:
+        description: The tenant is without some of its controllers, although no hold
+          calls for that.
+        runbook: docs/runbook.md#holdfastrestorefailing
+        summary: The prober cannot restore a dependent of the tenant {{ $labels.tenant_namespace
+          }}/{{ $labels.tenant }}.
+      expr: |
+        max_over_time(
+          max by (cluster, tenant_namespace, tenant) (
+            holdfast_prober_tenant_restore_failing == 1
+            and ignoring (tenant_namespace, tenant) holdfast_prober_acting == 1
+          )[2m:15s]
+        )
+      for: 5m
+      labels:
+        part: prober
+        service: holdfast
+        severity: critical
+        type: seed
+        visibility: operator
+    - alert: HoldfastProberAbsent
+      annotations:
+        description: No tenant is protected, and what is lowered stays lowered.
+        runbook: docs/runbook.md#holdfastproberabsent
+        summary: No replica of the prober acts.
+      expr: absent(holdfast_prober_acting == 1)
+      for: 3m
+      labels:
+        part: prober
+        service: holdfast
+        severity: critical
+        type: seed
+        visibility: operator

@@ -1,0 +1,11 @@
+# What Gardener gives its weeder. Use it to run one beside it with --observe-only.
+watchDuration: 5m
+servicesAndDependantSelectors:
+  etcd-main-client:
+    podSelectors:
+      - matchLabels: {gardener.cloud/role: controlplane, role: apiserver}
+  kube-apiserver:
+    podSelectors:
+      - matchLabels: {gardener.cloud/role: controlplane}
+        matchExpressions:
+          - {key: role, operator: NotIn, values: [main, apiserver]}

@@ -1,0 +1,6 @@
+# A kubeadm patch that puts holdfast-controller-manager in the static pod.
+# Change the image to yours. docs/controller-manager.md has the steps.
+spec:
+  containers:
+    - name: kube-controller-manager
+      image: registry.example/holdfast-controller-manager:1.37

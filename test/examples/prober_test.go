@@ -1,0 +1,162 @@
+package examples
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/host"
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+)
+
+// The states of an object during a hold.
+const (
+	atZero    = `"replicas":0`
+	untouched = ""
+)
+
+func TestHosts(t *testing.T) {
+	t.Parallel()
+	h, err := host.StartLight(t.Context(), labtest.New(t), "host")
+	labtest.Must(t, err)
+	r := newRig(t, h.Cluster)
+	r.host = h
+	r.turn("cluster-api", clusterAPI)
+	r.turn("kubermatic", kubermatic)
+	r.turn("hypershift", hyperShift)
+	r.turn("gardener", gardener)
+	r.turn("gardener-weeder", gardenerWeeder)
+	r.turn("gardener-monitoring", gardenerMonitoring)
+}
+
+func clusterAPI(r *rig) {
+	r.enrol("fleet", "blue", "value")
+	check := func(name, cluster, annotations string) string {
+		r.apply(fmt.Sprintf(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: MachineHealthCheck,
+  metadata: {namespace: fleet, name: %s, labels: {cluster.x-k8s.io/cluster-name: %s}, annotations: {%s}}}`, name, cluster, annotations))
+		return "/apis/cluster.x-k8s.io/v1beta2/namespaces/fleet/machinehealthchecks/" + name
+	}
+	const paused = `"cluster.x-k8s.io/paused":""`
+	r.outage("cluster-api", r.rights("cluster.x-k8s.io", "machinehealthchecks"), map[string]string{
+		check("workers", "blue", ""):                             paused,
+		check("gpus", "blue", "cluster.x-k8s.io/paused: upkeep"): paused,
+		check("green", "green", ""):                              untouched,
+	})
+}
+
+func kubermatic(r *rig) {
+	r.enrol("cluster-abc", "abc", "kubeconfig")
+	r.enrol("cluster-abc", "xyz", "kubeconfig") // another's name
+	cluster := func(name string) string {
+		r.apply(`{apiVersion: kubermatic.k8c.io/v1, kind: Cluster, metadata: {name: ` + name + `}, spec: {}}`)
+		return "/apis/kubermatic.k8c.io/v1/clusters/" + name
+	}
+	steps := r.outage("kubermatic", r.rights("kubermatic.k8c.io", "clusters"), map[string]string{
+		cluster("abc"): `"pause":true`,
+		cluster("xyz"): untouched,
+		r.deployment("cluster-abc", "controller-manager"): atZero,
+		r.deployment("cluster-abc", "machine-controller"): atZero,
+	})
+	if slices.Contains(steps, "Cluster/xyz") {
+		r.Errorf("the steps were %q", steps)
+	}
+}
+
+func hyperShift(r *rig) {
+	r.enrol("clusters-blue", "blue", "kubeconfig")
+	r.must(r.cluster.EnsureNamespace(r.Context(), "clusters"))
+	r.apply(`{apiVersion: hypershift.openshift.io/v1beta1, kind: HostedCluster, metadata: {namespace: clusters, name: blue}, spec: {}}
+---
+{apiVersion: hypershift.openshift.io/v1beta1, kind: HostedControlPlane, metadata: {namespace: clusters-blue, name: blue}, spec: {}}`)
+	const api, paused = "/apis/hypershift.openshift.io/v1beta1/namespaces/", `"pausedUntil":"true"`
+	steps := r.outage("hypershift", r.rights("hypershift.openshift.io", "hostedclusters", "hostedcontrolplanes"), map[string]string{
+		api + "clusters/hostedclusters/blue":                     paused,
+		api + "clusters-blue/hostedcontrolplanes/blue":           paused,
+		r.deployment("clusters-blue", "kube-controller-manager"): atZero,
+	})
+	const cluster, plane, manager = "HostedCluster/blue", "HostedControlPlane/blue", "Deployment/kube-controller-manager"
+	if want := []string{cluster, plane, manager, manager, plane, cluster}; !slices.Equal(steps, want) {
+		r.Errorf("the steps were %q, want %q", steps, want)
+	}
+}
+
+// enrol makes the cluster itself a tenant, until the turn ends.
+func (r *rig) enrol(namespace, tenant, key string) {
+	r.Helper()
+	r.must(r.cluster.EnsureNamespace(r.Context(), namespace))
+	secrets := r.cluster.Client.CoreV1().Secrets(namespace)
+	_, err := secrets.Create(r.Context(), &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: tenant, Labels: map[string]string{"holdfast.dev/tenant": tenant}, Annotations: map[string]string{"holdfast.dev/kubeconfig-key": key},
+		},
+		Data: map[string][]byte{key: r.probeKubeconfig()},
+	}, metav1.CreateOptions{})
+	r.must(err)
+	r.Cleanup(func() { r.must(secrets.Delete(context.Background(), tenant, metav1.DeleteOptions{})) })
+}
+
+func (r *rig) probeKubeconfig() []byte {
+	creds, err := host.ProbeCredentials(r.Context(), r.cluster)
+	r.must(err)
+	return creds.Kubeconfig()
+}
+
+// deployment creates one, and returns its path.
+func (r *rig) deployment(namespace, name string) string {
+	_, err := r.cluster.Client.AppsV1().Deployments(namespace).Create(r.Context(), host.Deployment(name), metav1.CreateOptions{})
+	r.must(err)
+	return deploymentPath(namespace, name)
+}
+
+func deploymentPath(namespace, name string) string {
+	return "/apis/apps/v1/namespaces/" + namespace + "/deployments/" + name
+}
+
+// rights are the documented ones, for Deployments and these resources.
+func (r *rig) rights(group string, resources ...string) lab.Credentials {
+	dependent := []string{"get", "list", "watch", "patch"}
+	creds, err := r.cluster.User(r.Context(), group, lab.Grant{Rules: []rbacv1.PolicyRule{
+		{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"list", "watch"}},
+		{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create"}},
+		{APIGroups: []string{"apps"}, Resources: []string{"deployments"}, Verbs: dependent},
+		{APIGroups: []string{group}, Resources: resources, Verbs: dependent},
+	}})
+	r.must(err)
+	return creds
+}
+
+var stepLine = regexp.MustCompile(`"(?:Scaled|Paused|Resumed) a dependent".*"dependent":"([^"]+)"`)
+
+// outage runs an example's prober through one. Each object must reach its state in
+// held, and then be as it was. It returns the dependents as they were written to.
+func (r *rig) outage(example string, creds lab.Credentials, held map[string]string) (steps []string) {
+	r.Helper()
+	before, during := map[string]string{}, maps.Clone(held)
+	for path, state := range held {
+		if before[path] = r.state(path); state == untouched {
+			during[path] = before[path]
+		}
+	}
+	p := r.start("prober", example+"/prober.yaml", creds)
+	const healthy = `"state":"healthy"`
+	r.awaitLog(p, healthy, 1)
+	r.cut()
+	r.await(held)
+	r.await(during)
+	r.heal()
+	r.await(before)
+	r.awaitLog(p, healthy, 2)
+
+	for _, match := range stepLine.FindAllSubmatch(r.read(p.LogPath()), -1) {
+		steps = append(steps, string(match[1]))
+	}
+	return steps
+}
