@@ -30,7 +30,12 @@ type scenario struct {
 	run  func(context.Context, options) (*report.Report, error)
 }
 
-var scenarios = []scenario{}
+var scenarios = []scenario{
+	{"models", runModels},
+	{"scores", runScores},
+	{"upstream", runUpstream},
+	{"rows", runRows},
+}
 
 func main() { report.Main(run) }
 
