@@ -6,9 +6,8 @@ import (
 )
 
 const (
-	// remembered is how many hours a model keeps: eight days, so that a weekly peak
-	// is still there when it comes again. Only hours with a sample count, which is
-	// why a gap or a hold costs no history.
+	// remembered is how many hours a model keeps: a whole week, and a day to spare.
+	// Only hours with a sample count, which is why a gap or a hold costs no history.
 	remembered = 8 * day
 	day        = 24
 
