@@ -3,6 +3,7 @@ package recommender
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
@@ -33,8 +34,10 @@ type container struct {
 
 	// revision is that of the checkpoint, or empty if none is known.
 	revision string
-	// unsavedSince is zero while the checkpoint has all of the State.
+	// unsavedSince is zero while the checkpoint has all of the State, or is being given it.
 	unsavedSince time.Time
+	// savingSince is what unsavedSince was, for as long as that write is under way.
+	savingSince time.Time
 	// readOnly says that the checkpoint is of a newer version.
 	readOnly bool
 }
@@ -164,16 +167,6 @@ func (c *container) touch(now time.Time) {
 	}
 }
 
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
-}
+func earlier(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
+func later(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

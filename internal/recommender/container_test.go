@@ -46,6 +46,19 @@ func TestSamplesCountOnce(t *testing.T) {
 	}
 }
 
+func TestKillAfterOneFromTheFuture(t *testing.T) {
+	s := newSubject(new(cluster.VPA))
+	s.container("app").restore(checkpoint.Checkpoint{State: &checkpoint.State{LastKill: now.Add(400 * day)}}, cluster.Ref{})
+	pods := []*cluster.Pod{{Containers: []cluster.Container{{Name: "app"}}}}
+	s.learnUsage(sight{now: now, pods: pods})
+	pods[0].Containers[0].Kill = &cluster.Kill{At: now, Limit: 1 << 30}
+	for _, want := range []int{1, 0} {
+		if raises := s.learnKills(pods, advice.Settings{Bump: advice.Bump{Ratio: 2}}, now); len(raises) != want {
+			t.Errorf("got %+v, want %d", raises, want)
+		}
+	}
+}
+
 func TestHistoryKeepsAKill(t *testing.T) {
 	c, past := new(container), new(checkpoint.State)
 	needed := c.addKill(c.markOf("a", now), &cluster.Kill{At: now, Request: 4 << 30}, advice.Bump{Ratio: 2}, now)

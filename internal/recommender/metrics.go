@@ -1,6 +1,7 @@
 package recommender
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -94,8 +95,8 @@ func (current census) Collect(out chan<- prometheus.Metric) {
 
 func (s *subject) unsavedFor(now time.Time) (longest time.Duration) {
 	for _, c := range s.containers {
-		if !c.unsavedSince.IsZero() {
-			longest = max(longest, now.Sub(c.unsavedSince))
+		if since := cmp.Or(c.savingSince, c.unsavedSince); !since.IsZero() {
+			longest = max(longest, now.Sub(since))
 		}
 	}
 	return longest

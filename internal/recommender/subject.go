@@ -107,6 +107,9 @@ func (s *subject) learnUsage(seen sight) (samples int) {
 			c := s.container(pc.Name)
 			c.lastSeen = seen.now
 			mark := c.markOf(pod.Name, seen.now)
+			if pc.Kill == nil && mark.kill.IsZero() {
+				mark.kill = time.Unix(0, 0) // Its first kill will be news, whatever its node's clock says.
+			}
 			m, ok := seen.usage[cluster.ContainerName{Pod: cache.MetaObjectToName(pod), Container: pc.Name}]
 			// A node's clock cannot be trusted to say that a sample is from before the hold.
 			if ok && c.addSample(mark, m.Sample, seen.hold.Active() || seen.hold.Touches(m), seen.now) {

@@ -90,9 +90,10 @@ func (t *term) save(ctx context.Context, name containerName) error {
 			c.revision = ""
 		}
 	case !since.IsZero():
-		c.unsavedSince = time.Time{}
+		c.unsavedSince, c.savingSince = time.Time{}, since
 		var found *checkpoint.Checkpoint
 		unlocked(func() { revision, found, err = t.store.Save(ctx, vpa, name.name, &state, revision) })
+		c.savingSince = time.Time{}
 		switch {
 		case err != nil:
 			c.unsavedSince = since

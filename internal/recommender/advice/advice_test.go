@@ -38,6 +38,8 @@ func TestFigures(t *testing.T) {
 				t.Fatalf("%+v strays from the model's %+v", f, model)
 			case (held || model.Target == 0) && (f.Lower < published.Lower || f.Target < published.Target || f.Upper < published.Upper || f.Uncapped < published.Uncapped):
 				t.Fatalf("%+v fell from %+v", f, published)
+			case model.Lower > published.Uncapped && f.Lower < r.limit(model.Lower):
+				t.Fatalf("%+v hides from the updater that %+v has become too little", f, published)
 			case r.decide(model, f, held) != f:
 				t.Fatalf("%+v would be written again, as %+v", f, r.decide(model, f, held))
 			}

@@ -87,8 +87,13 @@ func (f Figures) steady(published Figures, step int64) Figures {
 		return fresh
 	}
 	target := keep(f.Target, published.Uncapped, f.Target, f.Target+f.Target/targetSlack)
+	// Pods that have the old target must be seen to be too small, as after a small OOM raise.
+	lower := f.Lower
+	if lower <= published.Uncapped {
+		lower = keep(lower, published.Lower, lower-lower/boundSlack, lower)
+	}
 	return Figures{
-		Lower:    keep(f.Lower, published.Lower, f.Lower-f.Lower/boundSlack, f.Lower),
+		Lower:    lower,
 		Target:   target,
 		Upper:    keep(f.Upper, published.Upper, f.Upper, f.Upper+f.Upper/boundSlack),
 		Uncapped: target,

@@ -96,7 +96,7 @@ func (s *scales) lookUp(ctx context.Context, target place) error {
 
 	s.mu.Lock()
 	if _, answered := err.(unusable); err != nil && !answered { //nolint:errorlint // It is never wrapped.
-		klog.FromContext(ctx).Error(err, "Cannot read a scale", "namespace", target.namespace, "target", target.Ref.String())
+		klog.FromContext(ctx).Error(err, "Cannot read a scale", "namespace", target.namespace, "target", target.String())
 		// The error's own text may change with each try, and the status would with it.
 		next.err = fmt.Errorf("cannot read the scale of %s: %s", target.Ref, cmp.Or(apierrors.ReasonForError(err), "no answer"))
 		if last := s.known[target].selector; last != nil {
@@ -123,13 +123,13 @@ func (s *scales) read(ctx context.Context, target place) (labels.Selector, error
 		s.mu.Lock()
 		delete(s.resources, kind) // It may be the version that is gone.
 		s.mu.Unlock()
-		return nil, unusable(target.Ref.String() + " does not exist")
+		return nil, unusable(target.String() + " does not exist")
 	} else if err != nil {
 		return nil, err
 	}
 	selector, err := labels.Parse(answer.Status.Selector)
 	if err != nil || selector.Empty() {
-		return nil, unusable("the scale of " + target.Ref.String() + " has no valid status.selector")
+		return nil, unusable("the scale of " + target.String() + " has no valid status.selector")
 	}
 	return selector, nil
 }

@@ -1,0 +1,107 @@
+package checkpoint
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
+)
+
+// stored is a checkpoint as users have them. Every later release must read it.
+func stored(t testing.TB) []byte {
+	t.Helper()
+	raw, err := os.ReadFile("testdata/version-1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return raw
+}
+
+func read(raw []byte) (Checkpoint, error) {
+	var h heading
+	err := json.Unmarshal(raw, &h)
+	return h.checkpoint(raw), err
+}
+
+func TestStoredFormat(t *testing.T) {
+	raw := stored(t)
+	c, err := read(raw)
+	if err != nil || c.Problem != nil {
+		t.Fatal(err, c.Problem)
+	}
+	r, _ := c.State.Model.Recommend()
+	if c.VPA.String() != "shop/web" || c.Container != "app" || c.Target != "Deployment/web" ||
+		!c.State.LastKill.Equal(time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)) || r.Target.CPU < 500 || r.Target.Memory < 2<<30 {
+		t.Errorf("read %+v, which recommends %+v", c, r)
+	}
+
+	// If this fails, an earlier release cannot read what this one writes: raise version,
+	// so that it leaves such a checkpoint alone and does not take it for a damaged one.
+	vpa := &cluster.VPA{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "0b1e"}, Target: cluster.Ref{Kind: "Deployment", Name: "web"}}
+	object, err := encode("holdfast", vpa, "app", c.State)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if again, err := json.MarshalIndent(object, "", "  "); err != nil || !bytes.Equal(again, bytes.TrimSpace(raw)) {
+		t.Errorf("it is written as %s (%v)", again, err)
+	}
+}
+
+func TestProblems(t *testing.T) {
+	for _, edit := range []struct {
+		from, to string
+		newer    bool
+	}{
+		{`"version": 1`, `"version": 2, "lastSample": {"in": "another form"}`, true},
+		{`"version": 1`, `"version": 0`, false},
+		{`"model": "`, `"model": "AAAA`, false},
+		{`"model": "`, `"model": "?`, false},
+		{`"lastKill": "`, `"lastKill": "soon`, false},
+	} {
+		c, err := read(bytes.Replace(stored(t), []byte(edit.from), []byte(edit.to), 1))
+		if err != nil || c.Container != "app" || c.State != nil || c.Problem == nil || errors.Is(c.Problem, ErrNewer) != edit.newer {
+			t.Errorf("with %s: %+v, %v", edit.to, c, err)
+		}
+	}
+}
+
+func TestObjectNames(t *testing.T) {
+	long := strings.Repeat("a", 199) + "." + strings.Repeat("b", 53)
+	names := sets.New[string]()
+	for _, id := range [][3]string{{"r", "a-b", "c"}, {"r", "a", "b-c"}, {"s", "a", "b-c"}, {"r", long, "c"}, {"r", long, "d"}} {
+		name := objectName(id[0], id[1], id[2])
+		if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 || names.Has(name) {
+			t.Errorf("%s is taken, or invalid: %v", name, problems)
+		}
+		names.Insert(name)
+	}
+}
+
+// Whatever a checkpoint says, it is either refused or gives a sane recommendation.
+func FuzzCheckpoints(f *testing.F) {
+	f.Add(stored(f))
+	f.Add([]byte(`{"version": "v3", "totalSamplesCount": 9, "firstSampleStart": "2026-01-01T00:00:00Z", "lastSampleStart": "2026-01-09T00:00:00Z",
+		"cpuHistogram": {"bucketWeights": {"0": 1, "175": 10000}}, "memoryHistogram": {"bucketWeights": {"40": 7}}}`))
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		own, _ := read(raw)
+		stock, _ := decodeStock(raw)
+		for _, state := range []*State{own.State, stock} {
+			if state == nil {
+				continue
+			}
+			r, _ := state.Model.Recommend()
+			if r.Lower.CPU < 0 || r.Lower.Memory < 0 || r.Target.AtLeast(r.Lower) != r.Target || r.Upper.AtLeast(r.Target) != r.Upper {
+				t.Errorf("it recommends %+v", r)
+			}
+		}
+	})
+}
