@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
 	"github.com/holdfast-k8s/holdfast/internal/buildinfo"
@@ -31,11 +34,13 @@ func newProberCommand() *cobra.Command {
 tenant stop renewing their leases, it scales that tenant's dependents to zero before
 the first node is marked. It restores them when the kubelets are back.
 
-It takes the flags, config file and annotations of dependency-watchdog's prober.`,
+It takes the flags, config file and annotations of dependency-watchdog's prober. Unless
+one of the three --leader-elect-* timings is given, they are 8s, 6s and 1s.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
+			f.hurryElection(cmd.Flags())
 			return f.run(ctx)
 		},
 	}
@@ -44,6 +49,15 @@ It takes the flags, config file and annotations of dependency-watchdog's prober.
 	cmd.Flags().BoolVar(&f.observeOnly, "observe-only", false, "report holds, but never take the election Lease or write to a dependent")
 	cmd.Flags().Int("concurrent-reconciles", 1, "has no effect: all tenants are always handled at once")
 	return cmd
+}
+
+// hurryElection lets a standby take over in time even if the leader dies just before
+// its verdict, which 15 s do not. The three timings constrain each other, so an
+// operator who has set one keeps the usual defaults of the others.
+func (f *proberFlags) hurryElection(flags *pflag.FlagSet) {
+	if !slices.ContainsFunc([]string{"leader-elect-lease-duration", "leader-elect-renew-deadline", "leader-elect-retry-period"}, flags.Changed) {
+		f.election.LeaseDuration, f.election.RenewDeadline, f.election.RetryPeriod = 8*time.Second, 6*time.Second, time.Second
+	}
 }
 
 func (f *proberFlags) run(ctx context.Context) error {
