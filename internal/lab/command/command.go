@@ -19,7 +19,7 @@ func New() *cobra.Command {
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(newDemoCommand(), newUpCommand(), newCutCommand(), newHealCommand())
+	root.AddCommand(newDemoCommand(), newDrillCommand(), newUpCommand(), newCutCommand(), newHealCommand())
 	return root
 }
 

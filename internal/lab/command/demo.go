@@ -49,10 +49,10 @@ kubelet went on renewing its lease, and the load was answered.`,
 	return cmd
 }
 
-// runDemo gives a demo a lab in a temporary directory, which stays if it fails.
+// runDemo gives a demo or a drill a lab in a temporary directory, which stays if it fails.
 func runDemo(show func(context.Context, *lab.Lab, io.Writer) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) error {
-		dir, err := os.MkdirTemp("", "holdfast-demo-")
+		dir, err := os.MkdirTemp("", "holdfast-"+cmd.Name()+"-")
 		if err != nil {
 			return err
 		}

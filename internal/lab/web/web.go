@@ -29,6 +29,9 @@ import (
 // Name is that of the Deployment and the Service, in the default namespace.
 const Name = "web"
 
+// Image is that of the pods, by which a fleet can give them another program.
+const Image = "holdfast.invalid/web"
+
 const requestTimeout = 10 * time.Second
 
 // ErrNoEndpoints is how a request fails in a meltdown.

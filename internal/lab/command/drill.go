@@ -1,0 +1,54 @@
+package command
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/drill"
+	"github.com/holdfast-k8s/holdfast/internal/lab/netns"
+)
+
+func newDrillCommand() *cobra.Command {
+	var opts drill.Options
+	run := runDemo(func(ctx context.Context, l *lab.Lab, out io.Writer) error { return drill.Run(ctx, l, opts, out) })
+	cmd := &cobra.Command{
+		Use:   "drill",
+		Short: "Run all parts together under random faults",
+		Long: `Runs two replicas of every part while kubelets are cut off and healed, API servers
+restarted, leaders killed, tokens rotated, routes changed and rate limits retuned.
+
+It exits 0 only if no node or pod was marked, nothing was lowered without cause, every
+dependent returned to its count, and goroutines and memory stayed flat. Run it in the
+checkout, on a Linux that allows "unshare -rn".`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if opts.Duration <= 0 {
+				return fmt.Errorf("--duration must be positive, got %v", opts.Duration)
+			}
+			if !netns.Inside() {
+				status, err := netns.Rerun(cmd.Context())
+				if status != 0 {
+					cmd.SilenceErrors = true // It has said why.
+					return fmt.Errorf("exit status %d", status)
+				}
+				return err
+			}
+			if err := netns.SetUp(); err != nil {
+				return err
+			}
+			if !cmd.Flags().Changed("seed") {
+				opts.Seed = uint64(rand.Uint32())
+			}
+			return run(cmd, args)
+		},
+	}
+	cmd.Flags().DurationVar(&opts.Duration, "duration", 10*time.Minute, "how long new faults begin; the start and the last recoveries take some minutes more")
+	cmd.Flags().Uint64Var(&opts.Seed, "seed", 0, "settles the sequence of each kind of fault (default: a random one, which is printed)")
+	return cmd
+}

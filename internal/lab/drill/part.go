@@ -1,0 +1,190 @@
+package drill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/client-go/discovery"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+)
+
+const requestTimeout = 10 * time.Second
+
+// A part is one of holdfast's, in the cluster that it calls its own.
+type part struct {
+	name    string // as its ControllerReconciler has it
+	cluster *lab.Cluster
+	// leading is the series that is 1 on the leader.
+	leading  string
+	replicas [2]*replica
+}
+
+// A replica is a process, and those that follow it on the same ports.
+type replica struct {
+	name   string
+	launch func(context.Context) (*lab.Process, error) // returns when it is ready
+	// scrape and profile get a path from the ports of those names.
+	scrape, profile func(ctx context.Context, path string) (string, error)
+
+	process atomic.Pointer[lab.Process]
+	// disturbances is odd while the drill keeps the replica from working.
+	disturbances atomic.Int64
+}
+
+func (r *replica) start(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	p, err := r.launch(ctx)
+	r.process.Store(p)
+	return err
+}
+
+// excused runs f, and drops its error if the replica was disturbed meanwhile.
+func (r *replica) excused(f func() error) error {
+	before := r.disturbances.Load()
+	if before%2 == 1 {
+		return nil
+	}
+	if err := f(); err != nil && r.disturbances.Load() == before {
+		return fmt.Errorf("%s: %w", r.name, err)
+	}
+	return nil
+}
+
+// metrics are a page in Prometheus' text format.
+type metrics string
+
+func (r *replica) metrics(ctx context.Context) (metrics, error) {
+	page, err := r.scrape(ctx, "/metrics")
+	return metrics(page), err
+}
+
+// value is that of the first series whose name and labels begin with prefix.
+func (m metrics) value(prefix string) (float64, error) {
+	for line := range strings.Lines(string(m)) {
+		if strings.HasPrefix(line, prefix) {
+			fields := strings.Fields(line)
+			return strconv.ParseFloat(fields[len(fields)-1], 64)
+		}
+	}
+	return 0, fmt.Errorf("no series %s", prefix)
+}
+
+// shows checks that a series is 1.
+func (r *replica) shows(ctx context.Context, series string) error {
+	m, err := r.metrics(ctx)
+	if err != nil {
+		return err
+	}
+	value, err := m.value(series)
+	if err == nil && value != 1 {
+		err = fmt.Errorf("%s of %s is %v", series, r.name, value)
+	}
+	return err
+}
+
+// roles fails unless exactly one replica leads.
+func (p *part) roles(ctx context.Context) (leader, standby *replica, err error) {
+	a, b := p.replicas[0], p.replicas[1]
+	switch errA, errB := a.shows(ctx, p.leading), b.shows(ctx, p.leading); {
+	case errA == nil && errB == nil:
+		return nil, nil, fmt.Errorf("both replicas of %s lead", p.name)
+	case errA == nil:
+		return a, b, nil
+	case errB == nil:
+		return b, a, nil
+	default:
+		return nil, nil, errors.Join(errA, errB)
+	}
+}
+
+func (p *part) start(ctx context.Context) error {
+	return errors.Join(p.replicas[0].start(ctx), p.replicas[1].start(ctx))
+}
+
+// startDaemon starts a command of the holdfast binary, whose leader shows the named
+// gauge. args has each replica's own.
+func startDaemon(ctx context.Context, cluster *lab.Cluster, command, gauge string, args [2][]string, more ...rbacv1.PolicyRule) (*part, error) {
+	l := cluster.Lab()
+	p := &part{name: "holdfast-" + command, cluster: cluster, leading: "holdfast_" + command + "_" + gauge + " "}
+	as, err := chartAccount(ctx, cluster, command, more)
+	if err != nil {
+		return nil, err
+	}
+	kubeconfig, err := l.WriteFile(p.name+".kubeconfig", as.Kubeconfig())
+	if err != nil {
+		return nil, err
+	}
+	for i := range p.replicas {
+		var health, metrics, pprof netip.AddrPort
+		for _, addr := range []*netip.AddrPort{&health, &metrics, &pprof} {
+			if *addr, err = l.FreeAddr(); err != nil {
+				return nil, err
+			}
+		}
+		r := &replica{name: fmt.Sprint(p.name, "-", i), scrape: pagesAt(metrics), profile: pagesAt(pprof)}
+		r.launch = func(ctx context.Context) (*lab.Process, error) {
+			process, err := l.StartComponent(r.name, lab.Holdfast, append([]string{
+				command, "--kubeconfig=" + kubeconfig, "--enable-leader-election", "--leader-election-namespace=" + namespace,
+				"--health-bind-addr=" + health.String(), "--metrics-bind-addr=" + metrics.String(), "--pprof-bind-addr=" + pprof.String(),
+			}, args[i]...)...)
+			if err != nil {
+				return nil, err
+			}
+			return process, process.Await(ctx, r.name+" to be ready", func(ctx context.Context) error {
+				_, err := pagesAt(health)(ctx, "/readyz")
+				return err
+			})
+		}
+		p.replicas[i] = r
+	}
+	return p, p.start(ctx)
+}
+
+func pagesAt(addr netip.AddrPort) func(context.Context, string) (string, error) {
+	return func(ctx context.Context, path string) (string, error) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		return lab.Get(ctx, "http://"+addr.String()+path)
+	}
+}
+
+// startControllerManager starts holdfast's, as kubeadm would run it.
+func startControllerManager(ctx context.Context, cluster *lab.Cluster) (*part, error) {
+	p := &part{name: string(lab.HoldfastControllerManager), cluster: cluster, leading: "leader_election_master_status{"}
+	for i := range p.replicas {
+		addr, err := cluster.Lab().FreeAddr()
+		if err != nil {
+			return nil, err
+		}
+		config := cluster.Admin.Via(addr.String()).Config()
+		config.Timeout = requestTimeout
+		client, err := discovery.NewDiscoveryClientForConfig(config)
+		if err != nil {
+			return nil, err
+		}
+		get := func(ctx context.Context, path string) (string, error) {
+			page, err := client.RESTClient().Get().RequestURI(path).SetHeader("Accept", "text/plain").DoRaw(ctx)
+			return string(page), err
+		}
+		r := &replica{name: fmt.Sprint(p.name, "-", i), scrape: get, profile: get}
+		r.launch = func(ctx context.Context) (*lab.Process, error) {
+			return cluster.StartControllerManager(ctx, lab.ControllerManagerOptions{
+				Component: lab.HoldfastControllerManager, Name: r.name, Addr: addr, AsKubeadm: true, Grace: grace,
+				// As upstream's, it exits when it loses its Lease. It has to outlast a
+				// restart of the API server, or there would be no leak to find.
+				Args: []string{"--leader-elect-lease-duration=45s", "--leader-elect-renew-deadline=40s"},
+			})
+		}
+		p.replicas[i] = r
+	}
+	return p, p.start(ctx)
+}

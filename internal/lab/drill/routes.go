@@ -1,0 +1,110 @@
+package drill
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
+)
+
+const (
+	// steadyHost is the one route that never changes.
+	steadyHost     = "steady.example"
+	changingRoutes = 8
+
+	revisionHeader = "Revision"
+)
+
+// gatewayAddrs are where the two replicas listen.
+var gatewayAddrs = [2]string{"127.0.0.2", "127.0.0.3"}
+
+const routeManifest = `
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: %[1]s}
+spec:
+  parentRefs: [{name: main}]
+  hostnames: [%[1]s]
+  rules:
+    - backendRefs: [{name: web, port: 80}]
+      filters: [{type: ResponseHeaderModifier, responseHeaderModifier: {set: [{name: ` + revisionHeader + `, value: "%[2]s"}]}}]
+`
+
+// changeRoute returns when both replicas serve the change.
+func (s *site) changeRoute(ctx context.Context, d *dice) error {
+	if err := s.route(ctx, fmt.Sprintf("changing-%d.example", d.IntN(changingRoutes)), fmt.Sprint(d.Uint32())); err != nil {
+		return err
+	}
+	s.count(routeChanges)
+	return nil
+}
+
+func (s *site) route(ctx context.Context, hostname, revision string) error {
+	if err := apply(ctx, s.standalone, fmt.Appendf(nil, routeManifest, hostname, revision)); err != nil {
+		return err
+	}
+	for i, r := range s.gateway.replicas {
+		err := await(ctx, patience, "the route of "+hostname, func(ctx context.Context) error {
+			return r.excused(func() error { return request(ctx, gatewayAddrs[i], hostname, revision) })
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// traffic checks that a replica answers every request, unless it is itself the victim.
+func (s *site) traffic(i int) check {
+	return check{100 * time.Millisecond, func(ctx context.Context) error {
+		return s.gateway.replicas[i].excused(func() error {
+			err := request(ctx, gatewayAddrs[i], steadyHost, "0")
+			if err == nil {
+				s.count(requests)
+			}
+			return err
+		})
+	}}
+}
+
+func request(ctx context.Context, gateway, hostname, revision string) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+gateway, nil)
+	if err != nil {
+		return err
+	}
+	req.Host = hostname
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if got := resp.Header.Get(revisionHeader); resp.StatusCode != http.StatusOK || got != revision {
+		return fmt.Errorf("%s answered %s, at revision %q", hostname, resp.Status, got)
+	}
+	_, err = io.Copy(io.Discard, resp.Body)
+	return err
+}
+
+// serveAtPodAddress is the web pods' program, since the gateway dials them itself.
+func serveAtPodAddress(ctx context.Context, c fleet.Container) error {
+	port := c.Pod.Spec.Containers[0].Ports[0].ContainerPort
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint(c.IP, ":", port))
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, c.Pod.Name) })}
+	defer server.Close()
+	go server.Serve(listener) //nolint:errcheck // It ends with Close.
+	c.Ready()
+	select {
+	case <-ctx.Done():
+	case <-c.Stop:
+	}
+	return nil
+}

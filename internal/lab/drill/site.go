@@ -1,0 +1,176 @@
+package drill
+
+import (
+	"context"
+	_ "embed" // for the manifest
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"sigs.k8s.io/yaml"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
+	"github.com/holdfast-k8s/holdfast/internal/lab/gatewayapi"
+	"github.com/holdfast-k8s/holdfast/internal/lab/host"
+	"github.com/holdfast-k8s/holdfast/internal/lab/podmetrics"
+	"github.com/holdfast-k8s/holdfast/internal/lab/vpa"
+	"github.com/holdfast-k8s/holdfast/internal/lab/web"
+)
+
+const (
+	// grace is Gardener's. The kubelets renew every 10 s, as real ones do.
+	grace     = 40 * time.Second
+	nodeCount = 10
+	// namespace has the parts' accounts and Leases.
+	namespace = "holdfast-system"
+)
+
+//go:embed site.yaml
+var siteManifest []byte
+
+// A site is where a drill takes place.
+type site struct {
+	*journal
+
+	// host runs the prober and the weeder, and the stock controller manager of hosted.
+	host       *host.Host
+	hosted     *host.Tenant
+	dependents *dependents
+	// standalone runs holdfast's controller manager, the gateway and the recommender.
+	standalone *lab.Cluster
+	nodes      *fleet.Fleet
+
+	prober, manager, gateway *part
+	parts                    []*part
+
+	// race is held from a cut of hosted's kubelets until its dependents have stopped.
+	// A prober that cannot reach the host or the tenant then protects nothing.
+	race exclusion
+	// blindness keeps a prober from starting just as hosted's API server returns,
+	// when it could not tell that from a cut.
+	blindness exclusion
+	// sparing is set between the acts.
+	sparing bool
+}
+
+func newSite(ctx context.Context, l *lab.Lab, j *journal) (*site, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*patience)
+	defer cancel()
+	s := &site{journal: j, race: newExclusion(), blindness: newExclusion()}
+
+	var inHost, inStandalone []*part
+	g, starting := errgroup.WithContext(ctx)
+	g.Go(func() (err error) {
+		inHost, err = s.setUpHost(starting, l)
+		return err
+	})
+	g.Go(func() (err error) {
+		inStandalone, err = s.setUpStandalone(starting, l)
+		return err
+	})
+	if err := g.Wait(); err != nil {
+		return nil, err
+	}
+	s.parts = append(inHost, inStandalone...)
+	return s, s.awaitWork(ctx)
+}
+
+func (s *site) setUpHost(ctx context.Context, l *lab.Lab) (_ []*part, err error) {
+	if s.host, err = host.StartLight(ctx, l, "host"); err != nil {
+		return nil, err
+	}
+	if s.hosted, err = s.host.StartTenant(ctx, "hosted", lab.ControllerManagerOptions{Grace: grace}, fleet.Options{Count: nodeCount}); err != nil {
+		return nil, err
+	}
+	s.dependents = newDependents(s.host.Client.AppsV1().Deployments(s.hosted.Name))
+	_, err = web.Deploy(ctx, s.hosted.Cluster, s.hosted.Nodes, nodeCount)
+	proberConfig, proberErr := l.WriteFile("prober.yaml", host.ProberConfig(grace))
+	weederConfig, weederErr := l.WriteFile("weeder.yaml", []byte(weederConfig))
+	if err := errors.Join(err, proberErr, weederErr, s.hosted.Enrol(ctx), vpa.InstallCheckpointCRD(ctx, s.host.Cluster)); err != nil {
+		return nil, err
+	}
+
+	scaling := rbacv1.PolicyRule{APIGroups: []string{"apps"}, Resources: []string{"deployments"}, Verbs: []string{"get", "list", "watch", "patch"}}
+	if s.prober, err = startDaemon(ctx, s.host.Cluster, "prober", "acting", both("--config-file="+proberConfig), scaling); err != nil {
+		return nil, err
+	}
+	weeder, err := startDaemon(ctx, s.host.Cluster, "weeder", "acting", both("--config-file="+weederConfig))
+	return []*part{s.prober, weeder}, errors.Join(err, s.dependents.checkRestored(ctx))
+}
+
+func (s *site) setUpStandalone(ctx context.Context, l *lab.Lab) (_ []*part, err error) {
+	if s.standalone, err = l.StartCluster(ctx, "standalone", lab.ClusterOptions{Scheduler: true}); err != nil {
+		return nil, err
+	}
+	c := s.standalone
+	reporting := rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"controllerreconcilers/status"}, Verbs: []string{"patch"}}
+	_, grantErr := c.User(ctx, user.KubeControllerManager, lab.Grant{Rules: []rbacv1.PolicyRule{reporting}})
+	usage, metricsErr := podmetrics.Start(ctx, c)
+	err = errors.Join(grantErr, metricsErr, gatewayapi.InstallCRDs(ctx, c, "gatewayclasses", "gateways", "httproutes"),
+		vpa.InstallCRDs(ctx, c), vpa.InstallCheckpointCRD(ctx, c))
+	if err != nil {
+		return nil, err
+	}
+	usage.Vary(podmetrics.Match{}, wanderingUsage)
+
+	if s.manager, err = startControllerManager(ctx, c); err != nil {
+		return nil, err
+	}
+	if s.nodes, err = fleet.Start(ctx, c, fleet.Options{Count: nodeCount, Programs: map[string]fleet.Program{web.Image: serveAtPodAddress}}); err != nil {
+		return nil, err
+	}
+	if _, err := web.Deploy(ctx, c, s.nodes, nodeCount); err != nil {
+		return nil, err
+	}
+	if err := c.Apply(ctx, siteManifest); err != nil {
+		return nil, err
+	}
+
+	s.gateway, err = startDaemon(ctx, c, "gateway", "leader", [2][]string{{"--bind-address=" + gatewayAddrs[0]}, {"--bind-address=" + gatewayAddrs[1]}})
+	if err != nil {
+		return nil, err
+	}
+	recommender, err := startDaemon(ctx, c, "recommender", "leader", both("--recommender-interval=2s"))
+	return []*part{s.manager, s.gateway, recommender}, err
+}
+
+func both(args ...string) [2][]string { return [2][]string{args, args} }
+
+// chartAccount returns a service account with the rights that the chart gives a part.
+func chartAccount(ctx context.Context, cluster *lab.Cluster, command string, more []rbacv1.PolicyRule) (lab.Credentials, error) {
+	file, err := lab.ModuleFile(ctx, "github.com/holdfast-k8s/holdfast", "deploy/chart/files/rights/"+command+".yaml")
+	if err != nil {
+		return lab.Credentials{}, err
+	}
+	var rights struct{ Cluster, Namespace []rbacv1.PolicyRule }
+	if err := yaml.Unmarshal(file, &rights); err != nil {
+		return lab.Credentials{}, err
+	}
+	return cluster.ServiceAccount(ctx, namespace, "holdfast-"+command,
+		lab.Grant{Rules: append(rights.Cluster, more...)}, lab.Grant{Namespace: namespace, Rules: rights.Namespace})
+}
+
+// awaitWork returns when each part has one leader, and is seen to do its job.
+func (s *site) awaitWork(ctx context.Context) error {
+	err := await(ctx, patience, "every part to be at work", func(ctx context.Context) error {
+		errs := []error{s.checkProtected(ctx), s.checkRecommendation(ctx)}
+		for _, p := range s.parts {
+			_, _, err := p.roles(ctx)
+			errs = append(errs, err)
+		}
+		return errors.Join(errs...)
+	})
+	if err != nil {
+		return err
+	}
+	return s.route(ctx, steadyHost, "0")
+}
+
+// apply outlasts a restart of the API server.
+func apply(ctx context.Context, cluster *lab.Cluster, manifest []byte) error {
+	return await(ctx, patience, fmt.Sprint("the API server of ", cluster.Name), func(ctx context.Context) error { return cluster.Apply(ctx, manifest) })
+}
