@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -45,6 +46,8 @@ With a warning it starts, and logs it.`,
 				cmd.PrintErrf("%s: %s: %s\n", args[0], severity, problem)
 			}
 			switch {
+			case len(problems) > 0 && problems[0].Fatal && problems[0].Field == "":
+				return errors.New("neither the prober nor the weeder would start with this file")
 			case problems.Fatal():
 				return fmt.Errorf("the %s would not start with this config", part)
 			case len(problems) > 0:
