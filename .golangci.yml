@@ -68,7 +68,7 @@ linters:
       analyze-types: true
       forbid:
         - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|NewTimer|NewTicker|Tick)$
-          msg: heartbeat and the gateway's graph read no clock
+          msg: heartbeat, sizing and the gateway's graph read no clock
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -77,7 +77,7 @@ linters:
       - std-error-handling
     rules:
       - linters: [forbidigo]
-        path-except: internal/(heartbeat|gateway/graph)/
+        path-except: internal/(heartbeat|sizing|gateway/graph)/
 
 formatters:
   enable:

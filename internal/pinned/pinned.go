@@ -10,10 +10,4 @@ import (
 	// fails.
 	_ "k8s.io/cri-streaming/pkg/streaming"
 	_ "k8s.io/sample-apiserver/pkg/apis/wardle"
-
-	// These take part in version selection. Adding one later could move a base
-	// module, and with it everything that is built.
-	_ "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
-	_ "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/recommender/logic"
-	_ "k8s.io/metrics/pkg/client/clientset/versioned"
 )
