@@ -1,4 +1,5 @@
-// Command holdfast runs the prober, and checks its config.
+// Command holdfast runs the prober, weeder, gateway and recommender, and has the
+// operator's commands.
 package main
 
 import (
