@@ -52,6 +52,7 @@ func chartAt(t *testing.T, version string) string {
 
 func TestCRDs(t *testing.T) {
 	t.Parallel()
+	newHelm(t, "") // to skip before anything starts
 	cluster, err := labtest.New(t).StartCluster(t.Context(), "cluster", lab.ClusterOptions{})
 	labtest.Must(t, err)
 	h, crds := newHelm(t, cluster.KubeconfigPath()), dynamic.NewForConfigOrDie(cluster.Config()).Resource(crdResource)

@@ -50,6 +50,41 @@ func TestRefusedValues(t *testing.T) {
 	}
 }
 
+func TestValuesReachThePod(t *testing.T) {
+	digest := "sha256:" + strings.Repeat("0", 64)
+	m := render(t, "--values="+write(t, `
+image: {digest: "`+digest+`", pullSecrets: [pull]}
+gateway:
+  enabled: true
+  hostNetwork: true
+  priorityClassName: mine
+  args: [--max-connections=9]
+  env: [{name: GOGC, value: "300"}]
+  podLabels: {team: edge, app.kubernetes.io/name: other}
+  podAnnotations: {note: "yes"}
+  nodeSelector: {pool: edge}
+  tolerations: [{key: edge, operator: Exists}]
+  affinity: {nodeAffinity: {}}
+  topologySpreadConstraints: [{topologyKey: rack}]
+  service: {ports: []}
+`))
+	d := pick[appsv1.Deployment](t, m, "Deployment/holdfast-gateway").Spec
+	pod, c := d.Template.Spec, d.Template.Spec.Containers[0]
+	for what, ok := range map[string]bool{
+		"image":       c.Image == "holdfast.invalid/holdfast@"+digest && pod.ImagePullSecrets[0].Name == "pull",
+		"hostNetwork": pod.HostNetwork && len(pod.SecurityContext.Sysctls) == 0 && d.Strategy.RollingUpdate.MaxSurge.IntValue() == 0,
+		"priority":    pod.PriorityClassName == "mine" && m["PriorityClass/holdfast"] == nil,
+		"command":     c.Args[len(c.Args)-1] == "--max-connections=9" && c.Env[0].Value == "300",
+		"metadata":    d.Template.Labels["team"] == "edge" && d.Template.Labels["app.kubernetes.io/name"] == "holdfast" && d.Template.Annotations["note"] == "yes",
+		"placement":   pod.NodeSelector["pool"] == "edge" && pod.Tolerations[0].Key == "edge" && pod.Affinity != nil && pod.TopologySpreadConstraints[0].TopologyKey == "rack",
+		"service":     m["Service/holdfast-gateway"] == nil,
+	} {
+		if !ok {
+			t.Errorf("the values for the %s had no effect on %v", what, m["Deployment/holdfast-gateway"])
+		}
+	}
+}
+
 func TestProberRightsFollowItsConfig(t *testing.T) {
 	onDependents := func(args ...string) (rules []string) {
 		for _, r := range pick[rbacv1.ClusterRole](t, render(t, append(args, enable("prober"))...), "ClusterRole/holdfast-prober").Rules {
