@@ -102,6 +102,9 @@ localAPIEndpoint: {advertiseAddress: 192.0.2.1}
 	if len(pod.Spec.Containers) != 1 || !strings.Contains(pod.Spec.Containers[0].Image, "holdfast-controller-manager") {
 		t.Fatalf("the patch has not changed the image:\n%s", manifest)
 	}
+	if c := pod.Spec.Containers[0].SecurityContext; c == nil || c.RunAsUser == nil || *c.RunAsUser != 0 {
+		t.Errorf("the image's user could not read root's keys:\n%s", manifest)
+	}
 	if out, err := runManager(t, append(pod.Spec.Containers[0].Command[1:], "--version")...); err != nil {
 		t.Errorf("kubeadm's flags are not all taken: %s", out)
 	}

@@ -4,3 +4,5 @@ spec:
   containers:
     - name: kube-controller-manager
       image: registry.example/holdfast-controller-manager:1.37
+      # The image's own user may not read the kubeconfig and the keys, which are root's alone.
+      securityContext: {runAsUser: 0, runAsGroup: 0}
