@@ -35,6 +35,7 @@ var scenarios = []scenario{
 	{"scores", runScores},
 	{"upstream", runUpstream},
 	{"rows", runRows},
+	{"cluster", runCluster},
 }
 
 func main() { report.Main(run) }
