@@ -50,8 +50,7 @@ type Request struct {
 	sizing.Resources
 }
 
-// Run backtests one workload, whose samples are sorted by time. Samples with the
-// same time are of different pods.
+// Run backtests one workload, whose samples are sorted by time.
 func Run(samples []sizing.Sample, opts Options) (Result, error) {
 	if err := opts.Stock.Validate(); err != nil {
 		return Result{}, err

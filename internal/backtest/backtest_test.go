@@ -113,10 +113,42 @@ func TestStockOptions(t *testing.T) {
 func TestStockSeesEveryPod(t *testing.T) {
 	var samples []sizing.Sample
 	for _, s := range flat(3*day, 100, gib) {
-		samples = append(samples, s, sizing.Sample{At: s.At, CPU: 2000, Memory: gib})
+		samples = append(samples, s, sizing.Sample{At: s.At, CPU: 2000, Memory: gib, Pod: 1})
 	}
 	if got := mustRun(t, samples, defaults).Stock.CPU; got.Overrun != 0 {
 		t.Errorf("the busier pod overruns: %+v", got)
+	}
+}
+
+func TestStockKeepsADailyPeakForEachPod(t *testing.T) {
+	// No two pods are measured at the same time, and one in twenty is large.
+	var samples []sizing.Sample
+	for _, s := range flat(3*day, 100, gib) {
+		for s.Pod = range 20 {
+			s.At = s.At.Add(time.Second)
+			samples = append(samples, s)
+		}
+		samples[len(samples)-1].Memory = 4 * gib
+	}
+	if got := mustRun(t, samples, defaults).Stock.Requests[0].Memory; got > 2*gib {
+		t.Errorf("stock requests %d, though the 90th percentile of the pods' peaks is %d", got, gib)
+	}
+}
+
+func TestNoRequestKnowsOfLaterSamples(t *testing.T) {
+	calm := flat(3*day, 1000, gib)
+	want := mustRun(t, calm, defaults)
+	const hours = 5
+	wild := slices.Clone(calm)
+	for i := 2 * (48 + hours); i < len(wild); i++ { // from the very time of a request on
+		wild[i].CPU, wild[i].Memory = 9000, 9*gib
+	}
+	got := mustRun(t, wild, defaults)
+	for _, o := range [][2]Outcome{{got.Holdfast, want.Holdfast}, {got.Stock, want.Stock}} {
+		got, want := o[0].Requests, o[1].Requests
+		if !slices.Equal(got[:hours+1], want[:hours+1]) || got[hours+1] == want[hours+1] {
+			t.Errorf("the requests are %v, want them to part from %v only after hour %d", got, want, hours)
+		}
 	}
 }
 

@@ -2,7 +2,6 @@ package backtest
 
 import (
 	"fmt"
-	"time"
 
 	"k8s.io/autoscaler/vertical-pod-autoscaler/pkg/recommender/logic"
 	"k8s.io/autoscaler/vertical-pod-autoscaler/pkg/recommender/model"
@@ -45,18 +44,14 @@ type Stock struct {
 	recommender logic.PodResourceRecommender
 	aggregate   *model.AggregateContainerState
 	known       sizing.Known
-
-	// A pod's state drops a second CPU sample of the same time, so the nth sample of
-	// a time goes to the nth pod.
-	pods []*model.ContainerState
-	at   time.Time
-	nth  int
+	pods        map[int]*model.ContainerState
 }
 
 // NewStock returns a stock model without history. The options must be valid.
 func NewStock(o StockOptions) *Stock {
 	return &Stock{
 		aggregate: model.NewAggregateContainerState(),
+		pods:      map[int]*model.ContainerState{},
 		recommender: logic.CreatePodResourceRecommender(logic.RecommendationConfig{
 			SafetyMarginFraction:       o.Margin,
 			TargetCPUPercentile:        o.CPUPercentile,
@@ -73,14 +68,11 @@ func NewStock(o StockOptions) *Stock {
 
 // Add feeds a sample. Samples come in the order of their times.
 func (s *Stock) Add(sample sizing.Sample) {
-	if !sample.At.Equal(s.at) {
-		s.at, s.nth = sample.At, 0
+	pod := s.pods[sample.Pod]
+	if pod == nil {
+		pod = model.NewContainerState(nil, s.aggregate)
+		s.pods[sample.Pod] = pod
 	}
-	if s.nth == len(s.pods) {
-		s.pods = append(s.pods, model.NewContainerState(nil, s.aggregate))
-	}
-	pod := s.pods[s.nth]
-	s.nth++
 
 	// The VPA discards negative usage, which is what sizing.Missing is.
 	add := func(resource model.ResourceName, usage int64) bool {

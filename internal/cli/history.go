@@ -101,6 +101,13 @@ func (f *historyFlags) readFile(cmd *cobra.Command, path string, progress *progr
 
 func (f *historyFlags) survey(ctx context.Context, progress *progress) (history.Source, error) {
 	f.prometheus.Warn = func(warning string) { progress.warn("Prometheus says %s", warning) }
+	// One workload with many pods can take thousands of queries.
+	queries := 0
+	f.prometheus.Progress = func() {
+		queries++
+		progress.detail(fmt.Sprintf("query %d", queries))
+	}
+	progress.show("Finding workloads")
 	prometheus, err := history.NewPrometheus(f.prometheus)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ type progress struct {
 	// A terminal has one line that is rewritten. A log gets a line now and then.
 	terminal, showing bool
 	next              time.Time
+	stage             string
 }
 
 func newProgress(out io.Writer) *progress {
@@ -22,15 +23,24 @@ func newProgress(out io.Writer) *progress {
 	return &progress{out: out, terminal: ok && term.IsTerminal(int(file.Fd())), next: time.Now().Add(time.Second)}
 }
 
+// show starts a stage of the run.
 func (p *progress) show(format string, args ...any) {
+	p.stage = fmt.Sprintf(format, args...)
+	p.write(p.stage)
+}
+
+// detail says how far the stage is.
+func (p *progress) detail(text string) { p.write(p.stage + ": " + text) }
+
+func (p *progress) write(line string) {
 	switch now := time.Now(); {
 	case now.Before(p.next):
 	case p.terminal:
 		p.clear()
-		fmt.Fprintf(p.out, format, args...)
+		fmt.Fprint(p.out, line)
 		p.showing, p.next = true, now.Add(200*time.Millisecond)
 	default:
-		fmt.Fprintf(p.out, format+"\n", args...)
+		fmt.Fprintln(p.out, line)
 		p.next = now.Add(5 * time.Second)
 	}
 }

@@ -7,6 +7,19 @@ import (
 	"time"
 )
 
+func TestALongStageShowsProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		p := newProgress(&out)
+		p.show("Workload %d", 1)
+		time.Sleep(time.Minute)
+		p.detail("query 9")
+		if want := "Workload 1: query 9\n"; out.String() != want {
+			t.Errorf("got %q, want %q", &out, want)
+		}
+	})
+}
+
 func TestOnlyALongRunShowsProgress(t *testing.T) {
 	for terminal, want := range map[bool]string{
 		false: "1\n6\nWarning: done\n",

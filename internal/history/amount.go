@@ -124,8 +124,8 @@ func parseCPU(cell string, decimalComma bool) (int32, error) {
 		return 0, errors.New("has an unknown unit; write cores, as in 0.25, or millicores, as in 250m")
 	}
 	millicores := d.times(u)
-	if millicores > maxMillicores {
-		return 0, errors.New("is over the limit of 100,000 cores")
+	if millicores > sizing.MostCPU {
+		return 0, errors.New("is over the limit of 16,777 cores")
 	}
 	return int32(millicores), nil
 }
@@ -146,8 +146,8 @@ func parseMemory(cell string) (int64, error) {
 	}
 	bytes := d.times(u)
 	switch {
-	case bytes > maxBytes:
-		return 0, errors.New("is over the limit of 1 PiB")
+	case bytes > sizing.MostMemory:
+		return 0, errors.New("is over the limit of 256 TiB")
 	case d.digits == 0:
 	// Kubernetes itself writes 1.2Gi as 1288490188800m.
 	case suffix == "m" && bytes < 1<<20:

@@ -10,10 +10,12 @@ import (
 	"testing"
 	"testing/iotest"
 	"time"
+	_ "time/tzdata"
 
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+	"github.com/holdfast-k8s/holdfast/internal/sizing"
 )
 
 const (
@@ -80,6 +82,35 @@ func TestTimeZone(t *testing.T) {
 	}
 }
 
+func TestChangesOfTheClocks(t *testing.T) {
+	berlin, err := time.LoadLocation("Europe/Berlin")
+	labtest.Must(t, err)
+	for wall, want := range map[string]string{
+		"2024-03-31 01:59": "2024-03-31T00:59:00Z",
+		"2024-03-31 02:30": "was skipped",
+		"2024-03-31 03:00": "2024-03-31T01:00:00Z",
+		"2024-10-27 01:59": "2024-10-26T23:59:00Z",
+		"2024-10-27 02:30": "came twice",
+		"2024-10-27 03:00": "2024-10-27T02:00:00Z",
+	} {
+		if at, err := parseDateTime(wall, berlin); err != nil {
+			wantError(t, err, want)
+		} else if got := at.UTC().Format(time.RFC3339); got != want {
+			t.Errorf("%s is %s, want %s", wall, got, want)
+		}
+	}
+}
+
+func TestSamplesKeepTheirPod(t *testing.T) {
+	source, err := ReadCSV(strings.NewReader("pod,"+head+"b,1,web,1,1\na,2,web,1,1\nb,3,web,1,1\n"), CSVOptions{})
+	labtest.Must(t, err)
+	series, err := source[0].Load(t.Context())
+	labtest.Must(t, err)
+	if s := series[0].Samples; s[0].Pod == s[1].Pod || s[0].Pod != s[2].Pod {
+		t.Errorf("the pods b, a and b have become %+v", s)
+	}
+}
+
 func TestPodsAndContainers(t *testing.T) {
 	got := read(t, `timestamp,namespace,workload,pod,container,cpu_cores,memory_bytes
 1709294400,a,café,2,app,2,0
@@ -133,12 +164,12 @@ func TestFaultsNameLineAndCause(t *testing.T) {
 		{head + "0,web,1,262.144", "not a whole number of bytes"},
 		{head + "0,web,1,1.5", "not a whole number of bytes"},
 		{head + "0,web,1,1E", "unknown unit"},
-		{head + "0,web,1,1e999", "over the limit of 1 PiB"},
+		{head + "0,web,1,1e999", "over the limit of 256 TiB"},
 		{head + "0,web,1Gi,1", "unknown unit"},
 		{head + "0,web,25%,1", "is not a number"},
 		{head + "0,web,inf,1", "is not a number"},
 		{head + "0,web,-1,1", "is negative"},
-		{head + "0,web,250000000,1", "over the limit of 100,000 cores"},
+		{head + "0,web,20000,1", "over the limit of 16,777 cores"},
 		{head + `0,web,"1,250",1`, "decimal comma or a thousands separator"},
 	} {
 		_, err := ReadCSV(strings.NewReader(c.content), CSVOptions{})
@@ -175,7 +206,7 @@ func FuzzCPU(f *testing.F) {
 		exact.Add(exact.Mul(exact, big.NewRat(1000, 1)), big.NewRat(1, 2))
 		want := new(big.Int).Quo(exact.Num(), exact.Denom())
 		got, err := parseCPU(cores, false)
-		if tooMuch := want.Cmp(big.NewInt(maxMillicores)) > 0; tooMuch != (err != nil) || !tooMuch && int64(got) != want.Int64() {
+		if tooMuch := want.Cmp(big.NewInt(sizing.MostCPU)) > 0; tooMuch != (err != nil) || !tooMuch && int64(got) != want.Int64() {
 			t.Errorf("%s cores are %d millicores, %v; want %v", cores, got, err, want)
 		}
 	})

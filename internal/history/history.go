@@ -8,12 +8,6 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/sizing"
 )
 
-// No container uses more than this.
-const (
-	maxMillicores = 100_000 * 1000
-	maxBytes      = 1 << 50
-)
-
 // A point is a sample in 24 bytes that the garbage collector need not scan.
 type point struct {
 	at     int64 // Unix nanoseconds

@@ -43,6 +43,7 @@ type Prometheus struct {
 	maxSamples int
 	warn       func(string)
 	warned     sync.Map
+	progress   func()
 }
 
 // NewPrometheus checks the options. It makes no request.
@@ -77,6 +78,7 @@ func NewPrometheus(o PrometheusOptions) (*Prometheus, error) {
 		step:       cmp.Or(o.Step, DefaultStep),
 		maxSamples: maxSamples,
 		warn:       o.Warn,
+		progress:   o.Progress,
 	}, nil
 }
 
@@ -207,8 +209,11 @@ func (p *Prometheus) labelValues(ctx context.Context, label string, from, to tim
 	return names, p.outcome(warnings, err)
 }
 
-// outcome passes warnings on, and makes an error fit for a log or a terminal.
+// outcome passes progress and warnings on, and makes an error fit for a log or a terminal.
 func (p *Prometheus) outcome(warnings promv1.Warnings, err error) error {
+	if p.progress != nil {
+		p.progress()
+	}
 	for _, warning := range warnings {
 		if _, said := p.warned.LoadOrStore(warning, true); !said && p.warn != nil {
 			p.warn(fmt.Sprintf("%.300q", warning))
@@ -261,9 +266,9 @@ func (r *readings) add(cpu, memory model.Matrix) error {
 		for _, pair := range stream.Values {
 			p, value := point{at: pair.Timestamp.UnixNano(), cpu: sizing.Missing, memory: sizing.Missing}, float64(pair.Value)
 			switch isCPU := i < len(cpu); {
-			case isCPU && value >= 0 && value*1000 <= maxMillicores:
+			case isCPU && value >= 0 && value*1000 <= sizing.MostCPU:
 				p.cpu = int32(math.Round(value * 1000))
-			case !isCPU && value >= 0 && value <= maxBytes:
+			case !isCPU && value >= 0 && value <= sizing.MostMemory:
 				p.memory = int64(math.Round(value))
 			default:
 				continue // NaN, or nothing that a container can use.

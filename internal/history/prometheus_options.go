@@ -41,6 +41,8 @@ type PrometheusOptions struct {
 	Timeout time.Duration
 	// Warn, unless nil, gets each distinct warning of the server's, quoted.
 	Warn func(string)
+	// Progress, unless nil, is called after each request.
+	Progress func()
 }
 
 // AddFlags lets flags set the options.

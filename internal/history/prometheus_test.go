@@ -190,6 +190,18 @@ func ask(t *testing.T, o PrometheusOptions) error {
 	return err
 }
 
+func TestEachRequestIsProgress(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"status":"success","data":{"resultType":"matrix","result":[]}}`)
+	}))
+	defer server.Close()
+	requests := 0
+	labtest.Must(t, ask(t, PrometheusOptions{URL: server.URL, Progress: func() { requests++ }}))
+	if requests != 2 {
+		t.Errorf("%d requests were reported, want one for CPU and one for memory", requests)
+	}
+}
+
 func TestCredentialsAreSent(t *testing.T) {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `{"status":"success","warnings":["%s %s %s"],"data":{"resultType":"matrix","result":[]}}`,

@@ -26,7 +26,7 @@ type Series struct {
 	// Name is namespace/workload/container, or as much of it as the source has. It
 	// is safe to print.
 	Name string
-	// Samples are in order of time. Those of the same time are of different pods.
+	// Samples are in order of time.
 	Samples []sizing.Sample
 }
 
@@ -39,10 +39,15 @@ func seriesName(namespace, workload, container string) string {
 	return name
 }
 
-// interleave joins the samples of several pods.
+// interleave numbers the pods, and joins their samples.
 func interleave(pods [][]sizing.Sample) []sizing.Sample {
 	if len(pods) == 1 {
 		return pods[0]
+	}
+	for pod, samples := range pods {
+		for i := range samples {
+			samples[i].Pod = pod
+		}
 	}
 	samples := slices.Concat(pods...)
 	slices.SortStableFunc(samples, func(a, b sizing.Sample) int { return a.At.Compare(b.At) })

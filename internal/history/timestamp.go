@@ -2,6 +2,7 @@ package history
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 )
@@ -58,10 +59,30 @@ func parseDateTime(cell string, zone *time.Location) (time.Time, error) {
 		if at, err := time.Parse(clock, cell); err == nil && zone == nil {
 			return at, errors.New("has no time zone; give one with --time-zone, as in UTC or Europe/Berlin")
 		} else if err == nil {
-			return time.ParseInLocation(clock, cell, zone)
+			return inZone(at, zone)
 		}
 	}
 	return time.Time{}, errNotTime
+}
+
+// inZone returns the one time at which a zone's clocks showed what wall shows in UTC.
+// Around a change to or from summer time, time.Date would guess.
+func inZone(wall time.Time, zone *time.Location) (time.Time, error) {
+	var found []time.Time
+	for _, near := range []time.Duration{-24 * time.Hour, 24 * time.Hour} {
+		_, offset := wall.Add(near).In(zone).Zone()
+		at := wall.Add(-time.Duration(offset) * time.Second)
+		if _, then := at.In(zone).Zone(); then == offset {
+			found = append(found, at)
+		}
+	}
+	switch {
+	case len(found) == 0:
+		return wall, fmt.Errorf("was skipped by the clocks of %v; is that the file's time zone?", zone)
+	case !found[0].Equal(found[len(found)-1]):
+		return wall, fmt.Errorf("came twice in %v, as the clocks went back; export the times with their offsets, or in UTC", zone)
+	}
+	return found[0], nil
 }
 
 // likeSerialDate reports whether a time, if its seconds were days, would be a

@@ -102,7 +102,7 @@ func (r *reader) clock() clock {
 }
 
 func (r *reader) cpu(c *cpuModel, number uint16) {
-	c.target, c.misses = r.upTo(4*mostCPU), r.upTo(mostMisses)
+	c.target, c.misses = r.upTo(4*MostCPU), r.upTo(mostMisses)
 	c.held, c.latest, c.before, c.past.n = r.level(topCPU), r.level(topCPU), r.level(topCPU), int(r.upTo(remembered))
 	for i := range c.past.n {
 		number -= uint16(r.upTo(math.MaxUint16))
@@ -118,7 +118,7 @@ func (r *reader) cpu(c *cpuModel, number uint16) {
 }
 
 func (r *reader) memory(m *memoryModel) {
-	m.target, m.kill.needed, m.kill.term = r.upTo(2*mostMemory), r.upTo(mostMemory), int(r.upTo(remembered))
+	m.target, m.kill.needed, m.kill.term = r.upTo(2*MostMemory), r.upTo(MostMemory), int(r.upTo(remembered))
 	m.sampled, m.open, m.past.n = r.flag(), r.level(topMemory), int(r.upTo(remembered))
 	for i := range m.past.n {
 		m.past.hours[i] = r.level(topMemory)

@@ -13,7 +13,7 @@ const (
 	cpuPrecision    precision = 5 // steps of 1.6 to 3.1%
 	memoryPrecision precision = 7 // steps of 0.4 to 0.8%
 
-	// The levels of mostCPU and mostMemory.
+	// The levels of MostCPU and MostMemory.
 	topCPU    = (24 + 1 - level(cpuPrecision)) << cpuPrecision
 	topMemory = (48 + 1 - level(memoryPrecision)) << memoryPrecision
 )

@@ -7,7 +7,7 @@ func TestLevelsRoundUpToTheNextStep(t *testing.T) {
 		precision precision
 		top       level
 		most      int64
-	}{{cpuPrecision, topCPU, mostCPU}, {memoryPrecision, topMemory, mostMemory}} {
+	}{{cpuPrecision, topCPU, MostCPU}, {memoryPrecision, topMemory, MostMemory}} {
 		p := c.precision
 		if p.level(0) != 0 || p.amount(0) != 0 || p.amount(c.top) != c.most {
 			t.Errorf("precision %d spans %d to %d, want 0 to %d", p, p.amount(0), p.amount(c.top), c.most)

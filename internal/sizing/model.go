@@ -10,11 +10,6 @@ const (
 	// Only hours with a sample count, which is why a gap or a hold costs no history.
 	remembered = 8 * day
 	day        = 24
-
-	// No machine uses more than this. Such a sample is a fault of the measurement,
-	// and counts as Missing.
-	mostCPU    = 1 << 24 // 16,777 cores
-	mostMemory = 1 << 48 // 256 TiB
 )
 
 // A Model learns the usage of one container of a workload, over all its pods. The
@@ -69,7 +64,7 @@ func (m *Model) AddHeld(s Sample) {
 }
 
 func (s Sample) measured() (cpu, memory bool) {
-	return 0 <= s.CPU && s.CPU <= mostCPU, 0 <= s.Memory && s.Memory <= mostMemory
+	return 0 <= s.CPU && s.CPU <= MostCPU, 0 <= s.Memory && s.Memory <= MostMemory
 }
 
 // AddOOM records an OOM kill. The memory target is at least needed at once, and so
@@ -78,7 +73,7 @@ func (s Sample) measured() (cpu, memory bool) {
 func (m *Model) AddOOM(at time.Time, needed int64) {
 	if needed > 0 {
 		ago := (m.clock.newest - millis(at)) / hour
-		m.memory.kill.record(min(needed, mostMemory), remembered-int(min(max(ago, 0), remembered)))
+		m.memory.kill.record(min(needed, MostMemory), remembered-int(min(max(ago, 0), remembered)))
 	}
 }
 

@@ -33,8 +33,8 @@ func FromPrior(p Prior) *Model {
 	hours := min(int((millis(p.Last)-millis(p.First))/hour), p.Samples/60)
 	hours = min(max(hours, 0), remembered)
 
-	cpuMedian, cpuHigh := percentiles(p.CPU, mostCPU)
-	memoryMedian, memoryHigh := percentiles(p.Memory, mostMemory)
+	cpuMedian, cpuHigh := percentiles(p.CPU, MostCPU)
+	memoryMedian, memoryHigh := percentiles(p.Memory, MostMemory)
 	m := new(Model)
 	for ago := hours; ago >= 0; ago-- {
 		s := Sample{At: p.Last.Add(-time.Duration(ago) * time.Hour), CPU: cpuMedian, Memory: memoryMedian}

@@ -20,10 +20,20 @@ func (r Resources) AtLeast(floor Resources) Resources {
 // Missing stands for an amount that was not measured, which is not the same as zero.
 const Missing = -1
 
+// No machine uses more than this. Such a sample is a fault of the measurement, and
+// counts as Missing.
+const (
+	MostCPU    = 1 << 24 // 16,777 cores
+	MostMemory = 1 << 48 // 256 TiB
+)
+
 // A Sample is the usage of one container of one pod. Either amount may be Missing.
 type Sample struct {
 	At          time.Time
 	CPU, Memory int64
+	// Pod tells the pods of a workload apart. A Model pools them, but the stock
+	// recommender keeps a daily peak for each.
+	Pod int
 }
 
 // A Recommendation says what to request. A request between Lower and Upper is not
