@@ -3,13 +3,14 @@ package sizing
 import "slices"
 
 const (
-	memoryMargin = 1.1
+	memoryMargin = 1.11
 
 	// A peak counts in full for a day. From then on it counts for at most loneFactor
 	// times the highest peak of another day, and freakFactor times the median hour's.
-	// Else one accident would be paid for all week.
-	loneFactor  = 1.6
-	freakFactor = 32
+	// Else one accident would be paid for all week. What came on three days is no
+	// accident, and always counts in full.
+	loneFactor  = 1.5
+	freakFactor = 20
 	// leastMedian keeps the second limit from being nothing for a container that is mostly idle.
 	leastMedian = 16 << 20
 
@@ -68,27 +69,25 @@ func (m *memoryModel) settle(covered int64) int64 {
 // the target covers, and the highest.
 func (m *memoryModel) peaks() (recurring, covered, highest int64) {
 	var buffer [1 + remembered]level
-	hours := append(append(buffer[:0], m.open), m.past.all()...)
-
-	top := slices.Max(hours)
-	when := slices.Index(hours, top)
-	var other level
-	for i, peak := range hours {
-		if i <= when-day || i >= when+day {
-			other = max(other, peak)
-		}
-	}
-	closed := hours[1:]
-	slices.Sort(closed)
 	var median int64
-	if len(closed) > 0 {
+	if closed := append(buffer[:0], m.past.all()...); len(closed) > 0 {
+		slices.Sort(closed)
 		median = memoryPrecision.amount(closed[len(closed)/2])
 	}
+	hours := append(append(buffer[:0], m.open), m.past.all()...)
+	highest, second, third := takeDay(hours), takeDay(hours), takeDay(hours)
 
-	highest, second := memoryPrecision.amount(top), memoryPrecision.amount(other)
 	covered = min(highest, times(second, loneFactor), freakFactor*max(median, leastMedian))
-	covered = max(covered, memoryPrecision.amount(m.lastDay()))
+	covered = max(covered, third, memoryPrecision.amount(m.lastDay()))
 	return min(max(median, second), covered), covered, highest
+}
+
+// takeDay returns the highest peak, and clears all hours less than a day from it.
+func takeDay(hours []level) int64 {
+	peak := slices.Max(hours)
+	when := slices.Index(hours, peak)
+	clear(hours[max(when-day+1, 0):min(when+day, len(hours))])
+	return memoryPrecision.amount(peak)
 }
 
 func (m *memoryModel) lastDay() level { return max(m.open, slices.Max(m.past.hours[:day])) }

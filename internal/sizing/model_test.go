@@ -155,6 +155,30 @@ func TestMemoryPeaks(t *testing.T) {
 	wantBetween(t, "the target when both are forgotten", r.feed(3*day, calm).target().Memory, 1100*mib, 1200*mib)
 }
 
+func TestAWeekdayPeakIsCoveredOverTheWeekend(t *testing.T) {
+	job := func(at time.Duration) sizing.Resources {
+		if at/day%7 < 5 && at%day < time.Hour {
+			return sizing.Resources{CPU: 1000, Memory: 4 * gib}
+		}
+		return sizing.Resources{CPU: 10, Memory: 20 * mib}
+	}
+	r := new(run).feed(3*day, job)
+	for range 14 * 24 {
+		if got := r.feed(time.Hour, job).target().Memory; got < 4*gib {
+			t.Fatalf("after %v the target is %d MiB", r.now, got/mib)
+		}
+	}
+}
+
+func TestTwoFreakPeaksAreNotPaidForAllWeek(t *testing.T) {
+	calm := flat(1000, 100*mib)
+	r := new(run).feed(3*day, calm)
+	for range 2 {
+		r.feed(time.Minute, flat(1000, 30*gib)).feed(2*day, calm)
+	}
+	wantBetween(t, "the target", r.target().Memory, 2*gib, 2400*mib)
+}
+
 func TestOOM(t *testing.T) {
 	const needed = 3 * gib
 	calm := flat(1000, gib)
