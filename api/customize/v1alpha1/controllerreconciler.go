@@ -27,6 +27,9 @@ const (
 	PhaseFailed  Phase = "Failed"
 )
 
+// Server-side apply turns an object whose last field it removes into a null, which a
+// schema would refuse. So the spec may be null, and its two settings are atomic.
+
 // ControllerReconciler tunes every replica of the running part that it is named
 // after: holdfast-prober, holdfast-weeder, holdfast-gateway, holdfast-recommender
 // or holdfast-controller-manager. A bad value is reported in the status.
@@ -44,6 +47,7 @@ type ControllerReconciler struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// Spec has the settings. What it leaves out stays as the part's flags say.
+	// +nullable
 	Spec ControllerReconcilerSpec `json:"spec"`
 	// Status says whether the settings are in effect.
 	// +optional
@@ -72,6 +76,8 @@ type ControllerReconcilerSpec struct {
 
 // RateLimit is one token bucket in each replica, for all requests to the part's
 // own cluster except those of leader election and of lowering.
+//
+// +structType=atomic
 type RateLimit struct {
 	// QPS is how many requests a second the bucket gains. It is at least 0.01, and
 	// 20 if omitted.
@@ -84,6 +90,8 @@ type RateLimit struct {
 }
 
 // Pprof is the endpoint /debug/pprof.
+//
+// +structType=atomic
 type Pprof struct {
 	// Support is "all" to open the endpoint. It is "none" if omitted.
 	// +optional

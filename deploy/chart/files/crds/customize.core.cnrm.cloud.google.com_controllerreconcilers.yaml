@@ -58,6 +58,7 @@ spec:
           spec:
             description: Spec has the settings. What it leaves out stays as the part's
               flags say.
+            nullable: true
             properties:
               pprof:
                 description: Pprof serves profiles on the loopback address of each
@@ -72,6 +73,7 @@ spec:
                       if omitted.
                     type: string
                 type: object
+                x-kubernetes-map-type: atomic
               rateLimit:
                 description: RateLimit takes the place of --kube-api-qps and --kube-api-burst.
                 properties:
@@ -87,6 +89,7 @@ spec:
                       20 if omitted.
                     type: number
                 type: object
+                x-kubernetes-map-type: atomic
             type: object
           status:
             description: Status says whether the settings are in effect.
