@@ -2,13 +2,9 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
@@ -63,7 +59,7 @@ func (f *proberFlags) hurryElection(flags *pflag.FlagSet) {
 func (f *proberFlags) run(ctx context.Context) error {
 	log := f.logger()
 	ctx = klog.NewContext(ctx, log)
-	cfg, err := f.config(log)
+	cfg, err := loadConfig(log, f.configFile, prober.ParseConfig)
 	if err != nil {
 		return err
 	}
@@ -102,26 +98,4 @@ func (f *proberFlags) run(ctx context.Context) error {
 	seat.Run(ctx, p.Run)
 	log.Info("Stopped the prober")
 	return nil
-}
-
-func (f *proberFlags) config(log logr.Logger) (prober.Config, error) {
-	if f.configFile == "" {
-		return prober.Config{}, errors.New("--config-file is required")
-	}
-	cfg, problems, err := prober.LoadConfig(f.configFile)
-	if err != nil {
-		return cfg, err
-	}
-	var fatal []string
-	for _, problem := range problems {
-		if problem.Fatal {
-			fatal = append(fatal, problem.String())
-		} else {
-			log.Info("The config has a problem", "field", problem.Field, "problem", problem.Message)
-		}
-	}
-	if len(fatal) > 0 {
-		return cfg, fmt.Errorf("%s: %s", f.configFile, strings.Join(fatal, "; "))
-	}
-	return cfg, nil
 }
