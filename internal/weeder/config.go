@@ -53,7 +53,7 @@ func ParseConfig(data []byte) (Config, configfile.Problems) {
 		return Config{}, p
 	}
 	for i, problem := range p {
-		if problem.Message == configfile.UnknownKey && strings.Contains(problem.Field, ".podSelectors[") {
+		if problem.Message == configfile.UnknownKey && strings.Contains(strings.ToLower(problem.Field), ".podselectors[") {
 			p[i].Message, p[i].Fatal = problem.Message+"; without it the selector could match more pods than was meant", true
 		}
 	}

@@ -54,6 +54,14 @@ func TestConfigProblems(t *testing.T) {
 	}
 }
 
+// Keys are read in any case, so a selector must be guarded in any case.
+func TestMisspeltSelectorUnderAKeyInAnotherCase(t *testing.T) {
+	text := strings.NewReplacer("podSelectors", "podselectors", "matchLabels", "matchLabel").Replace(minimalConfig)
+	if cfg, problems := ParseConfig([]byte(text)); !problems.Fatal() {
+		t.Errorf("accepted %v, with %v", cfg, problems)
+	}
+}
+
 func FuzzParseConfig(f *testing.F) {
 	f.Add([]byte(minimalConfig + "      - matchExpressions: [{key: a, operator: Exists}]\nwatchDuration: 1s"))
 	f.Fuzz(func(t *testing.T, data []byte) {
