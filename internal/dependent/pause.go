@@ -110,6 +110,14 @@ type pauseRecord struct {
 	Parents int `json:"parents,omitempty"`
 }
 
+// isSetIn allows for a client in Go, which leaves out a field that is false, 0 or
+// empty when it writes the object. Were that taken for someone's own change, the
+// value to put back would be lost.
+func (r pauseRecord) isSetIn(u *unstructured.Unstructured) bool {
+	omissible := r.Field != "" && slices.Contains([]string{`false`, `0`, `""`}, string(r.Value))
+	return r.Pause.isSetIn(u) || omissible && r.valueIn(u) == nil
+}
+
 // check keeps a made-up record from having holdfast write more than one plain
 // value, with rights that its author may lack.
 func (r pauseRecord) check() error {

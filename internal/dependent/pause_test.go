@@ -36,6 +36,16 @@ func pausePutsBack(f *fixture) {
 		s.Restore(f.Context())
 		w.expect(tc.before)
 	}
+
+	// An operator that writes the whole object leaves out what is false.
+	const running = `{"spec":{"pause":true,"size":1}}`
+	w, s := f.widget("omitted", running), f.set("a", paused("omitted", "spec.pause", "false", 0, 0))
+	stop := f.lower(s, holdFor(forever))
+	w.await(`"pause":false`)
+	w.patch(`{"spec":{"pause":null}}`)
+	stop()
+	s.Restore(f.Context())
+	w.expect(running)
 	f.expectNoFailure()
 }
 

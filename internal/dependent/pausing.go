@@ -71,7 +71,7 @@ func (p *pausing) lower(ctx context.Context, since time.Time) error {
 	if err := p.store(ctx, patch{}.set(pause.Value, pause.path()...), r); err != nil {
 		return err
 	}
-	if !pause.isSetIn(p.Unstructured) {
+	if !r.isSetIn(p.Unstructured) {
 		return fmt.Errorf("the API server took %s, but has %s", pause, pause.describe(pause.valueIn(p.Unstructured)))
 	}
 	p.workload.set.observer.Paused(p.String(), true)
