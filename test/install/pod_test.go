@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -33,8 +34,8 @@ type pod struct {
 	container corev1.Container
 }
 
-// startPod changes only what a container would supply: where its token and its
-// config are, and that all addresses are one.
+// startPod changes only what a container would supply: where its config is, and
+// that all addresses are one.
 func (s site) startPod(t *testing.T, template corev1.PodTemplateSpec, ip string) *pod {
 	t.Helper()
 	spec, c := template.Spec, template.Spec.Containers[0]
@@ -59,15 +60,27 @@ func (s site) startPod(t *testing.T, template corev1.PodTemplateSpec, ip string)
 		args[i] = strings.NewReplacer(moves...).Replace(arg)
 	}
 
-	kubeconfig := write(t, string(s.account(t, spec.ServiceAccountName).Kubeconfig()))
-	args = append(args, "--kubeconfig="+kubeconfig)
 	binary := map[string]func(testing.TB) string{"holdfast": labtest.Holdfast, "holdfast-controller-manager": labtest.HoldfastControllerManager}[c.Command[0]](t)
-	if c.Command[0] != "holdfast" {
-		args = append(args, "--authentication-kubeconfig="+kubeconfig, "--authorization-kubeconfig="+kubeconfig)
-	}
-	process, err := s.Lab().Start(c.Name, binary, args...)
+	process, err := s.Lab().Start(c.Name, "unshare", slices.Concat(inCluster(t, s.account(t, spec.ServiceAccountName)), []string{binary}, args)...)
 	labtest.Must(t, err)
 	return &pod{process, ip, c}
+}
+
+// inCluster returns arguments for unshare, after which a command has no way to the
+// cluster but the files and variables that a kubelet gives it.
+func inCluster(t *testing.T, account lab.Credentials) []string {
+	run := t.TempDir()
+	dir := filepath.Join(run, "secrets/kubernetes.io/serviceaccount")
+	labtest.Must(t, os.MkdirAll(dir, 0o700))
+	for name, text := range map[string]string{"token": account.Token, "ca.crt": string(account.CA), "namespace": namespace} {
+		labtest.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	host, port, err := net.SplitHostPort(account.Addr)
+	labtest.Must(t, err)
+	return []string{
+		"--mount", "sh", "-c", `mount --no-mtab --bind "$0" /var/run && exec "$@"`, run,
+		"env", "-i", "HOME=" + run, "KUBERNETES_SERVICE_HOST=" + host, "KUBERNETES_SERVICE_PORT=" + port,
+	}
 }
 
 // account returns a token of one of the chart's ServiceAccounts, once the
