@@ -1,5 +1,5 @@
-# docs/install.md explains these. Each part also takes args, env, podLabels, podAnnotations,
-# nodeSelector, tolerations, affinity, topologySpreadConstraints and priorityClassName.
+# docs/install.md explains these. Each part also takes args, env, volumes, volumeMounts, podLabels,
+# podAnnotations, nodeSelector, tolerations, affinity, topologySpreadConstraints and priorityClassName.
 image:
   # Required: where you have pushed the image.
   repository: ""
@@ -42,6 +42,8 @@ gateway:
   # The addresses in statuses. By default, that of the leading pod.
   addresses: []
   hostNetwork: false
+  # How long open requests get when a pod stops.
+  drainSeconds: 25
   service:
     type: LoadBalancer
     # The ports of your listeners. With none, there is no Service.
@@ -64,8 +66,9 @@ controllerManager:
     requests: {cpu: 100m, memory: 256Mi}
   # Elsewhere it would be cut off with the kubelets.
   nodeSelector: {node-role.kubernetes.io/control-plane: ""}
+  # Only it takes the taint off a node that is uncordoned or Ready again, so no such taint may keep it out.
   tolerations:
-    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+    - {operator: Exists, effect: NoSchedule}
 
 monitoring:
   podMonitor: false

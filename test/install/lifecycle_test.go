@@ -80,6 +80,8 @@ func install(t *testing.T) *installation {
 		t.Fatalf("Pod Security is not enforced: %v", err)
 	}
 
+	// As dependency-watchdog leaves it.
+	in.apply(t, "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: %s, name: dwd-weeder-leader-election}}", namespace)
 	in.helm.run(t, on("install", everyPart())...)
 	for part := range parts {
 		d, err := s.Client.AppsV1().Deployments(namespace).Get(t.Context(), "holdfast-"+part, metav1.GetOptions{})

@@ -6,7 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 )
@@ -43,10 +45,38 @@ func TestRefusedValues(t *testing.T) {
 		"prober.args={--observe-only}":                    "set prober.observeOnly",
 		"gateway.enabled=true,gateway.service.ports={0}":  "/gateway/service/ports/0",
 		"recommender.enabled=true,recommender.name=Upper": "/recommender/name",
+
+		"gateway.enabled=true,gateway.args={--drain-timeout=1m}": "set gateway.drainSeconds",
 	} {
 		if _, err := newHelm(t, "").try(t.Context(), on("template", enable("prober"), "--set="+args)...); err == nil || !strings.Contains(strings.SplitN(err.Error(), "\n", 2)[1], want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)
 		}
+	}
+}
+
+func TestControllerManagerRefusesAnOldCluster(t *testing.T) {
+	_, err := newHelm(t, "").try(t.Context(), on("template", enable("controllerManager"), "--kube-version=1.33.9")...)
+	if err == nil || !strings.Contains(err.Error(), "needs Kubernetes 1.34") {
+		t.Errorf("got %v", err)
+	}
+	render(t, enable("controllerManager"), "--kube-version=1.34.0-gke.1")
+}
+
+// If these kept its pods off the nodes, they would stay for ever.
+func TestControllerManagerToleratesTheTaintsThatItRemoves(t *testing.T) {
+	pod := pick[appsv1.Deployment](t, render(t, enable("controllerManager")), "Deployment/holdfast-controller-manager").Spec.Template.Spec
+	tolerates := func(key string, effect corev1.TaintEffect) bool {
+		return slices.ContainsFunc(pod.Tolerations, func(o corev1.Toleration) bool {
+			return o.ToleratesTaint(logr.Discard(), &corev1.Taint{Key: key, Effect: effect}, false)
+		})
+	}
+	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeUnschedulable, corev1.TaintNodeDiskPressure} {
+		if !tolerates(key, corev1.TaintEffectNoSchedule) {
+			t.Errorf("%s keeps it out", key)
+		}
+	}
+	if tolerates(corev1.TaintNodeUnreachable, corev1.TaintEffectNoExecute) {
+		t.Error("a pod on a dead node would never be replaced")
 	}
 }
 
@@ -67,10 +97,20 @@ gateway:
   affinity: {nodeAffinity: {}}
   topologySpreadConstraints: [{topologyKey: rack}]
   service: {ports: []}
+  drainSeconds: 120
+prober:
+  enabled: true
+  priorityClassName: mine
+  volumes: [{name: token, secret: {secretName: mine}}]
+  volumeMounts: [{name: token, mountPath: /token}]
 `))
 	d := pick[appsv1.Deployment](t, m, "Deployment/holdfast-gateway").Spec
 	pod, c := d.Template.Spec, d.Template.Spec.Containers[0]
+	prober := pick[appsv1.Deployment](t, m, "Deployment/holdfast-prober").Spec.Template.Spec
 	for what, ok := range map[string]bool{
+		"drain":       slices.Contains(c.Args, "--drain-timeout=120s") && *pod.TerminationGracePeriodSeconds > 120+c.Lifecycle.PreStop.Sleep.Seconds,
+		"volumes":     prober.Volumes[1].Secret.SecretName == "mine" && prober.Containers[0].VolumeMounts[1].MountPath == "/token",
+		"Job":         pick[batchv1.Job](t, m, "Job/holdfast-release").Spec.Template.Spec.PriorityClassName == "mine",
 		"image":       c.Image == "holdfast.invalid/holdfast@"+digest && pod.ImagePullSecrets[0].Name == "pull",
 		"hostNetwork": pod.HostNetwork && len(pod.SecurityContext.Sysctls) == 0 && d.Strategy.RollingUpdate.MaxSurge.IntValue() == 0,
 		"priority":    pod.PriorityClassName == "mine" && m["PriorityClass/holdfast"] == nil,
@@ -80,7 +120,7 @@ gateway:
 		"service":     m["Service/holdfast-gateway"] == nil,
 	} {
 		if !ok {
-			t.Errorf("the values for the %s had no effect on %v", what, m["Deployment/holdfast-gateway"])
+			t.Errorf("the values for the %s had no effect on %v", what, m)
 		}
 	}
 }
@@ -115,7 +155,7 @@ func TestProberRightsFollowItsConfig(t *testing.T) {
 
 func TestAnObserverTouchesNoOtherProbersHolds(t *testing.T) {
 	for name, object := range render(t, enable("prober"), "--set=prober.observeOnly=true") {
-		if object.GetKind() == "Job" || object.GetKind() == "Lease" {
+		if slices.Contains([]string{"Job", "Lease", "Role"}, object.GetKind()) {
 			t.Errorf("it has %s", name)
 		}
 	}

@@ -7,6 +7,7 @@ apiVersion: v1
 kind: ServiceAccount
 {{ include "holdfast.metadata" $object }}
 {{- range $kind, $rules := dict "ClusterRole" .rights.cluster "Role" .rights.namespace }}
+{{- if $rules }}
 {{- $metadata := include "holdfast.metadata" (merge (dict "clusterScoped" (eq $kind "ClusterRole")) $object) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -20,5 +21,6 @@ kind: {{ $kind }}Binding
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ quote $name }}, namespace: {{ quote $.root.Release.Namespace }}}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -11,14 +11,22 @@ All the objects of a part. Takes root, part, values (the part's), rights and arg
 {{- $container := mergeOverwrite (include "holdfast.command" . | fromYaml) (.container | default dict) }}
 {{- $annotations := deepCopy (.values.podAnnotations | default dict) }}
 {{- include "holdfast.account" . }}
+{{- $volumes := .values.volumes | default list }}
+{{- $mounts := .values.volumeMounts | default list }}
 {{- with .rights.lease }}
+{{- /* Helm would refuse one that it did not create: dependency-watchdog's, or that of a part run by hand. */}}
+{{- $found := lookup "coordination.k8s.io/v1" "Lease" $.root.Release.Namespace . }}
+{{- if or (not $found) (eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $found) $.root.Release.Name) }}
 ---
 # The part would create this itself, but then it and its annotations would outlast the release.
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 {{ include "holdfast.metadata" (dict "root" $.root "part" $.part "name" .) }}
 {{- end }}
+{{- end }}
 {{- if .config }}
+{{- $volumes = prepend $volumes (dict "name" "config" "configMap" (dict "name" $name)) }}
+{{- $mounts = prepend $mounts (dict "name" "config" "mountPath" "/etc/holdfast" "readOnly" true) }}
 {{- $_ := set $annotations "holdfast.dev/config-checksum" (sha256sum .config) }}
 ---
 apiVersion: v1
@@ -78,12 +86,11 @@ spec:
       containers:
         - {{ include "holdfast.container" . | indent 10 | trim }}
           {{- set $container "args" (concat $container.args (.args | default list) (.values.args | default list)) | toYaml | nindent 10 }}
-      {{- if .config }}
-          volumeMounts:
-            - {name: config, mountPath: /etc/holdfast, readOnly: true}
-      volumes:
-        - name: config
-          configMap: {name: {{ quote $name }}}
+          {{- with $mounts }}
+          volumeMounts: {{- toYaml . | nindent 12 }}
+          {{- end }}
+      {{- with $volumes }}
+      volumes: {{- toYaml . | nindent 8 }}
       {{- end }}
 {{- end }}
 

@@ -27,6 +27,9 @@ readinessProbe:
 {{- end }}
 
 {{- with .Values.controllerManager }}{{ if .enabled }}
+{{- if semverCompare "<1.34.0-0" $.Capabilities.KubeVersion.Version }}
+{{- fail (printf "the controller manager needs Kubernetes 1.34 or later, not %s" $.Capabilities.KubeVersion.Version) }}
+{{- end }}
 {{- $rights := $.Files.Get "files/rights/controller-manager.yaml" | fromYaml }}
 {{- $container := include "holdfast.controllerManager" $ | fromYaml }}
 {{- include "holdfast.part" (dict "root" $ "part" "controller-manager" "values" . "rights" $rights "container" $container) }}

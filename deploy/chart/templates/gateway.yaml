@@ -1,11 +1,16 @@
 {{- with .Values.gateway }}{{ if .enabled }}
 {{- $part := dict "root" $ "part" "gateway" "values" . "rights" ($.Files.Get "files/rights/gateway.yaml" | fromYaml) }}
-{{- with .addresses }}
-{{- $_ := set $part "args" (list (printf "--advertise-address=%s" (join "," .))) }}
+{{- if regexMatch "(^| )--drain-timeout" (.args | default list | join " ") }}
+{{- fail "set gateway.drainSeconds in place of --drain-timeout, so that the kubelet waits for as long" }}
 {{- end }}
-{{- /* The ports close at SIGTERM, so the Service gets 5 s to drop the pod first. Then requests get 25 s. */}}
+{{- $drain := .drainSeconds | default 25 | int }}
+{{- $_ := set $part "args" (list (printf "--drain-timeout=%ds" $drain)) }}
+{{- with .addresses }}
+{{- $_ := printf "--advertise-address=%s" (join "," .) | append $part.args | set $part "args" }}
+{{- end }}
+{{- /* The ports close at SIGTERM, so the Service gets 5 s to drop the pod first. Exiting gets 5 s more. */}}
 {{- $_ := set $part "container" (fromYaml "lifecycle: {preStop: {sleep: {seconds: 5}}}") }}
-{{- $_ := set $part "pod" (dict "terminationGracePeriodSeconds" 35) }}
+{{- $_ := set $part "pod" (dict "terminationGracePeriodSeconds" (add 5 $drain 5)) }}
 {{- if .hostNetwork }}
 {{- $_ := merge $part.pod (dict "hostNetwork" true "dnsPolicy" "ClusterFirstWithHostNet") }}
 {{- else }}

@@ -7,7 +7,7 @@
 {{- $args := list "--kube-api-qps=20" "--kube-api-burst=100" }}
 {{- if .observeOnly }}
 {{- $args = append $args "--observe-only" }}
-{{- $_ := unset $rights "lease" }}
+{{- $rights = pick $rights "cluster" }}
 {{- else }}
 {{- $verbs = append $verbs "patch" }}
 {{- end }}

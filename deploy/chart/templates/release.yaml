@@ -20,6 +20,10 @@ spec:
       {{- end }}
     spec:
       {{- include "holdfast.pod" $job | nindent 6 }}
+      {{- /* The chart's own class is gone by now. */}}
+      {{- with .priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
       restartPolicy: Never
       containers:
         - {{ include "holdfast.container" $job | indent 10 | trim }}
