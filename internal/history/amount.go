@@ -23,6 +23,7 @@ var (
 	errNotNumber = errors.New("is not a number")
 	errRounded   = errors.New("was rounded by a spreadsheet; format the column as a number and export it again")
 	errComma     = errors.New("may have a decimal comma or a thousands separator; write it with a decimal point and no separator")
+	errPoint     = errors.New("may have a decimal point or a thousands separator; write a whole number, in a smaller unit if need be")
 )
 
 // parseDecimal reads digits with an optional point and exponent.
@@ -115,6 +116,9 @@ func parseCPU(cell string, decimalComma bool) (int32, error) {
 		return sizing.Missing, nil
 	}
 	number, suffix := cutUnit(cell)
+	if decimalComma && suffix != "" && onePoint.MatchString(number) {
+		return 0, errPoint
+	}
 	d, err := parseNumber(number, decimalComma && suffix == "")
 	if err != nil {
 		return 0, err
@@ -130,12 +134,15 @@ func parseCPU(cell string, decimalComma bool) (int32, error) {
 	return int32(millicores), nil
 }
 
-// parseMemory returns bytes.
-func parseMemory(cell string) (int64, error) {
+// parseMemory returns bytes. With decimalComma, 1.024Mi may be a GiB.
+func parseMemory(cell string, decimalComma bool) (int64, error) {
 	if absent(cell) {
 		return sizing.Missing, nil
 	}
 	number, suffix := cutUnit(cell)
+	if decimalComma && suffix != "" && onePoint.MatchString(number) {
+		return 0, errPoint
+	}
 	d, err := parseNumber(number, false)
 	if err != nil {
 		return 0, err
@@ -153,7 +160,7 @@ func parseMemory(cell string) (int64, error) {
 	case suffix == "m" && bytes < 1<<20:
 		return 0, errors.New("is in thousandths of a byte; megabytes are M or Mi")
 	// A mean may have a fraction, but 1.5 and 262.144 are not meant as bytes.
-	case suffix == "" && bytes < 1000 && (d.exponent < -1 || d.exponent == -1 && d.digits%10 != 0):
+	case u == memoryUnits[""] && bytes < 1000 && (d.exponent < -1 || d.exponent == -1 && d.digits%10 != 0):
 		return 0, errors.New("is not a whole number of bytes; add its unit, as in 1.5Gi, or remove the thousands separator")
 	}
 	return bytes, nil
@@ -175,6 +182,7 @@ func cutUnit(cell string) (number, suffix string) {
 
 var (
 	oneComma     = regexp.MustCompile(`^[1-9]\d{0,2},\d{3}$`)
+	onePoint     = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
 	commaGroups  = regexp.MustCompile(`^[1-9]\d{0,2}(,\d{3})+(\.\d+)?$`)
 	pointGroups  = regexp.MustCompile(`^[1-9]\d{0,2}(\.\d{3})+(,\d+)?$`)
 	spacedGroups = regexp.MustCompile(`^[1-9]\d{0,2}([\pZ'’]\d{3})+([.,]\d+)?$`)

@@ -107,10 +107,11 @@ func (t *table) add(row []string, line int) error {
 		return t.fault(row, timestampColumn, err)
 	}
 	// Spreadsheets part cells with semicolons where the comma is the decimal mark.
-	if p.cpu, err = parseCPU(t.cell(row, cpuColumn), t.separator == ';'); err != nil {
+	decimalComma := t.separator == ';'
+	if p.cpu, err = parseCPU(t.cell(row, cpuColumn), decimalComma); err != nil {
 		return t.fault(row, cpuColumn, err)
 	}
-	if p.memory, err = parseMemory(t.cell(row, memoryColumn)); err != nil {
+	if p.memory, err = parseMemory(t.cell(row, memoryColumn), decimalComma); err != nil {
 		return t.fault(row, memoryColumn, err)
 	}
 	s, err := t.stream(row)
