@@ -8,18 +8,25 @@ const (
 	aboveHigh = 0.1
 	aboveBusy = 0.2
 
-	// The usual level covers the high level of all but this share of the hours, of
-	// which one counts half as much as another cpuHalfLife hours later.
-	aboveUsual  = 0.2
-	cpuHalfLife = 48
+	// Between these shares of the hours have a high level above the usual one. An hour
+	// counts half as much as another cpuHalfLife hours later.
+	leastAboveUsual = 0.1
+	mostAboveUsual  = 0.25
+	cpuHalfLife     = 48
+
+	// The cost of a level is its slack, plus overrunCost times the share of hours that
+	// overran it, plus sizeCost times its logarithm. Without the last, a mostly idle
+	// container, whose slack is near 1 anyway, could grow for nothing.
+	overrunCost = 2
+	sizeCost    = 0.2
 
 	// A load that has fallen by less than this factor still lasts.
-	lull = 2
+	lull = 1.4
 
 	// The margin is cpuMargin, and grows by missGain percent for each percent of
 	// samples that were near misses: above the target, but by less than nearMiss. A
 	// spike far above the target is no reason for a margin that would not have covered it.
-	cpuMargin = 1.07
+	cpuMargin = 1.04
 	missGain  = 8
 	nearMiss  = 1.33
 	// missHours makes the share of near misses a moving average with a half-life of a day.
@@ -34,10 +41,15 @@ const (
 	cpuCeiling = 1.25
 )
 
-var (
-	cpuBand  = band{headroom: 1.03, slack: 1}
-	cpuDecay = math.Exp2(-1.0 / cpuHalfLife)
-)
+var cpuBand = band{headroom: 1.03, slack: 1}
+
+// hourWeights has the weight of each past hour, newest first.
+var hourWeights = func() (weights [remembered]float64) {
+	for ago := range weights {
+		weights[ago] = math.Exp2(-float64(ago) / cpuHalfLife)
+	}
+	return weights
+}()
 
 // A cpuModel wants the highest of three forecasts, with a margin that it learns from
 // its own misses. The usual level is steady; the recent and the daily one only add
@@ -99,30 +111,43 @@ func (c *cpuModel) recommend(now clock) (lower, target, upper int64) {
 	return lower, target, upper
 }
 
-// longRun returns three quantiles of the hours' high levels.
+// longRun returns the median, the usual and the highest of the hours' high levels.
 func (c *cpuModel) longRun() (median, usual, highest level) {
 	if c.past.n == 0 {
 		high := c.open.top(aboveHigh)
 		return high, high, high
 	}
-	var weights [topCPU + 1]float64
-	weight, total := 1.0, 0.0
-	for _, h := range c.past.all() {
-		weights[h.high] += weight
-		total += weight
-		weight *= cpuDecay
-		highest = max(highest, h.high)
+	var highs distribution
+	for ago, h := range c.past.all() {
+		highs.add(h.high, hourWeights[ago])
 	}
-	l, above := highest, weights[highest]
-	descend := func(share float64) level {
-		for above <= share*total {
-			l--
-			above += weights[l]
+	// A fixed percentile would stop just short of a common load, or leap to a rare one.
+	least := math.Inf(1)
+	for l, last := highs.top(mostAboveUsual), highs.top(leastAboveUsual); l <= last; l++ {
+		if highs.weights[l] == 0 {
+			continue
 		}
-		return l
+		if cost := c.cost(l); cost < least {
+			usual, least = l, cost
+		}
 	}
-	usual = descend(aboveUsual)
-	return descend(0.5), usual, highest
+	return highs.top(0.5), usual, highs.highest
+}
+
+// cost says how badly a level would have served as the request of all past hours.
+func (c *cpuModel) cost(l level) float64 {
+	request := max(cpuPrecision.amount(l), Floor.CPU)
+	var total, used, overran float64
+	for ago, h := range c.past.all() {
+		weight := hourWeights[ago]
+		total += weight
+		used += weight * float64(min(cpuPrecision.amount(h.busy), request))
+		if cpuPrecision.amount(h.high) > request {
+			overran += weight
+		}
+	}
+	slack := 1 - used/total/float64(request)
+	return slack + overrunCost*overran/total + sizeCost*math.Log(float64(request))
 }
 
 // recent returns the busy level of about the last hour, for as long as that load
@@ -167,6 +192,28 @@ func (c *cpuModel) busyAt(number uint16) level {
 		}
 	}
 	return 0
+}
+
+// A distribution weighs the levels of past hours.
+type distribution struct {
+	weights [topCPU + 1]float64
+	total   float64
+	highest level
+}
+
+func (d *distribution) add(l level, weight float64) {
+	d.weights[l] += weight
+	d.total += weight
+	d.highest = max(d.highest, l)
+}
+
+// top returns the lowest level that has at most the given share of the weight above it.
+func (d *distribution) top(share float64) level {
+	l := d.highest
+	for reached := d.weights[l]; reached <= share*d.total; reached += d.weights[l] {
+		l--
+	}
+	return l
 }
 
 // A histogram counts the CPU samples of an hour.

@@ -116,6 +116,21 @@ func TestCPUIsRaisedAheadOfADailyPeak(t *testing.T) {
 	wantBetween(t, "the target before the peak", r.feed(155*time.Minute, nightly).target().CPU, 4000, 4600)
 }
 
+func TestTheUsualLevelCoversAStepUpButNotALeap(t *testing.T) {
+	// One hour in seven is higher, which no forecast by the time of day can tell.
+	sometimes := func(cpu int64) usage {
+		return func(at time.Duration) sizing.Resources {
+			if at/time.Hour%7 == 0 {
+				return sizing.Resources{CPU: cpu, Memory: gib}
+			}
+			return sizing.Resources{CPU: 1000, Memory: gib}
+		}
+	}
+	const between = 4*day + 5*time.Hour + 30*time.Minute
+	wantBetween(t, "the target between hours at 1280", new(run).feed(between, sometimes(1280)).target().CPU, 1330, 1450)
+	wantBetween(t, "the target between hours at 9000", new(run).feed(between, sometimes(9000)).target().CPU, 1050, 1150)
+}
+
 func TestNearMissesWidenTheMargin(t *testing.T) {
 	// Three minutes an hour are too few to move any forecast.
 	blips := func(cpu int64) usage {
