@@ -117,37 +117,38 @@ func (c *cpuModel) longRun() (median, usual, highest level) {
 		high := c.open.top(aboveHigh)
 		return high, high, high
 	}
-	var highs distribution
+	var high, busy distribution
 	for ago, h := range c.past.all() {
-		highs.add(h.high, hourWeights[ago])
+		high.add(h.high, hourWeights[ago])
+		busy.add(h.busy, hourWeights[ago])
 	}
-	// A fixed percentile would stop just short of a common load, or leap to a rare one.
-	least := math.Inf(1)
-	for l, last := highs.top(mostAboveUsual), highs.top(leastAboveUsual); l <= last; l++ {
-		if highs.weights[l] == 0 {
-			continue
-		}
-		if cost := c.cost(l); cost < least {
-			usual, least = l, cost
-		}
-	}
-	return highs.top(0.5), usual, highs.highest
+	return high.top(0.5), cheapest(&high, &busy), high.highest
 }
 
-// cost says how badly a level would have served as the request of all past hours.
-func (c *cpuModel) cost(l level) float64 {
-	request := max(cpuPrecision.amount(l), Floor.CPU)
-	var total, used, overran float64
-	for ago, h := range c.past.all() {
-		weight := hourWeights[ago]
-		total += weight
-		used += weight * float64(min(cpuPrecision.amount(h.busy), request))
-		if cpuPrecision.amount(h.high) > request {
-			overran += weight
+// cheapest returns the level that would have served best as the request of all past
+// hours. A fixed percentile would stop just short of a common load, or leap to a rare one.
+func cheapest(high, busy *distribution) level {
+	best, least := high.top(mostAboveUsual), math.Inf(1)
+	// Any level under the floor costs what the floor does.
+	first := max(best, cpuPrecision.level(Floor.CPU))
+	// Weighted sums: the hours that overrun l, those that use all of it, and the usage of the others.
+	overran, full, used := high.total, busy.total, 0.0
+	for l := range high.top(leastAboveUsual) + 1 {
+		request := float64(cpuPrecision.amount(l))
+		overran -= high.weights[l]
+		full -= busy.weights[l]
+		used += busy.weights[l] * request
+		if l < first || l > first && high.weights[l] == 0 {
+			continue
 		}
+		slack := 1 - (used/request+full)/busy.total
+		cost := slack + overrunCost*overran/high.total + sizeCost*math.Log(request)
+		if l > first && cost < least {
+			best = l
+		}
+		least = min(least, cost)
 	}
-	slack := 1 - used/total/float64(request)
-	return slack + overrunCost*overran/total + sizeCost*math.Log(float64(request))
+	return best
 }
 
 // recent returns the busy level of about the last hour, for as long as that load

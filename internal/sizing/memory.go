@@ -1,6 +1,9 @@
 package sizing
 
-import "slices"
+import (
+	"slices"
+	"sort"
+)
 
 const (
 	memoryMargin = 1.11
@@ -69,17 +72,27 @@ func (m *memoryModel) settle(covered int64) int64 {
 // the target covers, and the highest.
 func (m *memoryModel) peaks() (recurring, covered, highest int64) {
 	var buffer [1 + remembered]level
-	var median int64
-	if closed := append(buffer[:0], m.past.all()...); len(closed) > 0 {
-		slices.Sort(closed)
-		median = memoryPrecision.amount(closed[len(closed)/2])
-	}
 	hours := append(append(buffer[:0], m.open), m.past.all()...)
 	highest, second, third := takeDay(hours), takeDay(hours), takeDay(hours)
+	median := m.median()
 
 	covered = min(highest, times(second, loneFactor), freakFactor*max(median, leastMedian))
 	covered = max(covered, third, memoryPrecision.amount(m.lastDay()))
 	return min(max(median, second), covered), covered, highest
+}
+
+// median returns the peak of the median closed hour. Sorting them would take most of
+// a backtest's time.
+func (m *memoryModel) median() int64 {
+	return memoryPrecision.amount(level(sort.Search(int(topMemory), func(l int) bool {
+		above := 0
+		for _, peak := range m.past.all() {
+			if int(peak) > l {
+				above++
+			}
+		}
+		return 2*above < max(m.past.n, 1)
+	})))
 }
 
 // takeDay returns the highest peak, and clears all hours less than a day from it.
