@@ -13,6 +13,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
+
+	"github.com/holdfast-k8s/holdfast/internal/throttle"
 )
 
 // board is a client of Leases that adds the notice to the elector's own writes.
@@ -27,10 +29,10 @@ type board struct {
 }
 
 func newBoard(cluster *rest.Config, cfg Config) (*board, error) {
-	cluster = rest.CopyConfig(cluster)
 	// A renewal neither queues behind other requests, nor hangs for so long that
 	// there is no time for a second try.
-	cluster.RateLimiter, cluster.QPS, cluster.Timeout = nil, -1, max(cfg.RenewDeadline/2, time.Second)
+	cluster = throttle.Exempt(cluster)
+	cluster.Timeout = max(cfg.RenewDeadline/2, time.Second)
 	client, err := coordinationv1client.NewForConfig(cluster)
 	return &board{client: client, cfg: cfg}, err
 }

@@ -33,9 +33,12 @@ type Tuner struct {
 }
 
 // New returns the Tuner of a part, such as holdfast-prober. Its own few requests
-// have no limit, or a limit that is too low could not be taken back.
+// have a bucket apart, or a limit that is too low could not be taken back.
 func New(part string, cluster *rest.Config) (*Tuner, error) {
-	source, err := newSource(part, throttle.Exempt(cluster))
+	// Replicas of two versions may disagree on the status, and overwrite each other.
+	own := throttle.Exempt(cluster)
+	own.QPS, own.Burst = rest.DefaultQPS, rest.DefaultBurst
+	source, err := newSource(part, own)
 	if err != nil {
 		return nil, err
 	}
