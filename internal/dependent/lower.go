@@ -34,11 +34,15 @@ func (s *Set) Keep(ctx context.Context, hold Hold) {
 }
 
 // GiveWay restores the first level of the way up, and keeps the rest at zero.
-// It returns when ctx ends.
-func (s *Set) GiveWay(ctx context.Context, hold Hold) {
+// It calls restored when the first is done, and returns when ctx ends.
+func (s *Set) GiveWay(ctx context.Context, hold Hold, restored func()) {
 	ordered := levels(s.workloads, up)
 	var restoring sync.WaitGroup
-	restoring.Go(func() { restore(ctx, ordered[0]) })
+	restoring.Go(func() {
+		if restore(ctx, ordered[0]); ctx.Err() == nil {
+			restored()
+		}
+	})
 	lower(ctx, slices.Concat(ordered[1:]...), hold)
 	restoring.Wait()
 	<-ctx.Done()

@@ -7,6 +7,13 @@ import (
 	"time"
 )
 
+// RestoreError is a problem on the way up. While a hold gives way, an [Observer]
+// hears of both directions at once.
+type RestoreError struct{ Err error }
+
+func (e RestoreError) Error() string { return e.Err.Error() }
+func (e RestoreError) Unwrap() error { return e.Err }
+
 // Restore takes what a hold has lowered back to what it was, level by level. It
 // returns when that is done, or ctx ends.
 //
@@ -42,7 +49,9 @@ func (w *workload) raise(ctx context.Context) []lever {
 				return l.restore(ctx)
 			}
 		})
-		w.report(ctx, "restoring", err)
+		if err != nil {
+			w.report(ctx, "restoring", RestoreError{err})
+		}
 		switch {
 		case hopeless(err):
 			return nil
@@ -66,5 +75,5 @@ func (w *workload) awaitReady(ctx context.Context) {
 			return
 		}
 	}
-	w.report(ctx, "restoring", fmt.Errorf("has no ready replica after %v", w.Up.Timeout))
+	w.report(ctx, "restoring", RestoreError{fmt.Errorf("has no ready replica after %v", w.Up.Timeout)})
 }

@@ -263,10 +263,10 @@ func giveWay(f *fixture) {
 	f.awaitScaled("mcm 1>0", "kcm 1>0")
 	stop()
 
-	f.background(func(ctx context.Context) { s.GiveWay(ctx, hold) })
-	f.stallsAt("mcm 1>0", "kcm 1>0", "kcm 0>1")
+	f.background(func(ctx context.Context) { s.GiveWay(ctx, hold, func() { f.note("/level", "up") }) })
+	f.stallsAt("mcm 1>0", "kcm 1>0", "kcm 0>1", "level up")
 	f.patch("mcm", `{"spec":{"replicas":2}}`)
-	f.awaitScaled("mcm 1>0", "kcm 1>0", "kcm 0>1", "mcm 2>0")
+	f.awaitScaled("mcm 1>0", "kcm 1>0", "kcm 0>1", "level up", "mcm 2>0")
 }
 
 func sharedNamespace(f *fixture) {

@@ -77,7 +77,7 @@ func (g *guard) protect(ctx context.Context) {
 	monitor := heartbeat.NewMonitor(g.rules())
 	reader := newReader(cfg.Timeout)
 	defer reader.close()
-	keeper := newKeeper(g.prober.host.Set(g.tenant.NamespacedName, cfg.Dependents, g.report))
+	keeper := newKeeper(g.prober.host.Set(g.tenant.NamespacedName, cfg.Dependents, g.report), g.report.gaveWay)
 	defer keeper.close()
 
 	var blindness error

@@ -33,6 +33,8 @@ const (
 // keeper pursues one goal at a time, in the background.
 type keeper struct {
 	set *dependent.Set
+	// gaveWay is called when a hold that gives way has restored the first level.
+	gaveWay func()
 	// finished yields when the goal is reached. The receiver must call finish.
 	finished chan dependent.Finding
 
@@ -45,8 +47,8 @@ type keeper struct {
 	owed      bool // there has been a hold, and no restore has finished since
 }
 
-func newKeeper(set *dependent.Set) *keeper {
-	return &keeper{set: set, finished: make(chan dependent.Finding), stop: func() {}}
+func newKeeper(set *dependent.Set, gaveWay func()) *keeper {
+	return &keeper{set: set, gaveWay: gaveWay, finished: make(chan dependent.Finding), stop: func() {}}
 }
 
 // next returns the goal that a verdict calls for.
@@ -110,7 +112,7 @@ func (k *keeper) pursue(ctx context.Context, g goal, v heartbeat.Verdict, grace 
 		case goalKeep:
 			k.set.Keep(ctx, hold)
 		case goalGiveWay:
-			k.set.GiveWay(ctx, hold)
+			k.set.GiveWay(ctx, hold, k.gaveWay)
 		case goalRestore:
 			k.set.Restore(ctx)
 		case goalTidy:

@@ -57,7 +57,7 @@ func TestKeeperGoals(t *testing.T) {
 			{heartbeat.Total, finished, goalLower},
 		},
 	} {
-		k := newKeeper(nil)
+		k := newKeeper(nil, nil)
 		for i, s := range steps {
 			if s.while == finished || s.while == foundReleased {
 				k.finish(dependent.Finding{Held: s.while == foundReleased})

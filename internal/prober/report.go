@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/holdfast-k8s/holdfast/internal/bulletin"
+	"github.com/holdfast-k8s/holdfast/internal/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
 	"github.com/holdfast-k8s/holdfast/internal/tenant"
 )
@@ -131,9 +132,16 @@ func (r *reporter) file(s state, v heartbeat.Verdict, message string) {
 // setGoal ends a failure to restore, unless the restoring is only interrupted.
 func (r *reporter) setGoal(g goal) {
 	r.restoring = g == goalRestore
-	if !r.restoring && (g != goalNone || !r.leading) {
+	if g == goalLower || g == goalTidy || !r.leading {
 		r.setRestoreFailure("")
 	}
+}
+
+// gaveWay ends a failure to restore the first level.
+func (r *reporter) gaveWay() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.setRestoreFailure("")
 }
 
 func (r *reporter) setRestoreFailure(failure string) {
@@ -253,7 +261,7 @@ func (r *reporter) Problem(workload string, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.metrics.dependentErrors.Inc()
-	if r.restoring {
+	if errors.As(err, new(dependent.RestoreError)) {
 		r.setRestoreFailure(fmt.Sprintf("%s: %v", workload, err))
 	}
 	if r.failures[workload] != err.Error() {

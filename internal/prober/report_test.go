@@ -1,0 +1,58 @@
+package prober
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/holdfast-k8s/holdfast/internal/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/election"
+	"github.com/holdfast-k8s/holdfast/internal/tenant"
+)
+
+func TestRestoreFailing(t *testing.T) {
+	registry := prometheus.NewRegistry()
+	r := newReporter(&Prober{
+		metrics: newMetrics(Options{Registerer: registry, Leadership: election.Unopposed()}),
+		events:  &events{queue: make(chan event, eventQueueSize)},
+	}, logr.Discard(), tenant.Tenant{})
+	r.leading = true
+	pursue := func(g goal) func() { return func() { r.setGoal(g) } }
+	refuseUp := func() { r.Problem("kcm", dependent.RestoreError{Err: errors.New("denied")}) }
+
+	for _, step := range []struct {
+		what string
+		do   func()
+		want float64
+	}{
+		{"a hold gives way", pursue(goalGiveWay), 0},
+		{"a later level cannot be lowered", func() { r.Problem("mcm", errors.New("denied")) }, 0},
+		{"the first level cannot be restored", refuseUp, 1},
+		{"the next look", pursue(goalGiveWay), 1},
+		{"blindness", pursue(goalKeep), 1},
+		{"the first level is restored", r.gaveWay, 0},
+		{"the hold ends", pursue(goalRestore), 0},
+		{"a dependent cannot be restored", refuseUp, 1},
+		{"blindness again", pursue(goalNone), 1},
+		{"a relapse", pursue(goalLower), 0},
+		{"the next restoring fails", refuseUp, 1},
+		{"it is done", pursue(goalTidy), 0},
+	} {
+		step.do()
+		families, err := registry.Gather()
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := -1.0
+		for _, family := range families {
+			if family.GetName() == "holdfast_prober_tenant_restore_failing" {
+				got = family.GetMetric()[0].GetGauge().GetValue()
+			}
+		}
+		if got != step.want {
+			t.Errorf("after %q the gauge is %v, want %v", step.what, got, step.want)
+		}
+	}
+}
