@@ -59,6 +59,7 @@ func TestOperatorWithLabelledSecrets(t *testing.T) {
 	c.await("the right to be gone", c.says("doctor -n east", 2, "Let prober patch deployments.apps"))
 	c.expire("east/blue")
 	c.await("the failure to show", p.shows(1, 1, "tenant_restore_failing", "tenant_namespace="+east), c.says("status -n east", 0, "restoring .*forbidden"))
+	c.do("doctor -n east", 2, "^error +dependents +the prober fails to restore Deployment/kube-controller-manager")
 	c.do("release blue -n east", 0, "scaled Deployment/kube-controller-manager to 1")
 	c.now(c.running(east), paused(east, "no"))
 	c.await("the failure to end", p.shows(0, 0, "tenant_restore_failing", "tenant_namespace="+east))
@@ -73,6 +74,25 @@ func TestOperatorWithLabelledSecrets(t *testing.T) {
 	c.now(c.held(west))
 	c.do("release west/blue", 0, "!scaled")
 	c.now(c.running(west), paused(west, "no"))
+
+	// A kind that is no dependent has a record that cannot be read.
+	c.must(c.host.Apply(ctx, []byte(`{apiVersion: v1, kind: Secret, metadata: {name: stray, namespace: east,
+  labels: {holdfast.dev/paused: east}, annotations: {holdfast.dev/pause: garbled}}}`)))
+	c.do("status -n east", 0, "Warning: Secret/stray", `^east +blue +healthy .* -$`)
+	c.must(c.host.Client.CoreV1().Secrets(east).Delete(ctx, "stray", metav1.DeleteOptions{}))
+
+	const bare = "bare"
+	c.must(c.host.Deploy(ctx, host.ControlPlane{Namespace: bare}))
+	for _, name := range []string{kcm, mcm, ca} {
+		c.patchDeployment(bare, name, `{"metadata":{"annotations":{"dependency-watchdog.gardener.cloud/ignore-scaling":"true"}}}`)
+	}
+	c.must(c.host.Apply(ctx, []byte(`{apiVersion: v1, kind: ConfigMap, metadata: {name: switch, namespace: bare,
+  annotations: {dependency-watchdog.gardener.cloud/ignore-scaling: "true"}}}`)))
+	c.must(c.host.Enrol(ctx, bare, "grey", c.probe.Kubeconfig()))
+	c.do("hold grey --for 1h", 1, "each of its dependents is absent or ignored")
+	c.must(c.host.Client.CoreV1().Secrets(bare).Delete(ctx, host.SecretName("grey"), metav1.DeleteOptions{}))
+	c.must(c.host.Client.CoreV1().ConfigMaps(bare).Delete(ctx, "switch", metav1.DeleteOptions{}))
+	c.must(c.host.Client.AppsV1().Deployments(bare).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 
 	c.do("hold --all --for 1h", 0)
 	c.must(c.host.Client.CoreV1().Secrets(west).Delete(ctx, host.SecretName("blue"), metav1.DeleteOptions{}))

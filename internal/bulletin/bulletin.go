@@ -36,6 +36,8 @@ const (
 	StateWaiting  = "waiting"
 	StateHealthy  = "healthy"
 	StateBlind    = "blind"
+	StateHolding  = "holding"
+	StatePartial  = "partial"
 	StatePlanned  = "planned"
 	StateReleased = "released"
 )

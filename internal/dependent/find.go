@@ -28,10 +28,22 @@ const findAtOnce = 8
 type Found struct {
 	// Records are sorted by tenant, and then in the order of restoring.
 	Records []Record
-	// Denied has the resources that the caller may not list.
-	Denied []schema.GroupResource
-	// Failures has what else kept the search from being complete.
-	Failures []error
+	// Misses are what kept the search from being complete, sorted by kind.
+	Misses []Miss
+}
+
+// Miss is a kind of which not every record may have been found.
+type Miss struct {
+	// GroupKind has no Kind if the kinds of the group could not be listed.
+	schema.GroupKind
+	Err error
+	// Denied means that the caller may not list the kind.
+	Denied bool
+}
+
+// Covers reports whether objects of a kind may have been missed.
+func (m Miss) Covers(kind schema.GroupKind) bool {
+	return m.Group == kind.Group && (m.Kind == "" || strings.EqualFold(m.Kind, kind.Kind))
 }
 
 // Of returns the records of one tenant, in the order of restoring. One that names
@@ -60,10 +72,13 @@ func (h *Host) Find(ctx context.Context, namespace string) (Found, error) {
 	s.reads.SetLimit(findAtOnce)
 
 	groups, lists, err := h.discovery.ServerGroupsAndResourcesWithContext(ctx)
-	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
+	unlisted, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
+	if err != nil && !partial {
 		return Found{}, fmt.Errorf("list the host's kinds: %w", err)
 	}
-	s.fail(err)
+	for version, err := range unlisted {
+		s.fail(version.WithKind(""), fmt.Errorf("list the kinds of %s: %w", version, err))
+	}
 	for kind, r := range searchable(groups, lists) {
 		s.lists.Go(func() error {
 			s.kind(ctx, kind, r)
@@ -76,8 +91,7 @@ func (h *Host) Find(ctx context.Context, namespace string) (Found, error) {
 	slices.SortFunc(s.found.Records, func(a, b Record) int {
 		return cmp.Or(cmp.Compare(a.Tenant.String(), b.Tenant.String()), restoringOrder(a, b))
 	})
-	slices.SortFunc(s.found.Denied, func(a, b schema.GroupResource) int { return cmp.Compare(a.String(), b.String()) })
-	s.found.Denied = slices.Compact(s.found.Denied)
+	slices.SortFunc(s.found.Misses, func(a, b Miss) int { return cmp.Compare(a.String(), b.String()) })
 	return s.found, ctx.Err()
 }
 
@@ -132,7 +146,7 @@ func (s *search) kind(ctx context.Context, kind schema.GroupVersionKind, r resou
 	paused := func(m *metav1.PartialObjectMetadata) {
 		stored, err := pauseRecordOf(m, kind.Kind)
 		if err != nil {
-			s.fail(fmt.Errorf("%s/%s in %q: %w", kind.Kind, m.Name, m.Namespace, err))
+			s.fail(kind, fmt.Errorf("%s/%s in %q: %w", kind.Kind, m.Name, m.Namespace, err))
 		} else if stored != nil {
 			s.confirm(ctx, stored.record(kind, m))
 		}
@@ -147,11 +161,9 @@ func (s *search) kind(ctx context.Context, kind schema.GroupVersionKind, r resou
 
 	switch {
 	case apierrors.IsForbidden(err):
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.found.Denied = append(s.found.Denied, r.GroupResource())
+		s.miss(Miss{GroupKind: kind.GroupKind(), Err: fmt.Errorf("you may not list %s", r.GroupResource()), Denied: true})
 	case err != nil && !apierrors.IsNotFound(err):
-		s.fail(fmt.Errorf("list %s: %w", r.GroupResource(), err))
+		s.fail(kind, fmt.Errorf("list %s: %w", r.GroupResource(), err))
 	}
 }
 
@@ -177,7 +189,7 @@ func (s *search) confirm(ctx context.Context, r Record) {
 		levers, err := newWorkload(set, r.dependent()).read(ctx, pace{timeout: DefaultTimeout})
 		if err != nil {
 			if !errors.Is(err, errAbsent) {
-				s.fail(fmt.Errorf("read %s in %q: %w", r, r.Namespace, err))
+				s.fail(r.Kind, fmt.Errorf("read %s in %q: %w", r, r.Namespace, err))
 			}
 			return nil
 		}
@@ -189,10 +201,12 @@ func (s *search) confirm(ctx context.Context, r Record) {
 	})
 }
 
-func (s *search) fail(err error) {
-	if err != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.found.Failures = append(s.found.Failures, err)
-	}
+func (s *search) fail(kind schema.GroupVersionKind, err error) {
+	s.miss(Miss{GroupKind: kind.GroupKind(), Err: err})
+}
+
+func (s *search) miss(m Miss) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.found.Misses = append(s.found.Misses, m)
 }

@@ -21,8 +21,10 @@ func (f *fixture) find(h *dependent.Host, namespace string) dependent.Found {
 	f.Helper()
 	found, err := h.Find(f.Context(), namespace)
 	labtest.Must(f, err)
-	if len(found.Failures) > 0 {
-		f.Errorf("failures: %v", found.Failures)
+	for _, miss := range found.Misses {
+		if !miss.Denied {
+			f.Error(miss.Err)
+		}
 	}
 	return found
 }
@@ -80,8 +82,11 @@ func find(f *fixture) {
 	labtest.Must(f, err)
 	found := f.find(confined, f.namespace)
 	f.expectRecords(found.Of(f.tenant("a")), want...)
-	if !slices.Contains(found.Denied, appsv1.Resource("statefulsets")) || slices.Contains(found.Denied, appsv1.Resource("deployments")) {
-		f.Errorf("denied: %v", found.Denied)
+	missed := func(kind string) bool {
+		return slices.ContainsFunc(found.Misses, func(m dependent.Miss) bool { return m.Covers(appsv1.SchemeGroupVersion.WithKind(kind).GroupKind()) })
+	}
+	if !missed("StatefulSet") || missed("Deployment") {
+		f.Errorf("missed: %v", found.Misses)
 	}
 
 	f.cluster.SetPace(f.namespace, "kcm", host.Pace{Start: host.Never})

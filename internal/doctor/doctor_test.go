@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/holdfast-k8s/holdfast/internal/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/tenant"
 )
 
 // examine runs a check on one dependent, and returns its only finding.
@@ -25,6 +26,16 @@ func examine(t *testing.T, kind, pod string, pause *dependent.Pause, check func(
 		t.Fatalf("%s: want one finding, with advice unless it is OK; got %+v", pod, findings)
 	}
 	return findings[0]
+}
+
+func TestOnlyATenantKnownToBeInactivePasses(t *testing.T) {
+	for unreadable, want := range map[bool]Severity{false: OK, true: Error} {
+		e := examination{chart: &chart{tenants: map[symptom][]string{}}}
+		e.checkTenant(t.Context(), tenant.Tenant{Inactive: "a reason", Unreadable: unreadable})
+		if findings := e.chart.findings(); Worst(findings) != want {
+			t.Errorf("got %+v, want %s", findings, want)
+		}
+	}
 }
 
 func TestGrace(t *testing.T) {

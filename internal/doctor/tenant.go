@@ -16,7 +16,11 @@ import (
 
 func (e *examination) checkTenant(ctx context.Context, t tenant.Tenant) {
 	out := e.chart.of(t)
-	if t.Inactive != "" {
+	switch {
+	case t.Unreadable:
+		out.add(Error, checkTenants, "it is left alone: "+t.Inactive, "Reconcile the Shoot. If that does not help, this holdfast is too old for this Gardener.")
+		return
+	case t.Inactive != "":
 		out.pass(checkTenants, "left alone and not checked: "+t.Inactive)
 		return
 	}
@@ -85,6 +89,9 @@ func checkView(out entry, view bulletin.Tenant, reported bool, prober operator.P
 			"If the tenant has more workers, check that its kubeconfig leads to it and, in Gardener, that the nodes have Machines.")
 	default:
 		out.pass(checkReachability, "the prober reads its nodes and their leases")
+	}
+	if view.Failure != "" {
+		out.add(Error, checkDependents, "the prober fails to restore "+view.Failure, "Remove the cause, or restore it with your own rights: holdfast release.")
 	}
 	if view.State == bulletin.StateReleased {
 		out.add(Warning, checkTenants, "its hold was released, and it is not protected until it has recovered",

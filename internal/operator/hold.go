@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,9 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
 )
+
+// quietTime is how long a hold may take before it says what it waits for.
+const quietTime = 5 * time.Second
 
 // Hold orders a planned hold, and waits until the prober has lowered everything.
 // It lowers nothing itself: without a prober, nothing would end the hold.
@@ -31,6 +35,8 @@ func (h *Host) Hold(ctx context.Context, selection Selection, length time.Durati
 		switch {
 		case t.Unenrolled:
 			t.end(unfit, "no Secret or Cluster enrols it")
+		case t.Unreadable: // it may well be awake
+			t.end(Failed, "%s", t.Inactive)
 		case t.Inactive != "":
 			t.end(unfit, "%s", t.Inactive)
 		default:
@@ -54,32 +60,38 @@ func (h *Host) Hold(ctx context.Context, selection Selection, length time.Durati
 
 // awaitLowering ends every task.
 func (h *Host) awaitLowering(ctx context.Context, ts tasks) {
-	for answerBy := time.Now().Add(answerLimit); len(ts.open()) > 0; sleep(ctx, pollInterval) {
+	began := time.Now()
+	for _, t := range ts {
+		t.heardAt = began
+	}
+	for ; len(ts.open()) > 0; sleep(ctx, pollInterval) {
 		leader := h.Leader(ctx)
 		// With no Lease at all, there is no standby to wait for.
-		overdue := time.Now().After(answerBy) || leader.Presence == Absent && leader.Lease.Name == ""
+		deserted := leader.Presence == Absent && leader.Lease.Name == ""
 		ts.each(tenantsAtOnce, func(t *task) error {
 			view, _ := leader.View(t.NamespacedName)
-			obeyed := view.Held && view.Orders.Equal(t.Orders)
 			var pending error
 			switch {
 			case ctx.Err() != nil && t.detail != "":
 				pending = errors.New(t.detail)
 			case leader.Presence != Acting:
 				pending = errors.New(leader.Why)
-			case !obeyed:
+			case !view.Held || !view.Orders.Equal(t.Orders):
 				pending = errors.New("the prober has not taken it up")
 			default:
 				pending = h.lowering(ctx, t, leader)
+				t.heardAt = time.Now()
 			}
 
 			switch {
 			case pending == nil:
 				t.end(Held, "until %s", timestamp(t.Orders.HoldUntil))
-			case ctx.Err() != nil, overdue && !obeyed, errors.Is(pending, errHopeless), !t.Orders.Planned(h.clock.now()):
+			case ctx.Err() != nil, deserted, time.Since(t.heardAt) > answerLimit, errors.Is(pending, errHopeless), !t.Orders.Planned(h.clock.now()):
 				return fmt.Errorf("the order is stored until %s, but %w", timestamp(t.Orders.HoldUntil), pending)
 			default:
-				t.detail = pending.Error()
+				if t.detail = pending.Error(); time.Since(began) > quietTime {
+					h.note("%s: waiting: %s", t, t.detail)
+				}
 			}
 			return nil
 		})
@@ -90,11 +102,9 @@ var errHopeless = errors.New("is not known to be lowered")
 
 // lowering returns nil when all the dependents of a tenant are lowered.
 func (h *Host) lowering(ctx context.Context, t *task, leader Leader) error {
-	if leader.Bulletin.Config == nil {
-		h.note("Warning: the prober's config is too large to report, so its lowering is not checked")
-	}
 	var hopeless error
-	for _, s := range h.Dependents.Sight(ctx, t.NamespacedName, leader.Bulletin.Config.Dependents()) {
+	lowered := 0
+	for _, s := range h.Dependents.Sight(ctx, t.NamespacedName, cmp.Or(leader.Bulletin.Config, h.opts.Config).Dependents()) {
 		switch {
 		case s.Hopeless(), apierrors.IsForbidden(s.Err):
 			hopeless = fmt.Errorf("%s %w: %w", s.Dependent, errHopeless, s.Err)
@@ -102,12 +112,18 @@ func (h *Host) lowering(ctx context.Context, t *task, leader Leader) error {
 			return fmt.Errorf("%s cannot be read: %w", s.Dependent, s.Err)
 		}
 		for _, o := range s.Objects {
-			if o.Ignored {
+			switch {
+			case o.Ignored:
 				h.note("Warning: %s: %s/%s is not held, because of its annotation %s", t, o.GetKind(), o.GetName(), dependent.IgnoreAnnotation)
-			} else if !o.Lowered {
+			case o.Lowered:
+				lowered++
+			default:
 				return fmt.Errorf("%s/%s is not lowered", o.GetKind(), o.GetName())
 			}
 		}
+	}
+	if hopeless == nil && lowered == 0 {
+		return fmt.Errorf("the tenant %w: each of its dependents is absent or ignored", errHopeless)
 	}
 	return hopeless
 }

@@ -99,19 +99,49 @@ func TestJoin(t *testing.T) {
 	}
 }
 
+func TestStatusNamesWhatAHoldHasNotLowered(t *testing.T) {
+	deployment := schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "Deployment"}
+	config := bulletin.NewConfig("", 0, []dependent.Dependent{
+		{Kind: deployment, Name: "$(TENANT)-lowered"}, {Kind: deployment, Name: "raised"}, {Kind: deployment, Name: "refused"},
+		{Kind: deployment, Name: "absent", Optional: true}, {Kind: deployment, Selector: "a=b"},
+	})
+	subjects := join([]tenant.Tenant{{NamespacedName: blue}}, []dependent.Record{
+		{Tenant: blue, Kind: deployment, Name: "blue-lowered", Held: true}, {Tenant: blue, Kind: deployment, Name: "raised"},
+	}, config)
+	for _, c := range []struct{ state, gap, want string }{
+		{"holding", "", "the hold has not lowered Deployment/raised, Deployment/refused"},
+		{"holding", "you may not list deployments", ""},
+		{"gave_way", "", ""},
+		{"healthy", "", ""},
+	} {
+		leader := leaderOf([]coordinationv1.Lease{lease("a", encode(t, bulletin.Tenant{State: c.state}), 0)}, noon)
+		if got := (Survey{Leader: leader, Subjects: subjects, Gap: c.gap}).status(noon).Tenants[0].Detail; got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
 func TestGap(t *testing.T) {
 	policies := bulletin.NewConfig("", 0, []dependent.Dependent{{Kind: schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Policy"}}})
 	for _, c := range []struct {
-		denied  string
+		kind    string
+		denied  bool
 		config  *bulletin.Config
 		matters bool
 	}{
-		{"deployments.apps", nil, true},
-		{"pods", nil, false},
-		{"policies.example.com", policies, true},
-		{"deployments.apps", policies, false},
+		{"Deployment.apps", true, nil, true},
+		{"Pod", true, nil, false},
+		{"Widget.example.com", false, nil, true},
+		{".metrics.k8s.io", false, nil, false},
+		{"Policy.example.com", true, policies, true},
+		{"Policy.example.com", false, policies, true},
+		{".example.com", false, policies, true},
+		{"PolicyBinding.example.com", true, policies, false},
+		{"Widget.example.com", false, policies, false},
+		{"Deployment.apps", true, policies, false},
 	} {
-		if got := gap(dependent.Found{Denied: []schema.GroupResource{schema.ParseGroupResource(c.denied)}}, c.config); (got != "") != c.matters {
+		miss := dependent.Miss{GroupKind: schema.ParseGroupKind(c.kind), Err: errors.New("failed"), Denied: c.denied}
+		if got := gap([]dependent.Miss{miss}, c.config); (got != "") != c.matters {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}

@@ -42,7 +42,7 @@ func (h *Host) Release(ctx context.Context, selection Selection, dryRun bool) ([
 				return err
 			}
 		case t.Orders.Planned(now), // even if inactive, or it would be held on waking
-			t.Inactive == "" && (!reported || view.Held || len(t.lowered()) > 0):
+			t.Inactive == "" && (!reported || view.Held || view.Restoring || len(t.lowered()) > 0):
 			if err := h.order(ctx, t, heartbeat.Orders{ReleasedAt: now}, dryRun); err != nil {
 				return err
 			}

@@ -46,6 +46,8 @@ type task struct {
 	outcome    Outcome
 	detail     string
 	dependents []Lowered
+	// heardAt is when a hold was ordered, or last seen to be obeyed.
+	heardAt time.Time
 }
 
 func (t *task) end(outcome Outcome, format string, args ...any) {

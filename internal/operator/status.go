@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -110,6 +111,9 @@ func (s Survey) status(now time.Time) Status {
 		status.Prober.Version = terminal.Safe(l.Bulletin.Prober)
 	}
 	for _, subject := range s.Subjects {
+		if s.Gap != "" {
+			subject.Unrecorded = nil
+		}
 		t := subject.status(l, now)
 		if s.Gap != "" && len(t.Lowered) == 0 {
 			t.Lowered = nil
@@ -139,6 +143,10 @@ func (s Subject) status(leader Leader, now time.Time) TenantStatus {
 			details = []string{cmp.Or(view.Blindness, "it cannot be read")}
 		} else if view.Renewal != 0 || view.State == bulletin.StateHealthy {
 			t.Nodes = &Nodes{Late: view.Late, Counted: view.Counted}
+		}
+		// The state is the prober's verdict, whether or not it could act on it.
+		if len(s.Unrecorded) > 0 && slices.Contains([]string{bulletin.StateHolding, bulletin.StatePartial, bulletin.StatePlanned}, view.State) {
+			details = append(details, "the hold has not lowered "+strings.Join(s.Unrecorded, ", "))
 		}
 		if view.Failure != "" {
 			details = append(details, view.Failure)

@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/discovery"
 
 	"github.com/holdfast-k8s/holdfast/internal/bulletin"
 	"github.com/holdfast-k8s/holdfast/internal/dependent"
@@ -21,6 +20,9 @@ type Subject struct {
 	tenant.Tenant
 	// Records are in the order of restoring.
 	Records []dependent.Record
+	// Unrecorded are the required dependents that no hold has lowered. It is empty
+	// without the prober's config.
+	Unrecorded []string
 	// Unenrolled means that only the records are left of it.
 	Unenrolled bool
 }
@@ -57,12 +59,14 @@ func (h *Host) survey(ctx context.Context, namespace string) (Survey, error) {
 	if err != nil {
 		return Survey{}, err
 	}
-	for _, failure := range found.Failures {
-		h.note("Warning: %v", failure)
+	for _, miss := range found.Misses {
+		if !miss.Denied { // few operators may list everything
+			h.note("Warning: %v", miss.Err)
+		}
 	}
 	leader := h.Leader(ctx)
 	config := h.Config(leader)
-	return Survey{Leader: leader, Subjects: join(tenants, found.Records, config), Gap: gap(found, config)}, nil
+	return Survey{Leader: leader, Subjects: join(tenants, found.Records, config), Gap: gap(found.Misses, config)}, nil
 }
 
 // join gives each tenant its records.
@@ -86,15 +90,21 @@ func join(tenants []tenant.Tenant, records []dependent.Record, config *bulletin.
 		}
 		// Older records have no order of their own, and the prober goes by its config.
 		for _, d := range dependents {
-			if d.Kind.GroupKind() == r.Kind.GroupKind() && d.For(subjects[i].Name).Name == r.Name && (d.Pause == nil) == (r.Pause == nil) {
+			if isOf(r, d.For(subjects[i].Name)) {
 				r.Up = d.Up
 			}
 		}
 		subjects[i].Records = append(subjects[i].Records, r)
 	}
 
-	for _, s := range subjects {
+	for i, s := range subjects {
 		slices.SortStableFunc(s.Records, func(a, b dependent.Record) int { return cmp.Compare(a.Up.Level, b.Up.Level) })
+		for _, d := range dependents {
+			d = d.For(s.Name)
+			if !d.Optional && d.Name != "" && !slices.ContainsFunc(s.lowered(), func(r dependent.Record) bool { return isOf(r, d) }) {
+				subjects[i].Unrecorded = append(subjects[i].Unrecorded, d.String())
+			}
+		}
 	}
 	slices.SortFunc(subjects, func(a, b Subject) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
@@ -102,31 +112,24 @@ func join(tenants []tenant.Tenant, records []dependent.Record, config *bulletin.
 	return subjects
 }
 
-// gap passes over the kinds that cannot be a dependent of this prober, since few
-// operators may list everything. Without its config, Deployments stand for them.
-func gap(found dependent.Found, config *bulletin.Config) string {
-	var kinds []schema.GroupKind
-	for _, d := range config.Dependents() {
-		kinds = append(kinds, d.Kind.GroupKind())
-	}
-	if config == nil {
-		kinds = []schema.GroupKind{{Group: "apps", Kind: "Deployment"}}
-	}
-	var missed []string
-	for _, resource := range found.Denied {
-		if slices.ContainsFunc(kinds, func(k schema.GroupKind) bool { return mayServe(resource, k) }) {
-			missed = append(missed, "you may not list "+resource.String())
-		}
-	}
-	for _, failure := range found.Failures {
-		if !discovery.IsGroupDiscoveryFailedError(failure) { // an aggregated API that is down
-			missed = append(missed, failure.Error())
-		}
-	}
-	return strings.Join(missed[:min(3, len(missed))], "; ")
+func isOf(r dependent.Record, d dependent.Dependent) bool {
+	return d.Kind.Group == r.Kind.Group && strings.EqualFold(d.Kind.Kind, r.Kind.Kind) && d.Name == r.Name && (d.Pause == nil) == (r.Pause == nil)
 }
 
-// mayServe allows for plurals such as that of Policy.
-func mayServe(resource schema.GroupResource, kind schema.GroupKind) bool {
-	return resource.Group == kind.Group && strings.HasPrefix(resource.Resource, strings.TrimSuffix(strings.ToLower(kind.Kind), "y"))
+// gap passes over the kinds that cannot be a dependent of this prober. A large
+// host always has some CRD whose conversion webhook is down.
+func gap(misses []dependent.Miss, config *bulletin.Config) string {
+	dependents := config.Dependents()
+	var causes []string
+	for _, m := range misses {
+		matters := slices.ContainsFunc(dependents, func(d dependent.Dependent) bool { return m.Covers(d.Kind.GroupKind()) })
+		if config == nil {
+			// Any kind may be one. But a missing right, or an aggregated API that is down, is too common to count.
+			matters = m.Covers(schema.GroupKind{Group: "apps", Kind: "Deployment"}) || !m.Denied && m.Kind != ""
+		}
+		if matters {
+			causes = append(causes, m.Err.Error())
+		}
+	}
+	return strings.Join(causes[:min(3, len(causes))], "; ")
 }

@@ -24,8 +24,8 @@ var (
 	stateWaiting    = state{bulletin.StateWaiting, "Waiting", corev1.EventTypeNormal, true}
 	stateHealthy    = state{bulletin.StateHealthy, "Healthy", corev1.EventTypeNormal, true}
 	stateBlind      = state{bulletin.StateBlind, "Blind", corev1.EventTypeWarning, false}
-	stateHolding    = state{"holding", "Holding", corev1.EventTypeWarning, false}
-	statePartial    = state{"partial", "PartialHold", corev1.EventTypeWarning, false}
+	stateHolding    = state{bulletin.StateHolding, "Holding", corev1.EventTypeWarning, false}
+	statePartial    = state{bulletin.StatePartial, "PartialHold", corev1.EventTypeWarning, false}
 	stateGaveWay    = state{"gave_way", "GaveWay", corev1.EventTypeWarning, false}
 	stateRecovering = state{"recovering", "Recovering", corev1.EventTypeNormal, false}
 	stateRestoring  = state{"restoring", "Restoring", corev1.EventTypeNormal, false}

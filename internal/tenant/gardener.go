@@ -98,6 +98,7 @@ func (c *cluster) tenant(secretName string, secret *corev1.Secret, machines mach
 	t := Tenant{
 		NamespacedName: types.NamespacedName{Namespace: c.Name, Name: c.Name},
 		Inactive:       c.inactive(),
+		Unreadable:     c.unreadable != nil,
 		Labels:         c.Labels,
 		shoot:          &shootRules{machines: machines, unhealthy: map[string][]corev1.NodeConditionType{}},
 	}

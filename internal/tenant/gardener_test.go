@@ -49,8 +49,9 @@ func TestShootLifecycle(t *testing.T) {
 		`{spec: {provider: {workers: []}}}`:                            "no workers",
 		`{spec: {hibernation: {enabled: soon}}}`:                       "cannot be read",
 	} {
-		if got := shootTenant(t, patch, nil).Inactive; !strings.Contains(got, want) || (got == "") != (want == "") {
-			t.Errorf("%s: inactive = %q, want %q", patch, got, want)
+		got := shootTenant(t, patch, nil)
+		if !strings.Contains(got.Inactive, want) || (got.Inactive == "") != (want == "") || got.Unreadable != (want == "cannot be read") {
+			t.Errorf("%s: inactive = %q, unreadable %t; want %q", patch, got.Inactive, got.Unreadable, want)
 		}
 	}
 }

@@ -45,6 +45,8 @@ type Tenant struct {
 	// Inactive says why the tenant must be left alone. Empty means that it is
 	// to be protected.
 	Inactive string
+	// Unreadable means that it is inactive only because that cannot be told.
+	Unreadable bool
 	// Labels are those of the object that enrols it: its Cluster, or its Secret.
 	Labels map[string]string
 	// Orders come from the annotations of that object.
