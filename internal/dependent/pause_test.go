@@ -3,6 +3,7 @@ package dependent_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -47,6 +48,25 @@ func pausePutsBack(f *fixture) {
 	s.Restore(f.Context())
 	w.expect(running)
 	f.expectNoFailure()
+}
+
+func pauseRewritten(f *fixture) {
+	const before = `{"spec":{"until":"never"}}`
+	w := f.widget("w", before)
+	webhook := func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			return nil, err
+		}
+		r.Body = io.NopCloser(strings.NewReader(strings.Replace(string(body), `"until":"soon"`, `"until":"SOON"`, 1)))
+		return next.RoundTrip(r)
+	}
+	s := f.intercepted(webhook, paused("w", "spec.until", `"soon"`, 0, 0))
+	stop := f.lower(s, holdFor(forever))
+	w.await(`\"SOON\"`) // in the record, as the value or else as the former one
+	stop()
+	s.Restore(f.Context())
+	w.expect(before)
 }
 
 func pauseBySelector(f *fixture) {

@@ -1,8 +1,10 @@
 package dependent
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -72,7 +74,13 @@ func (p *pausing) lower(ctx context.Context, since time.Time) error {
 		return err
 	}
 	if !r.isSetIn(p.Unstructured) {
-		return fmt.Errorf("the API server took %s, but has %s", pause, pause.describe(pause.valueIn(p.Unstructured)))
+		r.Value = pause.valueIn(p.Unstructured)
+		err := fmt.Errorf("the API server took %s, but has %s", pause, r.Pause)
+		// What a webhook has made of the value is not someone's own, to be put back.
+		if r.Check() == nil && !bytes.Equal(r.Value, r.Was) {
+			err = errors.Join(err, p.store(ctx, patch{}, r))
+		}
+		return err
 	}
 	p.workload.set.observer.Paused(p.String(), true)
 	return nil

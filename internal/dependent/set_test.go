@@ -48,6 +48,7 @@ func TestSet(t *testing.T) {
 		"pause-puts-back":      pausePutsBack,
 		"pause-by-selector":    pauseBySelector,
 		"pause-changed":        pauseChangedDuringHold,
+		"pause-rewritten":      pauseRewritten,
 		"pause-goes-first":     pauseGoesFirst,
 		"pause-fails":          pauseFails,
 		"pause-outside":        pauseOutside,
