@@ -62,7 +62,7 @@ func run(ctx context.Context, c *config.CompletedConfig, hold holdFlags) error {
 
 	m := &manager{CompletedConfig: c, hold: hold, health: healthz.NewMutableHealthzHandler()}
 	if hold.enabled {
-		m.holdMetrics = nodehold.NewMetrics(legacyregistry.Registerer())
+		m.holdMetrics = nodehold.NewMetrics(legacyregistry.Registerer(), hold.observeOnly)
 	}
 	m.root = tunedClients{clientbuilder.SimpleControllerClientBuilder{ClientConfig: c.Kubeconfig}, tuner.Override}
 	m.clients = m.root

@@ -5,6 +5,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
+var oneIf = map[bool]float64{true: 1}
+
 // Metrics are the hold's. They exist, at zero, on a replica that does not lead.
 type Metrics struct {
 	active              prometheus.Gauge
@@ -13,7 +15,7 @@ type Metrics struct {
 }
 
 // NewMetrics registers the hold's metrics.
-func NewMetrics(registerer prometheus.Registerer) *Metrics {
+func NewMetrics(registerer prometheus.Registerer, observeOnly bool) *Metrics {
 	factory := promauto.With(prometheus.WrapRegistererWithPrefix("holdfast_hold_", registerer))
 	m := &Metrics{
 		active: factory.NewGauge(prometheus.GaugeOpts{
@@ -32,6 +34,9 @@ func NewMetrics(registerer prometheus.Registerer) *Metrics {
 			Name: "witness_connections_total", Help: "Connections that the witness has tried to open to kubelets.",
 		}, []string{"result"}),
 	}
+	factory.NewGauge(prometheus.GaugeOpts{
+		Name: "observe_only", Help: "1 if holds are only reported, and nodes are marked all the same.",
+	}).Set(oneIf[observeOnly])
 	for _, reason := range reasons {
 		m.events.WithLabelValues(reason)
 	}
@@ -39,7 +44,6 @@ func NewMetrics(registerer prometheus.Registerer) *Metrics {
 }
 
 func (m *Metrics) set(s status) {
-	oneIf := map[bool]float64{true: 1}
 	m.active.Set(oneIf[s.Phase.Held() && !s.released])
 	for _, state := range states {
 		m.state.WithLabelValues(string(state)).Set(oneIf[state == s.state()])

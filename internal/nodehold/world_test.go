@@ -101,7 +101,7 @@ func (w *world) add(labels map[string]string) *machine {
 // restart is a new leader: only the API objects are left.
 func (w *world) restart() {
 	w.election.Spec.LeaseTransitions = new(int32(term(w.election) + 1))
-	r := &reporter{cfg: w.cfg, log: logr.Discard(), events: w.events, metrics: NewMetrics(prometheus.NewRegistry())}
+	r := &reporter{cfg: w.cfg, log: logr.Discard(), events: w.events, metrics: NewMetrics(prometheus.NewRegistry(), w.cfg.ObserveOnly)}
 	w.judge = newJudge(w.cfg, coordinationlisters.NewLeaseLister(w.leases), corelisters.NewNodeLister(w.nodes), r.report)
 	w.monitorAt, w.reviewAt = w.now, w.now
 	for _, m := range w.machines {

@@ -19,7 +19,7 @@ groups:
           part: prober
         annotations:
           summary: The prober holds the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant }}.
-          description: Its kubelets have lost the API server, or its nodes have died. Its dependents stay lowered until the hold ends.
+          description: Its kubelets have lost the API server, its nodes have died, or the hold was planned. Its dependents stay lowered until the hold ends.
           runbook: docs/runbook.md#holdfastholdactive
 
       # With the look back, this takes 3 minutes of blindness. An API server restarts in less.
@@ -71,7 +71,10 @@ groups:
   - name: holdfast-controller-manager
     rules:
       - alert: HoldfastHoldActive
-        expr: max by (cluster, namespace, job) (max_over_time(holdfast_hold_active[2m])) == 1
+        expr: |
+          max by (cluster, namespace, job) (
+            max_over_time(holdfast_hold_active[2m]) unless max_over_time(holdfast_hold_observe_only[2m]) == 1
+          ) == 1
         labels:
           severity: critical
           part: controller-manager

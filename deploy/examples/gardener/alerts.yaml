@@ -11,8 +11,8 @@ spec:
     rules:
     - alert: HoldfastHoldActive
       annotations:
-        description: Its kubelets have lost the API server, or its nodes have died.
-          Its dependents stay lowered until the hold ends.
+        description: Its kubelets have lost the API server, its nodes have died, or
+          the hold was planned. Its dependents stay lowered until the hold ends.
         runbook: docs/runbook.md#holdfastholdactive
         summary: The prober holds the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant
           }}.

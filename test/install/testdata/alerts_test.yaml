@@ -19,7 +19,7 @@ tests:
           - exp_labels: {severity: critical, part: prober, tenant: blue, tenant_namespace: t}
             exp_annotations:
               summary: The prober holds the tenant t/blue.
-              description: Its kubelets have lost the API server, or its nodes have died. Its dependents stay lowered until the hold ends.
+              description: Its kubelets have lost the API server, its nodes have died, or the hold was planned. Its dependents stay lowered until the hold ends.
               runbook: docs/runbook.md#holdfastholdactive
       - {eval_time: 5m30s, alertname: HoldfastHoldActive, exp_alerts: *held}
       - {eval_time: 6m, alertname: HoldfastHoldActive, exp_alerts: *held}
@@ -108,6 +108,9 @@ tests:
       - {series: 'holdfast_hold_active{job="kcm",namespace="blue",instance="a"}', values: 0x3 1x5 stale}
       - {series: 'holdfast_hold_active{job="kcm",namespace="blue",instance="b"}', values: 0x11 1x7 0x12}
       - {series: 'holdfast_hold_active{job="kcm",namespace="calm",instance="c"}', values: 0x32}
+      - {series: 'holdfast_hold_observe_only{job="kcm",namespace="blue",instance="b"}', values: 0x32}
+      - {series: 'holdfast_hold_active{job="kcm",namespace="observer",instance="d"}', values: 1x32}
+      - {series: 'holdfast_hold_observe_only{job="kcm",namespace="observer",instance="d"}', values: 1x32}
     alert_rule_test:
       - {eval_time: 90s, alertname: HoldfastHoldActive}
       - eval_time: 2m
