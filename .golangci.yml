@@ -68,7 +68,7 @@ linters:
       analyze-types: true
       forbid:
         - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|NewTimer|NewTicker|Tick)$
-          msg: heartbeat, sizing and the gateway's graph read no clock
+          msg: this package decides from the time that it is given
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -77,7 +77,7 @@ linters:
       - std-error-handling
     rules:
       - linters: [forbidigo]
-        path-except: internal/(heartbeat|sizing|gateway/graph)/
+        path-except: internal/(heartbeat|sizing|recommender/advice|gateway/graph)/
 
 formatters:
   enable:

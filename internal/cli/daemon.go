@@ -24,8 +24,7 @@ import (
 )
 
 // daemonFlags are the flags of a part that runs in a cluster. Their names and
-// defaults are dependency-watchdog's, except that pprof is off. Other parts than
-// the prober change some with [redefine].
+// defaults are dependency-watchdog's, except that pprof is off.
 type daemonFlags struct {
 	kubeconfig string
 	qps        float32
@@ -60,6 +59,17 @@ func (f *daemonFlags) register(flags *pflag.FlagSet) {
 	flags.AddGoFlagSet(logFlags)
 	flags.Lookup("zap-devel").Usage = "log for a console, at debug level"
 	flags.Lookup("zap-time-encoding").Usage = "epoch, millis, nano, iso8601, rfc3339 or rfc3339nano (default rfc3339nano)"
+}
+
+// registerAtHome is register for a part that serves the cluster it runs in, and takes
+// over no command line from dependency-watchdog. duty is what only its leader does.
+func (f *daemonFlags) registerAtHome(flags *pflag.FlagSet, duty string) {
+	f.register(flags)
+	redefine(flags, "kubeconfig", "", "kubeconfig of the cluster (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	redefine(flags, "kube-api-qps", "50", "requests a second to the API server; leader election is exempt")
+	redefine(flags, "kube-api-burst", "100", "requests that may exceed --kube-api-qps in a burst")
+	redefine(flags, "enable-leader-election", "true", duty+" only while holding the election Lease")
+	redefine(flags, "leader-election-namespace", "", "namespace of the election Lease (default: the kubeconfig's, or the pod's)")
 }
 
 // redefine gives a registered flag another default and description.
@@ -117,12 +127,16 @@ func (f *daemonFlags) serve(ctx context.Context, metrics prometheus.Gatherer, re
 	}, nil
 }
 
-func (f *daemonFlags) seat(cluster *rest.Config) (*election.Seat, error) {
+func (f *daemonFlags) seat(cluster *rest.Config) (seat *election.Seat, err error) {
+	if lease := &f.election.Lease; lease.Namespace == "" {
+		if lease.Namespace, _, err = f.loader().Namespace(); err != nil {
+			return nil, fmt.Errorf("cannot choose a --leader-election-namespace: %w", err)
+		}
+	}
 	if !f.elect {
 		return election.Unopposed(), nil
 	}
-	seat, err := election.New(cluster, f.election)
-	if err != nil {
+	if seat, err = election.New(cluster, f.election); err != nil {
 		return nil, fmt.Errorf("the --leader-elect-* flags: %w", err)
 	}
 	return seat, nil

@@ -49,12 +49,8 @@ Access logs go to standard output, and all else to standard error.`,
 }
 
 func (f *gatewayFlags) register(flags *pflag.FlagSet) {
-	f.daemonFlags.register(flags)
-	redefine(flags, "kubeconfig", "", "kubeconfig of the cluster (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
-	redefine(flags, "kube-api-qps", "50", "requests a second to each API group; leader election is exempt")
-	redefine(flags, "kube-api-burst", "100", "requests that may exceed --kube-api-qps in a burst")
-	redefine(flags, "enable-leader-election", "true", "write statuses only while holding the election Lease; every replica serves")
-	redefine(flags, "leader-election-namespace", "", "namespace of the election Lease (default: the kubeconfig's, or the pod's)")
+	f.registerAtHome(flags, "write statuses")
+	flags.Lookup("kube-api-qps").Usage = "requests a second to each API group; leader election is exempt"
 	f.addressing.register(flags)
 	f.proxy.register(flags)
 	flags.IntVar(&f.serviceSyncs, "concurrent-service-syncs", 1, "Services of type LoadBalancer whose status may be written at once")
@@ -101,11 +97,6 @@ func (f *gatewayFlags) options() (opts gateway.Options, err error) {
 		return opts, err
 	}
 	f.election.Lease.Name = gateway.LeaseName
-	if f.election.Lease.Namespace == "" {
-		if f.election.Lease.Namespace, _, err = f.loader().Namespace(); err != nil {
-			return opts, fmt.Errorf("cannot choose a --leader-election-namespace: %w", err)
-		}
-	}
 	opts.Seat, err = f.seat(opts.Cluster)
 	return opts, err
 }

@@ -67,12 +67,7 @@ The stock updater and admission controller apply what it recommends.`,
 }
 
 func (f *recommenderFlags) register(flags *pflag.FlagSet) {
-	f.daemonFlags.register(flags)
-	redefine(flags, "kubeconfig", "", "kubeconfig of the cluster (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
-	redefine(flags, "kube-api-qps", "50", "requests a second to the API server; leader election is exempt")
-	redefine(flags, "kube-api-burst", "100", "requests that may exceed --kube-api-qps in a burst")
-	redefine(flags, "enable-leader-election", "true", "recommend only while holding the election Lease")
-	redefine(flags, "leader-election-namespace", "", "namespace of the election Lease (default: the kubeconfig's, or the pod's)")
+	f.registerAtHome(flags, "recommend")
 	flags.StringVar(&f.election.Lease.Name, "leader-elect-resource-name", "", "name of the election Lease (default: holdfast-recommender-NAME)")
 
 	o := &f.opts
@@ -114,13 +109,7 @@ func (f *recommenderFlags) run(ctx context.Context) error {
 		return err
 	}
 	f.elect = f.elect && !opts.ObserveOnly
-	lease := &f.election.Lease
-	lease.Name = cmp.Or(lease.Name, recommender.LeaseName(opts.Scope.Recommender))
-	if lease.Namespace == "" {
-		if lease.Namespace, _, err = f.loader().Namespace(); err != nil {
-			return fmt.Errorf("cannot choose a --leader-election-namespace: %w", err)
-		}
-	}
+	f.election.Lease.Name = cmp.Or(f.election.Lease.Name, recommender.LeaseName(opts.Scope.Recommender))
 	seat, err := f.seat(opts.Cluster)
 	if err != nil {
 		return err

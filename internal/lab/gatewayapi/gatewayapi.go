@@ -4,13 +4,7 @@
 package gatewayapi
 
 import (
-	"bytes"
 	"context"
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 )
@@ -30,14 +24,7 @@ func InstallCRDs(ctx context.Context, cluster *lab.Cluster, resources ...string)
 
 // applyFile applies a manifest from one of the modules of this build.
 func applyFile(ctx context.Context, cluster *lab.Cluster, module, path string) error {
-	var stderr bytes.Buffer
-	list := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module)
-	list.Stderr = &stderr
-	dir, err := list.Output()
-	if err != nil {
-		return fmt.Errorf("find module %s: %w: %s", module, err, &stderr)
-	}
-	manifest, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(dir)), path))
+	manifest, err := lab.ModuleFile(ctx, module, path)
 	if err != nil {
 		return err
 	}
