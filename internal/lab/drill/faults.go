@@ -60,7 +60,7 @@ func (s *site) restartAPIServer(ctx context.Context, d *dice) error {
 			})
 		})
 	default:
-		return restart()
+		return s.succession.hold(ctx, restart)
 	}
 }
 
@@ -75,10 +75,32 @@ func (s *site) deposeLeader(ctx context.Context, d *dice) error {
 			p = s.prober
 		}
 	}
-	if p == s.prober {
+	switch p {
+	case s.prober:
 		return s.blindness.hold(ctx, func() error { return s.depose(ctx, p, signal) })
+	case s.manager:
+		return s.succession.hold(ctx, func() error {
+			if err := s.depose(ctx, p, signal); err != nil {
+				return err
+			}
+			return await(ctx, patience, "the controllers to run", s.checkControllers)
+		})
+	default:
+		return s.depose(ctx, p, signal)
 	}
-	return s.depose(ctx, p, signal)
+}
+
+func (s *site) checkControllers(ctx context.Context) error {
+	leader, _, err := s.manager.roles(ctx)
+	if err != nil {
+		return err
+	}
+	m, err := leader.metrics(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = m.value("holdfast_hold_nodes{") // The hold starts with the others.
+	return err
 }
 
 func (s *site) depose(ctx context.Context, p *part, signal syscall.Signal) error {

@@ -53,6 +53,9 @@ type site struct {
 	// blindness keeps a prober from starting just as hosted's API server returns,
 	// when it could not tell that from a cut.
 	blindness exclusion
+	// succession keeps standalone's API server up while a controller manager starts its
+	// controllers. As upstream's, it would exit.
+	succession exclusion
 	// sparing is set between the acts.
 	sparing bool
 }
@@ -60,7 +63,7 @@ type site struct {
 func newSite(ctx context.Context, l *lab.Lab, j *journal) (*site, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*patience)
 	defer cancel()
-	s := &site{journal: j, race: newExclusion(), blindness: newExclusion()}
+	s := &site{journal: j, race: newExclusion(), blindness: newExclusion(), succession: newExclusion()}
 
 	var inHost, inStandalone []*part
 	g, starting := errgroup.WithContext(ctx)
