@@ -57,6 +57,23 @@ groups:
           description: The tenant is without some of its controllers, although no hold calls for that.
           runbook: docs/runbook.md#holdfastrestorefailing
 
+      - alert: HoldfastTenantReleased
+        expr: |
+          max_over_time(
+            max by (cluster, tenant_namespace, tenant) (
+              holdfast_prober_tenant_state{state="released"} == 1
+              and ignoring (tenant_namespace, tenant, state) holdfast_prober_acting == 1
+            )[2m:15s]
+          )
+        for: 1h
+        labels:
+          severity: warning
+          part: prober
+        annotations:
+          summary: The tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant }} has not recovered since its hold was released.
+          description: The tenant is not protected until it has.
+          runbook: docs/runbook.md#holdfasttenantreleased
+
       - alert: HoldfastProberAbsent
         expr: absent(holdfast_prober_acting == 1)
         for: 3m

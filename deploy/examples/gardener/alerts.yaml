@@ -70,6 +70,26 @@ spec:
         severity: critical
         type: seed
         visibility: operator
+    - alert: HoldfastTenantReleased
+      annotations:
+        description: The tenant is not protected until it has.
+        runbook: docs/runbook.md#holdfasttenantreleased
+        summary: The tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant }} has
+          not recovered since its hold was released.
+      expr: |
+        max_over_time(
+          max by (cluster, tenant_namespace, tenant) (
+            holdfast_prober_tenant_state{state="released"} == 1
+            and ignoring (tenant_namespace, tenant, state) holdfast_prober_acting == 1
+          )[2m:15s]
+        )
+      for: 1h
+      labels:
+        part: prober
+        service: holdfast
+        severity: warning
+        type: seed
+        visibility: operator
     - alert: HoldfastProberAbsent
       annotations:
         description: No tenant is protected, and what is lowered stays lowered.

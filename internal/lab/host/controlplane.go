@@ -57,7 +57,12 @@ func (h *Host) Deploy(ctx context.Context, cp ControlPlane) error {
 	}
 	client := h.Client.AppsV1().Deployments(cp.Namespace)
 	for _, name := range cp.Deployments() {
-		if _, err := client.Create(ctx, Deployment(name), metav1.CreateOptions{}); err != nil {
+		d := Deployment(name)
+		if grace := cp.ControllerManager.Grace; grace != 0 && name == cp.Prefix+ControllerManager {
+			// The process is not started from these. They are for holdfast doctor to read.
+			d.Spec.Template.Spec.Containers[0].Args = []string{"--node-monitor-grace-period=" + grace.String()}
+		}
+		if _, err := client.Create(ctx, d, metav1.CreateOptions{}); err != nil {
 			return fmt.Errorf("create Deployment %s/%s: %w", cp.Namespace, name, err)
 		}
 	}

@@ -102,6 +102,23 @@ tests:
       - {eval_time: 6m, alertname: HoldfastProberAbsent}
       - {eval_time: 11m, alertname: HoldfastProberAbsent, exp_alerts: *absent}
 
+  - name: a tenant that stays released is named after an hour
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_prober_acting{instance="a"}', values: 1x130}
+      - {series: 'holdfast_prober_tenant_state{instance="a",tenant="blue",tenant_namespace="t",state="released"}', values: 1x130}
+      - {series: 'holdfast_prober_tenant_state{instance="a",tenant="recovered",tenant_namespace="t",state="released"}', values: 1x60 0x70}
+    alert_rule_test:
+      - {eval_time: 59m, alertname: HoldfastTenantReleased}
+      - eval_time: 61m
+        alertname: HoldfastTenantReleased
+        exp_alerts:
+          - exp_labels: {severity: warning, part: prober, tenant: blue, tenant_namespace: t}
+            exp_annotations:
+              summary: The tenant t/blue has not recovered since its hold was released.
+              description: The tenant is not protected until it has.
+              runbook: docs/runbook.md#holdfasttenantreleased
+
   - name: a controller manager's hold is one alert through a change of leader
     interval: 30s
     input_series:
