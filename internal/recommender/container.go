@@ -28,9 +28,7 @@ type container struct {
 	restored struct{ sample, kill time.Time }
 	// lastSeen is when a running pod last had the container.
 	lastSeen time.Time
-	// needed is what the largest kill since the start called for.
-	needed int64
-	tally  tally
+	tally    tally
 
 	// revision is that of the checkpoint, or empty if none is known.
 	revision string
@@ -46,9 +44,11 @@ type container struct {
 type mark struct {
 	sample, kill time.Time
 	seen         time.Time
-	// peak is the most memory in the last day or so, and killedAt the size at the last kill.
-	peak, killedAt int64
-	peakAt         time.Time
+	// peak is the most memory in the last day or so.
+	peak   int64
+	peakAt time.Time
+	// killedSize and killedLimit are those of the container at its last kill.
+	killedSize, killedLimit int64
 }
 
 // restore carries on from a checkpoint, as far as it can be used.
@@ -114,13 +114,18 @@ func learn(state *checkpoint.State, s sizing.Sample, held bool) {
 
 // addKill returns the memory that the kill calls for, or zero if it is not news.
 func (c *container) addKill(m *mark, kill *cluster.Kill, bump advice.Bump, now time.Time) int64 {
+	previous := m.kill
 	if !advance(&m.kill, kill.At, c.restored.kill) || now.Sub(kill.At) > day || bump.Off() {
 		return 0
 	}
-	m.killedAt = advice.SizeAtKill(kill.Request, kill.Limit, max(kill.Used, m.peak), m.killedAt)
-	needed := bump.Needed(m.killedAt)
+	// A pod keeps its name when it is resized, and in a StatefulSet when it is replaced.
+	if kill.Limit != m.killedLimit || kill.At.Sub(previous) > day {
+		m.killedSize, m.killedLimit = 0, kill.Limit
+	}
+	m.killedSize = advice.SizeAtKill(kill.Request, kill.Limit, max(kill.Used, m.peak), m.killedSize)
+	needed := bump.Needed(m.killedSize)
 	c.Model.AddOOM(earlier(kill.At, now), needed)
-	c.LastKill, c.needed = later(c.LastKill, kill.At), max(c.needed, needed)
+	c.LastKill = later(c.LastKill, kill.At)
 	c.touch(now)
 	return needed
 }
@@ -130,9 +135,10 @@ func (c *container) adopt(past *checkpoint.State, now time.Time) {
 	if !c.FirstSample.IsZero() && span(past) <= span(&c.State) {
 		return
 	}
-	// No history has the memory that a killed container went without.
+	// No history has the memory that a killed container went without, but the lower bound
+	// does. It is also harmless if LastKill is from a stock checkpoint, and there was none.
 	if r, _ := c.Model.Recommend(); !c.LastKill.IsZero() {
-		past.Model.AddOOM(earlier(c.LastKill, now), cmp.Or(c.needed, r.Target.Memory))
+		past.Model.AddOOM(earlier(c.LastKill, now), r.Lower.Memory)
 	}
 	c.Model, c.FirstSample = past.Model, past.FirstSample
 	c.LastSample = later(c.LastSample, past.Model.Last())

@@ -71,6 +71,37 @@ func TestHistoryKeepsAKill(t *testing.T) {
 	}
 }
 
+func TestHistoryInventsNoKill(t *testing.T) {
+	c, past := new(container), new(checkpoint.State)
+	prior := sizing.Prior{Memory: []sizing.Weighted{{Value: 1 << 30, Weight: 1}}, First: now.Add(-3 * time.Hour), Last: now, Samples: 180}
+	stock := checkpoint.State{Model: *sizing.FromPrior(prior), FirstSample: prior.First, LastSample: now, LastKill: now}
+	c.restore(checkpoint.Checkpoint{State: &stock}, cluster.Ref{})
+	for at := now.Add(-3 * day); at.Before(now); at = at.Add(time.Hour) {
+		learn(past, sizing.Sample{At: at, Memory: 1 << 30}, false)
+	}
+	want, _ := past.Model.Recommend()
+	c.adopt(past, now)
+	if got, _ := c.Model.Recommend(); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+// Its node runs out again and again, and each time the updater applies the raise to a
+// pod of the same name, with a limit in proportion.
+func TestKillsFarBelowTheLimitDoNotCompound(t *testing.T) {
+	c, request := new(container), int64(256<<20)
+	for i := range 5 {
+		at := now.Add(time.Duration(i) * time.Hour)
+		m := c.markOf("db-0", at)
+		c.addSample(m, sizing.Sample{At: at, Memory: 100 << 20}, false, at)
+		needed := c.addKill(m, &cluster.Kill{At: at, Request: request, Limit: 32 * request}, advice.Bump{Ratio: 1.25}, at)
+		if needed != request*5/4 {
+			t.Fatalf("kill %d raises %d to %d", i+1, request, needed)
+		}
+		request = needed
+	}
+}
+
 func TestRemovedContainerExpires(t *testing.T) {
 	s := newSubject(new(cluster.VPA))
 	running := func(at time.Time, containers ...cluster.Container) {

@@ -14,6 +14,14 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/sizing"
 )
 
+// wantHistory has the past of a VPA read, if there is a Prometheus. It needs s.mu.
+func (t *term) wantHistory(name cache.ObjectName, s *subject) {
+	if t.opts.Prometheus != nil {
+		s.fetching = true
+		t.histories.Add(name)
+	}
+}
+
 // fetchHistory reads the past of a VPA from Prometheus. Live usage is learned
 // meanwhile, so a Prometheus that is down delays nothing else.
 func (t *term) fetchHistory(ctx context.Context, name cache.ObjectName) error {
@@ -53,7 +61,7 @@ func (t *term) fetchHistory(ctx context.Context, name cache.ObjectName) error {
 		t.warnOnce(s, historyNotRead, "Going by live usage until Prometheus answers: "+err.Error())
 		return err
 	case s.vpa.Target != vpa.Target:
-		t.histories.Add(name)
+		t.wantHistory(name, s)
 		return nil
 	}
 	// Prometheus also has init containers, and those of the past.

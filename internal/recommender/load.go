@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/checkpoint"
 )
 
@@ -38,10 +39,9 @@ func (t *term) load(ctx context.Context, _ struct{}) error {
 	if err != nil && !lacking(err) {
 		return err
 	}
-	// Once a VPA has good checkpoints, those of the stock recommender are only older.
 	heirs := waiting.Clone()
 	for name, found := range own {
-		if !slices.ContainsFunc(found, func(c checkpoint.Checkpoint) bool { return c.Problem != nil }) {
+		if subjects[name].coveredBy(found) {
 			heirs.Delete(name)
 		}
 	}
@@ -58,6 +58,21 @@ func (t *term) load(ctx context.Context, _ struct{}) error {
 		t.refresh(name)
 	}
 	return nil
+}
+
+// coveredBy reports whether no container has anything to gain from the stock recommender.
+// Checkpoints are written one by one, so a takeover may have been cut short.
+func (s *subject) coveredBy(own []checkpoint.Checkpoint) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	saved := sets.New[string]()
+	for _, c := range own {
+		if c.Problem != nil {
+			return false
+		}
+		saved.Insert(c.Container)
+	}
+	return !slices.ContainsFunc(s.vpa.Status.Containers, func(c advice.Container) bool { return !saved.Has(c.Name) })
 }
 
 type lister func(ctx context.Context, namespace string, wanted func(cache.ObjectName) bool) ([]checkpoint.Checkpoint, error)
@@ -116,8 +131,8 @@ func (t *term) begin(name cache.ObjectName, s *subject, own, stock []checkpoint.
 	for _, c := range s.containers {
 		young = young || c.young() && !c.absent()
 	}
-	if s.fetching = young && t.opts.Prometheus != nil; s.fetching {
-		t.histories.Add(name)
+	if young {
+		t.wantHistory(name, s)
 	}
 }
 

@@ -21,7 +21,7 @@ const (
 	absentLifetime = 7 * day
 )
 
-// A subject is what is known of one VPA. Its methods do no I/O, and need mu.
+// A subject is what is known of one VPA. Its methods do no I/O. Those in this file need mu.
 type subject struct {
 	// saving is held for as long as a checkpoint is written, and taken before mu.
 	saving sync.Mutex
@@ -160,7 +160,10 @@ func (s *subject) decide(published advice.Status, seen sight, settings advice.Se
 	for _, name := range slices.Sorted(maps.Keys(s.containers)) {
 		if c, policy := s.containers[name], s.policy(settings, name); !c.absent() && !policy.Off() {
 			// A few minutes of usage are no reason to lower what the history is about to confirm.
-			cases = append(cases, advice.Case{Model: &c.Model, Policy: policy, Published: published.Container(name), Held: seen.hold.Active() || s.fetching})
+			cases = append(cases, advice.Case{
+				Model: &c.Model, History: span(&c.State), Policy: policy,
+				Published: published.Container(name), Held: seen.hold.Active() || s.fetching,
+			})
 		}
 	}
 

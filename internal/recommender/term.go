@@ -165,6 +165,9 @@ func (t *term) review(name cache.ObjectName, s *subject, killed []*cluster.Pod) 
 		}
 		return false
 	}
+	if s.loaded && vpa.Target != s.vpa.Target {
+		t.wantHistory(name, s)
+	}
 	s.track(vpa, seen.now)
 	seen.pods, seen.unsupported = t.view.Pods(vpa)
 	if !s.loaded {

@@ -137,6 +137,16 @@ func testStockCheckpoint(s *scene) {
 	s.awaitEvent("CheckpointDamaged", "VerticalPodAutoscalerCheckpoint web-damaged")
 	s.awaitCheckpoint("a checkpoint of its own", func(metav1.OwnerReference) bool { return true })
 
+	// As if it had been killed between the first checkpoints of the two containers.
+	s.freeze(10, 50*mi)
+	s.awaitSaved(r)
+	r.Kill()
+	s.must(s.dynamic.Resource(checkpoints).Namespace(s.namespace).Delete(s.Context(), s.checkpoints()["app"].GetName(), metav1.DeleteOptions{}))
+	r = s.start()
+	s.awaitCheckpoint("the takeover to be finished", func(metav1.OwnerReference) bool { return true })
+	s.awaitPasses(r)
+	check()
+
 	r.Kill()
 	s.must(stock.DeleteCollection(s.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	s.wipe()

@@ -31,7 +31,7 @@ func testOOMKill(s *scene) {
 	}
 
 	const atLimit = 8 * gi * 12 / 10
-	for n, want := range []int64{gi, 4 * gi, atLimit, atLimit, atLimit, atLimit} {
+	for n, want := range []int64{500 * mi, 960 * mi, 1920 * mi, 3840 * mi, 7680 * mi, atLimit, atLimit, atLimit} {
 		s.must(s.nodes.OOMKill(pod, "app"))
 		s.awaitMetric(r, "oom_kills_total", float64(n+2))
 		st = s.await("web", fmt.Sprint("the raise after kill ", n+1), func(st status) bool { return st.memory("app") >= want })

@@ -69,4 +69,9 @@ func testPrometheus(s *scene) {
 	if st.cpu("app") > 3000 || st.is(vpav1.LowConfidence) {
 		s.Errorf("want two days of its own history: %s", st)
 	}
+
+	s.deploy("web-api", app)
+	s.pod("web-api")
+	s.autoscale("web", "apps/v1", "Deployment", "web-api", forHoldfast)
+	s.await("web", "the history of another target", func(st status) bool { return st.cpu("app") >= 30_000 })
 }

@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	"pgregory.net/rapid"
+
+	"github.com/holdfast-k8s/holdfast/internal/sizing"
 )
 
 func init() { _ = flag.Set("rapid.seed", "1") }
@@ -66,18 +68,49 @@ func TestPolicy(t *testing.T) {
 	}
 }
 
-// The updater gives each new pod the last raise, and a limit in proportion.
+// The updater gives each new pod the last raise, and a limit in proportion. It comes
+// once a minute, by when a container that cannot start has been killed again.
 func TestOOMLoopConverges(t *testing.T) {
 	const need = 3 << 30
 	bump := Bump{Ratio: 1.2, Least: 100 << 20}
-	for ratio, most := range map[int64]int{1: 15, 2: 3, 10: 1} {
-		request, kills := int64(200<<20), 0
-		for ; request*ratio < need; kills++ {
-			request = bump.Needed(SizeAtKill(request, request*ratio, 0, 0))
+	for _, test := range []struct{ ratio, killsOfAPod, mostPods int64 }{{1, 1, 15}, {1, 3, 15}, {2, 1, 10}, {2, 3, 3}, {10, 1, 2}, {10, 3, 1}} {
+		request, pods := int64(200<<20), int64(0)
+		for ; request*test.ratio < need; pods++ {
+			var size int64
+			for range test.killsOfAPod {
+				size = SizeAtKill(request, request*test.ratio, 0, size)
+			}
+			request = bump.Needed(size)
 		}
-		if kills > most || request > need*12/10 {
-			t.Errorf("with a limit of %d requests, it ends at %d after %d kills", ratio, request, kills)
+		if pods > test.mostPods || request > need*12/10 {
+			t.Errorf("%+v: it ends at %d after %d pods", test, request, pods)
 		}
+	}
+}
+
+func TestSizeAtKill(t *testing.T) {
+	for name, test := range map[string]struct{ request, limit, used, want int64 }{
+		"seen near its limit":        {100, 400, 250, 400},
+		"never seen near its limit":  {100, 400, 40, 100},
+		"no limit, over its request": {100, 0, 250, 250},
+		"only its pod has a limit":   {0, 400, 0, 400},
+	} {
+		if got := SizeAtKill(test.request, test.limit, test.used, 0); got != test.want {
+			t.Errorf("%s: got %d, want %d", name, got, test.want)
+		}
+	}
+}
+
+func TestIdleStartIsNotEvicted(t *testing.T) {
+	model := new(sizing.Model)
+	model.Add(sizing.Sample{At: time.Unix(1e9, 0), CPU: 1, Memory: 5 << 20})
+	c := Case{Model: model, Policy: Settings{}.Policy("app", nil, nil), Floor: sizing.Floor}
+	if first := c.Decide(); first.CPU.Upper < 16_000 || first.Memory.Upper < 64<<30 || first.CPU.Target != sizing.Floor.CPU {
+		t.Errorf("after one sample: %+v", first)
+	}
+	c.History = 24 * time.Hour
+	if later := c.Decide(); later.CPU.Upper > 1000 || later.Memory.Upper > 1<<30 {
+		t.Errorf("after a day: %+v", later)
 	}
 }
 

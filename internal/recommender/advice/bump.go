@@ -2,10 +2,10 @@ package advice
 
 import "math"
 
-// limitReach is how far above all other evidence a container's limit is believed.
+// limitReach is how far above its measured usage a container's limit is believed.
 // A kill does not say whether the container or its node ran out of memory, and a
 // request of a limit that was never reached may fit on no node.
-const limitReach = 4
+const limitReach = 2
 
 // A Bump says how much more memory a container needs than it had when it was killed:
 // Ratio times as much, and Least bytes more.
@@ -24,14 +24,15 @@ func (b Bump) Needed(size int64) int64 {
 }
 
 // SizeAtKill estimates the memory of a container at the moment of an OOM kill. used is
-// its recent peak, and earlier the estimate at its last kill; zero means none.
+// its recent peak, and earlier the estimate at its last kill under the same limit; zero
+// means none. Kills of an unchanged container reach its limit and stay there.
 //
-// No recommendation goes into it, so kills of an unchanged container reach its limit
-// and stay there.
+// The request is no evidence for the limit. The admission controller raises the two in
+// proportion, so each raise would vouch for the next.
 func SizeAtKill(request, limit, used, earlier int64) int64 {
 	seen := max(request, used)
 	if seen == 0 {
 		return limit
 	}
-	return max(seen, min(limit, limitReach*max(seen, earlier)))
+	return max(seen, min(limit, limitReach*max(used, earlier)))
 }

@@ -19,7 +19,8 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/sizing"
 )
 
-// version is that of the fields around the model, which has one of its own.
+// version must also rise with the model's own. An older release would otherwise take the
+// model for damaged, and overwrite it.
 const version = 1
 
 // ErrNewer is the problem of a checkpoint that a later release wrote.
