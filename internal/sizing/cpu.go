@@ -107,7 +107,7 @@ func (c *cpuModel) recommend(now clock) (lower, target, upper int64) {
 	forecast := cpuPrecision.amount(max(usual, c.recent(now), c.daily(now), c.held))
 	margin := cpuMargin * float64(million+missGain*c.misses) / million
 	target = cpuBand.settle(c.target, times(forecast, margin)+cpuSpare)
-	lower, upper = widen(cpuPrecision.amount(median), max(times(cpuPrecision.amount(highest), cpuCeiling), target), c.past.n)
+	lower, upper = widen(cpuPrecision.amount(median), max(times(cpuPrecision.amount(highest), cpuCeiling), target), Floor.CPU, c.past.n)
 	return lower, target, upper
 }
 

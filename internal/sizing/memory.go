@@ -60,7 +60,7 @@ func (m *memoryModel) closeHour() {
 func (m *memoryModel) recommend() (lower, target, upper int64) {
 	recurring, covered, highest := m.peaks()
 	target = max(m.settle(covered), m.kill.needed)
-	lower, upper = widen(recurring, max(times(highest, memoryMargin), target), m.past.n)
+	lower, upper = widen(recurring, max(times(highest, memoryMargin), target), Floor.Memory, m.past.n)
 	return max(lower, m.kill.needed), target, upper
 }
 

@@ -111,10 +111,15 @@ func (b band) settle(target, wanted int64) int64 {
 }
 
 // widen moves the bounds apart when there are few hours behind them, so that no pod
-// is evicted on a guess.
-func widen(lower, upper int64, hours int) (int64, int64) {
+// is evicted on a guess. On the first day it starts from the floor at least: a
+// container that is idle may merely not have been given work yet.
+func widen(lower, upper, floor int64, hours int) (int64, int64) {
+	if hours < day {
+		upper = max(upper, floor)
+	}
+	const minute = 1.0 / 60
 	h := float64(hours)
-	return times(lower, h/(h+2)), times(upper, 1+day/max(h, 0.25))
+	return times(lower, h/(h+2)), times(upper, 1+day/max(h, minute))
 }
 
 func times(amount int64, factor float64) int64 { return int64(math.Ceil(float64(amount) * factor)) }

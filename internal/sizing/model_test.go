@@ -343,3 +343,13 @@ func TestFromPrior(t *testing.T) {
 		t.Error("an empty prior gives a model that is not empty")
 	}
 }
+
+func TestIdleStartIsNotEvicted(t *testing.T) {
+	r := new(run).feed(10*time.Minute, flat(1, 5*mib))
+	if upper := r.advice().Upper; upper.CPU < 16_000 || upper.Memory < 64*gib {
+		t.Errorf("after ten minutes the upper bound is %+v", upper)
+	}
+	if upper := r.feed(day+time.Hour, flat(1, 5*mib)).advice().Upper; upper.CPU > 1000 || upper.Memory > gib {
+		t.Errorf("after a day the upper bound is %+v", upper)
+	}
+}

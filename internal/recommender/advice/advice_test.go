@@ -9,8 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	"pgregory.net/rapid"
-
-	"github.com/holdfast-k8s/holdfast/internal/sizing"
 )
 
 func init() { _ = flag.Set("rapid.seed", "1") }
@@ -98,19 +96,6 @@ func TestSizeAtKill(t *testing.T) {
 		if got := SizeAtKill(test.request, test.limit, test.used, 0); got != test.want {
 			t.Errorf("%s: got %d, want %d", name, got, test.want)
 		}
-	}
-}
-
-func TestIdleStartIsNotEvicted(t *testing.T) {
-	model := new(sizing.Model)
-	model.Add(sizing.Sample{At: time.Unix(1e9, 0), CPU: 1, Memory: 5 << 20})
-	c := Case{Model: model, Policy: Settings{}.Policy("app", nil, nil), Floor: sizing.Floor}
-	if first := c.Decide(); first.CPU.Upper < 16_000 || first.Memory.Upper < 64<<30 || first.CPU.Target != sizing.Floor.CPU {
-		t.Errorf("after one sample: %+v", first)
-	}
-	c.History = 24 * time.Hour
-	if later := c.Decide(); later.CPU.Upper > 1000 || later.Memory.Upper > 1<<30 {
-		t.Errorf("after a day: %+v", later)
 	}
 }
 

@@ -2,7 +2,6 @@ package advice
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/sizing"
 )
@@ -28,10 +27,8 @@ func (c Container) Empty() bool { return c.CPU.Target == 0 && c.Memory.Target ==
 
 // A Case is all that decides the recommendation for a container.
 type Case struct {
-	Model *sizing.Model
-	// History is the length of time that the model has seen.
-	History time.Duration
-	Policy  Policy
+	Model  *sizing.Model
+	Policy Policy
 	// Floor is the container's share of the pod's.
 	Floor sizing.Resources
 	// Published is what the container has now. It stands where the model knows nothing.
@@ -44,7 +41,6 @@ type Case struct {
 func (c Case) Decide() Container {
 	r, known := c.Model.Recommend()
 	r = r.AtLeast(c.Floor)
-	r.Upper = r.Upper.AtLeast(leastUpper(c.History))
 	var cpu, memory Figures
 	if known.CPU {
 		cpu = c.Policy.CPU.round(r.Lower.CPU, r.Target.CPU, r.Upper.CPU)
@@ -57,17 +53,6 @@ func (c Case) Decide() Container {
 		CPU:    c.Policy.CPU.decide(cpu, c.Published.CPU, c.Held),
 		Memory: c.Policy.Memory.decide(memory, c.Published.Memory, c.Held),
 	}
-}
-
-// leastUpper widens the upper bounds of the first day. The model's are multiples of the
-// usage, and would have a pod evicted that has merely not been given work yet.
-func leastUpper(history time.Duration) sizing.Resources {
-	const day = 24 * time.Hour
-	if history >= day {
-		return sizing.Resources{}
-	}
-	factor := int64(1 + day/max(history.Truncate(time.Hour), time.Minute))
-	return sizing.Resources{CPU: factor * sizing.Floor.CPU, Memory: factor * sizing.Floor.Memory}
 }
 
 func (r Rule) round(lower, target, upper int64) Figures {
