@@ -141,12 +141,29 @@ func (c *container) adopt(past *checkpoint.State, now time.Time) {
 		past.Model.AddOOM(earlier(c.LastKill, now), r.Lower.Memory)
 	}
 	c.Model, c.FirstSample = past.Model, past.FirstSample
+	if !c.young() && !c.Outdated(now) {
+		c.KeepUntil = time.Time{}
+	}
 	c.LastSample = later(c.LastSample, past.Model.Last())
 	c.restored.sample = c.LastSample
 	for _, m := range c.pods {
 		m.sample = time.Time{}
 	}
 	c.touch(now)
+}
+
+// inherit takes note of figures that were published before this process. If its history
+// is lost or out of date, they rest on more than the model's do.
+func (c *container) inherit(now time.Time) {
+	if c.Outdated(now) {
+		c.KeepUntil = now.Add(day)
+		c.touch(now)
+	}
+}
+
+// keeping reports whether inherited figures still stand.
+func (c *container) keeping() bool {
+	return !c.KeepUntil.IsZero() && (c.young() || c.Model.Last().Before(c.KeepUntil))
 }
 
 // span returns the length of the history.

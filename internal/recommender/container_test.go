@@ -86,6 +86,32 @@ func TestHistoryInventsNoKill(t *testing.T) {
 	}
 }
 
+func TestInheritedFiguresStandForADay(t *testing.T) {
+	for name, test := range map[string]struct {
+		lastSample time.Time // of two days, or zero for no history
+		stands     time.Duration
+	}{
+		"no history":       {stands: day},
+		"an old history":   {now.Add(-30 * day), day},
+		"a recent history": {now.Add(-time.Hour), 0},
+	} {
+		c := new(container)
+		if last := test.lastSample; !last.IsZero() {
+			for at := last.Add(-2 * day); !at.After(last); at = at.Add(time.Hour) {
+				learn(&c.State, sizing.Sample{At: at, CPU: 1, Memory: 1}, false)
+			}
+		}
+		c.inherit(now)
+		for at := now; at.Before(now.Add(2 * day)); at = at.Add(time.Hour) {
+			learn(&c.State, sizing.Sample{At: at, CPU: 1, Memory: 1}, false)
+			if want := at.Sub(now) < test.stands; c.keeping() != want {
+				t.Fatalf("with %s, keeping is %v after %v", name, !want, at.Sub(now))
+			}
+			c.inherit(at) // A restart neither ends nor prolongs it.
+		}
+	}
+}
+
 // Its node runs out again and again, and each time the updater applies the raise to a
 // pod of the same name, with a limit in proportion.
 func TestKillsFarBelowTheLimitDoNotCompound(t *testing.T) {

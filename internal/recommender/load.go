@@ -61,13 +61,14 @@ func (t *term) load(ctx context.Context, _ struct{}) error {
 }
 
 // coveredBy reports whether no container has anything to gain from the stock recommender.
-// Checkpoints are written one by one, so a takeover may have been cut short.
+// Checkpoints are written one by one, so a takeover may have been cut short, and the stock
+// recommender may have been back since.
 func (s *subject) coveredBy(own []checkpoint.Checkpoint) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	saved := sets.New[string]()
 	for _, c := range own {
-		if c.Problem != nil {
+		if c.Problem != nil || c.State.AbsentSince.IsZero() && c.State.Outdated(time.Now()) {
 			return false
 		}
 		saved.Insert(c.Container)
@@ -116,14 +117,15 @@ func (t *term) begin(name cache.ObjectName, s *subject, own, stock []checkpoint.
 		t.restore(s, found)
 	}
 	for _, found := range stock {
-		if c := s.container(found.Container); c.LastSample.IsZero() && c.LastKill.IsZero() {
+		c := s.container(found.Container)
+		blank := c.LastSample.IsZero() && c.LastKill.IsZero()
+		if blank || found.State != nil && !c.LastSample.IsZero() && c.Outdated(found.State.LastSample) {
 			t.restore(s, found)
 			c.touch(time.Now())
 		}
 	}
-	// What is published stays until there is something to put in its place.
 	for _, published := range s.vpa.Status.Containers {
-		s.container(published.Name)
+		s.container(published.Name).inherit(time.Now())
 	}
 	s.loaded = true
 

@@ -159,11 +159,9 @@ func (s *subject) decide(published advice.Status, seen sight, settings advice.Se
 	var cases []advice.Case
 	for _, name := range slices.Sorted(maps.Keys(s.containers)) {
 		if c, policy := s.containers[name], s.policy(settings, name); !c.absent() && !policy.Off() {
-			// A few minutes of usage are no reason to lower what the history is about to confirm.
-			cases = append(cases, advice.Case{
-				Model: &c.Model, History: span(&c.State), Policy: policy,
-				Published: published.Container(name), Held: seen.hold.Active() || s.fetching,
-			})
+			// A few minutes of usage are no reason to lower what rests on a longer history.
+			held := seen.hold.Active() || s.fetching || c.keeping()
+			cases = append(cases, advice.Case{Model: &c.Model, Policy: policy, Published: published.Container(name), Held: held})
 		}
 	}
 

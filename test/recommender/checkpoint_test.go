@@ -78,7 +78,14 @@ func testBadCheckpoints(s *scene) {
 	newer := s.patch(checkpoints, stored["newer"].GetName(), `{"spec": {"version": 99}}`)
 	s.usage.Set(podmetrics.Match{Namespace: s.namespace}, podmetrics.Usage{Millicores: 100, Bytes: 200 * mi, At: time.Now().Add(time.Second)})
 	r = s.start()
-	st := s.await("web", "two containers to start anew", func(st status) bool { return st.memory("damaged") < gi && st.memory("newer") < gi })
+	s.awaitSaved(r)
+	if st := s.status("web"); st.memory("damaged") < 2*gi || st.memory("newer") < 2*gi {
+		s.Errorf("one sample has lowered what rested on a longer history: %s", st)
+	}
+	s.wipe()
+	st := s.await("web", "two containers to start anew", func(st status) bool {
+		return st.has("app") && st.memory("damaged") < gi && st.memory("newer") < gi
+	})
 	if st.memory("app") < 2*gi {
 		s.Errorf("a good checkpoint was lost with the bad: %s", st)
 	}
@@ -152,6 +159,22 @@ func testStockCheckpoint(s *scene) {
 	s.wipe()
 	s.start()
 	check()
+}
+
+// The stock recommender has had the VPA for a month, and the usage has grown.
+func testStockWasBack(s *scene) {
+	now := time.Now()
+	s.usage.Set(podmetrics.Match{Namespace: s.namespace}, podmetrics.Usage{Millicores: 10, Bytes: 50 * mi, At: now.AddDate(0, -1, 0)})
+	s.web(app)
+	r := s.start()
+	s.awaitApp("web")
+	s.awaitSaved(r)
+	r.Kill()
+
+	s.apply(stockCheckpoint, "app", now.AddDate(0, 0, -8).Format(time.RFC3339), now.Add(-time.Minute).Format(time.RFC3339), "10000")
+	s.use(10, 50*mi)
+	s.start()
+	s.await("web", "the newer history to be taken", func(st status) bool { return st.memory("app") >= 2e9 })
 }
 
 func testRecreatedVPA(s *scene) {

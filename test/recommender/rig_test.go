@@ -73,6 +73,7 @@ func TestRecommender(t *testing.T) {
 		"failover":    testFailover,
 		"checkpoints": testBadCheckpoints,
 		"stock":       testStockCheckpoint,
+		"stock-again": testStockWasBack,
 		"recreated":   testRecreatedVPA,
 		"observe":     testObserveOnly,
 		"prometheus":  testPrometheus,

@@ -47,4 +47,8 @@ type RecommenderCheckpointSpec struct {
 	// AbsentSince is set while the workload's pods have no such container.
 	// +optional
 	AbsentSince metav1.Time `json:"absentSince,omitzero"`
+	// KeepUntil is set if the VPA had figures that this model could not account for.
+	// They are not lowered before the model has a sample of that time, and a day of history.
+	// +optional
+	KeepUntil metav1.Time `json:"keepUntil,omitzero"`
 }

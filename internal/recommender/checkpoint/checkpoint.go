@@ -28,9 +28,12 @@ var ErrNewer = errors.New("a newer version of holdfast wrote it")
 
 // State is what is kept of a container. The fields are those of the custom resource.
 type State struct {
-	Model                                          sizing.Model
-	FirstSample, LastSample, LastKill, AbsentSince time.Time
+	Model                                                     sizing.Model
+	FirstSample, LastSample, LastKill, AbsentSince, KeepUntil time.Time
 }
+
+// Outdated reports whether the model has missed more than a day before the given time.
+func (s *State) Outdated(at time.Time) bool { return at.Sub(s.Model.Last()) > 24*time.Hour }
 
 // A Checkpoint is one as it was read.
 type Checkpoint struct {
@@ -76,6 +79,7 @@ func encode(recommender string, vpa *cluster.VPA, container string, state *State
 			LastSample:  metav1.NewTime(state.LastSample),
 			LastKill:    metav1.NewTime(state.LastKill),
 			AbsentSince: metav1.NewTime(state.AbsentSince),
+			KeepUntil:   metav1.NewTime(state.KeepUntil),
 		},
 	}, nil
 }
@@ -117,7 +121,13 @@ func decode(raw json.RawMessage) (target string, _ *State, _ error) {
 	if err != nil {
 		return "", nil, fmt.Errorf("spec.model: %w", err)
 	}
-	state := &State{FirstSample: spec.FirstSample.Time, LastSample: spec.LastSample.Time, LastKill: spec.LastKill.Time, AbsentSince: spec.AbsentSince.Time}
+	state := &State{
+		FirstSample: spec.FirstSample.Time,
+		LastSample:  spec.LastSample.Time,
+		LastKill:    spec.LastKill.Time,
+		AbsentSince: spec.AbsentSince.Time,
+		KeepUntil:   spec.KeepUntil.Time,
+	}
 	if err := state.Model.UnmarshalBinary(model); err != nil {
 		return "", nil, fmt.Errorf("spec.model: %w", err)
 	}

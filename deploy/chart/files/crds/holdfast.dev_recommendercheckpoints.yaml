@@ -66,6 +66,12 @@ spec:
                 description: FirstSample is when the history begins.
                 format: date-time
                 type: string
+              keepUntil:
+                description: |-
+                  KeepUntil is set if the VPA had figures that this model could not account for.
+                  They are not lowered before the model has a sample of that time, and a day of history.
+                format: date-time
+                type: string
               lastKill:
                 description: LastKill is the time of the newest OOM kill that the
                   model has counted.
