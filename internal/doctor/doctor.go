@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
@@ -68,7 +69,7 @@ func Examine(ctx context.Context, cluster *rest.Config, host *operator.Host, opt
 	g.SetLimit(tenantsAtOnce)
 	for _, s := range subjects {
 		g.Go(func() error {
-			e.checkTenant(ctx, s.Tenant)
+			e.checkTenant(ctx, s)
 			return ctx.Err()
 		})
 	}
@@ -90,11 +91,20 @@ func (e *examination) subjects(ctx context.Context, selection operator.Selection
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the tenants: %w", err)
 	}
-	subjects := make([]operator.Subject, len(tenants))
-	for i, t := range tenants {
-		subjects[i].Tenant = t
+	subjects := e.abandoned(ctx, selection.Scope())
+	for _, t := range tenants {
+		subjects = append(subjects, operator.Subject{Tenant: t})
 	}
 	return selection.Pick(subjects)
+}
+
+// abandoned returns the tenants that lost their enrolment during a hold.
+func (e *examination) abandoned(ctx context.Context, namespace string) []operator.Subject {
+	survey, err := e.host.Survey(ctx, operator.Selection{Namespace: namespace})
+	if err != nil {
+		e.chart.host().add(Unknown, checkTenants, "what is lowered cannot be read: "+err.Error(), "Run this again, with the right to read it.")
+	}
+	return slices.DeleteFunc(survey.Subjects, func(s operator.Subject) bool { return !s.Unenrolled || len(s.Lowered()) == 0 })
 }
 
 func (e *examination) checkProber(problems configfile.Problems) {

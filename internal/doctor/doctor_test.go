@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/holdfast-k8s/holdfast/internal/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/operator"
 	"github.com/holdfast-k8s/holdfast/internal/tenant"
 )
 
@@ -31,7 +32,7 @@ func examine(t *testing.T, kind, pod string, pause *dependent.Pause, check func(
 func TestOnlyATenantKnownToBeInactivePasses(t *testing.T) {
 	for unreadable, want := range map[bool]Severity{false: OK, true: Error} {
 		e := examination{chart: &chart{tenants: map[symptom][]string{}}}
-		e.checkTenant(t.Context(), tenant.Tenant{Inactive: "a reason", Unreadable: unreadable})
+		e.checkTenant(t.Context(), operator.Subject{Tenant: tenant.Tenant{Inactive: "a reason", Unreadable: unreadable}})
 		if findings := e.chart.findings(); Worst(findings) != want {
 			t.Errorf("got %+v, want %s", findings, want)
 		}

@@ -14,9 +14,13 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/tenant"
 )
 
-func (e *examination) checkTenant(ctx context.Context, t tenant.Tenant) {
+func (e *examination) checkTenant(ctx context.Context, s operator.Subject) {
+	t := s.Tenant
 	out := e.chart.of(t)
 	switch {
+	case s.Unenrolled:
+		out.add(Error, checkTenants, "its Secret or Cluster went during a hold, so nothing will restore its dependents", "Enrol it again, or name it to holdfast release.")
+		return
 	case t.Unreadable:
 		out.add(Error, checkTenants, "it is left alone: "+t.Inactive, "Reconcile the Shoot. If that does not help, this holdfast is too old for this Gardener.")
 		return

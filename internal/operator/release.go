@@ -42,7 +42,7 @@ func (h *Host) Release(ctx context.Context, selection Selection, dryRun bool) ([
 				return err
 			}
 		case t.Orders.Planned(now), // even if inactive, or it would be held on waking
-			t.Inactive == "" && (!reported || view.Held || view.Restoring || len(t.lowered()) > 0):
+			t.Inactive == "" && (!reported || view.Held || view.Restoring || len(t.Lowered()) > 0):
 			if err := h.order(ctx, t, heartbeat.Orders{ReleasedAt: now}, dryRun); err != nil {
 				return err
 			}
@@ -151,7 +151,7 @@ func merge(earlier, later []dependent.Record) []dependent.Record {
 // conclude takes the open tasks for released.
 func (ts tasks) conclude() {
 	for _, t := range ts.open() {
-		t.outcome, t.dependents = Released, describe(t.lowered())
+		t.outcome, t.dependents = Released, describe(t.Lowered())
 		if len(t.dependents) == 0 && t.detail == "" {
 			t.detail = "nothing was lowered"
 		}

@@ -124,7 +124,7 @@ func (s Survey) status(now time.Time) Status {
 }
 
 func (s Subject) status(leader Leader, now time.Time) TenantStatus {
-	t := TenantStatus{Namespace: s.Namespace, Name: terminal.Safe(s.Name), ReleasedAt: s.Orders.ReleasedAt, Lowered: describe(s.lowered())}
+	t := TenantStatus{Namespace: s.Namespace, Name: terminal.Safe(s.Name), ReleasedAt: s.Orders.ReleasedAt, Lowered: describe(s.Lowered())}
 	var details []string
 	view, reported := leader.View(s.NamespacedName)
 	switch {

@@ -27,8 +27,8 @@ type Subject struct {
 	Unenrolled bool
 }
 
-// lowered returns the records of what is still lowered.
-func (s Subject) lowered() []dependent.Record {
+// Lowered returns the records of what is still lowered.
+func (s Subject) Lowered() []dependent.Record {
 	return slices.DeleteFunc(slices.Clone(s.Records), func(r dependent.Record) bool { return !r.Held })
 }
 
@@ -101,7 +101,7 @@ func join(tenants []tenant.Tenant, records []dependent.Record, config *bulletin.
 		slices.SortStableFunc(s.Records, func(a, b dependent.Record) int { return cmp.Compare(a.Up.Level, b.Up.Level) })
 		for _, d := range dependents {
 			d = d.For(s.Name)
-			if !d.Optional && d.Name != "" && !slices.ContainsFunc(s.lowered(), func(r dependent.Record) bool { return isOf(r, d) }) {
+			if !d.Optional && d.Name != "" && !slices.ContainsFunc(s.Lowered(), func(r dependent.Record) bool { return isOf(r, d) }) {
 				subjects[i].Unrecorded = append(subjects[i].Unrecorded, d.String())
 			}
 		}
