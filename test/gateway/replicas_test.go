@@ -14,7 +14,7 @@ import (
 
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
-	"github.com/holdfast-k8s/holdfast/internal/lab/gatewayapi"
+	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
@@ -122,9 +122,9 @@ func checkAgreement(ctx context.Context) error {
 	return nil
 }
 
-func checkNotLeading(ctx context.Context, replica *gatewayapi.Replica) error {
+func checkNotLeading(ctx context.Context, replica *lab.Replica) error {
 	metrics, err := replica.Metrics(ctx)
-	if err == nil && !strings.Contains(metrics, "\nholdfast_gateway_leader 0\n") {
+	if err == nil && !strings.Contains(string(metrics), "\nholdfast_gateway_leader 0\n") {
 		err = errors.New("it still leads")
 	}
 	return err

@@ -54,7 +54,7 @@ func (r *rig) installPolicyCRD(t *testing.T) {
 	labtest.Must(t, r.cluster.Apply(t.Context(), crds))
 }
 
-func (r *rig) startReplica(t *testing.T, name string, args ...string) *gatewayapi.Replica {
+func (r *rig) startReplica(t *testing.T, name string, args ...string) *lab.Replica {
 	t.Helper()
 	replica, err := gatewayapi.Start(t.Context(), r.cluster, labtest.Holdfast(t), name, args...)
 	labtest.Must(t, err)

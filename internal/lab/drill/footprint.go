@@ -43,8 +43,8 @@ func (p *part) footprint(ctx context.Context) (f footprint, err error) {
 		if err != nil {
 			return f, err
 		}
-		goroutines, goroutinesErr := m.value("go_goroutines")
-		heap, heapErr := m.value("go_memstats_heap_alloc_bytes")
+		goroutines, goroutinesErr := m.Value("go_goroutines")
+		heap, heapErr := m.Value("go_memstats_heap_alloc_bytes")
 		if err := errors.Join(goroutinesErr, heapErr); err != nil {
 			return f, err
 		}

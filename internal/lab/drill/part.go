@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -59,23 +57,9 @@ func (r *replica) excused(f func() error) error {
 	return nil
 }
 
-// metrics are a page in Prometheus' text format.
-type metrics string
-
-func (r *replica) metrics(ctx context.Context) (metrics, error) {
+func (r *replica) metrics(ctx context.Context) (lab.Metrics, error) {
 	page, err := r.scrape(ctx, "/metrics")
-	return metrics(page), err
-}
-
-// value is that of the first series whose name and labels begin with prefix.
-func (m metrics) value(prefix string) (float64, error) {
-	for line := range strings.Lines(string(m)) {
-		if strings.HasPrefix(line, prefix) {
-			fields := strings.Fields(line)
-			return strconv.ParseFloat(fields[len(fields)-1], 64)
-		}
-	}
-	return 0, fmt.Errorf("no series %s", prefix)
+	return lab.Metrics(page), err
 }
 
 // shows checks that a series is 1.
@@ -84,7 +68,7 @@ func (r *replica) shows(ctx context.Context, series string) error {
 	if err != nil {
 		return err
 	}
-	value, err := m.value(series)
+	value, err := m.Value(series)
 	if err == nil && value != 1 {
 		err = fmt.Errorf("%s of %s is %v", series, r.name, value)
 	}

@@ -6,11 +6,8 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
-	"net/netip"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -75,10 +72,7 @@ func documentedRights(ctx context.Context, writing bool) ([]lab.Grant, error) {
 }
 
 // A Replica is a running `holdfast recommender`.
-type Replica struct {
-	*lab.Process
-	metrics netip.AddrPort
-}
+type Replica struct{ *lab.Replica }
 
 // Start starts a replica with exactly the documented rights, which are fewer if args
 // has --observe-only, and returns when it is ready.
@@ -91,40 +85,16 @@ func Start(ctx context.Context, cluster *lab.Cluster, binary, name string, args 
 	if err != nil {
 		return nil, err
 	}
-	l := cluster.Lab()
-	kubeconfig, err := l.WriteFile(name+".kubeconfig", credentials.Kubeconfig())
-	if err != nil {
-		return nil, err
-	}
-	health, err := l.FreeAddr()
-	if err != nil {
-		return nil, err
-	}
-	r := new(Replica)
-	if r.metrics, err = l.FreeAddr(); err != nil {
-		return nil, err
-	}
-	common := []string{"recommender", "--kubeconfig", kubeconfig, "--leader-election-namespace", Namespace, "--health-bind-addr", health.String(), "--metrics-bind-addr", r.metrics.String()}
-	if r.Process, err = l.Start(name, binary, append(common, args...)...); err != nil {
-		return nil, err
-	}
-	return r, r.Await(ctx, name+" to be ready", func(ctx context.Context) error {
-		_, err := lab.Get(ctx, "http://"+health.String()+"/readyz")
-		return err
-	})
+	r, err := cluster.Lab().StartReplica(ctx, name, lab.Part{Binary: binary, Command: "recommender", Credentials: credentials, Namespace: Namespace, Args: args})
+	return &Replica{r}, err
 }
 
 // Metric returns the value of a series, which is written as the replica prints it but
 // without holdfast_recommender_.
 func (r *Replica) Metric(ctx context.Context, series string) (float64, error) {
-	page, err := lab.Get(ctx, "http://"+r.metrics.String()+"/metrics")
+	page, err := r.Metrics(ctx)
 	if err != nil {
 		return 0, err
 	}
-	for line := range strings.Lines(page) {
-		if value, ok := strings.CutPrefix(line, "holdfast_recommender_"+series+" "); ok {
-			return strconv.ParseFloat(strings.TrimSpace(value), 64)
-		}
-	}
-	return 0, fmt.Errorf("there is no series %s", series)
+	return page.Value("holdfast_recommender_" + series + " ")
 }
