@@ -5,6 +5,7 @@ import (
 	_ "embed" // for the manifest
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -78,7 +79,7 @@ func newSite(ctx context.Context, l *lab.Lab, j *journal) (*site, error) {
 	if err := g.Wait(); err != nil {
 		return nil, err
 	}
-	s.parts = append(inHost, inStandalone...)
+	s.parts = slices.Concat(inHost, inStandalone)
 	return s, s.awaitWork(ctx)
 }
 
