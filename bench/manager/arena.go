@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"path/filepath"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -86,7 +87,11 @@ func (a *arena) startManager(ctx context.Context, p program, name string) (*mana
 		return nil, err
 	}
 	m.Process, err = a.cluster.StartControllerManager(ctx, lab.ControllerManagerOptions{
-		Binary: a.binaries[p], Name: name, Addr: addr, AsKubeadm: true, Args: a.rateLimitArgs(),
+		Binary: a.binaries[p], Name: name, Addr: addr, AsKubeadm: true,
+		// Two rollouts keep a small machine so busy that requests wait for seconds. That must
+		// cost neither the election nor a node. Renewals and checks keep their usual pace.
+		Grace: 5 * time.Minute,
+		Args:  append(a.rateLimitArgs(), "--leader-elect-lease-duration=5m", "--leader-elect-renew-deadline=4m"),
 	})
 	if err != nil {
 		return nil, err
