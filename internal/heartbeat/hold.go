@@ -43,8 +43,10 @@ type hold struct {
 	unwatched bool
 
 	partialSince time.Time // zero while too few nodes renew
-	calmSince    time.Time // zero unless recovering
-	fewestLate   int       // since calmSince
+	relapsedAt   time.Time // when a meltdown last returned during recovery
+	calmSince    time.Time // the first look after the last meltdown; zero during one
+	settledSince time.Time // since when the calm has been watched, with no new low
+	fewestLate   int       // at settledSince
 
 	releaseWait time.Duration
 	releasedAt  time.Time
@@ -56,7 +58,7 @@ func (h *hold) begin(at time.Time, period time.Duration) {
 	} else {
 		h.releaseWait = period
 	}
-	h.since, h.partialSince, h.calmSince = at, time.Time{}, time.Time{}
+	h.since, h.partialSince = at, time.Time{}
 }
 
 // meltdown records a look at which a quorum was late.
@@ -64,8 +66,10 @@ func (h *hold) meltdown(at time.Time, t tally, period, partialTimeout time.Durat
 	if !h.phase.Held() {
 		h.begin(at, period)
 		h.onset = later(t.onset, h.releasedAt)
+	} else if !h.calmSince.IsZero() {
+		h.relapsedAt = at
 	}
-	h.lowerBy, h.calmSince = t.lowerBy, time.Time{}
+	h.lowerBy, h.calmSince, h.settledSince = t.lowerBy, time.Time{}, time.Time{}
 	switch {
 	case !t.partial():
 		h.partialSince = time.Time{}
@@ -91,29 +95,56 @@ func (h *hold) calm(at time.Time, t tally, period time.Duration) {
 		h.phase = Steady
 		return
 	}
+	if h.calmSince.IsZero() {
+		h.calmSince = at
+	}
 	// While nodes are still returning, the controller manager would meet a
 	// half-recovered fleet. Only a new low restarts the wait, so that one
 	// flapping node cannot prolong it for ever.
-	if h.calmSince.IsZero() || t.late < h.fewestLate {
-		h.calmSince, h.fewestLate = at, t.late
+	if h.settledSince.IsZero() || t.late < h.fewestLate {
+		h.settledSince, h.fewestLate = at, t.late
 	}
 	h.phase = Recovering
 	if h.releaseWait == 0 { // resumed before R was known
 		h.releaseWait = period
 	}
-	if !at.Before(h.releaseAt()) {
+	if !at.Before(h.releaseAt(period)) {
 		h.phase, h.releasedAt = Steady, at
 	}
 }
 
-func (h *hold) releaseAt() time.Time { return h.calmSince.Add(h.releaseWait) }
+// releaseAt needs only the last period of the wait to have been watched. The whole
+// can be minutes, and a cluster that fails a request that often would stay held.
+func (h *hold) releaseAt(period time.Duration) time.Time {
+	return later(h.calmSince.Add(h.releaseWait), h.settledSince.Add(period))
+}
 
 func (h *hold) resume(since, partialSince time.Time) {
 	if !h.phase.Held() {
-		h.phase, h.partialSince, h.calmSince = Recovering, partialSince, time.Time{}
+		h.phase, h.partialSince, h.settledSince = Recovering, partialSince, time.Time{}
 		h.onset = since
 	} else if !partialSince.IsZero() && h.partialSince.Equal(h.since) { // nothing seen here says otherwise
 		h.partialSince = partialSince
 	}
-	h.since, h.onset, h.unwatched = since, earlier(h.onset, since), true
+	h.date(since)
+	h.onset, h.unwatched = earlier(h.onset, since), true
+}
+
+// unrecorded drops what another process has released already: a hold that is
+// recovering, or the part of one before its relapse.
+func (h *hold) unrecorded(at time.Time) {
+	switch {
+	case h.phase == Recovering:
+		h.phase, h.releasedAt = Steady, at
+	case h.phase.Held():
+		h.date(later(h.since, h.relapsedAt))
+	}
+}
+
+// date sets when the hold began. It cannot have been partial before that.
+func (h *hold) date(since time.Time) {
+	h.since = since
+	if !h.partialSince.IsZero() {
+		h.partialSince = later(h.partialSince, since)
+	}
 }

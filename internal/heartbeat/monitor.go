@@ -97,6 +97,10 @@ func (m *Monitor) Resume(since, partialSince time.Time) {
 	m.fleet.unmark()
 }
 
+// Unrecorded says that the process from which this one takes over has left no hold.
+// It may have waited less for a release than this Monitor would.
+func (m *Monitor) Unrecorded() { m.hold.unrecorded(m.fleet.seenAt) }
+
 // Renewal is R as the leases of the last look give it.
 func (m *Monitor) Renewal() time.Duration { return m.fleet.period }
 
@@ -132,9 +136,12 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 	case v.Planned:
 		m.plan(now, t)
 	case v.Blind, m.fleet.censusAt.IsZero():
-		m.hold.calmSince, m.hold.unwatched = time.Time{}, true
+		m.hold.settledSince, m.hold.unwatched = time.Time{}, true
 	case !t.meltdown():
 		m.review(t)
+		if m.released() { // Nothing is down, and the release must not cover a relapse.
+			m.hold.releaseWait = m.fleet.period
+		}
 		m.hold.calm(m.fleet.seenAt, t, m.fleet.period)
 		if m.hold.phase == Steady && m.reconnected() {
 			// Nothing stopped the controller manager from marking these.

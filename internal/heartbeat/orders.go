@@ -41,7 +41,7 @@ func (m *Monitor) plan(now time.Time, t tally) {
 	if !h.phase.Held() {
 		h.since, h.onset, h.releaseWait = now, now, 0
 	}
-	h.phase, h.partialSince, h.calmSince = Total, time.Time{}, time.Time{}
+	h.phase, h.partialSince, h.calmSince, h.settledSince = Total, time.Time{}, time.Time{}, time.Time{}
 	h.lowerBy = now.Add(LowerWithin(m.cfg.Grace) - m.fleet.period)
 	if t.meltdown() {
 		h.lowerBy = t.lowerBy

@@ -85,6 +85,9 @@ func (s *scenario) do(command string, args []string) {
 		}
 		s.monitor.Resume(s.now.Add(-s.duration(args[0])), partialSince)
 		s.decide()
+	case "unrecorded":
+		s.monitor.Unrecorded()
+		s.decide()
 	case "hold":
 		s.obey(heartbeat.Orders{HoldUntil: s.now.Add(s.duration(args[0]))})
 	case "release":
@@ -117,6 +120,9 @@ func (s *scenario) expect(command string, args []string) {
 		s.check(command == "stays", "not reached")
 	case "late":
 		s.check(s.verdict.Late == s.number(args[0]) && s.verdict.Counted == s.number(args[2]), "other numbers")
+	case "began":
+		age := s.now.Sub(s.verdict.Since)
+		s.check(age <= s.duration(args[0]), fmt.Sprint("the hold began ", age, " ago"))
 	case "lead":
 		lead := s.firstMark().Sub(s.now)
 		s.check(lead >= s.duration(args[0]), fmt.Sprint("the first mark can come in ", lead))

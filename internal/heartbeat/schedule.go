@@ -63,8 +63,8 @@ func (m *Monitor) nextLook(t tally) time.Time {
 	if t.meltdown() && !m.reconnected() {
 		next = earlier(next, m.reconnectBy())
 	}
-	if m.hold.phase == Recovering && !m.hold.calmSince.IsZero() {
-		next = earlier(next, m.hold.releaseAt())
+	if m.hold.phase == Recovering && !m.hold.settledSince.IsZero() {
+		next = earlier(next, m.hold.releaseAt(period))
 	}
 	return later(next, seenAt.Add(period/10))
 }

@@ -122,6 +122,8 @@ func (g *guard) protect(ctx context.Context) {
 		case finding := <-keeper.finished:
 			if keeper.finish(finding); finding.Held {
 				monitor.Resume(resumeFrom(finding, verdict))
+			} else if goal == goalInspect {
+				monitor.Unrecorded()
 			}
 		case g.tenant = <-g.updates:
 			monitor.Configure(g.rules())
