@@ -36,7 +36,11 @@ func (s *Set) Close() {
 	for _, w := range s.workloads {
 		s.host.watches.unsubscribe(w)
 	}
+	s.Unwatch()
 }
+
+// Unwatch ends the watches that no other Set needs, until this one is used again.
+func (s *Set) Unwatch() { s.host.watches.release(s) }
 
 // Finding is what the workloads say of a hold.
 type Finding struct {

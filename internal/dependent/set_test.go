@@ -44,6 +44,7 @@ func TestSet(t *testing.T) {
 		"interrupted-delay":     interruptedDelay,
 		"stranded":              stranded,
 		"rate-limit":            rateLimit,
+		"watches-end":           watchesEnd,
 
 		"pause-puts-back":      pausePutsBack,
 		"pause-by-selector":    pauseBySelector,

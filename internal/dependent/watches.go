@@ -20,9 +20,15 @@ type watches struct {
 	client metadata.Interface
 
 	mu          sync.Mutex
-	start       func(cache.SharedIndexInformer) // nil unless running
-	started     map[selection]bool
+	start       func(cache.SharedIndexInformer) (stop func()) // nil unless running
+	started     map[selection]*watch
 	subscribers map[target]map[*workload]bool
+}
+
+// A watch runs for as long as a Set uses it.
+type watch struct {
+	stop  func()
+	users map[*Set]bool
 }
 
 // selection is the objects of a resource, in all namespaces, that have a name.
@@ -41,13 +47,17 @@ type target struct {
 }
 
 func newWatches(client metadata.Interface) *watches {
-	return &watches{client: client, started: map[selection]bool{}, subscribers: map[target]map[*workload]bool{}}
+	return &watches{client: client, started: map[selection]*watch{}, subscribers: map[target]map[*workload]bool{}}
 }
 
 func (ws *watches) run(ctx context.Context) {
 	var informers sync.WaitGroup
 	ws.mu.Lock()
-	ws.start = func(informer cache.SharedIndexInformer) { informers.Go(func() { informer.RunWithContext(ctx) }) }
+	ws.start = func(informer cache.SharedIndexInformer) func() {
+		ctx, stop := context.WithCancel(ctx)
+		informers.Go(func() { informer.RunWithContext(ctx) })
+		return stop
+	}
 	ws.mu.Unlock()
 
 	<-ctx.Done()
@@ -57,15 +67,31 @@ func (ws *watches) run(ctx context.Context) {
 	informers.Wait()
 }
 
-// ensure starts watching s, unless that has been done.
-func (ws *watches) ensure(kind schema.GroupVersionKind, s selection) {
+// use keeps s watched until user is released.
+func (ws *watches) use(user *Set, kind schema.GroupVersionKind, s selection) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if ws.start == nil || ws.started[s] {
+	if ws.start == nil {
 		return
 	}
-	ws.started[s] = true
+	if ws.started[s] == nil {
+		ws.started[s] = &watch{stop: ws.start(ws.informer(kind, s)), users: map[*Set]bool{}}
+	}
+	ws.started[s].users[user] = true
+}
 
+func (ws *watches) release(user *Set) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for s, w := range ws.started {
+		if delete(w.users, user); len(w.users) == 0 {
+			w.stop()
+			delete(ws.started, s)
+		}
+	}
+}
+
+func (ws *watches) informer(kind schema.GroupVersionKind, s selection) cache.SharedIndexInformer {
 	informer := metadatainformer.NewFilteredMetadataInformer(ws.client, s.resource, metav1.NamespaceAll, 0, nil, func(o *metav1.ListOptions) {
 		if s.name != "" {
 			o.FieldSelector = fields.OneTermEqualSelector("metadata.name", s.name).String()
@@ -94,7 +120,7 @@ func (ws *watches) ensure(kind schema.GroupVersionKind, s selection) {
 		DeleteFunc: changed,
 	})
 	utilruntime.Must(err) // only a stopped informer refuses
-	ws.start(informer)
+	return informer
 }
 
 func (ws *watches) notify(t target, has labels.Set) {

@@ -95,7 +95,7 @@ func (w *workload) read(ctx context.Context, p pace) ([]lever, error) {
 	if w.commonName {
 		watched.name = w.Name
 	}
-	w.set.host.watches.ensure(w.Kind, watched)
+	w.set.host.watches.use(w.set, w.Kind, watched)
 
 	client := w.set.host.client.Resource(r.GroupVersionResource).Namespace(w.target.Namespace)
 	found, err := w.fetch(ctx, p, client)

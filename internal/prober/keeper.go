@@ -90,6 +90,9 @@ func (k *keeper) next(v heartbeat.Verdict, acting bool) goal {
 
 // pursue cancels the pending steps of another goal, and starts on g.
 func (k *keeper) pursue(ctx context.Context, g goal, v heartbeat.Verdict, grace time.Duration) {
+	if g == goalNone && !k.inspected { // A standby has no use for the dependents.
+		defer k.set.Unwatch()
+	}
 	if g == k.goal && (g == goalInspect || v.Since.Equal(k.since)) {
 		return
 	}
