@@ -36,6 +36,7 @@ func TestConformance(t *testing.T) {
 	// No feature is named here. The suite takes them from the GatewayClass's status,
 	// and adds the core of each profile.
 	opts := conformance.DefaultOptions(t)
+	opts.Client = endpointsFirst{opts.Client}
 	opts.GatewayClassName = gatewayapi.ClassName
 	opts.ConformanceProfiles = []suite.ConformanceProfileName{
 		suite.GatewayHTTPConformanceProfileName,
