@@ -2,6 +2,7 @@ package tenant
 
 import (
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,12 +41,7 @@ type shoot struct {
 			} `json:"kubeControllerManager"`
 		} `json:"kubernetes"`
 		Provider struct {
-			Workers []struct {
-				Name                     string `json:"name"`
-				MachineControllerManager struct {
-					NodeConditions []corev1.NodeConditionType `json:"nodeConditions"`
-				} `json:"machineControllerManager"`
-			} `json:"workers"`
+			Workers []workerPool `json:"workers"`
 		} `json:"provider"`
 	} `json:"spec"`
 	Status struct {
@@ -55,6 +51,16 @@ type shoot struct {
 			State string `json:"state"`
 		} `json:"lastOperation"`
 	} `json:"status"`
+}
+
+type workerPool struct {
+	Name string `json:"name"`
+	// ControlPlane is set, though it may be empty, on the pool that runs the
+	// control plane of a self-hosted Shoot.
+	ControlPlane             *struct{} `json:"controlPlane"`
+	MachineControllerManager struct {
+		NodeConditions []corev1.NodeConditionType `json:"nodeConditions"`
+	} `json:"machineControllerManager"`
 }
 
 func readCluster(u *unstructured.Unstructured) *cluster {
@@ -78,6 +84,8 @@ func (c *cluster) inactive() string {
 		return fmt.Sprintf("its Shoot cannot be read: %v", c.unreadable)
 	case c.DeletionTimestamp != nil, s.Metadata.DeletionTimestamp != "", op.Type == "Delete":
 		return "it is being deleted"
+	case slices.ContainsFunc(s.Spec.Provider.Workers, func(pool workerPool) bool { return pool.ControlPlane != nil }):
+		return "it is self-hosted" // and Gardener makes no Secret for the prober
 	case s.Spec.Hibernation.Enabled:
 		return "it is hibernated"
 	case s.Status.Hibernated:

@@ -48,6 +48,10 @@ func TestShootLifecycle(t *testing.T) {
 		`{status: {hibernated: true}}`:                                 "waking",
 		`{spec: {provider: {workers: []}}}`:                            "no workers",
 		`{spec: {hibernation: {enabled: soon}}}`:                       "cannot be read",
+
+		`{spec: {provider: {workers: [{name: a}, {name: b, controlPlane: {}}]}}}`:         "self-hosted",
+		`{spec: {provider: {workers: [{name: a, controlPlane: {backup: {region: r}}}]}}}`: "self-hosted",
+		`{spec: {provider: {workers: [{name: a, controlPlane: null}]}}}`:                  "",
 	} {
 		got := shootTenant(t, patch, nil)
 		if !strings.Contains(got.Inactive, want) || (got.Inactive == "") != (want == "") || got.Unreadable != (want == "cannot be read") {
