@@ -3,7 +3,6 @@ package weeder
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -18,30 +17,9 @@ import (
 )
 
 const (
-	crashLoopBackOff = "CrashLoopBackOff"
-
 	deleteTimeout         = 30 * time.Second
 	firstRetry, lastRetry = 500 * time.Millisecond, 15 * time.Second
 )
-
-// pod is what is kept of one.
-type pod struct {
-	metav1.ObjectMeta
-	// crashing names a container in CrashLoopBackOff. It is empty if there is
-	// none, or if the pod is being deleted already.
-	crashing string
-}
-
-func newPod(p *corev1.Pod) *pod {
-	kept := &pod{ObjectMeta: identity(&p.ObjectMeta)}
-	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
-		if p.DeletionTimestamp == nil && c.State.Waiting != nil && c.State.Waiting.Reason == crashLoopBackOff {
-			kept.crashing = c.Name
-			break
-		}
-	}
-	return kept
-}
 
 // attempt is the last try to delete a pod.
 type attempt struct {

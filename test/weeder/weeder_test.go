@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -30,6 +31,7 @@ func TestWeeder(t *testing.T) {
 		"slices":       func(r *rig) { asInGardener(r, weeds.EndpointSlices) },
 		"endpoints":    func(r *rig) { asInGardener(r, weeds.Endpoints) },
 		"window":       window,
+		"which-pods":   whichPods,
 		"many-slices":  manySlices,
 		"very-pod":     veryPod,
 		"failure":      failure,
@@ -107,6 +109,26 @@ func window(r *rig) {
 	r.setReady(false)
 	r.setReady(true)
 	r.awaitPods()
+}
+
+func whichPods(r *rig) {
+	for name, change := range map[string]func(*corev1.Pod){
+		"bare": func(p *corev1.Pod) { p.OwnerReferences = nil },
+		"job":  func(p *corev1.Pod) { p.Spec.RestartPolicy = corev1.RestartPolicyOnFailure },
+		"mirror": func(p *corev1.Pod) {
+			p.Annotations, p.Spec.NodeName = map[string]string{corev1.MirrorPodAnnotationKey: "hash"}, "node"
+		},
+	} {
+		r.must(r.Plant(r.Context(), name, dependant, weeds.CrashLooping, change))
+	}
+	r.plant("exited-once", weeds.ExitedOnce)
+	r.plant("terminated", weeds.BackingOff)
+	w := r.start(r.account(weeds.EndpointSlices).Kubeconfig(), time.Hour)
+
+	r.setReady(true)
+	r.awaitPods("bare", "exited-once", "job", "mirror")
+	r.keepsPods("bare", "exited-once", "job", "mirror")
+	w.counts("deleted", 1) // the mirror pod is on a node, and would linger if deleted
 }
 
 func manySlices(r *rig) {

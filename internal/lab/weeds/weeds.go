@@ -30,6 +30,10 @@ const (
 	CrashLooping
 	InitCrashLooping
 	PullingImage
+	// BackingOff is a crash loop that the kubelet does not yet call CrashLoopBackOff.
+	BackingOff
+	// ExitedOnce is a container that the kubelet restarts at once.
+	ExitedOnce
 )
 
 // A Bed is a namespace, which must exist.
@@ -38,17 +42,29 @@ type Bed struct {
 	Namespace string
 }
 
-// Plant creates a pod. No scheduler binds it, so it is gone as soon as it is deleted.
-func (b Bed) Plant(ctx context.Context, name string, labels map[string]string, state State) error {
-	_, err := b.Client.CoreV1().Pods(b.Namespace).Create(ctx, &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels},
+// Plant creates a pod that has a controller, after applying changes to it. No
+// scheduler binds it, so it is gone as soon as it is deleted.
+func (b Bed) Plant(ctx context.Context, name string, labels map[string]string, state State, changes ...func(*corev1.Pod)) error {
+	// The namespace stands in for the controller. A real one would replace the pod,
+	// and the garbage collector would delete the pod of a made-up one.
+	namespace, err := b.Client.CoreV1().Namespaces().Get(ctx, b.Namespace, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, OwnerReferences: []metav1.OwnerReference{
+			{APIVersion: "v1", Kind: "Namespace", Name: namespace.Name, UID: namespace.UID, Controller: new(true)},
+		}},
 		Spec: corev1.PodSpec{
 			SchedulerName:  "none",
 			InitContainers: []corev1.Container{{Name: "init", Image: "none"}},
 			Containers:     []corev1.Container{{Name: "main", Image: "none"}},
 		},
-	}, metav1.CreateOptions{})
-	if err != nil {
+	}
+	for _, change := range changes {
+		change(pod)
+	}
+	if _, err := b.Client.CoreV1().Pods(b.Namespace).Create(ctx, pod, metav1.CreateOptions{}); err != nil {
 		return err
 	}
 	return b.SetState(ctx, name, state)
@@ -61,6 +77,8 @@ func (b Bed) SetState(ctx context.Context, name string, state State) error {
 	}
 	first := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Completed"}}
 	main := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
+	crashed := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Error", ExitCode: 1}}
+	var restarts int32
 	switch state {
 	case Running:
 	case CrashLooping:
@@ -69,10 +87,14 @@ func (b Bed) SetState(ctx context.Context, name string, state State) error {
 		first, main = waiting("CrashLoopBackOff"), waiting("PodInitializing")
 	case PullingImage:
 		main = waiting("ImagePullBackOff")
+	case BackingOff:
+		main, restarts = crashed, 3
+	case ExitedOnce:
+		main = crashed
 	}
 	patch, err := json.Marshal(map[string]corev1.PodStatus{"status": {
 		InitContainerStatuses: []corev1.ContainerStatus{{Name: "init", State: first}},
-		ContainerStatuses:     []corev1.ContainerStatus{{Name: "main", State: main}},
+		ContainerStatuses:     []corev1.ContainerStatus{{Name: "main", State: main, RestartCount: restarts}},
 	}})
 	if err != nil {
 		return err
