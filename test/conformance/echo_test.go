@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
-	"net/netip"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -63,7 +62,7 @@ func (e echo) run(ctx context.Context, c fleet.Container, client kubernetes.Inte
 	ctx, stop := context.WithCancel(ctx)
 	group, ctx := errgroup.WithContext(ctx)
 	for port, serve := range servers {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", netip.AddrPortFrom(c.IP, port).String())
+		listener, err := c.Listen(port)
 		if err != nil {
 			stop()
 			return errors.Join(err, group.Wait())

@@ -4,11 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"time"
-
-	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 )
 
 const (
@@ -89,22 +86,4 @@ func request(ctx context.Context, gateway, hostname, revision string) error {
 	}
 	_, err = io.Copy(io.Discard, resp.Body)
 	return err
-}
-
-// serveAtPodAddress is the web pods' program, since the gateway dials them itself.
-func serveAtPodAddress(ctx context.Context, c fleet.Container) error {
-	port := c.Pod.Spec.Containers[0].Ports[0].ContainerPort
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint(c.IP, ":", port))
-	if err != nil {
-		return err
-	}
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, c.Pod.Name) })}
-	defer server.Close()
-	go server.Serve(listener) //nolint:errcheck // It ends with Close.
-	c.Ready()
-	select {
-	case <-ctx.Done():
-	case <-c.Stop:
-	}
-	return nil
 }

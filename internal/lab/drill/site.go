@@ -124,7 +124,7 @@ func (s *site) setUpStandalone(ctx context.Context, l *lab.Lab) (_ []*part, err 
 	if s.manager, err = startControllerManager(ctx, c); err != nil {
 		return nil, err
 	}
-	if s.nodes, err = fleet.Start(ctx, c, fleet.Options{Count: nodeCount, Programs: map[string]fleet.Program{web.Image: serveAtPodAddress}}); err != nil {
+	if s.nodes, err = fleet.Start(ctx, c, fleet.Options{Count: nodeCount}); err != nil {
 		return nil, err
 	}
 	if _, err := web.Deploy(ctx, c, s.nodes, nodeCount); err != nil {

@@ -1,6 +1,6 @@
-// Package fleet simulates kubelets. They register, renew their leases with
-// Kubernetes' own lease controller, run pods, and report status, and any of them
-// can be cut off from the API server while its pods go on serving.
+// Package fleet simulates nodes. Their kubelets register, renew their leases with
+// Kubernetes' own lease controller, run pods, and report status. They have the
+// faults of real nodes, and recover from them at the same pace.
 package fleet
 
 import (
@@ -20,6 +20,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/netns"
 )
 
 const (
@@ -53,9 +54,10 @@ type Options struct {
 	Programs map[string]Program
 }
 
-// A Fleet is a set of kubelets in one cluster. Its methods may be called
+// A Fleet is a set of simulated nodes in one cluster. Its methods may be called
 // concurrently. Those that take names fail, and change nothing, if one is unknown.
 type Fleet struct {
+	ctx     context.Context // ends with the lab
 	opts    Options
 	cluster *lab.Cluster
 	log     klog.Logger
@@ -64,16 +66,26 @@ type Fleet struct {
 	network *network
 
 	mu       sync.Mutex
-	kubelets map[string]*kubelet
+	machines map[string]*machine
 	names    []string // in the order of joining
 	next     int      // the number in the next generated name
 }
 
+var _ lab.Nodes = (*Fleet)(nil)
+
 // Start starts a fleet, and returns when each node and its lease exist.
+//
+// In a namespace of package netns, nodes and pods listen on addresses of their own,
+// where any process reaches them. Elsewhere only the nodes do, on loopback, and only
+// [Fleet.DialContext] reaches the pods.
 func Start(ctx context.Context, cluster *lab.Cluster, opts Options) (*Fleet, error) {
+	return start(ctx, cluster, opts, netns.IsLocal(netns.Fleets))
+}
+
+func start(ctx context.Context, cluster *lab.Cluster, opts Options, local bool) (*Fleet, error) {
 	opts.Prefix = cmp.Or(opts.Prefix, "node")
 	opts.LeaseDurationSeconds = cmp.Or(opts.LeaseDurationSeconds, defaultLeaseDurationSeconds)
-	f := &Fleet{opts: opts, cluster: cluster, network: newNetwork(), kubelets: map[string]*kubelet{}}
+	f := &Fleet{opts: opts, cluster: cluster, network: newNetwork(cluster.Lab(), local), machines: map[string]*machine{}}
 	if err := f.start(ctx); err != nil {
 		return nil, fmt.Errorf("start the kubelets of %s: %w", cluster.Name, err)
 	}
@@ -90,9 +102,15 @@ func (f *Fleet) start(ctx context.Context) (err error) {
 	if f.view, err = newView(f.uplink.watcher, f.wake); err != nil {
 		return err
 	}
-	if err := f.cluster.Lab().Go(func(ctx context.Context) { f.view.run(klog.NewContext(ctx, f.log)) }); err != nil {
+	lifetime := make(chan context.Context, 1)
+	err = f.cluster.Lab().Go(func(ctx context.Context) {
+		lifetime <- ctx
+		f.view.run(klog.NewContext(ctx, f.log))
+	})
+	if err != nil {
 		return err
 	}
+	f.ctx = <-lifetime
 	// A new API server is ready a moment before its system namespaces are.
 	if err := f.cluster.EnsureNamespace(ctx, corev1.NamespaceNodeLease); err != nil {
 		return err
@@ -115,12 +133,12 @@ func (f *Fleet) Names() []string {
 
 // InZone returns those of Names that are in one of the zones.
 func (f *Fleet) InZone(zones ...string) []string {
-	return f.filter(func(k *kubelet) bool { return slices.Contains(zones, k.node.Zone) })
+	return f.filter(func(m *machine) bool { return slices.Contains(zones, m.node.Zone) })
 }
 
-// CutOff returns those of Names that are cut off or hung.
+// CutOff returns those of Names that are cut off, hung or isolated.
 func (f *Fleet) CutOff() []string {
-	return f.filter(func(k *kubelet) bool { return !k.connected() })
+	return f.filter(func(m *machine) bool { return !m.connected() })
 }
 
 // Add starts count more nodes as the options describe, and returns their names.
@@ -147,12 +165,12 @@ func (f *Fleet) Add(ctx context.Context, count int) ([]string, error) {
 
 // Join is like Add for nodes that the caller describes.
 func (f *Fleet) Join(ctx context.Context, nodes ...Node) error {
-	kubelets := make([]*kubelet, len(nodes))
+	machines := make([]*machine, len(nodes))
 	var g errgroup.Group
 	g.SetLimit(concurrentRegistrations)
 	for i, node := range nodes {
 		g.Go(func() (err error) {
-			kubelets[i], err = f.startKubelet(ctx, node)
+			machines[i], err = f.startMachine(ctx, node)
 			return err
 		})
 	}
@@ -160,49 +178,12 @@ func (f *Fleet) Join(ctx context.Context, nodes ...Node) error {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, k := range kubelets {
-		if k != nil {
-			f.kubelets[k.node.Name] = k
-			f.names = append(f.names, k.node.Name)
-			k.wake() // Pods may have been bound to it meanwhile.
+	for _, m := range machines {
+		if m != nil {
+			f.machines[m.node.Name] = m
+			f.names = append(f.names, m.node.Name)
+			m.wake() // Pods may have been bound to it meanwhile.
 		}
-	}
-	return err
-}
-
-// Cut has the nodes' connections to the API server refused. A request that is
-// already under way may still arrive.
-func (f *Fleet) Cut(names ...string) error { return f.reroute(names, f.uplink.cut) }
-
-// Hang is like Cut, but the nodes' requests get no answer and time out.
-func (f *Fleet) Hang(names ...string) error { return f.reroute(names, f.uplink.hung) }
-
-// Isolate is a Cut in both directions: the nodes' kubelet ports close too.
-func (f *Fleet) Isolate(names ...string) error {
-	kubelets, err := f.lookup(names...)
-	for _, k := range kubelets {
-		k.route.Store(f.uplink.cut)
-		k.port.close()
-	}
-	return err
-}
-
-// Heal ends a Cut, Hang or Isolate. Each kubelet finds out at its next attempt.
-func (f *Fleet) Heal(names ...string) error {
-	kubelets, err := f.lookup(names...)
-	for _, k := range kubelets {
-		k.route.Store(f.uplink.open)
-		err = errors.Join(err, k.port.open())
-	}
-	return err
-}
-
-// Kill pulls the nodes' plugs: kubelets and pods stop answering, and nothing is
-// renewed or reported again. The Node objects and leases stay.
-func (f *Fleet) Kill(names ...string) error {
-	kubelets, err := f.lookup(names...)
-	for _, k := range kubelets {
-		k.kill()
 	}
 	return err
 }
@@ -224,7 +205,7 @@ func (f *Fleet) Remove(ctx context.Context, names ...string) error {
 			}
 		}
 		f.mu.Lock()
-		delete(f.kubelets, name)
+		delete(f.machines, name)
 		f.names = slices.DeleteFunc(f.names, func(n string) bool { return n == name })
 		f.mu.Unlock()
 	}
@@ -233,51 +214,52 @@ func (f *Fleet) Remove(ctx context.Context, names ...string) error {
 
 // SetCondition has the nodes report a condition from now on, as soon as they can.
 func (f *Fleet) SetCondition(condition corev1.NodeCondition, names ...string) error {
-	kubelets, err := f.lookup(names...)
-	for _, k := range kubelets {
-		k.setCondition(condition)
+	machines, err := f.lookup(names...)
+	for _, m := range machines {
+		m.setCondition(condition)
 	}
 	return err
 }
 
 // SetSkew sets the nodes' clocks ahead of the true time, or behind if negative.
 func (f *Fleet) SetSkew(skew time.Duration, names ...string) error {
-	kubelets, err := f.lookup(names...)
-	for _, k := range kubelets {
-		k.clock.skew.Store(int64(skew))
+	machines, err := f.lookup(names...)
+	for _, m := range machines {
+		m.clock.skew.Store(int64(skew))
 	}
 	return err
 }
 
-func (f *Fleet) reroute(names []string, to *route) error {
-	kubelets, err := f.lookup(names...)
-	for _, k := range kubelets {
-		k.route.Store(to)
+// each calls do for every node, unless one is unknown.
+func (f *Fleet) each(names []string, do func(*machine) error) error {
+	machines, err := f.lookup(names...)
+	for _, m := range machines {
+		err = errors.Join(err, do(m))
 	}
 	return err
 }
 
-func (f *Fleet) lookup(names ...string) ([]*kubelet, error) {
+func (f *Fleet) lookup(names ...string) ([]*machine, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	kubelets := make([]*kubelet, len(names))
+	machines := make([]*machine, len(names))
 	for i, name := range names {
-		if kubelets[i] = f.kubelets[name]; kubelets[i] == nil {
+		if machines[i] = f.machines[name]; machines[i] == nil {
 			return nil, fmt.Errorf("cluster %s has no node %q", f.cluster.Name, name)
 		}
 	}
-	return kubelets, nil
+	return machines, nil
 }
 
-func (f *Fleet) filter(keep func(*kubelet) bool) []string {
+func (f *Fleet) filter(keep func(*machine) bool) []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(f.names), func(name string) bool { return !keep(f.kubelets[name]) })
+	return slices.DeleteFunc(slices.Clone(f.names), func(name string) bool { return !keep(f.machines[name]) })
 }
 
 // wake tells a node's kubelet, if it is of this fleet, that its pods have changed.
 func (f *Fleet) wake(name string) {
-	if kubelets, err := f.lookup(name); err == nil {
-		kubelets[0].wake()
+	if machines, err := f.lookup(name); err == nil {
+		machines[0].wake()
 	}
 }

@@ -3,13 +3,11 @@ package fleet_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"syscall"
+	"sync"
 	"testing"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,33 +17,52 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
-// A rig is a fleet in a cluster without controllers: only the kubelets and the
-// test write to it.
-type rig struct {
-	*fleet.Fleet
-	cluster *lab.Cluster
-}
+func TestMain(m *testing.M) { labtest.MainInNamespace(m) }
 
+// A starter is fleet.Start, or fleet.StartOutside.
+type starter func(context.Context, *lab.Cluster, fleet.Options) (*fleet.Fleet, error)
+
+// The fleets run side by side, as they would in a lab with tenants.
 func TestFleet(t *testing.T) {
 	cluster, err := labtest.New(t).StartCluster(t.Context(), "test", lab.ClusterOptions{})
 	labtest.Must(t, err)
 	labtest.Must(t, cluster.EnsureNamespace(t.Context(), metav1.NamespaceDefault))
 
-	for prefix, test := range map[string]func(*testing.T, rig){
-		"register":  testRegister,
-		"cut":       func(t *testing.T, r rig) { testOutage(t, r, r.Cut) },
-		"hang":      func(t *testing.T, r rig) { testOutage(t, r, r.Hang) },
-		"kill":      testKill,
-		"roll":      testRoll,
-		"condition": testCondition,
+	// They mostly wait, so they need not queue for a core as with t.Parallel.
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	for prefix, tc := range map[string]struct {
+		start starter
+		test  func(*testing.T, rig)
+	}{
+		"register":          {fleet.Start, testRegister},
+		"cut":               {fleet.Start, func(t *testing.T, r rig) { testOutage(t, r, r.Cut) }},
+		"hang":              {fleet.Start, func(t *testing.T, r rig) { testOutage(t, r, r.Hang) }},
+		"roll":              {fleet.Start, testRoll},
+		"condition":         {fleet.Start, testCondition},
+		"kill":              {fleet.Start, testKill},
+		"kill-outside":      {fleet.StartOutside, testKill},
+		"isolate":           {fleet.Start, testIsolate},
+		"isolate-outside":   {fleet.StartOutside, testIsolate},
+		"reboot":            {fleet.Start, testReboot},
+		"reboot-outside":    {fleet.StartOutside, testReboot},
+		"rejoin":            {fleet.Start, testRejoin},
+		"crash":             {fleet.Start, testCrash},
+		"readiness":         {fleet.Start, testReadiness},
+		"after-refusal":     {fleet.Start, testStatusAfterRefusal},
+		"after-blackhole":   {fleet.Start, testStatusAfterBlackhole},
+		"addresses":         {fleet.Start, testAddressesInside},
+		"addresses-outside": {fleet.StartOutside, testAddressesOutside},
 	} {
-		t.Run(prefix, func(t *testing.T) {
-			f, err := fleet.Start(t.Context(), cluster, fleet.Options{
-				Count: 2, Prefix: prefix, Zones: []string{"a", "b"}, LeaseDurationSeconds: 4, Padded: true,
-				Skew: func(i int) time.Duration { return time.Duration(i) * time.Hour },
+		wg.Go(func() {
+			t.Run(prefix, func(t *testing.T) {
+				f, err := tc.start(t.Context(), cluster, fleet.Options{
+					Count: 2, Prefix: prefix, Zones: []string{"a", "b"}, LeaseDurationSeconds: 4, Padded: true,
+					Skew: func(i int) time.Duration { return time.Duration(i) * time.Hour },
+				})
+				labtest.Must(t, err)
+				tc.test(t, rig{f, cluster})
 			})
-			labtest.Must(t, err)
-			test(t, rig{f, cluster})
 		})
 	}
 }
@@ -75,35 +92,23 @@ func testRegister(t *testing.T, r rig) {
 }
 
 func testOutage(t *testing.T, r rig, fault func(...string) error) {
-	ctx, name, witness := t.Context(), r.Names()[0], r.Names()[1]
+	ctx, name := t.Context(), r.Names()[0]
 	pods := r.cluster.Client.CoreV1().Pods(metav1.NamespaceDefault)
 	marked, doomed := r.runPod(t, name), r.runPod(t, name)
 
 	labtest.Must(t, fault(name))
-	r.awaitRenewal(t, witness) // By then a request that was under way has arrived.
-	r.awaitRenewal(t, witness)
+	r.outlastRenewal(t) // By then a request that was under way has arrived.
 	last := r.lease(t, name)
 
-	// What a controller manager does to a silent node.
-	node := r.node(t, name)
-	for i := range node.Status.Conditions {
-		node.Status.Conditions[i].Status = corev1.ConditionUnknown
-	}
-	_, err := r.cluster.Client.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
-	labtest.Must(t, err)
-	for i := range marked.Status.Conditions {
-		marked.Status.Conditions[i].Status = corev1.ConditionFalse
-	}
-	_, err = pods.UpdateStatus(ctx, marked, metav1.UpdateOptions{})
-	labtest.Must(t, err)
+	r.markNode(t, name)
+	r.markPod(t, marked)
 	labtest.Must(t, pods.Delete(ctx, doomed.Name, metav1.DeleteOptions{}))
 
-	r.awaitRenewal(t, witness)
-	r.awaitRenewal(t, witness)
+	r.outlastRenewal(t)
 	if r.lease(t, name).ResourceVersion != last.ResourceVersion || r.checkNodeReady(ctx, name) == nil || r.checkPodReady(ctx, marked) == nil {
 		t.Error("the kubelet wrote while it was cut off")
 	}
-	if err := r.dial(ctx, doomed); err != nil {
+	if err := r.get(ctx, doomed); err != nil {
 		t.Errorf("the kubelet learnt of a deletion while it was cut off: %v", err)
 	}
 
@@ -115,24 +120,6 @@ func testOutage(t *testing.T, r rig, fault func(...string) error) {
 		}
 		return errors.Join(r.checkNodeReady(ctx, name), r.checkPodReady(ctx, marked))
 	})
-}
-
-func testKill(t *testing.T, r rig) {
-	pod := r.runPod(t, "kill-0")
-	labtest.Must(t, r.dial(t.Context(), pod))
-	labtest.Must(t, r.Kill("kill-0"))
-	if err := r.dial(t.Context(), pod); !errors.Is(err, syscall.ECONNREFUSED) {
-		t.Errorf("dial a pod on a dead node: %v, want a refusal", err)
-	}
-	r.awaitRenewal(t, "kill-1")
-	r.awaitRenewal(t, "kill-1")
-	last := r.lease(t, "kill-0")
-	r.awaitRenewal(t, "kill-1")
-	r.awaitRenewal(t, "kill-1")
-	if r.lease(t, "kill-0").ResourceVersion != last.ResourceVersion {
-		t.Error("a dead node renewed its lease")
-	}
-	labtest.Must(t, r.checkPodReady(t.Context(), pod)) // Nobody is left to report its end.
 }
 
 func testRoll(t *testing.T, r rig) {
@@ -161,73 +148,4 @@ func testCondition(t *testing.T, r rig) {
 		}
 		return errors.New("it is not reported")
 	})
-}
-
-func (r rig) node(t *testing.T, name string) *corev1.Node {
-	t.Helper()
-	node, err := r.cluster.Client.CoreV1().Nodes().Get(t.Context(), name, metav1.GetOptions{})
-	labtest.Must(t, err)
-	return node
-}
-
-func (r rig) lease(t *testing.T, name string) *coordinationv1.Lease {
-	t.Helper()
-	lease, err := r.cluster.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(t.Context(), name, metav1.GetOptions{})
-	labtest.Must(t, err)
-	return lease
-}
-
-func (r rig) awaitRenewal(t *testing.T, name string) {
-	t.Helper()
-	last := r.lease(t, name)
-	labtest.Eventually(t, name+" to renew", func(context.Context) error {
-		if r.lease(t, name).Spec.RenewTime.Equal(last.Spec.RenewTime) {
-			return errors.New("its lease is unchanged")
-		}
-		return nil
-	})
-}
-
-func (r rig) runPod(t *testing.T, node string) *corev1.Pod {
-	t.Helper()
-	pod, err := r.cluster.Client.CoreV1().Pods(metav1.NamespaceDefault).Create(t.Context(), &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: node + "-"},
-		Spec: corev1.PodSpec{NodeName: node, Containers: []corev1.Container{
-			{Name: "web", Image: "web", Ports: []corev1.ContainerPort{{ContainerPort: 80}}},
-		}},
-	}, metav1.CreateOptions{})
-	labtest.Must(t, err)
-	labtest.Eventually(t, "a pod to run", func(ctx context.Context) error { return r.checkPodReady(ctx, pod) })
-	return pod
-}
-
-// checkPodReady also brings pod up to date.
-func (r rig) checkPodReady(ctx context.Context, pod *corev1.Pod) error {
-	current, err := r.cluster.Client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
-	if err != nil {
-		return err
-	}
-	*pod = *current
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {
-			return nil
-		}
-	}
-	return fmt.Errorf("pod %s is not Ready", pod.Name)
-}
-
-func (r rig) checkNodeReady(ctx context.Context, name string) error {
-	ready, _, err := r.cluster.ReadyNodes(ctx)
-	if err == nil && !slices.Contains(ready, name) {
-		return fmt.Errorf("node %s is not Ready", name)
-	}
-	return err
-}
-
-func (r rig) dial(ctx context.Context, pod *corev1.Pod) error {
-	conn, err := r.DialContext(ctx, "tcp", pod.Status.PodIP+":80")
-	if err != nil {
-		return err
-	}
-	return conn.Close()
 }

@@ -4,96 +4,114 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"net/http"
 	"net/netip"
+	"os"
 	"sync"
 	"syscall"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	"github.com/holdfast-k8s/holdfast/internal/lab"
 )
 
-// podRange starts the pods' addresses. EndpointSlices refuse loopback, so outside
-// a network namespace these are names only: no packet is ever sent to one.
-var podRange = netip.MustParseAddr("10.128.0.0")
+// How Linux treats a connection attempt that gets no answer, without its backoff.
+const (
+	connectRetry   = time.Second
+	connectTimeout = 127 * time.Second
+)
 
-// A network maps pod addresses to the loopback listeners behind them.
+// A network knows which node has which address.
 type network struct {
-	mu        sync.Mutex
-	last      netip.Addr
-	listeners map[netip.AddrPort]string
+	allocator
+
+	ownersMu sync.Mutex
+	// owners has port 0 for an address that is wholly one node's.
+	owners map[netip.AddrPort]*stack
 }
 
-func newNetwork() *network {
-	return &network{last: podRange, listeners: map[netip.AddrPort]string{}}
+func newNetwork(l *lab.Lab, local bool) *network {
+	return &network{allocator: allocator{lab: l, local: local}, owners: map[netip.AddrPort]*stack{}}
 }
 
-// DialContext connects to a pod's address and one of its declared container
-// ports, and fits [http.Transport]. Any other address is refused without a packet.
+// DialContext connects to a pod's address or a node's as a client in the cluster
+// would, and fits [net/http.Transport]. So it reaches an isolated node, and times out
+// on a dead one. An address that is not the fleet's is refused without a packet.
 func (f *Fleet) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
 	addr, err := netip.ParseAddrPort(address)
 	if err != nil {
-		return nil, fmt.Errorf("dial pod %s: %w", address, err)
+		return nil, fmt.Errorf("dial %s: %w", address, err)
 	}
-	f.network.mu.Lock()
-	listener, ok := f.network.listeners[addr]
-	f.network.mu.Unlock()
-	if !ok {
-		return nil, &net.OpError{Op: "dial", Net: network, Addr: net.TCPAddrFromAddrPort(addr), Err: syscall.ECONNREFUSED}
+	listener, err := f.network.resolve(ctx, addr)
+	if err != nil {
+		return nil, &net.OpError{Op: "dial", Net: network, Addr: net.TCPAddrFromAddrPort(addr), Err: err}
 	}
-	return new(net.Dialer).DialContext(ctx, network, listener)
+	var dialer net.Dialer
+	if canFilter {
+		dialer.LocalAddr = &net.TCPAddr{IP: clientIP.AsSlice()}
+	}
+	return dialer.DialContext(ctx, network, listener.String())
 }
 
-func (n *network) allocate() netip.Addr {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.last = n.last.Next()
-	return n.last
-}
-
-// serveHTTP is the default Program. It answers every request with the pod's name.
-func (n *network) serveHTTP(ctx context.Context, c Container) error {
-	if addrs := declaredAddrs(c.IP, c.Pod); len(addrs) > 0 {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", nodeIP+":0")
-		if err != nil {
-			return err
+// resolve returns the listener behind addr. It waits while addr's node is off.
+func (n *network) resolve(ctx context.Context, addr netip.AddrPort) (net.Addr, error) {
+	refused := os.NewSyscallError("connect", syscall.ECONNREFUSED)
+	for start := time.Now(); time.Since(start) < connectTimeout; {
+		owner := n.owner(addr)
+		if owner == nil {
+			return nil, refused
 		}
-		server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			fmt.Fprintln(w, c.Pod.Name)
-		})}
-		var wg sync.WaitGroup
-		wg.Go(func() { _ = server.Serve(listener) })
-		defer wg.Wait()
-		defer server.Close()
-		defer n.publish(addrs, listener.Addr().String())()
-	}
-	c.Ready()
-	select {
-	case <-ctx.Done():
-	case <-c.Stop:
-	}
-	return nil
-}
-
-func (n *network) publish(addrs []netip.AddrPort, listener string) (withdraw func()) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, addr := range addrs {
-		n.listeners[addr] = listener
-	}
-	return func() {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		for _, addr := range addrs {
-			delete(n.listeners, addr)
+		switch listener, off := owner.find(addr); {
+		case listener != nil:
+			return listener, nil
+		case !off:
+			return nil, refused
+		case !lab.Sleep(ctx, connectRetry):
+			return nil, ctx.Err()
 		}
 	}
+	return nil, os.NewSyscallError("connect", syscall.ETIMEDOUT)
 }
 
-func declaredAddrs(ip netip.Addr, pod *corev1.Pod) (addrs []netip.AddrPort) {
-	for _, c := range pod.Spec.Containers {
-		for _, p := range c.Ports {
-			addrs = append(addrs, netip.AddrPortFrom(ip, uint16(p.ContainerPort)))
-		}
+func (n *network) owner(addr netip.AddrPort) *stack {
+	n.ownersMu.Lock()
+	defer n.ownersMu.Unlock()
+	if owner := n.owners[addr]; owner != nil {
+		return owner
 	}
-	return addrs
+	return n.owners[netip.AddrPortFrom(addr.Addr(), 0)]
+}
+
+// assignNode gives a stack its node's address, and returns it with the kubelet's port.
+func (n *network) assignNode(s *stack) (netip.AddrPort, error) {
+	addr, err := n.node()
+	if err != nil {
+		return addr, err
+	}
+	owned := addr
+	if addr.Addr() != localhost {
+		owned = netip.AddrPortFrom(addr.Addr(), 0)
+	}
+	n.ownersMu.Lock()
+	defer n.ownersMu.Unlock()
+	n.owners[owned] = s
+	return addr, nil
+}
+
+// assignPod gives a stack an address for a pod.
+func (n *network) assignPod(s *stack) (netip.Addr, error) {
+	ip, err := n.pod()
+	if err != nil {
+		return ip, err
+	}
+	n.ownersMu.Lock()
+	defer n.ownersMu.Unlock()
+	n.owners[netip.AddrPortFrom(ip, 0)] = s
+	return ip, nil
+}
+
+// releasePod undoes assignPod.
+func (n *network) releasePod(s *stack, ip netip.Addr) {
+	s.forget(ip)
+	n.ownersMu.Lock()
+	defer n.ownersMu.Unlock()
+	delete(n.owners, netip.AddrPortFrom(ip, 0))
 }

@@ -27,35 +27,37 @@ func (f *Fleet) OOMKill(pod *corev1.Pod, container string) error {
 	if !slices.ContainsFunc(slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers), func(c corev1.Container) bool { return c.Name == container }) {
 		return fmt.Errorf("pod %s has no container %q", pod.Name, container)
 	}
-	kubelets, err := f.lookup(pod.Spec.NodeName)
+	machines, err := f.lookup(pod.Spec.NodeName)
 	if err != nil {
 		return err
 	}
-	k, id := kubelets[0], containerID{pod.UID, container}
-	k.mu.Lock()
-	defer k.mu.Unlock()
+	m, id := machines[0], containerID{pod.UID, container}
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	// A status has whole seconds, and no real container is killed twice in one.
-	at := k.clock.Now().Truncate(time.Second)
-	if last := k.oomKills[id].last; !at.After(last) {
+	at := m.clock.Now().Truncate(time.Second)
+	if last := m.oomKills[id].last; !at.After(last) {
 		at = last.Add(time.Second)
 	}
-	k.oomKills[id] = oomKills{count: k.oomKills[id].count + 1, last: at}
-	k.wake()
+	m.oomKills[id] = oomKills{count: m.oomKills[id].count + 1, last: at}
+	if s := m.sandboxes[pod.UID]; s != nil {
+		s.update(func(*podState) {})
+	}
 	return nil
 }
 
 // describeOOMKills adds to a status that the sandbox has just described.
-func (k *kubelet) describeOOMKills(pod *corev1.Pod) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
+func (m *machine) describeOOMKills(pod *corev1.Pod) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
 		for i := range statuses {
 			status := &statuses[i]
-			if kills, ok := k.oomKills[containerID{pod.UID, status.Name}]; ok && status.State.Running != nil {
+			if kills, ok := m.oomKills[containerID{pod.UID, status.Name}]; ok && status.State.Running != nil {
 				at := metav1.NewTime(kills.last)
 				status.RestartCount += kills.count
 				status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
-					Reason: "OOMKilled", ExitCode: 137, StartedAt: status.State.Running.StartedAt, FinishedAt: at,
+					Reason: "OOMKilled", ExitCode: exitKilled, StartedAt: status.State.Running.StartedAt, FinishedAt: at,
 				}
 				status.State.Running.StartedAt = at
 			}

@@ -16,7 +16,7 @@ import (
 const byNode = "node"
 
 // A view stands for the watches that each real kubelet has on its node and its
-// pods. It is shared, so a kubelet must not look at it while cut off.
+// pods. It is shared, so a kubelet must mind the state of its own [watch].
 type view struct {
 	nodes, pods cache.SharedIndexInformer
 }

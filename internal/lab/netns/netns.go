@@ -5,13 +5,17 @@ package netns
 
 import (
 	"errors"
+	"net"
 	"net/netip"
 	"os"
+	"slices"
 )
 
 // Every address of these ranges is local inside the namespace.
 var (
-	// Pods has the addresses that a fleet gives to its pods.
+	// Fleets has the addresses that fleets give to their nodes and pods.
+	Fleets = netip.MustParsePrefix("100.64.0.0/10")
+	// Pods is for servers that a test or a benchmark starts in place of pods.
 	Pods = netip.MustParsePrefix("10.128.0.0/16")
 	// Pool is for a gateway's address pool.
 	Pool = netip.MustParsePrefix("192.0.2.0/24")
@@ -24,3 +28,15 @@ const marker = "HOLDFAST_LAB_NETNS"
 
 // Inside reports whether this process was started by Rerun. It must then call SetUp.
 func Inside() bool { return os.Getenv(marker) != "" }
+
+// IsLocal reports whether SetUp has put one of the ranges on the loopback interface.
+// It asks the kernel, since a process can inherit the environment without the namespace.
+func IsLocal(prefix netip.Prefix) bool {
+	lo, err := net.InterfaceByName("lo")
+	if err != nil {
+		return false
+	}
+	addrs, _ := lo.Addrs() // With none the answer is no, which is safe.
+	want := netip.PrefixFrom(prefix.Addr().Next(), prefix.Bits()).String()
+	return slices.ContainsFunc(addrs, func(addr net.Addr) bool { return addr.String() == want })
+}

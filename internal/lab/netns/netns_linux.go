@@ -42,7 +42,7 @@ func Rerun(ctx context.Context) (exitCode int, err error) {
 	return 0, err
 }
 
-// SetUp brings up the loopback interface, with Pods and Pool on it.
+// SetUp brings up the loopback interface, with Fleets, Pods and Pool on it.
 func SetUp() error {
 	// An inherited variable must never lead to changes in the machine's own network.
 	interfaces, err := net.Interfaces()
@@ -69,7 +69,7 @@ func SetUp() error {
 	if err := unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, lo); err != nil {
 		return fmt.Errorf("%w: bring up lo: %w", ErrUnavailable, err)
 	}
-	return errors.Join(addAlias(socket, "lo:pods", Pods), addAlias(socket, "lo:pool", Pool))
+	return errors.Join(addAlias(socket, "lo:fleets", Fleets), addAlias(socket, "lo:pods", Pods), addAlias(socket, "lo:pool", Pool))
 }
 
 // addAlias adds one address. On a loopback interface that makes its whole prefix local.

@@ -14,7 +14,8 @@ import (
 // never gives a reserved one to an outgoing connection or a listener on port 0.
 const (
 	first = 20000
-	count = 12000
+	// Count is the number of ports. They are consecutive.
+	Count = 12000
 )
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
@@ -32,10 +33,10 @@ type Reservation struct {
 // Reserve finds a free port and holds it until Release.
 func Reserve() (*Reservation, error) {
 	var err error
-	start := rand.N(count)
-	for i := range count {
+	start := rand.N(Count)
+	for i := range Count {
 		var r *Reservation
-		if r, err = reserve(uint16(first + (start+i)%count)); err == nil {
+		if r, err = reserve(uint16(first + (start+i)%Count)); err == nil {
 			return r, nil
 		}
 	}

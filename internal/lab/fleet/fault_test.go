@@ -1,0 +1,174 @@
+package fleet_test
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/netip"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+)
+
+func testKill(t *testing.T, r rig) {
+	ctx, name := t.Context(), r.Names()[0]
+	pod, kubelet := r.runPod(t, name), r.kubeletAddr(t, name)
+	r.expect(t, answered, answered, podAddr(pod), kubelet)
+	r.expect(t, refused, refused, netip.AddrPortFrom(podAddr(pod).Addr(), 81))
+
+	conn, err := r.DialContext(ctx, "tcp", podAddr(pod).String())
+	labtest.Must(t, err)
+	defer conn.Close()
+	request := func() error {
+		if _, err := io.WriteString(conn, "HEAD / HTTP/1.1\r\nHost: pod\r\n\r\n"); err != nil {
+			return err
+		}
+		resp, err := http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: http.MethodHead})
+		if err != nil {
+			return err
+		}
+		return resp.Body.Close()
+	}
+	labtest.Must(t, request())
+
+	labtest.Must(t, r.Kill(name))
+	labtest.Must(t, r.Heal(name))
+	r.expect(t, silent, silent, podAddr(pod), kubelet)
+	labtest.Must(t, conn.SetReadDeadline(time.Now().Add(silence)))
+	if err := request(); !os.IsTimeout(err) {
+		t.Errorf("a request on a connection from before the death: %v, want no answer", err)
+	}
+	if r.RestartKubelet(name) == nil || r.CrashContainer(ctx, pod) == nil || r.FailReadiness(ctx, pod, true) == nil {
+		t.Error("a dead node took another fault")
+	}
+
+	r.outlastRenewal(t)
+	last := r.lease(t, name)
+	r.outlastRenewal(t)
+	if r.lease(t, name).ResourceVersion != last.ResourceVersion {
+		t.Error("a dead node renewed its lease")
+	}
+	labtest.Must(t, r.checkPodReady(ctx, pod)) // Nobody is left to report its end.
+
+	labtest.Must(t, r.Reboot(name))
+	labtest.Must(t, conn.SetReadDeadline(time.Now().Add(labtest.Patience)))
+	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, syscall.ECONNRESET) {
+		t.Errorf("the old connection after the reboot: %v, want a reset", err)
+	}
+	r.awaitRenewal(t, name)
+	r.awaitRestarts(t, pod, 1)
+}
+
+func testIsolate(t *testing.T, r rig) {
+	name := r.Names()[0]
+	pod, kubelet := r.runPod(t, name), r.kubeletAddr(t, name)
+
+	labtest.Must(t, r.Cut(name))
+	r.expect(t, answered, answered, podAddr(pod), kubelet)
+	labtest.Must(t, r.Isolate(name))
+	r.expect(t, answered, silent, podAddr(pod), kubelet)
+	labtest.Must(t, r.get(t.Context(), pod))
+	r.expect(t, answered, answered, r.kubeletAddr(t, r.Names()[1]))
+
+	// A refusal would tell the control plane that the machine is alive.
+	labtest.Must(t, r.RestartKubelet(name))
+	labtest.Must(t, r.CrashContainer(t.Context(), pod))
+	r.expect(t, refused, silent, podAddr(pod))
+
+	labtest.Must(t, r.Heal(name))
+	r.awaitRestarts(t, pod, 1)
+	r.expect(t, answered, answered, podAddr(pod), kubelet)
+}
+
+func testReboot(t *testing.T, r rig) {
+	name := r.Names()[0]
+	pod, kubelet := r.runPod(t, name), r.kubeletAddr(t, name)
+	before := pod.DeepCopy()
+
+	labtest.Must(t, r.Cut(name))
+	labtest.Must(t, r.Reboot(name))
+	r.outlastRenewal(t)
+	r.expect(t, answered, answered, kubelet)
+	r.expect(t, refused, refused, podAddr(pod))
+	if err := r.checkPodReady(t.Context(), pod); err != nil || pod.ResourceVersion != before.ResourceVersion {
+		t.Errorf("the reboot was reported during the cut: %v", err)
+	}
+
+	labtest.Must(t, r.Heal(name))
+	r.awaitRestarts(t, pod, 1)
+	if podAddr(pod) == podAddr(before) || !pod.Status.StartTime.Equal(before.Status.StartTime) {
+		t.Errorf("the pod has the status %v, want a new address and the old start time", &pod.Status)
+	}
+	labtest.Must(t, r.get(t.Context(), pod))
+	r.expect(t, refused, refused, podAddr(before))
+}
+
+func testRejoin(t *testing.T, r rig) {
+	name := r.Names()[0]
+	labtest.Must(t, r.Kill(name))
+	labtest.Must(t, r.cluster.Client.CoreV1().Nodes().Delete(t.Context(), name, metav1.DeleteOptions{}))
+	labtest.Must(t, r.Reboot(name))
+	labtest.Eventually(t, "the node to register again", func(ctx context.Context) error {
+		if err := r.checkNodeReady(ctx, name); err != nil {
+			return err
+		}
+		if r.lease(t, name).OwnerReferences[0].UID != r.node(t, name).UID {
+			return errors.New("its lease belongs to the old Node")
+		}
+		return nil
+	})
+}
+
+func testCrash(t *testing.T, r rig) {
+	ctx, name := t.Context(), r.Names()[0]
+	pod := r.runPod(t, name)
+	addr := podAddr(pod)
+	serves := func(ctx context.Context) error { return r.get(ctx, pod) }
+
+	labtest.Must(t, r.Cut(name))
+	labtest.Must(t, r.CrashContainer(ctx, pod))
+	labtest.Eventually(t, "a restart during the cut", serves)
+
+	labtest.Must(t, r.RestartKubelet(name))
+	labtest.Must(t, serves(ctx))
+	labtest.Must(t, r.CrashContainer(ctx, pod))
+	r.outlastRenewal(t)
+	r.outlastRenewal(t)
+	r.expect(t, refused, refused, addr)
+	r.awaitRestarts(t, pod, 0)
+
+	labtest.Must(t, r.Heal(name))
+	r.awaitRestarts(t, pod, 2)
+	labtest.Must(t, serves(ctx))
+	if exit := pod.Status.ContainerStatuses[0].LastTerminationState.Terminated; exit == nil || exit.ExitCode != 137 || podAddr(pod) != addr {
+		t.Errorf("the pod has the status %v, want its old address and the exit code 137", &pod.Status)
+	}
+}
+
+func testReadiness(t *testing.T, r rig) {
+	ctx, name := t.Context(), r.Names()[0]
+	pod := r.runPod(t, name)
+
+	labtest.Must(t, r.Cut(name))
+	labtest.Must(t, r.FailReadiness(ctx, pod, true))
+	r.outlastRenewal(t)
+	labtest.Must(t, r.checkPodReady(ctx, pod))
+
+	labtest.Must(t, r.Heal(name))
+	labtest.Eventually(t, "the failure to be reported", func(ctx context.Context) error {
+		if r.checkPodReady(ctx, pod) == nil || pod.Status.ContainerStatuses[0].Ready {
+			return errors.New("the pod is Ready")
+		}
+		return nil
+	})
+	labtest.Must(t, r.get(ctx, pod))
+	labtest.Must(t, r.FailReadiness(ctx, pod, false))
+	r.awaitRestarts(t, pod, 0)
+}

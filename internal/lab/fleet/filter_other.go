@@ -1,0 +1,9 @@
+//go:build !linux
+
+package fleet
+
+import "syscall"
+
+const canFilter = false
+
+func (filter) attach(syscall.RawConn) error { return nil }

@@ -1,0 +1,254 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// acceptRetry is the wait after an error such as a lack of file descriptors.
+const acceptRetry = 50 * time.Millisecond
+
+var localhost = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+// A stack stands for one node's TCP stack. It owns the sockets of the kubelet and the
+// pods, because those of a node that is off or isolated must outlast their programs:
+// the kernel answers for a closed socket, and only an open one can be silent.
+type stack struct {
+	mu                    sync.Mutex
+	off, isolated, closed bool
+	ports                 map[netip.AddrPort]*tcpPort
+	conns                 map[*net.TCPConn]struct{}
+	// frozen are the connections that were open when the power went off.
+	frozen []*os.File
+
+	accepting sync.WaitGroup
+}
+
+// A tcpPort is an address on which something listens, or once did.
+type tcpPort struct {
+	addr netip.AddrPort
+	// handle takes each new connection. It is nil while no program listens.
+	handle   func(net.Conn)
+	listener *net.TCPListener // nil while the port refuses
+}
+
+func newStack() *stack {
+	return &stack{ports: map[netip.AddrPort]*tcpPort{}, conns: map[*net.TCPConn]struct{}{}}
+}
+
+// bind has handle called for each connection to addr, until unbind.
+func (s *stack) bind(addr netip.AddrPort, handle func(net.Conn)) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ports[addr] == nil {
+		s.ports[addr] = &tcpPort{addr: addr}
+	}
+	p := s.ports[addr]
+	if p.handle != nil {
+		return &net.OpError{Op: "listen", Net: "tcp", Addr: net.TCPAddrFromAddrPort(addr), Err: syscall.EADDRINUSE}
+	}
+	p.handle = handle
+	err := s.syncPort(p)
+	if err != nil {
+		p.handle = nil
+	}
+	return err
+}
+
+func (s *stack) unbind(addr netip.AddrPort) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := s.ports[addr]
+	if p == nil {
+		return nil
+	}
+	p.handle = nil
+	return s.syncPort(p)
+}
+
+// forget closes the ports of an address that the node no longer has.
+func (s *stack) forget(ip netip.Addr) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for addr, p := range s.ports {
+		if addr.Addr() == ip {
+			p.close()
+			delete(s.ports, addr)
+		}
+	}
+}
+
+// find returns where a client reaches addr, or nil if no program would answer.
+func (s *stack) find(addr netip.AddrPort) (listener net.Addr, off bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p := s.ports[addr]; !s.off && p != nil && p.handle != nil && p.listener != nil {
+		return p.listener.Addr(), false
+	}
+	return nil, s.off && !s.closed
+}
+
+func (s *stack) setOff(off bool) error { return s.set(&s.off, off) }
+
+func (s *stack) setIsolated(isolated bool) error { return s.set(&s.isolated, isolated) }
+
+// close returns when every socket is closed for good.
+func (s *stack) close() {
+	_ = s.set(&s.closed, true) // Closing does not fail.
+	s.accepting.Wait()
+}
+
+// set changes one of the stack's states, and brings every socket into line.
+func (s *stack) set(state *bool, value bool) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if *state == value {
+		return nil
+	}
+	*state = value
+	for _, p := range s.ports {
+		err = errors.Join(err, s.syncPort(p))
+	}
+	for conn := range s.conns {
+		err = errors.Join(err, s.syncConn(conn))
+	}
+	if !s.off || s.closed {
+		for _, file := range s.frozen {
+			file.Close()
+		}
+		s.frozen = nil
+	}
+	return err
+}
+
+func (s *stack) filter() filter {
+	switch {
+	case s.off:
+		return passNone
+	case s.isolated:
+		return passClients
+	default:
+		return passAll
+	}
+}
+
+func (s *stack) syncPort(p *tcpPort) error {
+	open, f := p.handle != nil, s.filter()
+	switch {
+	case f == passAll, p.addr.Addr().IsMulticast(): // Only DialContext finds the latter.
+	case !canFilter:
+		open = false
+	case !open:
+		open, f = true, passNone
+	}
+	switch {
+	case !open || s.closed:
+		p.close()
+		return nil
+	case p.listener != nil:
+		return attach(p.listener, f)
+	default:
+		return s.open(p, f)
+	}
+}
+
+func (s *stack) open(p *tcpPort, f filter) error {
+	addr := p.addr
+	if addr.Addr().IsMulticast() {
+		addr = netip.AddrPortFrom(localhost, 0)
+	}
+	config := net.ListenConfig{
+		Control:   func(_, _ string, socket syscall.RawConn) error { return f.attach(socket) },
+		KeepAlive: -1, // A dead node sends none.
+	}
+	config.SetMultipathTCP(false) // Such sockets take no filter.
+	listener, err := config.Listen(context.Background(), "tcp4", addr.String())
+	if err != nil {
+		return err
+	}
+	tcp := listener.(*net.TCPListener)
+	p.listener = tcp
+	s.accepting.Go(func() { s.accept(p, tcp) })
+	return nil
+}
+
+func (p *tcpPort) close() {
+	if p.listener == nil {
+		return
+	}
+	// A process that is being started has a copy of the socket until its exec. The
+	// shutdown ends the listening for that copy too.
+	if socket, err := p.listener.SyscallConn(); err == nil {
+		_ = socket.Control(func(fd uintptr) { _ = syscall.Shutdown(int(fd), syscall.SHUT_RD) })
+	}
+	p.listener.Close()
+	p.listener = nil
+}
+
+func (s *stack) accept(p *tcpPort, listener *net.TCPListener) {
+	for {
+		conn, err := listener.AcceptTCP()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			time.Sleep(acceptRetry)
+			continue
+		}
+		s.mu.Lock()
+		s.conns[conn] = struct{}{}
+		handle, err := p.handle, s.syncConn(conn)
+		s.mu.Unlock()
+		if tracked := (trackedConn{conn, s}); handle == nil || err != nil {
+			tracked.Close()
+		} else {
+			handle(tracked)
+		}
+	}
+}
+
+func (s *stack) syncConn(conn *net.TCPConn) error {
+	if !s.off && !s.closed {
+		return attach(conn, s.filter())
+	}
+	delete(s.conns, conn)
+	defer conn.Close()
+	if s.closed {
+		return nil
+	}
+	// The copy keeps the peer from hearing of the close. It gets a reset when the
+	// node is back.
+	file, err := conn.File()
+	if err != nil {
+		return err
+	}
+	s.frozen = append(s.frozen, file)
+	return errors.Join(attach(conn, passNone), conn.SetLinger(0))
+}
+
+func attach(socket syscall.Conn, f filter) error {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return f.attach(raw)
+}
+
+// A trackedConn leaves its stack when it is closed.
+type trackedConn struct {
+	*net.TCPConn
+	stack *stack
+}
+
+func (c trackedConn) Close() error {
+	c.stack.mu.Lock()
+	defer c.stack.mu.Unlock()
+	delete(c.stack.conns, c.TCPConn)
+	return c.TCPConn.Close()
+}
