@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -101,7 +102,18 @@ func printProberConfig(out io.Writer, cfg prober.Config) error {
 		if d.Pause != nil {
 			fmt.Fprintf(out, "\n%s is paused with %s%s.\n", d, d.Pause, place(d.Outside))
 		}
+		if d.LiftEvery > 0 {
+			fmt.Fprintf(out, "The pause is lifted for %v in every %v.\n", dependent.LiftLength(d.LiftEvery, cfg.Grace)-d.Up.Delay, d.LiftEvery)
+		}
 	}
+
+	var givingWay []string
+	for _, d := range cfg.Dependents {
+		if d.RestoreOnGiveWay {
+			givingWay = append(givingWay, d.String())
+		}
+	}
+	fmt.Fprintf(out, "\nGiving way restores %s.\n", cmp.Or(strings.Join(givingWay, ", "), "nothing"))
 	return nil
 }
 

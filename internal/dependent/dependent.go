@@ -26,6 +26,11 @@ type Dependent struct {
 	Name, Selector string
 	// Pause is nil for a workload that is scaled, which needs a scale subresource.
 	Pause *Pause
+	// LiftEvery is the interval at which the pause is lifted during a hold, so that
+	// its operator can do its other work. Zero means never.
+	LiftEvery time.Duration
+	// RestoreOnGiveWay means that a hold which gives way restores it.
+	RestoreOnGiveWay bool
 	// Outside is nil for a dependent in the tenant's namespace.
 	Outside *Outside
 	// Optional makes it no error that the workload, or its kind, does not exist.
@@ -38,6 +43,8 @@ func (d Dependent) For(tenant string) Dependent {
 	fill := strings.NewReplacer(TenantPlaceholder, tenant).Replace
 	d.Name, d.Selector = fill(d.Name), fill(d.Selector)
 	if d.Outside != nil {
+		// A tenant's name can have dots, and a namespace's cannot.
+		fill := strings.NewReplacer(TenantPlaceholder, strings.ReplaceAll(tenant, ".", "-")).Replace
 		d.Outside = &Outside{Namespace: fill(d.Outside.Namespace), TenantNamespace: fill(d.Outside.TenantNamespace)}
 	}
 	return d

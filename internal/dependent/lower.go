@@ -3,7 +3,6 @@ package dependent
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 )
@@ -19,6 +18,8 @@ type Hold struct {
 	Deadline time.Time
 	// Recheck is the longest that a workload raised by someone else goes unseen.
 	Recheck time.Duration
+	// Grace is the tenant's node monitor grace period. With zero, no pause is lifted.
+	Grace time.Duration
 }
 
 // Lower takes the workloads to zero and keeps them there. It returns when ctx
@@ -33,17 +34,24 @@ func (s *Set) Keep(ctx context.Context, hold Hold) {
 	})
 }
 
-// GiveWay restores the first level of the way up, and keeps the rest at zero.
-// It calls restored when the first is done, and returns when ctx ends.
+// GiveWay restores the workloads that have RestoreOnGiveWay, and keeps the rest at
+// zero. It calls restored when the former are done, and returns when ctx ends.
 func (s *Set) GiveWay(ctx context.Context, hold Hold, restored func()) {
-	ordered := levels(s.workloads, up)
+	var released, kept []*workload
+	for _, w := range s.workloads {
+		if w.RestoreOnGiveWay {
+			released = append(released, w)
+		} else {
+			kept = append(kept, w)
+		}
+	}
 	var restoring sync.WaitGroup
 	restoring.Go(func() {
-		if restore(ctx, ordered[0]); ctx.Err() == nil {
+		if restore(ctx, released); ctx.Err() == nil {
 			restored()
 		}
 	})
-	lower(ctx, slices.Concat(ordered[1:]...), hold)
+	lower(ctx, kept, hold)
 	restoring.Wait()
 	<-ctx.Done()
 }
@@ -91,11 +99,17 @@ func (w *workload) keepLow(ctx context.Context, hold Hold, stopped func(), wante
 	stopBy := time.Now().Add(w.Down.Timeout) // zero once it has stopped, or been reported
 	var retry time.Duration
 	for ctx.Err() == nil {
+		now := time.Now()
+		lift := w.nextLift(hold, now)
 		levers, err := w.update(ctx, pace{timeout: w.Down.Timeout}, func(l lever) error {
-			if !wanted(l) {
+			switch p, paused := l.(*pausing); {
+			case !wanted(l):
 				return nil
+			case paused && lift.covers(now):
+				return p.lift(ctx)
+			default:
+				return l.lower(ctx, hold.Since)
 			}
-			return l.lower(ctx, hold.Since)
 		})
 		w.report(ctx, "lowering", err)
 		if err != nil && !hopeless(err) {
@@ -123,6 +137,6 @@ func (w *workload) keepLow(ctx context.Context, hold Hold, stopped func(), wante
 		}
 		// The gap keeps a fight with another controller from becoming a flood.
 		_ = sleep(ctx, firstRetry)
-		_ = w.changed.wait(ctx, wait)
+		_ = w.changed.wait(ctx, lift.shorten(wait, now))
 	}
 }

@@ -108,6 +108,9 @@ type pauseRecord struct {
 	Was json.RawMessage `json:"was,omitempty"`
 	// Parents counts the mappings around the field that were made to hold it.
 	Parents int `json:"parents,omitempty"`
+	// Lifted means that Was has been put back for a while. A pause that the object
+	// has now is someone else's.
+	Lifted bool `json:"lifted,omitempty"`
 }
 
 // isSetIn allows for a client in Go, which leaves out a field that is false, 0 or
@@ -115,7 +118,7 @@ type pauseRecord struct {
 // value to put back would be lost.
 func (r pauseRecord) isSetIn(u *unstructured.Unstructured) bool {
 	omissible := r.Field != "" && slices.Contains([]string{`false`, `0`, `""`}, string(r.Value))
-	return r.Pause.isSetIn(u) || omissible && r.valueIn(u) == nil
+	return !r.Lifted && (r.Pause.isSetIn(u) || omissible && r.valueIn(u) == nil)
 }
 
 // check keeps a made-up record from having holdfast write more than one plain

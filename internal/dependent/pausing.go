@@ -106,7 +106,8 @@ func (p *pausing) missingParents(pause Pause) (n int) {
 	return n
 }
 
-func (p *pausing) restore(ctx context.Context) error {
+// putBack adds to change what undoes the pause.
+func (p *pausing) putBack(change patch) patch {
 	r := p.own()
 	path := r.path()
 	// A mapping that was made for the pause goes with it, unless it has gained a key.
@@ -116,7 +117,11 @@ func (p *pausing) restore(ctx context.Context) error {
 		}
 		path = path[:len(path)-1]
 	}
-	if err := p.write(ctx, pauseErasure().set(r.Was, path...)); err != nil {
+	return change.set(r.Was, path...)
+}
+
+func (p *pausing) restore(ctx context.Context) error {
+	if err := p.write(ctx, p.putBack(pauseErasure())); err != nil {
 		return err
 	}
 	p.workload.set.observer.Paused(p.String(), false)

@@ -48,7 +48,7 @@ type Finding struct {
 	Held bool
 	// Since is when that hold began. It is zero if dependency-watchdog began it.
 	Since time.Time
-	// GaveWay means that the first level of the way up is not among them.
+	// GaveWay means that some have RestoreOnGiveWay, and none of those is lowered.
 	GaveWay bool
 }
 
@@ -84,7 +84,7 @@ func (s *Set) Tidy(ctx context.Context, interval time.Duration) Finding {
 
 func (s *Set) survey(ctx context.Context, limiter flowcontrol.RateLimiter, act func(*workload, lever) error) (finding Finding, failed bool) {
 	var mu sync.Mutex
-	ordered, firstHeld := levels(s.workloads, up), false
+	gaveWay := slices.ContainsFunc(s.workloads, func(w *workload) bool { return w.RestoreOnGiveWay })
 	together(s.workloads, func(w *workload) {
 		levers, err := w.update(ctx, pace{limiter, w.Up.Timeout}, func(l lever) error { return act(w, l) })
 		w.report(ctx, "reading", err)
@@ -96,13 +96,13 @@ func (s *Set) survey(ctx context.Context, limiter flowcontrol.RateLimiter, act f
 			if !l.held() {
 				continue
 			}
-			finding.Held, firstHeld = true, firstHeld || slices.Contains(ordered[0], w)
+			finding.Held, gaveWay = true, gaveWay && !w.RestoreOnGiveWay
 			if since := l.since(); since.After(finding.Since) {
 				finding.Since = since
 			}
 		}
 	})
-	finding.GaveWay = finding.Held && !firstHeld && !failed
+	finding.GaveWay = finding.Held && gaveWay && !failed
 	return finding, failed
 }
 

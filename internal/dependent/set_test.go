@@ -46,18 +46,21 @@ func TestSet(t *testing.T) {
 		"rate-limit":            rateLimit,
 		"watches-end":           watchesEnd,
 
-		"pause-puts-back":      pausePutsBack,
-		"pause-by-selector":    pauseBySelector,
-		"pause-changed":        pauseChangedDuringHold,
-		"pause-rewritten":      pauseRewritten,
-		"pause-goes-first":     pauseGoesFirst,
-		"pause-fails":          pauseFails,
-		"pause-outside":        pauseOutside,
-		"pause-stored":         pauseStored,
-		"crash-at-every-write": crashAtEveryWrite,
-		"find":                 find,
-		"find-old-records":     findOldRecords,
-		"find-forged":          findForged,
+		"pause-puts-back":       pausePutsBack,
+		"pause-by-selector":     pauseBySelector,
+		"pause-changed":         pauseChangedDuringHold,
+		"pause-rewritten":       pauseRewritten,
+		"pause-goes-first":      pauseGoesFirst,
+		"pause-fails":           pauseFails,
+		"pause-outside":         pauseOutside,
+		"pause-gives-no-way":    pauseGivesNoWay,
+		"pause-lifted":          pauseLifted,
+		"pause-lifted-takeover": pauseLiftedAtTakeover,
+		"pause-stored":          pauseStored,
+		"crash-at-every-write":  crashAtEveryWrite,
+		"find":                  find,
+		"find-old-records":      findOldRecords,
+		"find-forged":           findForged,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -206,7 +209,9 @@ func dependencyWatchdog(f *fixture) {
 	f.create("theirs", 0, map[string]string{active: "", replicas: "4"})
 	f.create("ours", 2, map[string]string{replicas: "9"})
 	f.create("damaged", 0, map[string]string{active: "", replicas: "many"})
-	s := f.set("a", deployment("theirs", 0, 0), deployment("ours", 1, 1), deployment("damaged", 0, 2))
+	theirs := deployment("theirs", 0, 0)
+	theirs.RestoreOnGiveWay = true
+	s := f.set("a", theirs, deployment("ours", 1, 1), deployment("damaged", 0, 2))
 	if got := s.Inspect(f.Context()); !got.Held || !got.Since.IsZero() || got.GaveWay {
 		f.Errorf("found %+v, want a hold of unknown age", got)
 	}
@@ -259,7 +264,9 @@ func leftovers(f *fixture) {
 func giveWay(f *fixture) {
 	f.create("kcm", 1, nil)
 	f.create("mcm", 1, nil)
-	s := f.set("a", deployment("kcm", 1, 3), deployment("mcm", 0, 4))
+	kcm := deployment("kcm", 1, 3)
+	kcm.RestoreOnGiveWay = true
+	s := f.set("a", kcm, deployment("mcm", 0, 4))
 	hold := holdFor(forever)
 	stop := f.lower(s, hold)
 	f.awaitScaled("mcm 1>0", "kcm 1>0")
@@ -307,7 +314,9 @@ func rateLimit(f *fixture) {
 func keep(f *fixture) {
 	f.create("kcm", 1, nil)
 	f.create("mcm", 0, map[string]string{dependent.ActiveAnnotation: "", dependent.ReplicasAnnotation: "2"})
-	s := f.set("a", deployment("kcm", 1, 0), deployment("mcm", 0, 1))
+	kcm := deployment("kcm", 1, 0)
+	kcm.RestoreOnGiveWay = true
+	s := f.set("a", kcm, deployment("mcm", 0, 1))
 	if got := s.Inspect(f.Context()); !got.GaveWay {
 		f.Errorf("found %+v, want a hold that has given way", got)
 	}

@@ -2,6 +2,7 @@ package prober
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -35,9 +36,9 @@ type Config struct {
 	Dependents            []dependent.Dependent
 }
 
-// configFile is dependency-watchdog's format, plus partialHoldTimeout and the keys
-// of a pause. Durations are text here so that a bad one can be reported with its
-// field.
+// configFile is dependency-watchdog's format, plus partialHoldTimeout,
+// restoreOnGiveWay and the keys of a pause. Durations are text here so that a bad one
+// can be reported with its field.
 type configFile struct {
 	KubeConfigSecretName        string          `json:"kubeConfigSecretName"`
 	ProbeInterval               *string         `json:"probeInterval"`
@@ -60,9 +61,12 @@ type dependentFile struct {
 	ScaleUp   *stepFile `json:"scaleUp"`
 	ScaleDown *stepFile `json:"scaleDown"`
 
-	Pause    *dependent.Pause `json:"pause"`
-	Selector string           `json:"selector"`
-	Outside  *outsideFile     `json:"outside"`
+	RestoreOnGiveWay *bool `json:"restoreOnGiveWay"`
+
+	Pause          *dependent.Pause `json:"pause"`
+	LiftPauseEvery *string          `json:"liftPauseEvery"`
+	Selector       string           `json:"selector"`
+	Outside        *outsideFile     `json:"outside"`
 }
 
 type stepFile struct {
@@ -119,7 +123,8 @@ func ParseConfig(data []byte) (Config, configfile.Problems) {
 	if !p.Fatal() {
 		p.checkTiming(cfg)
 		p.checkPauseOrder(cfg.Dependents)
-		cfg.Dependents = p.usable(cfg.Dependents)
+		p.checkLifts(cfg)
+		cfg.Dependents = p.usable(cfg.Dependents, file.DependentResourceInfos)
 	}
 	if len(cfg.Dependents) == 0 {
 		p.Refuse(dependentsPath, "needs at least one usable entry")
@@ -159,8 +164,12 @@ func (p *problems) step(path *field.Path, entry *stepFile) dependent.Step {
 	}
 }
 
-func (p *problems) usable(all []dependent.Dependent) []dependent.Dependent {
+// usable drops the dependents that are to be ignored. Only then is it known which
+// level goes up first, and so what a hold restores as it gives way.
+func (p *problems) usable(all []dependent.Dependent, entries []dependentFile) []dependent.Dependent {
 	var kept []dependent.Dependent
+	var chosen []*bool
+	firstLevel := math.MaxInt
 	for i, d := range all {
 		path := dependentsPath.Index(i).Child("ref")
 		first := slices.IndexFunc(all, func(o dependent.Dependent) bool {
@@ -170,8 +179,20 @@ func (p *problems) usable(all []dependent.Dependent) []dependent.Dependent {
 		if first < i {
 			p.Warn(path, fmt.Sprintf("repeats %s, and is ignored", dependentsPath.Index(first)))
 		} else if p.checkRef(path, d) {
-			kept = append(kept, d)
+			kept, chosen = append(kept, d), append(chosen, entries[i].RestoreOnGiveWay)
+			firstLevel = min(firstLevel, d.Up.Level)
 		}
 	}
+	for i, d := range kept {
+		kept[i].RestoreOnGiveWay = ptr.Deref(chosen[i], d.Up.Level == firstLevel && !mayDeleteMachines(d))
+	}
 	return kept
+}
+
+// mayDeleteMachines reports whether a dependent must wait for the release unless the
+// config says otherwise: the nodes that a hold gives up on may only be cut off. What
+// is paused is a health check or an operator, and either can replace a machine.
+func mayDeleteMachines(d dependent.Dependent) bool {
+	return d.Pause != nil || slices.ContainsFunc([]string{"machine-controller", "cluster-autoscaler", "karpenter", "cluster-api"},
+		func(name string) bool { return strings.Contains(d.Name, name) })
 }

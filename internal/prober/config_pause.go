@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/dependent"
 )
+
+// minLiftInterval keeps a pause from being lifted so often that it is none.
+const minLiftInterval = time.Minute
 
 type outsideFile struct {
 	Namespace       string `json:"namespace"`
@@ -28,12 +32,16 @@ func (p *problems) pause(path *field.Path, entry dependentFile, d *dependent.Dep
 		if d.Outside != nil {
 			p.Refuse(path.Child("outside"), "needs pause; only the tenant's own namespace is scaled")
 		}
+		if entry.LiftPauseEvery != nil {
+			p.Refuse(path.Child("liftPauseEvery"), "needs pause")
+		}
 		return
 	}
 
 	if err := d.Pause.Check(); err != nil {
 		p.Refuse(path.Child("pause"), err.Error())
 	}
+	d.LiftEvery = p.Positive(path.Child("liftPauseEvery"), entry.LiftPauseEvery, 0)
 	if d.Selector != "" {
 		p.checkSelector(path.Child("selector"), *d)
 	}
@@ -68,6 +76,18 @@ func (p *problems) checkOutside(path *field.Path, d dependent.Dependent) {
 	}
 	if !strings.Contains(d.Name+" "+d.Selector+" "+d.Outside.Namespace, dependent.TenantPlaceholder) {
 		p.Refuse(path, "is the same object for every tenant; put "+dependent.TenantPlaceholder+" in ref.name, selector or outside.namespace")
+	}
+}
+
+func (p *problems) checkLifts(cfg Config) {
+	for i, d := range cfg.Dependents {
+		switch path, length := dependentsPath.Index(i), dependent.LiftLength(d.LiftEvery, cfg.Grace); {
+		case d.LiftEvery == 0:
+		case d.LiftEvery < minLiftInterval:
+			p.Refuse(path.Child("liftPauseEvery"), fmt.Sprintf("must be at least %v, not %v", minLiftInterval, d.LiftEvery))
+		case d.Up.Delay >= length:
+			p.Refuse(path.Child("scaleUp", "initialDelay"), fmt.Sprintf("must be less than the %v that a lift lasts, or the pause is never lifted", length))
+		}
 	}
 }
 

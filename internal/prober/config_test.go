@@ -25,7 +25,7 @@ func TestConfigDefaults(t *testing.T) {
 		SecretName: "probe", Interval: 10 * time.Second, Jitter: 0.2, InitialDelay: 30 * time.Second, Timeout: 30 * time.Second,
 		Grace: 40 * time.Second, PartialTimeout: 5 * time.Minute, FailureFraction: 0.6,
 		Dependents: []dependent.Dependent{{
-			Kind: appsv1.SchemeGroupVersion.WithKind("Deployment"), Name: "kcm",
+			Kind: appsv1.SchemeGroupVersion.WithKind("Deployment"), Name: "kcm", RestoreOnGiveWay: true,
 			Down: dependent.Step{Level: 1, Timeout: 30 * time.Second}, Up: dependent.Step{Timeout: 30 * time.Second},
 		}},
 	}
@@ -71,7 +71,7 @@ dependentResourceInfos:
 	want := Config{
 		SecretName: "probe", Interval: time.Second, Timeout: 3 * time.Second, Grace: 2 * time.Minute, FailureFraction: 1,
 		Dependents: []dependent.Dependent{{
-			Kind: appsv1.SchemeGroupVersion.WithKind("StatefulSet"), Name: "$(TENANT)-kcm", Optional: true,
+			Kind: appsv1.SchemeGroupVersion.WithKind("StatefulSet"), Name: "$(TENANT)-kcm", Optional: true, RestoreOnGiveWay: true,
 			Down: dependent.Step{Level: 4, Delay: 5 * time.Second, Timeout: 6 * time.Second},
 			Up:   dependent.Step{Level: 7, Delay: 8 * time.Second, Timeout: 9 * time.Second},
 		}},
@@ -87,6 +87,7 @@ func TestConfigReadsPauses(t *testing.T) {
   - ref: {apiVersion: a.io/v1, kind: B}
     selector: tenant=$(TENANT)
     pause: {field: spec.until, value: "true"}
+    liftPauseEvery: 5m
     outside: {namespace: all, tenantNamespace: all-$(TENANT)}
     scaleDown: {}
     scaleUp: {}
@@ -96,12 +97,35 @@ func TestConfigReadsPauses(t *testing.T) {
 		Kind: appsv1.SchemeGroupVersion.WithKind("Deployment"), Name: "kcm", Down: step, Up: step,
 		Pause: &dependent.Pause{Annotation: "a/b", Value: []byte(`""`)},
 	}, {
-		Kind: schema.GroupVersionKind{Group: "a.io", Version: "v1", Kind: "B"}, Selector: "tenant=$(TENANT)", Down: step, Up: step,
+		Kind: schema.GroupVersionKind{Group: "a.io", Version: "v1", Kind: "B"}, Selector: "tenant=$(TENANT)", Down: step, Up: step, LiftEvery: 5 * time.Minute,
 		Pause:   &dependent.Pause{Field: "spec.until", Value: []byte(`"true"`)},
 		Outside: &dependent.Outside{Namespace: "all", TenantNamespace: "all-$(TENANT)"},
 	}}
 	if len(problems) > 0 || !reflect.DeepEqual(got.Dependents[1:], want) {
 		t.Errorf("got %+v, %v", got.Dependents, problems)
+	}
+}
+
+func TestWhatGivingWayRestores(t *testing.T) {
+	const pause = ", pause: {annotation: a/b, value: x}"
+	for _, tc := range []struct {
+		name, level, keys string
+		want              bool
+	}{
+		{"scheduler", "0", "", true},
+		{"scheduler", "1", "", false},
+		{"scheduler", "0", ", restoreOnGiveWay: false", false},
+		{"scheduler", "1", ", restoreOnGiveWay: true", true},
+		{"check", "0", pause, false},
+		{"check", "0", pause + ", restoreOnGiveWay: true", true},
+		{"machine-controller-manager", "0", "", false},
+		{"$(TENANT)-cluster-autoscaler", "0", "", false},
+	} {
+		cfg, problems := ParseConfig([]byte(minimalConfig +
+			"  - {ref: {apiVersion: apps/v1, kind: Deployment, name: " + tc.name + "}, scaleDown: {}, scaleUp: {level: " + tc.level + "}" + tc.keys + "}"))
+		if len(problems) > 0 || !cfg.Dependents[0].RestoreOnGiveWay || cfg.Dependents[1].RestoreOnGiveWay != tc.want {
+			t.Errorf("%+v: got %+v, %v", tc, cfg.Dependents, problems)
+		}
 	}
 }
 
@@ -151,6 +175,11 @@ func TestConfigProblems(t *testing.T) {
 		{paused("pause: null"), "[1].pause: is empty", fatal},
 		{paused("outside: {tenantNamespace: a}"), "[1].outside: needs pause", fatal},
 		{paused(pause + ", selector: a=b"), "[1].selector: cannot be given with ref.name", fatal},
+		{paused("liftPauseEvery: 5m"), "[1].liftPauseEvery: needs pause", fatal},
+		{paused(pause + ", liftPauseEvery: 0s"), "[1].liftPauseEvery: must be more than 0", fatal},
+		{paused(pause + ", liftPauseEvery: 5s"), "[1].liftPauseEvery: must be at least 1m0s", fatal},
+		{strings.Replace(paused(pause+", liftPauseEvery: 5m"), "scaleUp: {level: 1}", "scaleUp: {initialDelay: 20s}", 1), "the pause is never lifted", fatal},
+		{paused("restoreOnGiveWay: never"), "restoreOnGiveWay: expected", fatal},
 		{selected("a=b=c"), "[1].selector: ", fatal},
 		{selected(" "), "[1].selector: would match everything", fatal},
 		{paused(pause + ", outside: {}"), "[1].outside.tenantNamespace: is required", fatal},

@@ -33,7 +33,7 @@ const (
 // keeper pursues one goal at a time, in the background.
 type keeper struct {
 	set *dependent.Set
-	// gaveWay is called when a hold that gives way has restored the first level.
+	// gaveWay is called when a hold that gives way has restored what it may.
 	gaveWay func()
 	// finished yields when the goal is reached. The receiver must call finish.
 	finished chan dependent.Finding
@@ -99,7 +99,7 @@ func (k *keeper) pursue(ctx context.Context, g goal, v heartbeat.Verdict, grace 
 	k.stop()
 	k.goal, k.since = g, v.Since
 	// A controller manager that starts gives every node a whole grace.
-	hold := dependent.Hold{Since: v.Since, Deadline: v.LowerBy, Recheck: max(grace, v.Renewal) / 2}
+	hold := dependent.Hold{Since: v.Since, Deadline: v.LowerBy, Recheck: max(grace, v.Renewal) / 2, Grace: grace}
 
 	k.stop = start(ctx, &k.tasks, func(ctx context.Context) {
 		var finding dependent.Finding

@@ -137,7 +137,7 @@ func (r *reporter) setGoal(g goal) {
 	}
 }
 
-// gaveWay ends a failure to restore the first level.
+// gaveWay ends a failure to restore while a hold gives way.
 func (r *reporter) gaveWay() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

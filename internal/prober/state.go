@@ -93,7 +93,7 @@ func explain(s state, v heartbeat.Verdict, orders heartbeat.Orders, blindness er
 	case statePartial:
 		return numbers + ", and the others renew; the hold is partial"
 	case stateGaveWay:
-		return numbers + ", and may have really died; restoring the first level only"
+		return numbers + ", and may have really died; restoring only the dependents with restoreOnGiveWay"
 	case stateRecovering:
 		return numbers + "; the hold stands until that has been steady"
 	case stateRestoring:
