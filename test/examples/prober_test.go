@@ -6,7 +6,9 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -32,70 +34,104 @@ func TestHosts(t *testing.T) {
 	r.turn("cluster-api", clusterAPI)
 	r.turn("kubermatic", kubermatic)
 	r.turn("hypershift", hyperShift)
+	r.turn("enrol", enrolScript)
 	r.turn("gardener", gardener)
 	r.turn("gardener-weeder", gardenerWeeder)
 	r.turn("gardener-monitoring", gardenerMonitoring)
 }
 
 func clusterAPI(r *rig) {
-	r.enrol("fleet", "blue", "value")
+	r.enrol("fleet", "blue", "value", "holdfast.dev/partial-hold-timeout", "1s")
 	check := func(name, cluster, annotations string) string {
 		r.apply(fmt.Sprintf(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: MachineHealthCheck,
   metadata: {namespace: fleet, name: %s, labels: {cluster.x-k8s.io/cluster-name: %s}, annotations: {%s}}}`, name, cluster, annotations))
 		return "/apis/cluster.x-k8s.io/v1beta2/namespaces/fleet/machinehealthchecks/" + name
 	}
 	const paused = `"cluster.x-k8s.io/paused":""`
-	r.outage("cluster-api", r.rights("cluster.x-k8s.io", "machinehealthchecks"), map[string]string{
+	held := map[string]string{
 		check("workers", "blue", ""):                             paused,
 		check("gpus", "blue", "cluster.x-k8s.io/paused: upkeep"): paused,
 		check("green", "green", ""):                              untouched,
+	}
+	r.outage("cluster-api", r.rights("cluster.x-k8s.io", "machinehealthchecks"), held, func(p *lab.Process) {
+		r.must(r.nodes.Heal(r.nodes.Names()[0]))
+		r.awaitLog(p, `"state":"gave_way"`, 1)
+		// Longer than the delay on the way up.
+		labtest.Throughout(r, 3*time.Second, "the checks to stay paused", func(context.Context) error {
+			if log := string(r.read(p.LogPath())); strings.Contains(log, "Resumed a dependent") {
+				return fmt.Errorf("the log is %s", log)
+			}
+			return nil
+		})
 	})
 }
 
 func kubermatic(r *rig) {
 	r.enrol("cluster-abc", "abc", "kubeconfig")
-	r.enrol("cluster-abc", "xyz", "kubeconfig") // another's name
+	r.enrol("cluster-other", "xyz", "kubeconfig") // another's name
 	cluster := func(name string) string {
 		r.apply(`{apiVersion: kubermatic.k8c.io/v1, kind: Cluster, metadata: {name: ` + name + `}, spec: {}}`)
 		return "/apis/kubermatic.k8c.io/v1/clusters/" + name
 	}
-	steps := r.outage("kubermatic", r.rights("kubermatic.k8c.io", "clusters"), map[string]string{
+	r.apply(`{apiVersion: kubermatic.k8c.io/v1, kind: EtcdBackupConfig, metadata: {namespace: cluster-abc, name: default-backups, labels: {project-id: p}}}`)
+	steps := r.outage("kubermatic", r.rights("kubermatic.k8c.io", "clusters", "etcdbackupconfigs"), map[string]string{
 		cluster("abc"): `"pause":true`,
 		cluster("xyz"): untouched,
 		r.deployment("cluster-abc", "controller-manager"): atZero,
 		r.deployment("cluster-abc", "machine-controller"): atZero,
 	})
-	if slices.Contains(steps, "Cluster/xyz") {
+	// The backup controller must find the Cluster resumed when it is woken.
+	if slices.Contains(steps, "Cluster/xyz") || steps[len(steps)-1] != "EtcdBackupConfig/default-backups" {
 		r.Errorf("the steps were %q", steps)
 	}
 }
 
 func hyperShift(r *rig) {
-	r.enrol("clusters-blue", "blue", "kubeconfig")
+	const namespace = "clusters-blue-eu" // of the HostedCluster blue.eu
+	r.enrol(namespace, "blue.eu", "kubeconfig")
 	r.must(r.cluster.EnsureNamespace(r.Context(), "clusters"))
-	r.apply(`{apiVersion: hypershift.openshift.io/v1beta1, kind: HostedCluster, metadata: {namespace: clusters, name: blue}, spec: {}}
+	r.apply(`{apiVersion: hypershift.openshift.io/v1beta1, kind: HostedCluster, metadata: {namespace: clusters, name: blue.eu}, spec: {}}
 ---
-{apiVersion: hypershift.openshift.io/v1beta1, kind: HostedControlPlane, metadata: {namespace: clusters-blue, name: blue}, spec: {}}`)
+{apiVersion: hypershift.openshift.io/v1beta1, kind: HostedControlPlane, metadata: {namespace: clusters-blue-eu, name: blue.eu}, spec: {}}
+---
+{apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineHealthCheck,
+  metadata: {namespace: clusters-blue-eu, name: pool, labels: {cluster.x-k8s.io/cluster-name: infra-id}}}`)
 	const api, paused = "/apis/hypershift.openshift.io/v1beta1/namespaces/", `"pausedUntil":"true"`
-	steps := r.outage("hypershift", r.rights("hypershift.openshift.io", "hostedclusters", "hostedcontrolplanes"), map[string]string{
-		api + "clusters/hostedclusters/blue":                     paused,
-		api + "clusters-blue/hostedcontrolplanes/blue":           paused,
-		r.deployment("clusters-blue", "kube-controller-manager"): atZero,
+	creds := r.rights("hypershift.openshift.io", "hostedclusters", "hostedcontrolplanes", "machinehealthchecks")
+	steps := r.outage("hypershift", creds, map[string]string{
+		api + "clusters/hostedclusters/blue.eu":            paused,
+		api + namespace + "/hostedcontrolplanes/blue.eu":   paused,
+		r.deployment(namespace, "kube-controller-manager"): atZero,
+		r.deployment(namespace, "karpenter"):               atZero,
+		r.deployment(namespace, "karpenter-operator"):      atZero,
+
+		"/apis/cluster.x-k8s.io/v1beta1/namespaces/" + namespace + "/machinehealthchecks/pool": `"cluster.x-k8s.io/paused":""`,
 	})
-	const cluster, plane, manager = "HostedCluster/blue", "HostedControlPlane/blue", "Deployment/kube-controller-manager"
-	if want := []string{cluster, plane, manager, manager, plane, cluster}; !slices.Equal(steps, want) {
-		r.Errorf("the steps were %q, want %q", steps, want)
+	const cluster, plane, manager = "HostedCluster/blue.eu", "HostedControlPlane/blue.eu", "Deployment/kube-controller-manager"
+	const karpenter, operator = "Deployment/karpenter", "Deployment/karpenter-operator"
+	for _, want := range [][]string{
+		{cluster, plane, manager, manager, plane, cluster},
+		{operator, karpenter, karpenter, operator},
+	} {
+		if got := slices.DeleteFunc(slices.Clone(steps), func(step string) bool { return !slices.Contains(want, step) }); !slices.Equal(got, want) {
+			r.Errorf("the steps were %q, want %q among them", steps, want)
+		}
 	}
 }
 
 // enrol makes the cluster itself a tenant, until the turn ends.
-func (r *rig) enrol(namespace, tenant, key string) {
+func (r *rig) enrol(namespace, tenant, key string, keysAndValues ...string) {
 	r.Helper()
+	r.enrolled++
+	annotations := map[string]string{"holdfast.dev/kubeconfig-key": key}
+	for pair := range slices.Chunk(keysAndValues, 2) {
+		annotations[pair[0]] = pair[1]
+	}
 	r.must(r.cluster.EnsureNamespace(r.Context(), namespace))
 	secrets := r.cluster.Client.CoreV1().Secrets(namespace)
 	_, err := secrets.Create(r.Context(), &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: tenant, Labels: map[string]string{"holdfast.dev/tenant": tenant}, Annotations: map[string]string{"holdfast.dev/kubeconfig-key": key},
+			Name: tenant, Labels: map[string]string{"holdfast.dev/tenant": tenant}, Annotations: annotations,
 		},
 		Data: map[string][]byte{key: r.probeKubeconfig()},
 	}, metav1.CreateOptions{})
@@ -120,14 +156,15 @@ func deploymentPath(namespace, name string) string {
 	return "/apis/apps/v1/namespaces/" + namespace + "/deployments/" + name
 }
 
-// rights are the documented ones, for Deployments and these resources.
+// rights are the documented ones, for Deployments and these resources of the group or
+// of Cluster API.
 func (r *rig) rights(group string, resources ...string) lab.Credentials {
 	dependent := []string{"get", "list", "watch", "patch"}
 	creds, err := r.cluster.User(r.Context(), group, lab.Grant{Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"list", "watch"}},
 		{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create"}},
 		{APIGroups: []string{"apps"}, Resources: []string{"deployments"}, Verbs: dependent},
-		{APIGroups: []string{group}, Resources: resources, Verbs: dependent},
+		{APIGroups: []string{group, "cluster.x-k8s.io"}, Resources: resources, Verbs: dependent},
 	}})
 	r.must(err)
 	return creds
@@ -137,7 +174,7 @@ var stepLine = regexp.MustCompile(`"(?:Scaled|Paused|Resumed) a dependent".*"dep
 
 // outage runs an example's prober through one. Each object must reach its state in
 // held, and then be as it was. It returns the dependents as they were written to.
-func (r *rig) outage(example string, creds lab.Credentials, held map[string]string) (steps []string) {
+func (r *rig) outage(example string, creds lab.Credentials, held map[string]string, meanwhile ...func(*lab.Process)) (steps []string) {
 	r.Helper()
 	before, during := map[string]string{}, maps.Clone(held)
 	for path, state := range held {
@@ -147,13 +184,17 @@ func (r *rig) outage(example string, creds lab.Credentials, held map[string]stri
 	}
 	p := r.start("prober", example+"/prober.yaml", creds)
 	const healthy = `"state":"healthy"`
-	r.awaitLog(p, healthy, 1)
+	tenants := max(r.enrolled, 1)
+	r.awaitLog(p, healthy, tenants)
 	r.cut()
 	r.await(held)
 	r.await(during)
+	for _, f := range meanwhile {
+		f(p)
+	}
 	r.heal()
 	r.await(before)
-	r.awaitLog(p, healthy, 2)
+	r.awaitLog(p, healthy, 2*tenants)
 
 	for _, match := range stepLine.FindAllSubmatch(r.read(p.LogPath()), -1) {
 		steps = append(steps, string(match[1]))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -26,6 +27,8 @@ type rig struct {
 	cluster *lab.Cluster
 	host    *host.Host // nil where a controller manager runs
 	nodes   *fleet.Fleet
+	// enrolled counts the tenants that this turn has enrolled by a Secret.
+	enrolled int
 }
 
 func newRig(t *testing.T, cluster *lab.Cluster) *rig {
@@ -110,18 +113,23 @@ func (r *rig) await(want map[string]string) {
 	}
 }
 
+var delay = regexp.MustCompile(`initialDelay: \w+`)
+
 // start runs a part of the shipped binary with an example's config, until the turn ends.
+// The config's delays are cut to a second.
 func (r *rig) start(part, config string, creds lab.Credentials, args ...string) *lab.Process {
 	r.Helper()
-	name := filepath.Dir(config) + "-" + part
+	name := filepath.Base(r.Name()) + "-" + part
 	check, err := r.cluster.Lab().Start(name+"-validate", labtest.Holdfast(r), "validate", r.example(config))
 	r.must(err)
 	r.must(check.Wait(r.Context()))
 
 	kubeconfig, err := r.cluster.Lab().WriteFile(name+".kubeconfig", creds.Kubeconfig())
 	r.must(err)
+	quick, err := r.cluster.Lab().WriteFile(name+".yaml", delay.ReplaceAll(r.read(r.example(config)), []byte("initialDelay: 1s")))
+	r.must(err)
 	p, err := r.cluster.Lab().Start(name, labtest.Holdfast(r), append([]string{
-		part, "--config-file", r.example(config), "--kubeconfig", kubeconfig, "--metrics-bind-addr=0", "--health-bind-addr=0",
+		part, "--config-file", quick, "--kubeconfig", kubeconfig, "--metrics-bind-addr=0", "--health-bind-addr=0",
 	}, args...)...)
 	r.must(err)
 	r.Cleanup(p.Kill)

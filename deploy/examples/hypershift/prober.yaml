@@ -1,23 +1,43 @@
 # For a HyperShift management cluster whose HostedClusters are in the namespace
 # "clusters". docs/hosts.md has the steps.
 kubeConfigSecretName: unused
-kcmNodeMonitorGraceDuration: 40s
+kcmNodeMonitorGraceDuration: 50s
 dependentResourceInfos:
   # Its operator overwrites the HostedControlPlane's pausedUntil with this one.
   - ref: {apiVersion: hypershift.openshift.io/v1beta1, kind: HostedCluster, name: $(TENANT)}
     outside: {namespace: clusters, tenantNamespace: clusters-$(TENANT)}
     pause: {field: spec.pausedUntil, value: "true"}
+    # The pause also stops the repair of the load balancer.
+    liftPauseEvery: 5m
     scaleDown: {level: 0}
-    scaleUp: {level: 3}
+    scaleUp: {level: 4}
   # This one runs the Deployments, and there is no time to wait for that copy.
   - ref: {apiVersion: hypershift.openshift.io/v1beta1, kind: HostedControlPlane, name: $(TENANT)}
     pause: {field: spec.pausedUntil, value: "true"}
+    liftPauseEvery: 5m
     scaleDown: {level: 1}
+    scaleUp: {level: 3}
+  # Cluster API runs while the pauses above are lifted, and must replace no machine.
+  - ref: {apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineHealthCheck}
+    selector: cluster.x-k8s.io/cluster-name
+    pause: {annotation: cluster.x-k8s.io/paused, value: ""}
+    optional: true
+    scaleDown: {level: 1}
+    # A node can be Unknown for most of a minute after its lease is renewed again.
+    scaleUp: {level: 1, initialDelay: 60s}
+  # It ignores the pause, and would scale karpenter up again.
+  - ref: {apiVersion: apps/v1, kind: Deployment, name: karpenter-operator}
+    optional: true
+    scaleDown: {level: 2}
     scaleUp: {level: 2}
+  - ref: {apiVersion: apps/v1, kind: Deployment, name: karpenter}
+    optional: true
+    scaleDown: {level: 3}
+    scaleUp: {level: 1, initialDelay: 60s}
   - ref: {apiVersion: apps/v1, kind: Deployment, name: cluster-autoscaler}
     optional: true
     scaleDown: {level: 2}
-    scaleUp: {level: 1}
+    scaleUp: {level: 1, initialDelay: 60s}
   - ref: {apiVersion: apps/v1, kind: Deployment, name: kube-controller-manager}
     scaleDown: {level: 3}
     scaleUp: {level: 0}

@@ -1,13 +1,25 @@
 # For a Kubermatic seed. docs/hosts.md has the steps.
 kubeConfigSecretName: unused
-kcmNodeMonitorGraceDuration: 40s
+# Kubernetes' default, which Kubermatic keeps. It was 40s before 1.32.
+kcmNodeMonitorGraceDuration: 50s
 dependentResourceInfos:
-  # Paused first and resumed last, or Kubermatic would scale the others up again.
+  # Paused before the Deployments and resumed after them, or Kubermatic would scale them up again.
   - ref: {apiVersion: kubermatic.k8c.io/v1, kind: Cluster, name: $(TENANT)}
     outside: {tenantNamespace: cluster-$(TENANT)}
     pause: {field: spec.pause, value: true}
+    # The pause also stops the repair of the load balancer, and etcd backups.
+    liftPauseEvery: 5m
     scaleDown: {level: 0}
     scaleUp: {level: 2}
+  # The backup controller does not watch Clusters, so it stays idle after a pause until
+  # one of these changes. The annotation means nothing: its removal is that change.
+  - ref: {apiVersion: kubermatic.k8c.io/v1, kind: EtcdBackupConfig}
+    selector: project-id
+    pause: {annotation: kubermatic.holdfast.dev/cluster-paused, value: "true"}
+    liftPauseEvery: 5m
+    optional: true
+    scaleDown: {level: 0}
+    scaleUp: {level: 3, initialDelay: 5s}
   - ref: {apiVersion: apps/v1, kind: Deployment, name: machine-controller}
     optional: true
     scaleDown: {level: 1}

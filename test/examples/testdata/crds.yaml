@@ -7,6 +7,7 @@ spec:
   scope: Namespaced
   names: {kind: MachineHealthCheck, plural: machinehealthchecks}
   versions:
+    - {name: v1beta1, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}
     - name: v1beta2
       served: true
       storage: true
@@ -36,6 +37,16 @@ spec:
               type: object
               properties:
                 pause: {type: boolean, default: false}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: etcdbackupconfigs.kubermatic.k8c.io}
+spec:
+  group: kubermatic.k8c.io
+  scope: Namespaced
+  names: {kind: EtcdBackupConfig, plural: etcdbackupconfigs}
+  versions:
+    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -106,6 +117,10 @@ spec:
                           properties:
                             registry: {type: string}
                             controllerManagerImage: {type: string}
+                        extraArgs:
+                          type: object
+                          properties:
+                            controllerManager: {type: array, items: {type: string}}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

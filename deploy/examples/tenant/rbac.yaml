@@ -1,0 +1,35 @@
+# The prober's account in a tenant, with only the permissions that it needs. enrol.sh applies this.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {namespace: kube-system, name: holdfast-prober}
+---
+# A token that does not expire: during a hold, nothing could be relied on to renew it.
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  namespace: kube-system
+  name: holdfast-prober
+  annotations: {kubernetes.io/service-account.name: holdfast-prober}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: holdfast-prober-nodes}
+rules: [{apiGroups: [""], resources: [nodes], verbs: [list]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: holdfast-prober-nodes}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: holdfast-prober-nodes}
+subjects: [{kind: ServiceAccount, namespace: kube-system, name: holdfast-prober}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {namespace: kube-node-lease, name: holdfast-prober}
+rules: [{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {namespace: kube-node-lease, name: holdfast-prober}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: holdfast-prober}
+subjects: [{kind: ServiceAccount, namespace: kube-system, name: holdfast-prober}]
