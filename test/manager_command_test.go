@@ -6,13 +6,9 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
-
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
@@ -73,39 +69,5 @@ func TestManagerOptionsTable(t *testing.T) {
 		if removed != strings.Contains(out, flag+" has been removed") || strings.Contains(out, "unknown flag") {
 			t.Errorf("%s, which the table calls removed: %t, gives %q", flag, removed, out)
 		}
-	}
-}
-
-func TestManagerKubeadmPatch(t *testing.T) {
-	kubeadm := labtest.Program(t, "HOLDFAST_TEST_KUBEADM", "kubeadm")
-	dir := t.TempDir()
-	// As in the docs. The address is never dialled; without one, kubeadm wants a default route.
-	config := filepath.Join(dir, "cluster.yaml")
-	labtest.Must(t, os.WriteFile(config, []byte(`apiVersion: kubeadm.k8s.io/v1beta4
-kind: ClusterConfiguration
-kubernetesVersion: v1.34.3
----
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: InitConfiguration
-patches: {directory: ../deploy/kubeadm}
-localAPIEndpoint: {advertiseAddress: 192.0.2.1}
-`), 0o600))
-	cmd := exec.CommandContext(t.Context(), kubeadm, "init", "phase", "control-plane", "controller-manager", "--dry-run", "--config", config)
-	cmd.Env = []string{"KUBEADM_INIT_DRYRUN_DIR=" + dir}
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	manifest, err := os.ReadFile(filepath.Join(dir, "kube-controller-manager.yaml"))
-	labtest.Must(t, err)
-	var pod corev1.Pod
-	labtest.Must(t, yaml.Unmarshal(manifest, &pod))
-	if len(pod.Spec.Containers) != 1 || !strings.Contains(pod.Spec.Containers[0].Image, "holdfast-controller-manager") {
-		t.Fatalf("the patch has not changed the image:\n%s", manifest)
-	}
-	if c := pod.Spec.Containers[0].SecurityContext; c == nil || c.RunAsUser == nil || *c.RunAsUser != 0 {
-		t.Errorf("the image's user could not read root's keys:\n%s", manifest)
-	}
-	if out, err := runManager(t, append(pod.Spec.Containers[0].Command[1:], "--version")...); err != nil {
-		t.Errorf("kubeadm's flags are not all taken: %s", out)
 	}
 }

@@ -33,6 +33,8 @@ func TestUpstreamIsAsReviewed(t *testing.T) {
 		{app + "controllermanager.go", "leaderElectAndRun", "controllermanager/election.go", "b0b939348307"},
 		{app + "service_accounts.go", "newServiceAccountTokenController", "controllermanager/tokens.go", "72c16ae61e6b"},
 		{app + "core.go", "newNodeLifecycleController", "nodehold/lister.go", "96e19d705ea6"},
+		{app + "options/options.go", "Config", "controllermanager/version.go", "cca48c7e2204"},
+		{"cmd/kubeadm/app/phases/upgrade/staticpods.go", "upgradeComponent", "../deploy/examples/kubeadm", "e0c98dec9094"},
 		{eviction, "New", "nodehold/evictions.go", "489bb12b7b83"},
 		{eviction, "handleNodeUpdate", "nodehold/evictions.go", "40eb1923e8c8"},
 		{lifecycle, "NewNodeLifecycleController", "nodehold/lister.go", "b46978fc99f9"},

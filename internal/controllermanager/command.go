@@ -18,7 +18,6 @@ import (
 	"k8s.io/apiserver/pkg/server"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/cli/globalflag"
 	"k8s.io/component-base/compatibility"
@@ -108,20 +107,16 @@ func start(ctx context.Context, flags *pflag.FlagSet, upstream *options.KubeCont
 	globals := upstream.ComponentGlobalsRegistry
 	versions := globals.EffectiveVersionFor(compatibility.DefaultKubeComponent)
 
+	var emulation compat.Emulation
 	if !flags.Changed("emulated-version") {
-		config, err := clientcmd.BuildConfigFromFlags(upstream.Master, upstream.Generic.ClientConnection.Kubeconfig)
+		info, err := serverVersion(ctx, upstream)
 		if err != nil {
 			return err
 		}
-		info, err := compat.AwaitServerVersion(ctx, config)
-		if err != nil {
+		if emulation, err = compat.Emulate(info, versions.BinaryVersion()); err != nil {
 			return err
 		}
-		emulation, err := compat.Emulation(info, versions.BinaryVersion())
-		if err != nil {
-			return err
-		}
-		if err := flags.Set("emulated-version", emulation); err != nil {
+		if err := flags.Set("emulated-version", emulation.Version); err != nil {
 			return err
 		}
 	}
@@ -133,6 +128,9 @@ func start(ctx context.Context, flags *pflag.FlagSet, upstream *options.KubeCont
 	}
 	cliflag.PrintFlags(flags)
 	klog.FromContext(ctx).Info("Starting", "holdfast", buildinfo.Version(), "version", version.Get(), "emulatedVersion", versions.EmulationVersion().String())
+	if emulation.Behind {
+		klog.FromContext(ctx).Info("The API server is one minor version newer than this build. That is supported, but the next upgrade needs a newer build")
+	}
 
 	config, err := upstream.Config(ctx, app.KnownControllers(), app.ControllersDisabledByDefault(), app.ControllerAliases())
 	if err != nil {

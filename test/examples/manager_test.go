@@ -66,17 +66,21 @@ func kamaji(r *rig) {
 			ControlPlane struct {
 				Deployment struct {
 					RegistrySettings struct{ Registry, ControllerManagerImage string }
+					ExtraArgs        struct{ ControllerManager []string }
 				}
 			}
 		}
 	}
 	r.get(path, &plane)
-	settings := plane.Spec.ControlPlane.Deployment.RegistrySettings
+	settings, extra := plane.Spec.ControlPlane.Deployment.RegistrySettings, plane.Spec.ControlPlane.Deployment.ExtraArgs.ControllerManager
+	if !slices.Contains(extra, "--hold-witness=false") {
+		r.Errorf("with the flags %q, it would dial a tenant's node addresses from the host's network", extra)
+	}
 	// Kamaji's flags, but for its files and address.
-	r.holds(settings.Registry+"/"+settings.ControllerManagerImage, []string{
+	r.holds(settings.Registry+"/"+settings.ControllerManagerImage, append([]string{
 		"--allocate-node-cidrs=true", "--cluster-cidr=10.128.0.0/9", "--service-cluster-ip-range=10.96.0.0/16", "--cluster-name=blue",
 		"--controllers=*,bootstrapsigner,tokencleaner", "--leader-elect=true", "--use-service-account-credentials=true",
-	})
+	}, extra...))
 }
 
 // holds runs the binary that is in the image with these flags, through an outage.

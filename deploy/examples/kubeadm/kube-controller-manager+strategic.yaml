@@ -1,4 +1,4 @@
-# A kubeadm patch that puts holdfast-controller-manager in the static pod.
+# A kubeadm patch that puts holdfast-controller-manager in the static pod. Take the one beside it too.
 # Change the image to yours. docs/controller-manager.md has the steps.
 spec:
   containers:

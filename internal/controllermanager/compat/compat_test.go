@@ -13,19 +13,20 @@ func TestEmulation(t *testing.T) {
 	for _, tc := range []struct {
 		server        version.Info
 		want, refusal string
+		behind        bool
 	}{
 		{server: version.Info{GitVersion: "v1.37.9"}, want: "1.37"},
 		{server: version.Info{GitVersion: "v1.34.3+k0s"}, want: "1.34"},
 		{server: version.Info{GitVersion: "v1.35.0-eks-1"}, want: "1.35"},
 		{server: version.Info{GitVersion: "v1.38.0", EmulationMajor: "1", EmulationMinor: "36+"}, want: "1.36"},
 		{server: version.Info{GitVersion: "v1.33.5"}, refusal: "is Kubernetes 1.33, and this build can act as 1.34 to 1.37; upgrade"},
-		{server: version.Info{GitVersion: "v1.38.0"}, refusal: "pass --emulated-version=1.37"},
+		{server: version.Info{GitVersion: "v1.38.0"}, want: "1.37", behind: true},
 		{server: version.Info{GitVersion: "v1.39.0"}, refusal: "use a newer build"},
 		{server: version.Info{GitVersion: "latest"}, refusal: `version "latest"`},
 	} {
-		got, err := Emulation(&tc.server, binary)
-		if got != tc.want || (err == nil) != (tc.refusal == "") || err != nil && !strings.Contains(err.Error(), tc.refusal) {
-			t.Errorf("%s: got %q, %v; want %q%s", tc.server.GitVersion, got, err, tc.want, tc.refusal)
+		got, err := Emulate(&tc.server, binary)
+		if got != (Emulation{tc.want, tc.behind}) || (err == nil) != (tc.refusal == "") || err != nil && !strings.Contains(err.Error(), tc.refusal) {
+			t.Errorf("%s: got %+v, %v; want %q%s", tc.server.GitVersion, got, err, tc.want, tc.refusal)
 		}
 	}
 }

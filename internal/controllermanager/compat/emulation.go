@@ -17,20 +17,29 @@ import (
 // emulationSpan is how many minor versions back Kubernetes can emulate.
 const emulationSpan = 3
 
-// AwaitServerVersion asks until the API server answers, or ctx ends. In a static
-// pod, it starts at the same time as this process.
-func AwaitServerVersion(ctx context.Context, config *rest.Config) (*version.Info, error) {
-	config = rest.CopyConfig(config)
-	config.Timeout = 10 * time.Second
+// ServerVersion asks the API server once.
+func ServerVersion(ctx context.Context, config *rest.Config, timeout time.Duration) (*version.Info, error) {
 	client, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return client.ServerVersionWithContext(ctx)
+}
+
+// AwaitServerVersion asks until the API server answers, or ctx ends. In a static
+// pod, it starts at the same time as this process.
+func AwaitServerVersion(ctx context.Context, config *rest.Config) (*version.Info, error) {
+	// Waiting does not mend a kubeconfig whose certificates cannot be read.
+	if _, err := rest.HTTPClientFor(config); err != nil {
+		return nil, err
+	}
 	var info *version.Info
 	var loggedAt time.Time
-	err = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		var err error
-		if info, err = client.ServerVersionWithContext(ctx); err != nil && time.Since(loggedAt) > 30*time.Second {
+		if info, err = ServerVersion(ctx, config, 10*time.Second); err != nil && time.Since(loggedAt) > 30*time.Second {
 			klog.FromContext(ctx).Error(err, "Waiting for the API server, to learn which version to emulate")
 			loggedAt = time.Now()
 		}
@@ -39,16 +48,25 @@ func AwaitServerVersion(ctx context.Context, config *rest.Config) (*version.Info
 	return info, err
 }
 
-// Emulation returns the version, as major.minor, in which a binary must behave
-// towards a server. A server that itself emulates an older one counts as that.
-func Emulation(server *version.Info, binary *utilversion.Version) (string, error) {
+// Emulation is how a binary must behave towards a server.
+type Emulation struct {
+	// Version is major.minor.
+	Version string
+	// Behind means that the server is one minor version newer than the binary,
+	// which is as far as Kubernetes' version skew policy goes.
+	Behind bool
+}
+
+// Emulate returns the Emulation for a server. One that itself emulates an older
+// version counts as that.
+func Emulate(server *version.Info, binary *utilversion.Version) (Emulation, error) {
 	text := server.GitVersion
 	if server.EmulationMajor != "" {
 		text = server.EmulationMajor + "." + strings.TrimSuffix(server.EmulationMinor, "+")
 	}
 	v, err := utilversion.ParseMajorMinor(text)
 	if err != nil {
-		return "", fmt.Errorf("cannot read the API server's version %q; pass --emulated-version", text)
+		return Emulation{}, fmt.Errorf("cannot read the API server's version %q; pass --emulated-version", text)
 	}
 
 	newest := utilversion.MajorMinor(binary.Major(), binary.Minor())
@@ -56,11 +74,11 @@ func Emulation(server *version.Info, binary *utilversion.Version) (string, error
 	problem := fmt.Sprintf("the API server is Kubernetes %s, and this build can act as %s to %s", v, oldest, newest)
 	switch {
 	case v.LessThan(oldest):
-		return "", fmt.Errorf("%s; upgrade the cluster first, or keep kube-controller-manager", problem)
+		return Emulation{}, fmt.Errorf("%s; upgrade the cluster first, or keep kube-controller-manager", problem)
 	case v.GreaterThan(newest.AddMinor(1)):
-		return "", fmt.Errorf("%s; use a newer build", problem)
+		return Emulation{}, fmt.Errorf("%s; use a newer build", problem)
 	case v.GreaterThan(newest):
-		return "", fmt.Errorf("%s; use a newer build, or pass --emulated-version=%s to run one version behind", problem, newest)
+		return Emulation{Version: newest.String(), Behind: true}, nil
 	}
-	return v.String(), nil
+	return Emulation{Version: v.String()}, nil
 }

@@ -1,0 +1,1 @@
+../examples/kubeadm/kube-controller-manager+json.yaml
