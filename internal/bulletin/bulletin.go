@@ -49,6 +49,8 @@ type Bulletin struct {
 	// User and Groups are who it is to the host. They are empty until it knows.
 	User   string   `json:"user,omitempty"`
 	Groups []string `json:"groups,omitempty"`
+	// Namespaces may have tenants. They are nil for all, or if they did not fit.
+	Namespaces []string `json:"namespaces,omitempty"`
 	// Config is nil if it did not fit.
 	Config  *Config  `json:"config,omitempty"`
 	Tenants []Tenant `json:"tenants"`
@@ -98,8 +100,8 @@ func (b Bulletin) Encode() (string, error) {
 	b.Tenants = slices.Concat(
 		slices.DeleteFunc(slices.Clone(b.Tenants), healthy),
 		slices.DeleteFunc(b.Tenants, func(t Tenant) bool { return !healthy(t) }))
-	if bare, err := (Bulletin{Config: b.Config, Groups: b.Groups}).pack(); err != nil || len(bare) > MaxBytes/2 {
-		b.Config, b.User, b.Groups = nil, "", nil
+	if bare, err := (Bulletin{Config: b.Config, Groups: b.Groups, Namespaces: b.Namespaces}).pack(); err != nil || len(bare) > MaxBytes/2 {
+		b.Config, b.User, b.Groups, b.Namespaces = nil, "", nil, nil
 	}
 	for {
 		if text, err = b.pack(); err != nil || len(text) <= MaxBytes || len(b.Tenants) == 0 {

@@ -18,6 +18,7 @@ func newDoctorCommand() *cobra.Command {
 	var f operatorFlags
 	var opts doctor.Options
 	var account string
+	var namespaces namespacesFlag
 	cmd := &cobra.Command{
 		Use:   "doctor [TENANT...]",
 		Short: "Check, before an outage, that the prober would protect each tenant",
@@ -25,7 +26,7 @@ func newDoctorCommand() *cobra.Command {
 configured grace is the controller manager's real one, and that no dependent contains the
 API server. Each finding says what to do. It changes nothing.
 
-Before the prober is installed, pass --config-file and --service-account.
+Before the prober is installed, pass --config-file, --service-account and --tenant-namespaces.
 
 It exits with 0 if all is well, 2 on an error, 3 if there are only warnings or checks that
 could not be made, and 1 if it could not run.`,
@@ -39,9 +40,11 @@ could not be made, and 1 if it could not run.`,
 		},
 	}
 	cmd.Flags().StringVar(&account, "service-account", "", "NAMESPACE/NAME whose rights to check (default: the user that the prober reports)")
+	cmd.Flags().Var(&namespaces, "tenant-namespaces", "the prober's flag of that name (default: what the prober reports, or all)")
 	f.takeTenants(cmd)
 	f.attach(cmd, func(ctx context.Context, s session) error {
 		opts.Selection, opts.Problems, opts.ProberNamespace = s.selection, s.problems, f.proberNamespace
+		opts.Namespaces = namespaces.Namespaces
 		findings, err := doctor.Examine(ctx, s.cluster, s.host, opts)
 		if err != nil {
 			return err

@@ -19,6 +19,7 @@ type proberFlags struct {
 	daemonFlags
 	configFile  string
 	observeOnly bool
+	namespaces  namespacesFlag
 }
 
 func newProberCommand() *cobra.Command {
@@ -43,6 +44,7 @@ one of the three --leader-elect-* timings is given, they are 8s, 6s and 1s.`,
 	f.register(cmd.Flags())
 	cmd.Flags().StringVar(&f.configFile, "config-file", "", "the config file (required)")
 	cmd.Flags().BoolVar(&f.observeOnly, "observe-only", false, "report holds, but never take the election Lease or write to a dependent")
+	cmd.Flags().Var(&f.namespaces, "tenant-namespaces", "the namespaces that may have tenants: names, or patterns such as cluster-* (default: all)")
 	cmd.Flags().Int("concurrent-reconciles", 1, "has no effect: all tenants are always handled at once")
 	return cmd
 }
@@ -80,6 +82,7 @@ func (f *proberFlags) run(ctx context.Context) error {
 	registry := diagnostics.NewRegistry()
 	p, err := prober.New(cfg, prober.Options{
 		Host:        host,
+		Namespaces:  f.namespaces.Namespaces,
 		Leadership:  seat,
 		ObserveOnly: f.observeOnly,
 		Lease:       f.election.Lease,

@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/bulletin"
 	"github.com/holdfast-k8s/holdfast/internal/configfile"
 	"github.com/holdfast-k8s/holdfast/internal/operator"
+	"github.com/holdfast-k8s/holdfast/internal/tenant"
 )
 
 const tenantsAtOnce = 16
@@ -30,6 +31,8 @@ type Options struct {
 	ServiceAccount types.NamespacedName
 	// ProberNamespace is where the election Lease is, or will be. It may be empty.
 	ProberNamespace string
+	// Namespaces, unless they are nil, take the place of those that the prober reports.
+	Namespaces tenant.Namespaces
 }
 
 // examination is one run of the checks.
@@ -39,6 +42,8 @@ type examination struct {
 	leader operator.Leader
 	config *bulletin.Config // nil if it is not known
 	rights *rights          // likewise
+
+	allowed tenant.Namespaces
 }
 
 // Examine runs all checks. Its error is for a host whose tenants cannot be listed.
@@ -49,11 +54,14 @@ func Examine(ctx context.Context, cluster *rest.Config, host *operator.Host, opt
 	}
 	e := &examination{host: host, chart: &chart{tenants: map[symptom][]string{}}, leader: host.Leader(ctx)}
 	e.config = host.Config(e.leader)
+	if e.allowed = opts.Namespaces; e.allowed == nil {
+		e.allowed = e.leader.Bulletin.Namespaces
+	}
 	subjects, err := e.subjects(ctx, opts.Selection)
 	if err != nil {
 		return nil, err
 	}
-	sources, err := host.Tenants.Sources(ctx)
+	sources, err := host.Tenants.Sources(ctx, e.allowed)
 	if err != nil {
 		return nil, err
 	}
@@ -91,9 +99,13 @@ func (e *examination) subjects(ctx context.Context, selection operator.Selection
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the tenants: %w", err)
 	}
-	subjects := e.abandoned(ctx, selection.Scope())
+	abandoned := e.abandoned(ctx, selection.Scope())
+	subjects := slices.Clone(abandoned)
 	for _, t := range tenants {
-		subjects = append(subjects, operator.Subject{Tenant: t})
+		// One whose namespace was taken off the list during a hold is there already.
+		if !slices.ContainsFunc(abandoned, func(s operator.Subject) bool { return s.NamespacedName == t.NamespacedName }) {
+			subjects = append(subjects, operator.Subject{Tenant: t})
+		}
 	}
 	return selection.Pick(subjects)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/bulletin"
 	"github.com/holdfast-k8s/holdfast/internal/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/prober"
+	"github.com/holdfast-k8s/holdfast/internal/tenant"
 )
 
 // right is one thing that the prober does in the host.
@@ -56,9 +57,9 @@ func newRights(reviews authorizationv1client.SubjectAccessReviewInterface, host 
 }
 
 // checkHost checks the rights that are for no one tenant.
-func (r *rights) checkHost(ctx context.Context, sources []schema.GroupResource, home string, leaseExists bool) {
+func (r *rights) checkHost(ctx context.Context, sources []tenant.Source, home string, leaseExists bool) {
 	for _, source := range sources {
-		r.require(ctx, r.host, Error, "find its tenants", right{resource: source}, "list", "watch")
+		r.require(ctx, r.host, Error, "find its tenants", right{resource: source.Resource, namespace: source.Namespace}, "list", "watch")
 	}
 	leases := coordinationv1.Resource("leases")
 	r.require(ctx, r.host, Error, "lead or report", right{resource: leases, namespace: home, name: prober.LeaseName}, "get", "update")

@@ -18,8 +18,16 @@ func (e *examination) checkTenant(ctx context.Context, s operator.Subject) {
 	t := s.Tenant
 	out := e.chart.of(t)
 	switch {
+	case s.Unenrolled && !e.allowed.Has(t.Namespace):
+		out.add(Error, checkTenants, "its namespace left the prober's --tenant-namespaces during a hold, so nothing will restore its dependents",
+			"Add the namespace again, or name the tenant to holdfast release.")
+		return
 	case s.Unenrolled:
 		out.add(Error, checkTenants, "its Secret or Cluster went during a hold, so nothing will restore its dependents", "Enrol it again, or name it to holdfast release.")
+		return
+	case !e.allowed.Has(t.Namespace):
+		out.add(Warning, checkTenants, "it is not protected: its namespace is not among the prober's --tenant-namespaces",
+			"Add the namespace to them (in the chart, prober.tenantNamespaces), or remove the Secret's label "+tenant.Label+".")
 		return
 	case t.Unreadable:
 		out.add(Error, checkTenants, "it is left alone: "+t.Inactive, "Reconcile the Shoot. If that does not help, this holdfast is too old for this Gardener.")

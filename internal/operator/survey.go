@@ -65,6 +65,17 @@ func (h *Host) survey(ctx context.Context, namespace string) (Survey, error) {
 		}
 	}
 	leader := h.Leader(ctx)
+	if leader.Presence == Acting {
+		// It would obey no order in another namespace. What it once lowered there shows as unenrolled.
+		allowed := tenant.Namespaces(leader.Bulletin.Namespaces)
+		tenants = slices.DeleteFunc(tenants, func(t tenant.Tenant) bool {
+			if allowed.Has(t.Namespace) {
+				return false
+			}
+			h.note("Warning: %s is left out, since its namespace is not among the prober's --tenant-namespaces", t)
+			return true
+		})
+	}
 	config := h.Config(leader)
 	return Survey{Leader: leader, Subjects: join(tenants, found.Records, config), Gap: gap(found.Misses, config)}, nil
 }

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	authenticationv1client "k8s.io/client-go/kubernetes/typed/authentication/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/holdfast-k8s/holdfast/internal/buildinfo"
@@ -42,15 +41,15 @@ type desk struct {
 	tenants map[types.NamespacedName]bulletin.Tenant
 }
 
-func newDesk(cfg Config, host *rest.Config) (*desk, error) {
-	client, err := authenticationv1client.NewForConfig(host)
+func newDesk(cfg Config, opts Options) (*desk, error) {
+	client, err := authenticationv1client.NewForConfig(opts.Host)
 	if err != nil {
 		return nil, err
 	}
 	return &desk{
 		reviews: client.SelfSubjectReviews(),
 		changed: make(chan struct{}, 1),
-		head:    bulletin.Bulletin{Prober: buildinfo.Version(), Config: cfg.Public()},
+		head:    bulletin.Bulletin{Prober: buildinfo.Version(), Config: cfg.Public(), Namespaces: opts.Namespaces},
 		tenants: map[types.NamespacedName]bulletin.Tenant{},
 	}, nil
 }

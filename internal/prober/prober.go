@@ -34,6 +34,8 @@ type Options struct {
 	// Host is the cluster that runs the tenants' control planes. Its rate limit
 	// does not apply to lowering.
 	Host *rest.Config
+	// Namespaces are those that may have tenants.
+	Namespaces tenant.Namespaces
 	// Leadership gates writes and Events. Every replica reads the tenants, so
 	// that one which takes over in an outage has its verdict ready.
 	Leadership Leadership
@@ -57,7 +59,7 @@ type Prober struct {
 
 // New returns a Prober. It makes no request.
 func New(cfg Config, opts Options) (*Prober, error) {
-	directory, err := tenant.NewDirectory(opts.Host, cfg.SecretName)
+	directory, err := tenant.NewDirectory(opts.Host, cfg.SecretName, opts.Namespaces)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +71,7 @@ func New(cfg Config, opts Options) (*Prober, error) {
 	if err != nil {
 		return nil, err
 	}
-	desk, err := newDesk(cfg, opts.Host)
+	desk, err := newDesk(cfg, opts)
 	if err != nil {
 		return nil, err
 	}

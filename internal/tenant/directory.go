@@ -39,9 +39,10 @@ type Listing struct {
 type Directory struct {
 	discovery  *discovery.DiscoveryClient
 	secretName string
+	allowed    Namespaces
 
-	labelled     *mirror[*corev1.Secret]
-	shootSecrets *mirror[*corev1.Secret]
+	labelled     secretMirrors
+	shootSecrets secretMirrors
 	clusters     *mirror[*cluster]
 	machines     *mirror[*machine]
 
@@ -52,9 +53,9 @@ type Directory struct {
 	gardener bool
 }
 
-// NewDirectory returns a Directory of the host. secretName is the name of the
-// kubeconfig Secret in the namespace of each Gardener tenant.
-func NewDirectory(host *rest.Config, secretName string) (*Directory, error) {
+// NewDirectory returns a Directory of the allowed namespaces of the host. secretName
+// is the name of the kubeconfig Secret in the namespace of each Gardener tenant.
+func NewDirectory(host *rest.Config, secretName string, allowed Namespaces) (*Directory, error) {
 	core, err := corev1client.NewForConfig(host)
 	if err != nil {
 		return nil, err
@@ -63,10 +64,10 @@ func NewDirectory(host *rest.Config, secretName string) (*Directory, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Directory{discovery: discovery.NewDiscoveryClient(core.RESTClient()), secretName: secretName}
+	d := &Directory{discovery: discovery.NewDiscoveryClient(core.RESTClient()), secretName: secretName, allowed: allowed}
 	// Selectors keep all other Secrets of the host out of this process.
-	d.labelled = mirrorSecrets(core, func(o *metav1.ListOptions) { o.LabelSelector = Label })
-	d.shootSecrets = mirrorSecrets(core, func(o *metav1.ListOptions) {
+	d.labelled = mirrorSecrets(core, allowed, func(o *metav1.ListOptions) { o.LabelSelector = Label })
+	d.shootSecrets = mirrorSecrets(core, allowed, func(o *metav1.ListOptions) {
 		o.FieldSelector = fields.OneTermEqualSelector("metadata.name", secretName).String()
 	})
 	d.clusters = mirrorCustom(custom, clusterResource, readCluster)
@@ -147,6 +148,9 @@ func (d *Directory) changed(namespace string) {
 }
 
 func (d *Directory) tenants(namespace string) []Tenant {
+	if !d.allowed.Has(namespace) {
+		return nil
+	}
 	labelled := d.labelled.in(namespace)
 	clusters := d.clusters.in(namespace)
 	if !d.gardener || len(clusters) == 0 {

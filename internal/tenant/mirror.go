@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -12,10 +11,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
-
-	"github.com/holdfast-k8s/holdfast/internal/stamp"
 )
 
 // mirror is a typed informer, indexed by the tenant namespace that an object
@@ -37,14 +33,6 @@ func newMirror[In runtime.Object, T metav1.Object](source cache.ListerWatcher, e
 		return o, nil // transformed before
 	}))
 	return &mirror[T]{informer: informer, synced: make(chan struct{})}
-}
-
-func mirrorSecrets(client corev1client.CoreV1Interface, selector func(*metav1.ListOptions)) *mirror[*corev1.Secret] {
-	source := cache.NewFilteredListWatchFromClient(client.RESTClient(), "secrets", metav1.NamespaceAll, selector)
-	return newMirror(source, &corev1.Secret{}, func(s *corev1.Secret) *corev1.Secret {
-		s.ManagedFields = stamp.Keep(s.ManagedFields, ReleasedAtAnnotation)
-		return s
-	})
 }
 
 func mirrorCustom[T metav1.Object](client dynamic.Interface, resource schema.GroupVersionResource, keep func(*unstructured.Unstructured) T) *mirror[T] {

@@ -44,12 +44,21 @@ func NewRegister(host *rest.Config) (*Register, error) {
 	return &Register{discovery: discovery.NewDiscoveryClient(core.RESTClient()), core: core, clusters: custom.Resource(clusterResource)}, nil
 }
 
-// Sources returns the resources that a Directory of this host lists and watches.
-func (r *Register) Sources(ctx context.Context) ([]schema.GroupResource, error) {
-	sources := []schema.GroupResource{corev1.Resource("secrets")}
+// Source is what a Directory lists and watches.
+type Source struct {
+	Resource schema.GroupResource
+	// Namespace is empty for all.
+	Namespace string
+}
+
+// Sources returns those of a Directory of this host with the allowed namespaces.
+func (r *Register) Sources(ctx context.Context, allowed Namespaces) (sources []Source, err error) {
+	for _, namespace := range allowed.Listed() {
+		sources = append(sources, Source{corev1.Resource("secrets"), namespace})
+	}
 	gardener, err := servesClusters(ctx, r.discovery)
 	if gardener {
-		sources = append(sources, clusterResource.GroupResource(), machineResource.GroupResource())
+		sources = append(sources, Source{Resource: clusterResource.GroupResource()}, Source{Resource: machineResource.GroupResource()})
 	}
 	return sources, err
 }
