@@ -1,5 +1,9 @@
 # docs/install.md explains these. Each part also takes args, env, volumes, volumeMounts, podLabels,
-# podAnnotations, nodeSelector, tolerations, affinity, topologySpreadConstraints and priorityClassName.
+# podAnnotations, nodeSelector, tolerations, affinity, topologySpreadConstraints and priorityClassName, and:
+#   podSecurityContext: {}  # each key takes the place of the chart's own
+#   securityContext: {}     # likewise, for the container
+#   serviceAccount: {create: true, name: "", annotations: {}}
+#   networkPolicy: {enabled: false, metricsFrom: [{namespaceSelector: {}}], egress: [{}]}
 image:
   # Required: where you have pushed the image.
   repository: ""
@@ -12,17 +16,27 @@ image:
 crds:
   install: true
 
+rbac:
+  # With false, bind the rights in files/rights yourself.
+  create: true
+
 prober:
   enabled: false
   replicas: 2
   resources:
     requests: {cpu: 200m, memory: 128Mi}
+  # Required: the namespaces that may enrol tenants. Whoever can label a Secret in one of them chooses an
+  # address for the prober to call. With names alone, which must exist, it reads Secrets only there.
+  # A pattern, such as "cluster-*" or "*", needs the right to read them everywhere.
+  tenantNamespaces: []
   # Required: the config file, as a mapping or as text (--set-file prober.config=prober.yaml).
   # config:
   # The resource of each dependent's kind whose plural is irregular, as in {Kind: resource}.
   plurals: {}
   observeOnly: false
   releaseOnUninstall: true
+  # As serviceAccount, for the Job that does so.
+  releaseServiceAccount: {}
 
 weeder:
   enabled: false
@@ -64,8 +78,12 @@ controllerManager:
   replicas: 2
   resources:
     requests: {cpu: 100m, memory: 256Mi}
-  # Elsewhere it would be cut off with the kubelets.
-  nodeSelector: {node-role.kubernetes.io/control-plane: ""}
+  # Elsewhere it would be cut off with the kubelets. The label's value differs between distributions.
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
   # Only it takes the taint off a node that is uncordoned or Ready again, so no such taint may keep it out.
   tolerations:
     - {operator: Exists, effect: NoSchedule}

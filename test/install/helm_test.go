@@ -59,7 +59,7 @@ func enable(keys ...string) string {
 
 func everyPart() string { return enable(slices.Collect(maps.Values(parts))...) }
 
-// A manifest has objects by KIND/NAME.
+// A manifest has objects by KIND/NAME, after NAMESPACE/ if that is not the release's.
 type manifest map[string]*unstructured.Unstructured
 
 func parse(t *testing.T, text string) manifest {
@@ -72,9 +72,14 @@ func parse(t *testing.T, text string) manifest {
 			return m
 		}
 		labtest.Must(t, err)
-		if object.Object != nil {
-			m[object.GetKind()+"/"+object.GetName()] = object
+		if object.Object == nil {
+			continue
 		}
+		key := object.GetKind() + "/" + object.GetName()
+		if other := object.GetNamespace(); other != "" && other != namespace {
+			key = other + "/" + key
+		}
+		m[key] = object
 	}
 }
 

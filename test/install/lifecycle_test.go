@@ -56,6 +56,8 @@ func TestChart(t *testing.T) {
 		{"the metrics of the alerts and the dashboard exist", in.scrape},
 		{"an upgrade leaves the hold", in.upgrade},
 		{"no request was forbidden", in.checkNothingForbidden},
+		{"another namespace enrols no tenant", in.enrolElsewhere},
+		{"a lost namespace does not stop the others", in.loseNamespace},
 		{"uninstalling ends the hold", in.uninstall},
 	} {
 		if !t.Run(step.name, step.run) {
@@ -82,7 +84,8 @@ func install(t *testing.T) *installation {
 
 	// As dependency-watchdog leaves it.
 	in.apply(t, "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: %s, name: dwd-weeder-leader-election}}", namespace)
-	in.helm.run(t, on("install", everyPart())...)
+	labtest.Must(t, s.EnsureNamespace(t.Context(), spare))
+	in.helm.run(t, on("install", everyPart(), forEach("networkPolicy.enabled=true"))...)
 	for part := range parts {
 		d, err := s.Client.AppsV1().Deployments(namespace).Get(t.Context(), "holdfast-"+part, metav1.GetOptions{})
 		labtest.Must(t, err)
@@ -149,7 +152,7 @@ func (in *installation) scrape(t *testing.T) {
 }
 
 func (in *installation) upgrade(t *testing.T) {
-	in.helm.run(t, on("upgrade", everyPart(), "--set=prober.config.probeInterval=7s,image.tag=next")...)
+	in.helm.run(t, on("upgrade", everyPart(), forEach("networkPolicy.enabled=true"), "--set=prober.config.probeInterval=7s,image.tag=next")...)
 	in.await(t, "/api/v1/namespaces/"+namespace+"/configmaps/holdfast-prober", "probeInterval: 7s")
 	in.await(t, "/apis/apps/v1/namespaces/"+namespace+"/deployments/holdfast-prober", "holdfast:next")
 	in.checkHeld(t)
@@ -192,6 +195,7 @@ func (in *installation) uninstall(t *testing.T) {
 		workersPath, repairsPath, "/apis/apps/v1/deployments", "/api/v1/secrets", "/api/v1/configmaps", "/api/v1/serviceaccounts", "/api/v1/services",
 		"/apis/coordination.k8s.io/v1/leases", "/apis/batch/v1/jobs", "/apis/scheduling.k8s.io/v1/priorityclasses",
 		"/apis/rbac.authorization.k8s.io/v1/clusterroles", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+		"/apis/rbac.authorization.k8s.io/v1/roles", "/apis/rbac.authorization.k8s.io/v1/rolebindings", "/apis/networking.k8s.io/v1/networkpolicies",
 	} {
 		objects, err := in.get(t.Context(), path)
 		labtest.Must(t, err)

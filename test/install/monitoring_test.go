@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	alertsFile    = chartDir + "/files/alerts.yaml"
-	dashboardFile = chartDir + "/files/dashboard.json"
+	alertsFile        = chartDir + "/files/alerts.yaml"
+	managerAlertsFile = chartDir + "/files/alerts-controller-manager.yaml"
+	dashboardFile     = chartDir + "/files/dashboard.json"
 )
 
 type rule struct {
@@ -43,10 +44,13 @@ func (f ruleFile) rules() (all []rule) {
 	return all
 }
 
-func alerts(t *testing.T) []rule {
-	var file ruleFile
-	labtest.Must(t, yaml.Unmarshal(read(t, alertsFile), &file))
-	return file.rules()
+func alerts(t *testing.T) (all []rule) {
+	for _, path := range []string{alertsFile, managerAlertsFile} {
+		var file ruleFile
+		labtest.Must(t, yaml.Unmarshal(read(t, path), &file))
+		all = append(all, file.rules()...)
+	}
+	return all
 }
 
 // panelQueries has a rule for each query of the dashboard.
@@ -75,8 +79,8 @@ func promtool(t *testing.T, args ...string) {
 }
 
 func TestAlerts(t *testing.T) {
-	promtool(t, "check", "rules", alertsFile)
-	promtool(t, "test", "rules", "testdata/alerts_test.yaml")
+	promtool(t, "check", "rules", alertsFile, managerAlertsFile)
+	promtool(t, "test", "rules", "testdata/alerts_test.yaml", "testdata/alerts_manager_test.yaml")
 }
 
 func TestEachAlertIsInTheRunbook(t *testing.T) {
@@ -104,7 +108,7 @@ func TestChartOffersMonitoring(t *testing.T) {
 			Spec ruleFile `json:"spec"`
 		}](t, m, "PrometheusRule/holdfast").Spec.rules()
 	}
-	m := render(t, all, enable("prober"))
+	m := render(t, all, enable("prober", "controllerManager"))
 	if got, want := fmt.Sprint(offered(m)), fmt.Sprint(alerts(t)); got != want {
 		t.Errorf("the chart has the rules %s, want %s", got, want)
 	}
@@ -117,13 +121,16 @@ func TestChartOffersMonitoring(t *testing.T) {
 	if slices.ContainsFunc(offered(render(t, all, enable("controllerManager"))), func(r rule) bool { return r.Alert == "HoldfastProberAbsent" }) {
 		t.Error("a release without a prober alerts on its absence")
 	}
+	if slices.ContainsFunc(offered(render(t, all, enable("prober"))), func(r rule) bool { return r.Alert == "HoldfastControllerManagerAbsent" }) {
+		t.Error("a release without a controller manager alerts on its absence")
+	}
 }
 
 // unexported returns an error for each metric of the alerts and the dashboard that is not in a scrape.
 func unexported(t *testing.T, scrape string) error {
 	var errs []error
 	for _, query := range slices.Concat(alerts(t), panelQueries(t)) {
-		names := regexp.MustCompile(`holdfast_\w+`).FindAllString(query.Expr, -1)
+		names := regexp.MustCompile(`holdfast_\w+|leader_election_\w+\{name="[\w-]+"\}`).FindAllString(query.Expr, -1)
 		if len(names) == 0 {
 			errs = append(errs, fmt.Errorf("%s names no metric of holdfast's", query.Alert))
 		}

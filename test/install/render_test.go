@@ -40,12 +40,19 @@ func TestRefusedValues(t *testing.T) {
 		"probers.enabled=true":                            "probers",
 		"prober.replicas=two":                             "/prober/replicas",
 		"prober.config=":                                  "--set-file prober.config=FILE",
-		"prober.config.dependentResourceInfos=null":       "has no dependentResourceInfos",
-		"prober.config.dependentResourceInfos[0].ref=":    "dependentResourceInfos[0] needs ref.apiVersion",
+		"prober.config.dependentResourceInfos=null":       "prober.config.dependentResourceInfos must be a list",
+		"prober.config.dependentResourceInfos[0].ref=":    "dependentResourceInfos[0].ref must be a mapping",
+		"prober.config.probeInterval=10":                  "prober.config.probeInterval must be a positive duration",
+		"prober.tenantNamespaces=null":                    "set prober.tenantNamespaces to",
+		"prober.tenantNamespaces={Blue}":                  "/prober/tenantNamespaces/0",
+		"prober.args={--tenant-namespaces=*}":             "set prober.tenantNamespaces in place",
+		"prober.serviceAccount.create=false":              "needs the name of one that exists",
+		"prober.networkPolicy.enable=true":                "/prober/networkPolicy",
 		"prober.args={--observe-only}":                    "set prober.observeOnly",
 		"gateway.enabled=true,gateway.service.ports={0}":  "/gateway/service/ports/0",
 		"recommender.enabled=true,recommender.name=Upper": "/recommender/name",
 
+		"prober.config.dependentResourceInfos[0].ref.kind=null":  "dependentResourceInfos[0] needs ref.apiVersion",
 		"gateway.enabled=true,gateway.args={--drain-timeout=1m}": "set gateway.drainSeconds",
 	} {
 		if _, err := newHelm(t, "").try(t.Context(), on("template", enable("prober"), "--set="+args)...); err == nil || !strings.Contains(strings.SplitN(err.Error(), "\n", 2)[1], want) {
@@ -127,7 +134,7 @@ prober:
 
 func TestProberRightsFollowItsConfig(t *testing.T) {
 	onDependents := func(args ...string) (rules []string) {
-		for _, r := range pick[rbacv1.ClusterRole](t, render(t, append(args, enable("prober"))...), "ClusterRole/holdfast-prober").Rules {
+		for _, r := range pick[rbacv1.ClusterRole](t, render(t, append(args, enable("prober"), "--set=prober.tenantNamespaces={blue,cluster-*}")...), "ClusterRole/holdfast-prober").Rules {
 			if r.APIGroups[0] == "apps" || r.APIGroups[0] == "example.com" {
 				rules = append(rules, fmt.Sprint(r.Resources, r.ResourceNames, r.Verbs))
 			}
@@ -155,17 +162,20 @@ func TestProberRightsFollowItsConfig(t *testing.T) {
 
 func TestAnObserverTouchesNoOtherProbersHolds(t *testing.T) {
 	for name, object := range render(t, enable("prober"), "--set=prober.observeOnly=true") {
-		if slices.Contains([]string{"Job", "Lease", "Role"}, object.GetKind()) {
+		switch kind := object.GetKind(); {
+		case kind == "Job", kind == "Lease", kind == "Role" && object.GetNamespace() == namespace:
 			t.Errorf("it has %s", name)
+		case kind == "Role" && strings.Contains(fmt.Sprint(object.Object["rules"]), "patch"):
+			t.Errorf("it may write by %s", name)
 		}
 	}
 }
 
 func TestConfigFileArrivesAsItIs(t *testing.T) {
-	const config = "\ufeff# {{ .Release.Name }}\r\nkubeConfigSecretName: a\r\ndependentResourceInfos:\r\n- ref: {apiVersion: apps/v1, kind: StatefulSet, name: b}\r\n"
+	const config = "\ufeff# {{ .Release.Name }}\r\nkubeConfigSecretName: a\r\ndependentResourceInfos:\r\n- ref: {apiVersion: apps/v1, kind: StatefulSet, name: b}\r\n  scaleUp: {}\r\n  scaleDown: {}\r\n"
 	checksums := map[string]bool{}
 	for _, text := range []string{config, config + "probeInterval: 5s\r\n"} {
-		m := parse(t, newHelm(t, "").run(t, "template", "holdfast", chartDir, enable("prober"), "--set=image.repository=a,image.tag=b", "--set-file=prober.config="+write(t, text)))
+		m := parse(t, newHelm(t, "").run(t, "template", "holdfast", chartDir, enable("prober"), "--set=image.repository=a,image.tag=b,prober.tenantNamespaces={*}", "--set-file=prober.config="+write(t, text)))
 		if got := pick[corev1.ConfigMap](t, m, "ConfigMap/holdfast-prober").Data["config.yaml"]; got != text {
 			t.Errorf("got %q, want %q", got, text)
 		}

@@ -24,12 +24,12 @@ app.kubernetes.io/version: {{ quote . }}
 {{ include "holdfast.prefix" .root }}{{ with .part }}-{{ . }}{{ end }}
 {{- end }}
 
-{{/* The metadata of an object. Also takes name, labels, annotations and clusterScoped. */}}
+{{/* The metadata of an object. Also takes name, namespace, labels, annotations and clusterScoped. */}}
 {{- define "holdfast.metadata" -}}
 metadata:
   name: {{ .name | default (include "holdfast.name" .) | quote }}
   {{- if not .clusterScoped }}
-  namespace: {{ .root.Release.Namespace | quote }}
+  namespace: {{ .namespace | default .root.Release.Namespace | quote }}
   {{- end }}
   labels: {{- merge (include "holdfast.labels" . | fromYaml) (.labels | default dict) | toYaml | nindent 4 }}
   {{- with .annotations }}

@@ -4,6 +4,8 @@ All the objects of a part. Takes root, part, values (the part's), rights and arg
   container  fields in place of those of a `holdfast` command
   pod        more fields of the pod's spec
   sysctls
+  metricsPort, publicPorts  for its NetworkPolicy
+  apart      true if replicas may share a node only where there are too few nodes
 */}}
 {{- define "holdfast.part" }}
 {{- $name := include "holdfast.name" . }}
@@ -11,6 +13,7 @@ All the objects of a part. Takes root, part, values (the part's), rights and arg
 {{- $container := mergeOverwrite (include "holdfast.command" . | fromYaml) (.container | default dict) }}
 {{- $annotations := deepCopy (.values.podAnnotations | default dict) }}
 {{- include "holdfast.account" . }}
+{{- include "holdfast.networkPolicy" (set (omit .) "metricsPort" (.metricsPort | default "metrics")) }}
 {{- $volumes := .values.volumes | default list }}
 {{- $mounts := .values.volumeMounts | default list }}
 {{- with .rights.lease }}
@@ -77,7 +80,7 @@ spec:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
           maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
+          whenUnsatisfiable: {{ if and $.apart (eq . "kubernetes.io/hostname") }}DoNotSchedule{{ else }}ScheduleAnyway{{ end }}
           labelSelector:
             matchLabels: {{- toYaml $selector | nindent 14 }}
           matchLabelKeys: [pod-template-hash]
@@ -115,10 +118,4 @@ readinessProbe:
   httpGet: {path: /readyz, port: health}
   timeoutSeconds: 5
   periodSeconds: 5
-{{- end }}
-
-{{/* The text of a part's config file. Takes part and values. */}}
-{{- define "holdfast.config" -}}
-{{- $config := .values.config | default "" | required (printf "give the %s its config, as with --set-file %s.config=FILE" .part .part) -}}
-{{- if kindIs "string" $config }}{{ $config }}{{ else }}{{ toYaml $config }}{{ end -}}
 {{- end }}

@@ -1,14 +1,11 @@
 {{/* What the specs of all pods have. Takes root, part, values (the part's) and sysctls. */}}
 {{- define "holdfast.pod" -}}
-serviceAccountName: {{ include "holdfast.name" . | quote }}
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
-  {{- with .sysctls }}
-  sysctls: {{ toJson . }}
-  {{- end }}
+serviceAccountName: {{ include "holdfast.accountName" . | quote }}
+{{- /* No runAsUser: OpenShift assigns one, and elsewhere the image's applies. */}}
+{{- $context := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- with .sysctls }}{{ $_ := set $context "sysctls" . }}{{ end }}
+{{- range $key, $value := .values.podSecurityContext }}{{ $_ := set $context $key $value }}{{ end }}
+securityContext: {{ toJson $context }}
 {{- with .root.Values.image.pullSecrets }}
 imagePullSecrets:
   {{- range . }}
@@ -32,10 +29,9 @@ image: {{ printf "%s@%s" $repository $image.digest | quote }}
 image: {{ $image.tag | default .root.Chart.AppVersion | required "set image.tag, since this chart is not from a release" | printf "%s:%s" $repository | quote }}
 {{- end }}
 imagePullPolicy: {{ $image.pullPolicy }}
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
+{{- $context := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+{{- range $key, $value := .values.securityContext }}{{ $_ := set $context $key $value }}{{ end }}
+securityContext: {{ toJson $context }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- with pick .values "env" "resources" }}
 {{ toYaml . }}

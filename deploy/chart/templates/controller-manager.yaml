@@ -15,7 +15,7 @@ args:
   - --authentication-skip-lookup
 ports:
   - {name: https-metrics, containerPort: 10257}
-# It serves only once the API server has told it its version.
+# It makes its certificate before it serves, which takes a while on a busy node.
 startupProbe:
   httpGet: &healthz {scheme: HTTPS, path: /healthz, port: https-metrics}
   timeoutSeconds: 5
@@ -32,5 +32,7 @@ readinessProbe:
 {{- end }}
 {{- $rights := $.Files.Get "files/rights/controller-manager.yaml" | fromYaml }}
 {{- $container := include "holdfast.controllerManager" $ | fromYaml }}
-{{- include "holdfast.part" (dict "root" $ "part" "controller-manager" "values" . "rights" $rights "container" $container) }}
+{{- /* Nothing else marks nodes, so the loss of one node must not take both replicas. */}}
+{{- $part := dict "root" $ "part" "controller-manager" "values" . "rights" $rights "container" $container "apart" true }}
+{{- include "holdfast.part" (set $part "metricsPort" "https-metrics") }}
 {{- end }}{{ end }}

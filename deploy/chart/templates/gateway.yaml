@@ -17,6 +17,10 @@
 {{- /* A capability would not do: a process that is not root loses it. */}}
 {{- $_ := set $part "sysctls" (list (dict "name" "net.ipv4.ip_unprivileged_port_start" "value" "0")) }}
 {{- end }}
+{{- /* Without a Service, a listener may be on any port but those of the metrics and the probes. */}}
+{{- $ports := list }}
+{{- range .service.ports }}{{ $ports = append $ports (dict "port" (int .)) }}{{ end }}
+{{- $_ := set $part "publicPorts" ($ports | default (list (dict "port" 1 "endPort" 9642) (dict "port" 9645 "endPort" 65535))) }}
 {{- include "holdfast.part" $part }}
 {{- if .service.ports }}
 ---

@@ -26,6 +26,9 @@ spec:
     {{- list . | toYaml | nindent 4 }}
     {{- end }}
     {{- end }}
+    {{- if .Values.controllerManager.enabled }}
+    {{- (.Files.Get "files/alerts-controller-manager.yaml" | fromYaml).groups | toYaml | nindent 4 }}
+    {{- end }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
 ---

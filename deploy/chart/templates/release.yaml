@@ -4,8 +4,9 @@
 {{- $dependents := include "holdfast.dependentRules" (dict "root" $ "verbs" (list "get" "list" "patch") "anyName" true) }}
 {{- $_ := fromYamlArray $dependents | uniq | concat $rights.cluster | set $rights "cluster" }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
-{{- $job := dict "root" $ "part" "release" "values" . "rights" $rights "annotations" $hook }}
+{{- $job := dict "root" $ "part" "release" "values" (set (omit .) "serviceAccount" .releaseServiceAccount) "rights" $rights "annotations" $hook }}
 {{- include "holdfast.account" $job }}
+{{- include "holdfast.networkPolicy" $job }}
 ---
 apiVersion: batch/v1
 kind: Job

@@ -1,5 +1,6 @@
 image: {repository: holdfast.invalid/holdfast, tag: test}
 prober:
+  tenantNamespaces: [blue, green]
   config:
     kubeConfigSecretName: kubeconfig
     kcmNodeMonitorGraceDuration: 20s

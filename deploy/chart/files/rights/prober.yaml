@@ -1,4 +1,5 @@
 # The prober's rights, in all namespaces and in its own. The chart adds those on its dependents.
+# Unless prober.tenantNamespaces has a pattern, it grants the rule for Secrets only in those namespaces.
 lease: dwd-prober-leader-election
 cluster:
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
