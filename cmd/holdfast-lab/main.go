@@ -1,5 +1,5 @@
-// Command holdfast-lab runs real Kubernetes control planes with simulated
-// kubelets on one machine.
+// Command holdfast-lab runs real Kubernetes control planes with simulated or
+// real nodes on one machine.
 package main
 
 import (

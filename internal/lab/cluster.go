@@ -31,6 +31,9 @@ const (
 	managerKubeconfigFile = "controller-manager.kubeconfig"
 )
 
+// ServiceRange has the addresses of every cluster's Services.
+var ServiceRange = netip.MustParsePrefix("10.96.0.0/16")
+
 // ClusterOptions say what a cluster has beside etcd and an API server.
 type ClusterOptions struct {
 	// APIServerBinary is a kube-apiserver to run in place of the lab's own.
@@ -41,6 +44,19 @@ type ClusterOptions struct {
 	ControllerManager *ControllerManagerOptions
 	// Scheduler starts the scheduler.
 	Scheduler bool
+	// External, if not nil, is an API server to use in place of a process of the lab.
+	External *ExternalAPIServer
+}
+
+// An ExternalAPIServer runs elsewhere, such as in a static pod, on the cluster's
+// etcd and with its certificate authority.
+type ExternalAPIServer struct {
+	// Addr is where it serves. Etcd is where it looks for etcd, by plain HTTP.
+	Addr, Etcd netip.AddrPort
+	// Start need not wait for the server.
+	Start func(context.Context, *Cluster) error
+	// Stop returns when the server has ended.
+	Stop func()
 }
 
 // A Cluster is a control plane with a certificate authority of its own.
@@ -58,8 +74,8 @@ type Cluster struct {
 	authority *pki.Authority
 	opts      ClusterOptions
 
-	mu        sync.Mutex
-	apiServer *Process // nil while stopped
+	mu            sync.Mutex
+	stopAPIServer func() // nil while stopped
 }
 
 // StartCluster starts a control plane, and returns when it serves.
@@ -72,7 +88,9 @@ func (l *Lab) StartCluster(ctx context.Context, name string, opts ClusterOptions
 }
 
 func (c *Cluster) start(ctx context.Context, opts ClusterOptions) (err error) {
-	if c.addr, err = c.lab.FreeAddr(); err != nil {
+	if opts.External != nil {
+		c.addr = opts.External.Addr
+	} else if c.addr, err = c.lab.FreeAddr(); err != nil {
 		return err
 	}
 	if err := c.writeKeys(); err != nil {
@@ -101,6 +119,9 @@ func (c *Cluster) start(ctx context.Context, opts ClusterOptions) (err error) {
 // Lab returns the lab that the cluster belongs to.
 func (c *Cluster) Lab() *Lab { return c.lab }
 
+// Authority returns the cluster's certificate authority.
+func (c *Cluster) Authority() *pki.Authority { return c.authority }
+
 // Addr returns the API server's host:port.
 func (c *Cluster) Addr() string { return c.addr.String() }
 
@@ -115,12 +136,25 @@ func (c *Cluster) KubeconfigPath() string { return filepath.Join(c.dir, kubeconf
 func (c *Cluster) StartAPIServer(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.apiServer != nil {
+	if c.stopAPIServer != nil {
 		return errors.New("the API server is already running")
 	}
-	var err error
-	c.apiServer, err = c.startAPIServer(ctx, string(APIServer), c.addr)
+	if external := c.opts.External; external != nil {
+		if err := external.Start(ctx, c); err != nil {
+			return err
+		}
+		c.stopAPIServer = external.Stop
+		return Await(ctx, "the API server to be ready", func(ctx context.Context) error { return checkReady(ctx, c.Client.Discovery()) })
+	}
+	p, err := c.startAPIServer(ctx, string(APIServer), c.addr)
+	if err == nil {
+		c.stopAPIServer = p.Kill
+	}
 	return err
+}
+
+func checkReady(ctx context.Context, server discovery.DiscoveryInterface) error {
+	return server.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 }
 
 // AddAPIServer starts another API server on the cluster's etcd, and returns when it
@@ -149,7 +183,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, name string, addr netip.Ad
 		"--service-account-issuer=https://"+c.Addr(),
 		"--service-account-key-file="+tokenKeyFile,
 		"--service-account-signing-key-file="+tokenKeyFile,
-		"--service-cluster-ip-range=10.96.0.0/16",
+		"--service-cluster-ip-range="+ServiceRange.String(),
 		// It refuses pods until a controller manager has made their account.
 		"--disable-admission-plugins=ServiceAccount",
 	)
@@ -157,9 +191,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, name string, addr netip.Ad
 	if err != nil {
 		return nil, err
 	}
-	err = p.Await(ctx, "the API server to be ready", func(ctx context.Context) error {
-		return health.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
-	})
+	err = p.Await(ctx, "the API server to be ready", func(ctx context.Context) error { return checkReady(ctx, health) })
 	if err != nil {
 		p.Kill()
 		return nil, err
@@ -171,9 +203,9 @@ func (c *Cluster) startAPIServer(ctx context.Context, name string, addr netip.Ad
 func (c *Cluster) StopAPIServer() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.apiServer != nil {
-		c.apiServer.Kill()
-		c.apiServer = nil
+	if c.stopAPIServer != nil {
+		c.stopAPIServer()
+		c.stopAPIServer = nil
 	}
 }
 
@@ -191,7 +223,11 @@ func (c *Cluster) startScheduler(ctx context.Context) error {
 // startEtcd waits for the socket because an API server that misses it backs off
 // for longer than etcd takes to start.
 func (c *Cluster) startEtcd(ctx context.Context) error {
-	p, err := c.startComponent(Etcd)
+	var urls []string
+	if c.opts.External != nil {
+		urls = []string{"http://" + c.opts.External.Etcd.String()}
+	}
+	p, err := c.startComponent(Etcd, urls...)
 	if err != nil {
 		return err
 	}
@@ -223,7 +259,7 @@ func (c *Cluster) writeKeys() (err error) {
 	if c.authority, err = pki.NewAuthority(c.Name); err != nil {
 		return err
 	}
-	server, err := c.authority.Server()
+	server, err := c.authority.Server(ServiceRange.Addr().Next())
 	if err != nil {
 		return err
 	}

@@ -33,6 +33,17 @@ type ControllerManagerOptions struct {
 	Args []string
 }
 
+// Flags returns those for Grace, MonitorPeriod and Args.
+func (o ControllerManagerOptions) Flags() (flags []string) {
+	if o.Grace != 0 {
+		flags = append(flags, "--node-monitor-grace-period="+o.Grace.String())
+	}
+	if o.MonitorPeriod != 0 {
+		flags = append(flags, "--node-monitor-period="+o.MonitorPeriod.String())
+	}
+	return append(flags, o.Args...)
+}
+
 // StartControllerManager starts a controller manager, and returns when it serves.
 func (c *Cluster) StartControllerManager(ctx context.Context, opts ControllerManagerOptions) (p *Process, err error) {
 	addr := opts.Addr
@@ -67,14 +78,8 @@ func (c *Cluster) StartControllerManager(ctx context.Context, opts ControllerMan
 	} else {
 		args = append(args, "--kubeconfig="+kubeconfigFile, "--leader-elect=false")
 	}
-	if opts.Grace != 0 {
-		args = append(args, "--node-monitor-grace-period="+opts.Grace.String())
-	}
-	if opts.MonitorPeriod != 0 {
-		args = append(args, "--node-monitor-period="+opts.MonitorPeriod.String())
-	}
 	component := cmp.Or(opts.Component, ControllerManager)
-	p, err = c.startServer(cmp.Or(opts.Name, string(component)), component, opts.Binary, append(args, opts.Args...))
+	p, err = c.startServer(cmp.Or(opts.Name, string(component)), component, opts.Binary, append(args, opts.Flags()...))
 	if err != nil {
 		return nil, err
 	}

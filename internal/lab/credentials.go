@@ -15,6 +15,8 @@ type Credentials struct {
 	Cluster string
 	// Addr is the host:port to dial.
 	Addr string
+	// ServerName is what the server's certificate must name. Empty means Addr's host.
+	ServerName string
 	// CA is the cluster's authority, in PEM.
 	CA []byte
 	// Client identifies a user. It is empty for a service account.
@@ -27,7 +29,7 @@ func (c *Cluster) credentials() Credentials {
 	return Credentials{Cluster: c.Name, Addr: c.Addr(), CA: c.authority.Cert}
 }
 
-// Via returns the same identity at another loopback address, such as a relay's.
+// Via returns the same identity at another address, such as a relay's.
 func (c Credentials) Via(addr string) Credentials {
 	c.Addr = addr
 	return c
@@ -38,7 +40,7 @@ func (c Credentials) Config() *rest.Config {
 	return &rest.Config{
 		Host:            "https://" + c.Addr,
 		BearerToken:     c.Token,
-		TLSClientConfig: rest.TLSClientConfig{CAData: c.CA, CertData: c.Client.Cert, KeyData: c.Client.Key},
+		TLSClientConfig: rest.TLSClientConfig{ServerName: c.ServerName, CAData: c.CA, CertData: c.Client.Cert, KeyData: c.Client.Key},
 		QPS:             -1,
 		WarningHandler:  rest.NoWarnings{},
 	}
@@ -48,7 +50,7 @@ func (c Credentials) Config() *rest.Config {
 func (c Credentials) Kubeconfig() []byte {
 	name := c.Cluster
 	config := clientcmdapi.NewConfig()
-	config.Clusters[name] = &clientcmdapi.Cluster{Server: "https://" + c.Addr, CertificateAuthorityData: c.CA}
+	config.Clusters[name] = &clientcmdapi.Cluster{Server: "https://" + c.Addr, TLSServerName: c.ServerName, CertificateAuthorityData: c.CA}
 	config.AuthInfos[name] = &clientcmdapi.AuthInfo{
 		ClientCertificateData: c.Client.Cert,
 		ClientKeyData:         c.Client.Key,

@@ -9,11 +9,16 @@ import (
 
 // Get returns the page at a URL, or an error unless the status is 200.
 func Get(ctx context.Context, url string) (string, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	return Send(ctx, http.DefaultClient, http.MethodGet, url)
+}
+
+// Send is Get with any client and method.
+func Send(ctx context.Context, client *http.Client, method, url string) (string, error) {
+	req, err := http.NewRequestWithContext(ctx, method, url, nil)
 	if err != nil {
 		return "", err
 	}
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := client.Do(req)
 	if err != nil {
 		return "", err
 	}

@@ -2,11 +2,13 @@ package lab
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Nodes are the workers of one cluster, simulated or real, and the faults that both
@@ -46,6 +48,49 @@ type Nodes interface {
 	// FailReadiness makes the pod's readiness probe fail, or pass again. The pod goes on
 	// answering. On real nodes it must be one of package web's.
 	FailReadiness(ctx context.Context, pod *corev1.Pod, fail bool) error
+}
+
+// NodeOptions describe nodes of either kind.
+type NodeOptions struct {
+	// Count is their number. They are named node-0 and up.
+	Count int
+	// Zones are given to the nodes in turn. Empty means no zone label.
+	Zones []string
+	// LeaseDurationSeconds is four times the renewal interval. Zero means 40.
+	LeaseDurationSeconds int32
+}
+
+// Zone returns that of node i.
+func (o NodeOptions) Zone(i int) string {
+	if len(o.Zones) == 0 {
+		return ""
+	}
+	return o.Zones[i%len(o.Zones)]
+}
+
+// A NodeKind adds nodes to a cluster that has a controller manager and a scheduler. It is
+// fleet.Simulated or realnodes.Real.
+type NodeKind func(context.Context, *Cluster, NodeOptions) (Nodes, error)
+
+// AwaitSchedulable returns when none of the nodes has the taint that each begins with.
+// Until then a Deployment's pods would crowd on the first.
+func (c *Cluster) AwaitSchedulable(ctx context.Context, names ...string) error {
+	return Await(ctx, "the nodes to be schedulable", func(ctx context.Context) error {
+		nodes, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		waiting := sets.New(names...)
+		for _, node := range nodes.Items {
+			if !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady }) {
+				waiting.Delete(node.Name)
+			}
+		}
+		if waiting.Len() > 0 {
+			return fmt.Errorf("%s has not joined, or is not Ready", sets.List(waiting)[0])
+		}
+		return nil
+	})
 }
 
 // ReadyNodes returns the names of the nodes that the API server has as Ready, and

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -29,6 +30,16 @@ func (l *Lab) Start(name, path string, args ...string) (*Process, error) {
 	return l.start(name, exec.CommandContext(l.ctx, path, args...))
 }
 
+// StartWith is Start for a command that needs more, such as namespaces of its own.
+// prepare may set the command's SysProcAttr, but not its output.
+func (l *Lab) StartWith(name, path string, prepare func(*exec.Cmd) error) (*Process, error) {
+	cmd := exec.CommandContext(l.ctx, path)
+	if err := prepare(cmd); err != nil {
+		return nil, err
+	}
+	return l.start(name, cmd)
+}
+
 func (l *Lab) start(name string, cmd *exec.Cmd) (*Process, error) {
 	log, err := l.openLog(name)
 	if err != nil {
@@ -38,7 +49,8 @@ func (l *Lab) start(name string, cmd *exec.Cmd) (*Process, error) {
 	cmd.Stdout, cmd.Stderr = log, log
 	// In a group of its own the process does not get the terminal's Ctrl-C, and
 	// can be killed together with its children.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
+	cmd.SysProcAttr.Setpgid = true
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	dieWithParent(cmd.SysProcAttr)
 

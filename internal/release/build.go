@@ -65,7 +65,7 @@ func compile(ctx context.Context, opts Options, p platform) (build, error) {
 	}
 	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", dir)
 	// Each variable has a value, because an empty one would yield to `go env -w`.
-	cmd.Dir, cmd.Env = opts.Source, append(os.Environ(), "GOOS="+p.os, "GOARCH="+p.arch, "GOWORK=off", "GOFLAGS=-mod=readonly")
+	cmd.Dir, cmd.Env = opts.Source, append(os.Environ(), "GOOS="+p.os, "GOARCH="+p.arch, "GOWORK=off", "GOFLAGS=-mod=readonly", "GOTMPDIR="+dir)
 	link := "-ldflags=-s -w -X " + versionSymbol + "=" + opts.Version
 	if opts.Quick {
 		cmd.Args = append(cmd.Args, link+" -linkmode=external -extldflags=-static")

@@ -14,6 +14,9 @@ var (
 	appVersion   = regexp.MustCompile(`(?m)^appVersion: .*$`)
 )
 
+// ChartFile returns the name of a release's chart.
+func ChartFile(version string) string { return "holdfast-" + strings.TrimPrefix(version, "v") + ".tgz" }
+
 // packChart does what `helm package` would, so that a release needs only Go.
 func packChart(chart fs.FS, version string) (file, error) {
 	number := strings.TrimPrefix(version, "v")
@@ -33,5 +36,5 @@ func packChart(chart fs.FS, version string) (file, error) {
 	if err != nil {
 		return file{}, fmt.Errorf("read the chart: %w", err)
 	}
-	return file{name: "holdfast-" + number + ".tgz", data: compress(archive(under("holdfast", files)))}, nil
+	return file{name: ChartFile(version), data: compress(archive(under("holdfast", files)))}, nil
 }

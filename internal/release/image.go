@@ -17,8 +17,8 @@ import (
 
 const (
 	binDir = "usr/local/bin"
-	// imageName has a host, since runtimes take a name without one for a public registry's.
-	imageName = "localhost/holdfast"
+	// ImageName has a host, since runtimes take a name without one for a public registry's.
+	ImageName = "localhost/holdfast"
 	// imageUser is a number, so that a kubelet can tell that it is not root.
 	imageUser = "65532:65532"
 )
@@ -31,6 +31,9 @@ type dockerManifest struct {
 	RepoTags []string
 	Layers   []string
 }
+
+// ImageFile returns the name of a release's image.
+func ImageFile(version string) string { return "holdfast_" + version + "_image.tar" }
 
 // packImage returns an OCI image layout as a tar, with one image for all the builds.
 func packImage(version string, license []byte, builds []build) []byte {
@@ -58,11 +61,11 @@ func packImage(version string, license []byte, builds []build) []byte {
 		manifest.Platform = &platform
 		platforms.Manifests = append(platforms.Manifests, manifest)
 		if docker == nil { // Its format has one platform for a tag.
-			docker = []dockerManifest{{Config: blobPath(config), RepoTags: []string{imageName + ":" + version}, Layers: []string{blobPath(layer)}}}
+			docker = []dockerManifest{{Config: blobPath(config), RepoTags: []string{ImageName + ":" + version}, Layers: []string{blobPath(layer)}}}
 		}
 	}
 	image := blobs.add(oci.MediaTypeImageIndex, encode(platforms))
-	image.Annotations = map[string]string{oci.AnnotationRefName: version, "io.containerd.image.name": imageName + ":" + version}
+	image.Annotations = map[string]string{oci.AnnotationRefName: version, "io.containerd.image.name": ImageName + ":" + version}
 
 	return archive(append([]file{
 		{name: oci.ImageLayoutFile, data: encode(oci.ImageLayout{Version: oci.ImageLayoutVersion})},

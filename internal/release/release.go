@@ -88,7 +88,7 @@ func pack(opts Options, builds []build) ([]file, error) {
 		assets = append(assets, file{name: dir + ".tar.gz", data: compress(archive(under(dir, files)))})
 	}
 	if linux := slices.DeleteFunc(slices.Clone(builds), func(b build) bool { return b.os != "linux" }); len(linux) > 0 {
-		assets = append(assets, file{name: "holdfast_" + opts.Version + "_image.tar", data: packImage(opts.Version, license, linux)})
+		assets = append(assets, file{name: ImageFile(opts.Version), data: packImage(opts.Version, license, linux)})
 	}
 
 	var sums strings.Builder

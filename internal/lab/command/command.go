@@ -15,11 +15,12 @@ import (
 func New() *cobra.Command {
 	root := &cobra.Command{
 		Use:               "holdfast-lab",
-		Short:             "Run real Kubernetes control planes with simulated kubelets on this machine",
+		Short:             "Run real Kubernetes control planes, with simulated or real nodes, on this machine",
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(newDemoCommand(), newDrillCommand(), newUpCommand(), newCutCommand(), newHealCommand())
+	root.AddCommand(newDemoCommand(), newDrillCommand(), newUpCommand())
+	addFaultCommands(root)
 	return root
 }
 

@@ -45,6 +45,20 @@ It takes about a minute and a half, and exits 0 only if no node was marked, ever
 kubelet went on renewing its lease, and the load was answered.`,
 		Args: cobra.NoArgs,
 		RunE: runDemo(demo.Gateway),
+	}, &cobra.Command{
+		Use:   "real",
+		Short: "Show an outage on real nodes, under holdfast's controller manager and the stock one",
+		Long: `Runs two kubeadm clusters with real kubelets, containerd, kube-proxy and CoreDNS. One gets
+holdfast's controller manager, from a release of the checkout. In each a client pod calls a
+Service by its DNS name, while the other workers' kubelets are cut off and healed.
+
+Run it in the checkout, as root, after .ci/install-programs. Once the images are built it
+takes at most six minutes. It exits 0 only if the protected cluster lost no request, the
+other did, and the hold has ended.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return inNamespace(cmd, true, nil, func() error { return runDemo(demo.Real)(cmd, args) })
+		},
 	})
 	return cmd
 }

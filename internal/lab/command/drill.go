@@ -11,11 +11,13 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/drill"
-	"github.com/holdfast-k8s/holdfast/internal/lab/netns"
+	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
+	"github.com/holdfast-k8s/holdfast/internal/lab/realnodes"
 )
 
 func newDrillCommand() *cobra.Command {
 	var opts drill.Options
+	var realNodes bool
 	run := runDemo(func(ctx context.Context, l *lab.Lab, out io.Writer) error { return drill.Run(ctx, l, opts, out) })
 	cmd := &cobra.Command{
 		Use:   "drill",
@@ -31,24 +33,18 @@ checkout, on a Linux that allows "unshare -rn".`,
 			if opts.Duration <= 0 {
 				return fmt.Errorf("--duration must be positive, got %v", opts.Duration)
 			}
-			if !netns.Inside() {
-				status, err := netns.Rerun(cmd.Context())
-				if status != 0 {
-					cmd.SilenceErrors = true // It has said why.
-					return fmt.Errorf("exit status %d", status)
-				}
-				return err
-			}
-			if err := netns.SetUp(); err != nil {
-				return err
-			}
 			if !cmd.Flags().Changed("seed") {
 				opts.Seed = uint64(rand.Uint32())
 			}
-			return run(cmd, args)
+			opts.Nodes = fleet.Simulated
+			if realNodes {
+				opts.Nodes = realnodes.Real
+			}
+			return inNamespace(cmd, realNodes, nil, func() error { return run(cmd, args) })
 		},
 	}
 	cmd.Flags().DurationVar(&opts.Duration, "duration", 10*time.Minute, "how long new faults begin; the start and the last recoveries take some minutes more")
 	cmd.Flags().Uint64Var(&opts.Seed, "seed", 0, "settles the sequence of each kind of fault (default: a random one, which is printed)")
+	cmd.Flags().BoolVar(&realNodes, "real", false, "run real nodes; it needs root, and .ci/install-programs")
 	return cmd
 }

@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -26,7 +27,12 @@ type upOptions struct {
 	nodes, tenants int
 	zones          []string
 	grace, renewal time.Duration
+	real           bool
+	manager        string
 }
+
+// managers are the values of --controller-manager.
+var managers = map[string]lab.Component{"stock": lab.ControllerManager, "holdfast": lab.HoldfastControllerManager}
 
 func newUpCommand() *cobra.Command {
 	var o upOptions
@@ -35,19 +41,30 @@ func newUpCommand() *cobra.Command {
 		Short: "Run a cluster, or a host with tenants, until Ctrl-C",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := o.validate(); err != nil {
-				return err
+			if o.real && !cmd.Flags().Changed("nodes") {
+				o.nodes = defaultRealNodes
 			}
-			return o.run(cmd.Context(), cmd.OutOrStdout())
+			switch err := o.validate(); {
+			case err != nil:
+				return err
+			case o.real:
+				return o.runReal(cmd)
+			case o.tenants > 0:
+				return o.run(cmd.Context(), cmd.OutOrStdout(), o.startHost)
+			default:
+				return o.run(cmd.Context(), cmd.OutOrStdout(), o.startCluster)
+			}
 		},
 	}
 	addDirFlag(cmd, &o.dir)
 	flags := cmd.Flags()
-	flags.IntVar(&o.nodes, "nodes", 10, "nodes in each cluster")
+	flags.IntVar(&o.nodes, "nodes", 10, fmt.Sprintf("workers in each cluster; with --real the default is %d", defaultRealNodes))
 	flags.StringSliceVar(&o.zones, "zones", []string{"a", "b", "c"}, "zones, given to the nodes in turn")
 	flags.DurationVar(&o.grace, "grace", 40*time.Second, "how long a node may be silent before it is marked")
 	flags.DurationVar(&o.renewal, "renewal", 10*time.Second, "how often a kubelet renews its lease")
 	flags.IntVar(&o.tenants, "tenants", 0, "run a host with this many tenants instead of one cluster")
+	flags.BoolVar(&o.real, "real", false, "run a kubeadm cluster of real nodes; it needs root, and .ci/install-programs")
+	flags.StringVar(&o.manager, "controller-manager", "stock", "which controller manager to run: stock or holdfast")
 	return cmd
 }
 
@@ -55,6 +72,12 @@ func (o *upOptions) validate() error {
 	switch {
 	case o.nodes < 1:
 		return fmt.Errorf("--nodes must be at least 1, not %d", o.nodes)
+	case o.real && o.nodes > maxRealNodes:
+		return fmt.Errorf("--nodes must be at most %d with --real, not %d", maxRealNodes, o.nodes)
+	case o.real && o.tenants > 0:
+		return errors.New("--real runs one cluster, and cannot be used with --tenants")
+	case managers[o.manager] == "":
+		return fmt.Errorf("--controller-manager must be stock or holdfast, not %q", o.manager)
 	case o.tenants < 0:
 		return fmt.Errorf("--tenants must not be negative, but is %d", o.tenants)
 	case o.renewal < time.Second || o.renewal > time.Hour || o.renewal%time.Second != 0:
@@ -70,7 +93,7 @@ func (o *upOptions) validate() error {
 	return nil
 }
 
-func (o *upOptions) run(ctx context.Context, out io.Writer) error {
+func (o *upOptions) run(ctx context.Context, out io.Writer, start func(context.Context, *lab.Lab, io.Writer) (control.Clusters, error)) error {
 	listener, release, err := o.dir.Claim()
 	if err != nil {
 		return err
@@ -81,17 +104,13 @@ func (o *upOptions) run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 
-	start := o.startCluster
-	if o.tenants > 0 {
-		start = o.startHost
-	}
 	fmt.Fprintf(out, "Starting. Logs are in %s\n\n", l.LogDir())
-	fleets, err := start(ctx, l, out)
+	clusters, err := start(ctx, l, out)
 	if err == nil {
 		fmt.Fprintf(out, "Cut kubelets off and heal them from another terminal:\n\n"+
 			"  holdfast-lab cut 70%% --dir %[1]s\n  holdfast-lab heal --dir %[1]s\n\n"+
 			"The lab is up. Ctrl-C stops it and deletes its data.\n", shellQuote(string(o.dir)))
-		err = control.Serve(ctx, listener, fleets)
+		err = control.Serve(ctx, listener, clusters)
 	}
 	l.Close()
 	if ctx.Err() == nil {
@@ -100,12 +119,12 @@ func (o *upOptions) run(ctx context.Context, out io.Writer) error {
 	return os.RemoveAll(l.Dir())
 }
 
-func (o *upOptions) startCluster(ctx context.Context, l *lab.Lab, out io.Writer) (control.Fleets, error) {
+func (o *upOptions) startCluster(ctx context.Context, l *lab.Lab, out io.Writer) (control.Clusters, error) {
 	cluster, err := l.StartCluster(ctx, "lab", lab.ClusterOptions{ControllerManager: new(o.controllerManager()), Scheduler: true})
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := fleet.Start(ctx, cluster, o.fleet())
+	nodes, err := fleet.Simulated(ctx, cluster, o.nodeOptions())
 	if err != nil {
 		return nil, err
 	}
@@ -113,10 +132,10 @@ func (o *upOptions) startCluster(ctx context.Context, l *lab.Lab, out io.Writer)
 		return nil, err
 	}
 	fmt.Fprintf(out, "Use the cluster:\n\n  export KUBECONFIG=%s\n  kubectl get nodes\n\n", shellQuote(cluster.KubeconfigPath()))
-	return control.Fleets{cluster.Name: nodes}, nil
+	return control.Clusters{cluster.Name: {Client: cluster.Client, Nodes: nodes}}, nil
 }
 
-func (o *upOptions) startHost(ctx context.Context, l *lab.Lab, out io.Writer) (control.Fleets, error) {
+func (o *upOptions) startHost(ctx context.Context, l *lab.Lab, out io.Writer) (control.Clusters, error) {
 	h, err := host.Start(ctx, l, "host")
 	if err != nil {
 		return nil, err
@@ -126,7 +145,7 @@ func (o *upOptions) startHost(ctx context.Context, l *lab.Lab, out io.Writer) (c
 	g.SetLimit(concurrentTenantStarts)
 	for i := range tenants {
 		g.Go(func() (err error) {
-			if tenants[i], err = h.StartTenant(ctx, fmt.Sprint("tenant-", i), o.controllerManager(), o.fleet()); err != nil {
+			if tenants[i], err = h.StartTenant(ctx, fmt.Sprint("tenant-", i), o.controllerManager(), fleet.Simulated, o.nodeOptions()); err != nil {
 				return err
 			}
 			return tenants[i].Enrol(ctx)
@@ -142,24 +161,24 @@ func (o *upOptions) startHost(ctx context.Context, l *lab.Lab, out io.Writer) (c
 
 	hostKubeconfig := shellQuote(h.KubeconfigPath())
 	fmt.Fprintf(out, "Use the host:\n\n  export KUBECONFIG=%s\n  kubectl get deployments --all-namespaces\n\nUse its tenants:\n\n", hostKubeconfig)
-	fleets := control.Fleets{}
+	clusters := control.Clusters{}
 	for _, t := range tenants {
-		fleets[t.Name] = t.Nodes
+		clusters[t.Name] = control.Cluster{Client: t.Client, Nodes: t.Nodes}
 		fmt.Fprintf(out, "  kubectl --kubeconfig %s get nodes\n", shellQuote(t.KubeconfigPath()))
 	}
 	fmt.Fprintf(out, "\nProtect them:\n\n  holdfast prober --metrics-bind-addr 0 --health-bind-addr 0 \\\n"+
 		"    --config-file %s \\\n    --kubeconfig %s\n\n", shellQuote(config), hostKubeconfig)
-	return fleets, nil
+	return clusters, nil
 }
 
 // controllerManager keeps Kubernetes' monitor period of 5 s unless the grace is so
 // short that it would blur it.
 func (o *upOptions) controllerManager() lab.ControllerManagerOptions {
-	return lab.ControllerManagerOptions{Grace: o.grace, MonitorPeriod: min(5*time.Second, o.grace/8)}
+	return lab.ControllerManagerOptions{Component: managers[o.manager], Grace: o.grace, MonitorPeriod: min(5*time.Second, o.grace/8)}
 }
 
-func (o *upOptions) fleet() fleet.Options {
-	return fleet.Options{Count: o.nodes, Zones: o.zones, LeaseDurationSeconds: int32(4 * o.renewal / time.Second)}
+func (o *upOptions) nodeOptions() lab.NodeOptions {
+	return lab.NodeOptions{Count: o.nodes, Zones: o.zones, LeaseDurationSeconds: int32(4 * o.renewal / time.Second)}
 }
 
 // shellQuote makes a path safe to paste into a shell.

@@ -59,11 +59,11 @@ func TestComparisonShowsTheWorstReadings(t *testing.T) {
 
 func TestPlainViewPrintsOnlyNews(t *testing.T) {
 	var out strings.Builder
-	v, healthy := newView(&out), reading{readyNodes: 10, endpoints: 10}
+	v, healthy := newView(&out), record{last: reading{readyNodes: 10, endpoints: 10}}
 	v.show(healthy, healthy)
 	v.printedAt = time.Now().Add(time.Hour) // However slow the machine, no repeat is due.
 	v.show(healthy, healthy)
-	v.show(healthy, reading{readyNodes: 9, endpoints: 10})
+	v.show(healthy, record{last: reading{readyNodes: 9, endpoints: 10}})
 	v.close()
 	if got := out.String(); strings.Count(got, "\n") != 2 || strings.Contains(got, "\x1b") {
 		t.Errorf("want two plain lines, got %q", got)
@@ -73,7 +73,7 @@ func TestPlainViewPrintsOnlyNews(t *testing.T) {
 func TestLiveViewKeepsItsTableBelowTheLines(t *testing.T) {
 	var out strings.Builder
 	v := &view{out: &out, live: true, start: time.Now()}
-	v.show(reading{readyNodes: 10}, reading{readyNodes: 3})
+	v.show(record{last: reading{readyNodes: 10}}, record{last: reading{readyNodes: 3}})
 	drawn := out.String()
 	out.Reset()
 	v.say("news")

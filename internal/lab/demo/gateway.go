@@ -30,7 +30,7 @@ type failover struct {
 // Gateway puts the gateway between the kubelets and two API servers, and kills one
 // under load. It returns nil if no node was marked.
 func Gateway(ctx context.Context, l *lab.Lab, out io.Writer) error {
-	ctx, cancel := context.WithTimeout(ctx, timeLimit)
+	ctx, cancel := context.WithTimeout(ctx, simulatedSchedule.limit)
 	defer cancel()
 	f := &failover{view: newView(out), result: failoverResult{fewestReady: nodeCount}}
 	if err := f.setUp(ctx, l); err != nil {
@@ -60,8 +60,7 @@ func (f *failover) setUp(ctx context.Context, l *lab.Lab) (err error) {
 	}
 	// B joins only afterwards, so that it is certain whom the kill hits.
 	f.view.say(fmt.Sprintf("Starting %d kubelets, which reach A through the gateway", nodeCount))
-	options := fleetOptions
-	options.Via = f.balancer.addr.String()
+	options := fleet.Options{Count: nodeCount, LeaseDurationSeconds: leaseDurationSeconds, Via: f.balancer.addr.String()}
 	if _, err := fleet.Start(ctx, f.cluster, options); err != nil {
 		return err
 	}
@@ -89,7 +88,7 @@ func (f *failover) run(ctx context.Context) error {
 	f.doomed.Kill()
 	killedAt, answeredBefore := time.Now(), f.load.answered.Load()
 	f.view.say(fmt.Sprintf("KILL: A is gone, and still listed as ready. A node that stays silent for %s is marked", grace))
-	if err := f.watch(ctx, outageLength); err != nil {
+	if err := f.watch(ctx, simulatedSchedule.length); err != nil {
 		return err
 	}
 	f.result.answeredAfter = f.load.answered.Load() - answeredBefore

@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	loadClients = 8
-	loadTimeout = 10 * time.Second
+	loadClients     = 8
+	requestInterval = 50 * time.Millisecond
+	loadTimeout     = 10 * time.Second
 )
 
 // A load counts requests to an API server.

@@ -18,23 +18,26 @@ const electionLease = "kube-controller-manager"
 // manager and the other the stock one. It returns nil if the first lost no
 // request, the other did, and the hold has ended.
 func ControllerManager(ctx context.Context, l *lab.Lab, out io.Writer) error {
-	return show(ctx, out, func(ctx context.Context, o *outage) error {
+	return show(ctx, out, simulatedSchedule, func(ctx context.Context, o *outage) error {
 		o.view.say(fmt.Sprintf("Starting two clusters of %d nodes: %s with %s, %s with %s",
 			nodeCount, protected, lab.HoldfastControllerManager, unprotected, lab.ControllerManager))
-		err := o.startSides(ctx, func(ctx context.Context, name string) (*lab.Cluster, *fleet.Fleet, error) {
+		err := o.startSides(ctx, func(ctx context.Context, name string) (*side, error) {
 			manager := lab.ControllerManagerOptions{Grace: grace, AsKubeadm: true}
 			if name == protected {
 				manager.Component = lab.HoldfastControllerManager
 			}
 			cluster, err := l.StartCluster(ctx, name, lab.ClusterOptions{ControllerManager: &manager, Scheduler: true})
 			if err != nil {
-				return nil, nil, err
+				return nil, err
 			}
-			nodes, err := fleet.Start(ctx, cluster, fleetOptions)
-			return cluster, nodes, err
+			nodes, err := fleet.Simulated(ctx, cluster, nodeOptions)
+			if err != nil {
+				return nil, err
+			}
+			return newSide(ctx, cluster, nodes)
 		})
 		if err == nil {
-			o.protection = &hold{o.protected.cluster, newEventFeed(o.protected.cluster, metav1.NamespaceSystem, "Lease", electionLease)}
+			o.protection = newHold(o.protected.cluster)
 		}
 		return err
 	})
@@ -44,6 +47,10 @@ func ControllerManager(ctx context.Context, l *lab.Lab, out io.Writer) error {
 type hold struct {
 	cluster *lab.Cluster
 	events  *eventFeed
+}
+
+func newHold(cluster *lab.Cluster) *hold {
+	return &hold{cluster, newEventFeed(cluster, metav1.NamespaceSystem, "Lease", electionLease)}
 }
 
 func (h *hold) observe(ctx context.Context) (steps, pending []string, err error) {

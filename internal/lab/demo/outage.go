@@ -4,15 +4,14 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
-	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 )
 
 const (
@@ -22,17 +21,21 @@ const (
 
 	nodeCount = 10
 	// calm shows that both clusters serve before anything is done to them.
-	calm = 3 * time.Second
-	// outageLength gives the stock controller manager time to mark the last node.
-	outageLength = grace + 15*time.Second
-	// timeLimit leaves a few of the promised three minutes for the last reading
-	// and for cleaning up.
-	timeLimit = 170 * time.Second
-
+	calm         = 3 * time.Second
 	readInterval = 500 * time.Millisecond
 )
 
-var fleetOptions = fleet.Options{Count: nodeCount, LeaseDurationSeconds: leaseDurationSeconds}
+var nodeOptions = lab.NodeOptions{Count: nodeCount, LeaseDurationSeconds: leaseDurationSeconds}
+
+// A schedule is how long a demo takes.
+type schedule struct {
+	// length gives the stock controller manager time to mark the last node.
+	length time.Duration
+	// limit leaves a few seconds of the promised time for the last reading and for cleaning up.
+	limit time.Duration
+}
+
+var simulatedSchedule = schedule{length: grace + 15*time.Second, limit: 170 * time.Second}
 
 // A protection is the part of holdfast that a demo is about.
 type protection interface {
@@ -43,6 +46,7 @@ type protection interface {
 
 // An outage is the story that the demos share.
 type outage struct {
+	schedule
 	protected, unprotected *side
 	protection             protection
 	view                   *view
@@ -53,9 +57,9 @@ type outage struct {
 
 // show tells the story once setUp has started both sides and the protection, and
 // returns the verdict.
-func show(ctx context.Context, out io.Writer, setUp func(context.Context, *outage) error) error {
-	o := &outage{view: newView(out)}
-	deadline := o.view.start.Add(timeLimit)
+func show(ctx context.Context, out io.Writer, s schedule, setUp func(context.Context, *outage) error) error {
+	o := &outage{schedule: s, view: newView(out)}
+	deadline := o.view.start.Add(o.limit)
 	ctx, cancel := context.WithDeadline(ctx, deadline.Add(5*time.Second))
 	defer cancel()
 
@@ -70,52 +74,43 @@ func show(ctx context.Context, out io.Writer, setUp func(context.Context, *outag
 	return result.conclude(out)
 }
 
-// startSides starts both clusters at once, and a Service in each.
-func (o *outage) startSides(ctx context.Context, start func(ctx context.Context, name string) (*lab.Cluster, *fleet.Fleet, error)) error {
+// startSides starts both clusters at once.
+func (o *outage) startSides(ctx context.Context, start func(ctx context.Context, name string) (*side, error)) error {
 	g, ctx := errgroup.WithContext(ctx)
 	for name, s := range map[string]**side{protected: &o.protected, unprotected: &o.unprotected} {
-		g.Go(func() error {
-			cluster, nodes, err := start(ctx, name)
-			if err == nil {
-				*s, err = newSide(ctx, cluster, nodes)
-			}
+		g.Go(func() (err error) {
+			*s, err = start(ctx, name)
 			return err
 		})
 	}
 	return g.Wait()
 }
 
-// run cuts off all kubelets and heals them. It returns the comparison when all is
+// run cuts the kubelets off and heals them. It returns the comparison when all is
 // as before, or at the deadline.
 func (o *outage) run(ctx context.Context, deadline time.Time) (comparison, error) {
-	traffic, stopTraffic := context.WithCancel(ctx)
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	defer stopTraffic()
-	for _, s := range o.sides() {
-		wg.Go(func() { s.sendRequests(traffic) })
-	}
-	o.view.say("Sending requests to a Service in each cluster, through its EndpointSlices")
+	o.view.say("A client sends requests to a Service in each cluster")
 	if err := o.watch(ctx, time.Now().Add(calm), nil); err != nil {
 		return comparison{}, err
 	}
 
 	o.cutAt = time.Now()
-	if o.cutAt.Add(outageLength).After(deadline) {
-		return comparison{}, fmt.Errorf("the machine is too busy: the start left no time for an outage of %s", outageLength)
+	if o.cutAt.Add(o.length).After(deadline) {
+		return comparison{}, fmt.Errorf("the machine is too busy: the start left no time for an outage of %s", o.length)
 	}
 	for _, s := range o.sides() {
-		if err := s.nodes.Cut(s.nodes.Names()...); err != nil {
+		if err := s.nodes.Cut(s.victims...); err != nil {
 			return comparison{}, err
 		}
 	}
-	o.view.say(fmt.Sprintf("CUT: for %s no kubelet reaches its API server. All pods keep running", outageLength))
-	if err := o.watch(ctx, o.cutAt.Add(outageLength), nil); err != nil {
+	o.view.say(fmt.Sprintf("CUT: for %s, %d of the %d workers' kubelets do not reach their API server. All pods keep running",
+		o.length, len(o.protected.victims), len(o.protected.nodes.Names())))
+	if err := o.watch(ctx, o.cutAt.Add(o.length), nil); err != nil {
 		return comparison{}, err
 	}
 
 	for _, s := range o.sides() {
-		if err := s.nodes.Heal(s.nodes.Names()...); err != nil {
+		if err := s.nodes.Heal(s.victims...); err != nil {
 			return comparison{}, err
 		}
 	}
@@ -123,6 +118,11 @@ func (o *outage) run(ctx context.Context, deadline time.Time) (comparison, error
 	err := o.watch(ctx, deadline, func() bool {
 		return len(o.pending) == 0 && o.protected.record.whole() && o.unprotected.record.whole()
 	})
+	for _, s := range o.sides() {
+		if err == nil {
+			err = errors.Join(s.client.Stop(ctx), s.read(ctx, o.cutAt))
+		}
+	}
 	return comparison{protected: o.protected.record, unprotected: o.unprotected.record, pending: o.pending}, err
 }
 
@@ -142,7 +142,7 @@ func (o *outage) watch(ctx context.Context, until time.Time, done func() bool) e
 				return err
 			}
 		}
-		o.view.show(o.protected.record.last, o.unprotected.record.last)
+		o.view.show(o.protected.record, o.unprotected.record)
 
 		if time.Now().After(until) || done != nil && done() {
 			return nil

@@ -14,7 +14,7 @@ import (
 // prober. It returns nil if that one lost no request, the other did, and the
 // dependents are back.
 func Prober(ctx context.Context, l *lab.Lab, out io.Writer) error {
-	return show(ctx, out, func(ctx context.Context, o *outage) error { return setUpProber(ctx, l, o) })
+	return show(ctx, out, simulatedSchedule, func(ctx context.Context, o *outage) error { return setUpProber(ctx, l, o) })
 }
 
 func setUpProber(ctx context.Context, l *lab.Lab, o *outage) error {
@@ -25,15 +25,17 @@ func setUpProber(ctx context.Context, l *lab.Lab, o *outage) error {
 	}
 
 	o.view.say(fmt.Sprintf("Starting two tenants of %d nodes, with their controller managers in the host", nodeCount))
-	err = o.startSides(ctx, func(ctx context.Context, name string) (*lab.Cluster, *fleet.Fleet, error) {
-		t, err := h.StartTenant(ctx, name, lab.ControllerManagerOptions{Grace: grace}, fleetOptions)
+	err = o.startSides(ctx, func(ctx context.Context, name string) (*side, error) {
+		t, err := h.StartTenant(ctx, name, lab.ControllerManagerOptions{Grace: grace}, fleet.Simulated, nodeOptions)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		if name == protected {
-			err = t.Enrol(ctx)
+			if err := t.Enrol(ctx); err != nil {
+				return nil, err
+			}
 		}
-		return t.Cluster, t.Nodes, err
+		return newSide(ctx, t.Cluster, t.Nodes)
 	})
 	if err != nil {
 		return err

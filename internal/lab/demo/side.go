@@ -3,15 +3,11 @@ package demo
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
-	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 	"github.com/holdfast-k8s/holdfast/internal/lab/web"
 )
-
-const requestInterval = 50 * time.Millisecond
 
 // The names of the two clusters.
 const (
@@ -22,30 +18,23 @@ const (
 // A side is one of the two clusters, with the Service that it should keep serving.
 type side struct {
 	cluster *lab.Cluster
-	nodes   *fleet.Fleet
+	nodes   lab.Nodes
 	service *web.Service
+	client  web.Client
+	// victims are the nodes whose kubelets get cut off.
+	victims []string
 
-	sent, failed atomic.Int64
-	record       record
+	record record
 }
 
-// newSide deploys the Service, with a pod for each node.
-func newSide(ctx context.Context, cluster *lab.Cluster, nodes *fleet.Fleet) (*side, error) {
-	service, err := web.Deploy(ctx, cluster, nodes, nodeCount)
-	if err != nil {
+// newSide deploys the Service with a pod for each node, and calls it from outside.
+func newSide(ctx context.Context, cluster *lab.Cluster, nodes lab.Nodes) (s *side, err error) {
+	s = &side{cluster: cluster, nodes: nodes, victims: nodes.Names()}
+	if s.service, err = web.Deploy(ctx, cluster, nodes, len(s.victims)); err != nil {
 		return nil, err
 	}
-	return &side{cluster: cluster, nodes: nodes, service: service}, nil
-}
-
-func (s *side) sendRequests(ctx context.Context) {
-	for lab.Sleep(ctx, requestInterval) {
-		err := s.service.Get(ctx)
-		s.sent.Add(1)
-		if err != nil {
-			s.failed.Add(1)
-		}
-	}
+	s.client, err = s.service.StartClient(cluster.Lab())
+	return s, err
 }
 
 // read adds the present state to the record.
@@ -54,7 +43,11 @@ func (s *side) read(ctx context.Context, cutAt time.Time) error {
 	if err != nil {
 		return fmt.Errorf("read the nodes of the %s cluster: %w", s.cluster.Name, err)
 	}
-	r := reading{readyNodes: len(ready), endpoints: len(s.service.Endpoints()), failed: s.failed.Load(), sent: s.sent.Load()}
+	counts, err := s.client.Counts(ctx)
+	if err != nil {
+		return fmt.Errorf("ask the client of the %s cluster: %w", s.cluster.Name, err)
+	}
+	r := reading{readyNodes: len(ready), endpoints: len(s.service.Endpoints()), failed: counts.Failed, sent: counts.Sent}
 	if !cutAt.IsZero() {
 		r.sinceCut = time.Since(cutAt)
 	}

@@ -40,15 +40,16 @@ func (v *view) say(line string) {
 }
 
 // show presents the latest readings of the protected and the unprotected cluster.
-func (v *view) show(p, u reading) {
+func (v *view) show(protectedRecord, unprotectedRecord record) {
 	if v.live {
-		v.redraw("", "\n"+table(p, u, []row[reading]{
-			{"Ready nodes", func(r reading) string { return gauge(r.readyNodes) }},
-			{"Ready endpoints", func(r reading) string { return gauge(r.endpoints) }},
-			{"Failed requests", func(r reading) string { return outOf(r.failed, r.sent) }},
+		v.redraw("", "\n"+table(protectedRecord, unprotectedRecord, []row[record]{
+			{"Ready nodes", func(r record) string { return gauge(r.last.readyNodes, r.first.readyNodes) }},
+			{"Ready endpoints", func(r record) string { return gauge(r.last.endpoints, r.first.endpoints) }},
+			{"Failed requests", func(r record) string { return outOf(r.last.failed, r.last.sent) }},
 		}))
 		return
 	}
+	p, u := protectedRecord.last, unprotectedRecord.last
 	state := [4]int{p.readyNodes, p.endpoints, u.readyNodes, u.endpoints}
 	if state != v.printed || time.Since(v.printedAt) >= plainInterval {
 		v.printed, v.printedAt = state, time.Now()
@@ -88,8 +89,8 @@ func table[T any](p, u T, rows []row[T]) string {
 	return b.String()
 }
 
-func gauge(n int) string {
-	return strings.Repeat("█", n) + strings.Repeat("·", max(0, nodeCount-n)) + " " + strconv.Itoa(n)
+func gauge(n, of int) string {
+	return strings.Repeat("█", n) + strings.Repeat("·", max(0, of-n)) + " " + strconv.Itoa(n)
 }
 
 func outOf[N int | int64](part, whole N) string { return fmt.Sprintf("%d of %d", part, whole) }

@@ -36,6 +36,8 @@ type Options struct {
 	// Seed settles the sequence of each kind of fault. How the kinds interleave
 	// depends on the machine too.
 	Seed uint64
+	// Nodes starts those of the two clusters whose kubelets get cut off.
+	Nodes lab.NodeKind
 }
 
 // Run returns nil if every check held. The process must be in a network namespace
@@ -48,7 +50,7 @@ func Run(ctx context.Context, l *lab.Lab, opts Options, out io.Writer) error {
 	klog.SetLogger(clients) // They complain of every fault.
 	j := newJournal(out)
 	j.say("Starting three clusters, and two replicas of each part; the seed is %d", opts.Seed)
-	s, err := newSite(ctx, l, j)
+	s, err := newSite(ctx, l, opts.Nodes, j)
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
-	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 	"github.com/holdfast-k8s/holdfast/internal/nodehold"
 )
 
@@ -29,7 +28,7 @@ var blip = outage{nodes: nodeCount * 4 / 10}
 const blipLength = 12 * time.Second
 
 // begin cuts the nodes off, and returns the function that heals them.
-func (s *site) begin(o outage, cluster *lab.Cluster, f *fleet.Fleet, d *dice) (heal func() error, err error) {
+func (s *site) begin(o outage, cluster *lab.Cluster, f lab.Nodes, d *dice) (heal func() error, err error) {
 	nodes := f.Names()
 	d.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
 	cut, how := f.Cut, "are refused"
@@ -125,7 +124,7 @@ func (s *site) cutStandalone(ctx context.Context, d *dice) error {
 }
 
 // awaitRenewals returns when each kubelet that is not cut off has renewed its lease.
-func awaitRenewals(ctx context.Context, cluster *lab.Cluster, f *fleet.Fleet) error {
+func awaitRenewals(ctx context.Context, cluster *lab.Cluster, f lab.Nodes) error {
 	since := time.Now()
 	return await(ctx, patience, "the kubelets of "+cluster.Name, func(ctx context.Context) error {
 		leases, err := cluster.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease).List(ctx, metav1.ListOptions{})

@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
-	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 	"github.com/holdfast-k8s/holdfast/internal/lab/gatewayapi"
 	"github.com/holdfast-k8s/holdfast/internal/lab/host"
 	"github.com/holdfast-k8s/holdfast/internal/lab/podmetrics"
@@ -43,7 +42,7 @@ type site struct {
 	dependents *dependents
 	// standalone runs holdfast's controller manager, the gateway and the recommender.
 	standalone *lab.Cluster
-	nodes      *fleet.Fleet
+	nodes      lab.Nodes
 
 	prober, manager, gateway *part
 	parts                    []*part
@@ -61,7 +60,7 @@ type site struct {
 	sparing bool
 }
 
-func newSite(ctx context.Context, l *lab.Lab, j *journal) (*site, error) {
+func newSite(ctx context.Context, l *lab.Lab, kind lab.NodeKind, j *journal) (*site, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*patience)
 	defer cancel()
 	s := &site{journal: j, race: newExclusion(), blindness: newExclusion(), succession: newExclusion()}
@@ -69,11 +68,11 @@ func newSite(ctx context.Context, l *lab.Lab, j *journal) (*site, error) {
 	var inHost, inStandalone []*part
 	g, starting := errgroup.WithContext(ctx)
 	g.Go(func() (err error) {
-		inHost, err = s.setUpHost(starting, l)
+		inHost, err = s.setUpHost(starting, l, kind)
 		return err
 	})
 	g.Go(func() (err error) {
-		inStandalone, err = s.setUpStandalone(starting, l)
+		inStandalone, err = s.setUpStandalone(starting, l, kind)
 		return err
 	})
 	if err := g.Wait(); err != nil {
@@ -83,11 +82,11 @@ func newSite(ctx context.Context, l *lab.Lab, j *journal) (*site, error) {
 	return s, s.awaitWork(ctx)
 }
 
-func (s *site) setUpHost(ctx context.Context, l *lab.Lab) (_ []*part, err error) {
+func (s *site) setUpHost(ctx context.Context, l *lab.Lab, kind lab.NodeKind) (_ []*part, err error) {
 	if s.host, err = host.StartLight(ctx, l, "host"); err != nil {
 		return nil, err
 	}
-	if s.hosted, err = s.host.StartTenant(ctx, "hosted", lab.ControllerManagerOptions{Grace: grace}, fleet.Options{Count: nodeCount}); err != nil {
+	if s.hosted, err = s.host.StartTenant(ctx, "hosted", lab.ControllerManagerOptions{Grace: grace}, kind, lab.NodeOptions{Count: nodeCount}); err != nil {
 		return nil, err
 	}
 	s.dependents = newDependents(s.host.Client.AppsV1().Deployments(s.hosted.Name))
@@ -106,7 +105,7 @@ func (s *site) setUpHost(ctx context.Context, l *lab.Lab) (_ []*part, err error)
 	return []*part{s.prober, weeder}, errors.Join(err, s.dependents.checkRestored(ctx))
 }
 
-func (s *site) setUpStandalone(ctx context.Context, l *lab.Lab) (_ []*part, err error) {
+func (s *site) setUpStandalone(ctx context.Context, l *lab.Lab, kind lab.NodeKind) (_ []*part, err error) {
 	if s.standalone, err = l.StartCluster(ctx, "standalone", lab.ClusterOptions{Scheduler: true}); err != nil {
 		return nil, err
 	}
@@ -124,7 +123,7 @@ func (s *site) setUpStandalone(ctx context.Context, l *lab.Lab) (_ []*part, err 
 	if s.manager, err = startControllerManager(ctx, c); err != nil {
 		return nil, err
 	}
-	if s.nodes, err = fleet.Start(ctx, c, fleet.Options{Count: nodeCount}); err != nil {
+	if s.nodes, err = kind(ctx, c, lab.NodeOptions{Count: nodeCount}); err != nil {
 		return nil, err
 	}
 	if _, err := web.Deploy(ctx, c, s.nodes, nodeCount); err != nil {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
-	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 )
 
 //go:embed prober-config.yaml
@@ -21,24 +20,22 @@ func ProberConfig(grace time.Duration) []byte { return fmt.Appendf(nil, proberCo
 // namespace of the cluster's name.
 type Tenant struct {
 	*lab.Cluster
-	Nodes *fleet.Fleet
+	Nodes lab.Nodes
 
 	host *Host
 }
 
-// StartTenant starts a cluster with a scheduler and nodes, and deploys its control plane.
-func (h *Host) StartTenant(ctx context.Context, name string, manager lab.ControllerManagerOptions, nodes fleet.Options) (t *Tenant, err error) {
+// StartTenant starts a cluster with a scheduler, deploys its control plane, and adds nodes.
+func (h *Host) StartTenant(ctx context.Context, name string, manager lab.ControllerManagerOptions, kind lab.NodeKind, nodes lab.NodeOptions) (t *Tenant, err error) {
 	t = &Tenant{host: h}
 	if t.Cluster, err = h.Lab().StartCluster(ctx, name, lab.ClusterOptions{Scheduler: true}); err != nil {
-		return nil, err
-	}
-	if t.Nodes, err = fleet.Start(ctx, t.Cluster, nodes); err != nil {
 		return nil, err
 	}
 	if err := h.Deploy(ctx, ControlPlane{Namespace: name, Tenant: t.Cluster, ControllerManager: manager}); err != nil {
 		return nil, err
 	}
-	return t, nil
+	t.Nodes, err = kind(ctx, t.Cluster, nodes)
+	return t, err
 }
 
 // Enrol makes the tenant known to the prober, with ProbeCredentials.

@@ -24,10 +24,17 @@ var (
 // ErrUnavailable means that this system gives an ordinary user no network namespace.
 var ErrUnavailable = errors.New("cannot create a network namespace")
 
-const marker = "HOLDFAST_LAB_NETNS"
+// marker tells a process that it has been started again, and how.
+const marker, asRoot = "HOLDFAST_LAB_NETNS", "root"
 
-// Inside reports whether this process was started by Rerun. It must then call SetUp.
+// Inside reports whether this process was started by Rerun or RerunAsRoot. It must then
+// call SetUp.
 func Inside() bool { return os.Getenv(marker) != "" }
+
+// InsideAsRoot reports whether it was started by RerunAsRoot, and has called SetUp.
+func InsideAsRoot() bool { return os.Getenv(marker) == asRoot && isSetUp }
+
+var isSetUp bool
 
 // IsLocal reports whether SetUp has put one of the ranges on the loopback interface.
 // It asks the kernel, since a process can inherit the environment without the namespace.

@@ -16,19 +16,41 @@ import (
 
 // Rerun runs this program with the same arguments in a new namespace, and waits for it.
 func Rerun(ctx context.Context) (exitCode int, err error) {
+	return rerun(ctx, "user", nil, &syscall.SysProcAttr{
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+		Pdeathsig:   syscall.SIGKILL,
+	})
+}
+
+// RerunAsRoot is Rerun for a program that makes user namespaces of many users, which only
+// real root can. Its mounts are private too. It inherits the files, from descriptor 3 on.
+//
+// If this process is killed, even with its whole group, the other gets SIGTERM and so can
+// remove its files.
+func RerunAsRoot(ctx context.Context, files ...*os.File) (exitCode int, err error) {
+	exitCode, err = rerun(ctx, asRoot, files, &syscall.SysProcAttr{
+		Cloneflags:   syscall.CLONE_NEWNET,
+		Unshareflags: syscall.CLONE_NEWNS,
+		Setpgid:      true,
+		Pdeathsig:    syscall.SIGTERM,
+	})
+	if errors.Is(err, ErrUnavailable) {
+		err = fmt.Errorf("%w; real nodes need CAP_SYS_ADMIN and CAP_NET_ADMIN, as in a privileged container", err)
+	}
+	return exitCode, err
+}
+
+func rerun(ctx context.Context, how string, files []*os.File, attr *syscall.SysProcAttr) (exitCode int, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return 0, err
 	}
 	cmd := exec.CommandContext(ctx, self, os.Args[1:]...)
-	cmd.Stdout, cmd.Stderr, cmd.Env = os.Stdout, os.Stderr, append(os.Environ(), marker+"=1")
+	cmd.Stdout, cmd.Stderr, cmd.Env = os.Stdout, os.Stderr, append(os.Environ(), marker+"="+how)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // so that it cleans up
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
-		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
-		Pdeathsig:   syscall.SIGKILL,
-	}
+	cmd.ExtraFiles, cmd.SysProcAttr = files, attr
 	// Pdeathsig goes by the thread that forked (golang/go#27505).
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -36,8 +58,8 @@ func Rerun(ctx context.Context) (exitCode int, err error) {
 		return 0, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	err = cmd.Wait()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
-		return exit.ExitCode(), nil
+	if state := cmd.ProcessState; state != nil && state.Exited() {
+		return state.ExitCode(), nil
 	}
 	return 0, err
 }
@@ -54,6 +76,7 @@ func SetUp() error {
 			return fmt.Errorf("$%s is set, but this is no new namespace: %s is up", marker, i.Name)
 		}
 	}
+	isSetUp = true
 
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {

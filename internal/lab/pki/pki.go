@@ -11,6 +11,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net"
+	"net/netip"
 	"time"
 
 	"k8s.io/client-go/util/keyutil"
@@ -49,12 +50,16 @@ func NewAuthority(name string) (*Authority, error) {
 	return a, nil
 }
 
-// Server issues a certificate for a server on loopback.
-func (a *Authority) Server() (Pair, error) {
+// Server issues a certificate for a server on loopback, and at any other addresses.
+func (a *Authority) Server(addrs ...netip.Addr) (Pair, error) {
+	ips := []net.IP{net.IPv4(127, 0, 0, 1)}
+	for _, addr := range addrs {
+		ips = append(ips, addr.AsSlice())
+	}
 	return a.issue(&x509.Certificate{
 		Subject:     pkix.Name{CommonName: "localhost"},
 		DNSNames:    []string{"localhost"},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IPAddresses: ips,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	})
 }

@@ -111,16 +111,9 @@ func (r *Relay) listen() error {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
-	wg.Go(func() {
-		for ctx.Err() == nil {
-			if client, err := listener.AcceptTCP(); err == nil {
-				wg.Go(func() { r.forward(ctx, client) })
-			}
-		}
-	})
+	wg.Go(func() { r.serve(ctx, listener) })
 	r.stop = func() {
 		cancel()
-		listener.Close()
 		wg.Wait()
 	}
 	return nil

@@ -7,14 +7,12 @@ import (
 	_ "embed" // for the manifest
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"strconv"
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	discoveryinformers "k8s.io/client-go/informers/discovery/v1"
@@ -23,13 +21,12 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
-	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 )
 
 // Name is that of the Deployment and the Service, in the default namespace.
 const Name = "web"
 
-// Image is that of the pods, by which a fleet can give them another program.
+// Image is that of the pods. On real nodes it runs the command in the directory pod.
 const Image = "holdfast.invalid/web"
 
 const requestTimeout = 10 * time.Second
@@ -50,12 +47,11 @@ type Service struct {
 
 // Deploy spreads replicas pods over the nodes, and returns when all are ready
 // endpoints. The cluster needs a controller manager and a scheduler.
-func Deploy(ctx context.Context, cluster *lab.Cluster, nodes *fleet.Fleet, replicas int) (*Service, error) {
+func Deploy(ctx context.Context, cluster *lab.Cluster, nodes lab.Nodes, replicas int) (*Service, error) {
 	if err := cluster.EnsureNamespace(ctx, metav1.NamespaceDefault); err != nil {
 		return nil, err
 	}
-	// Until its taint is gone a new node gets no pod, and the others too many.
-	if err := lab.Await(ctx, "the nodes to be schedulable", func(ctx context.Context) error { return checkSchedulable(ctx, cluster) }); err != nil {
+	if err := cluster.AwaitSchedulable(ctx, nodes.Names()...); err != nil {
 		return nil, err
 	}
 	if err := cluster.Apply(ctx, fmt.Appendf(nil, manifest, replicas)); err != nil {
@@ -73,10 +69,7 @@ func Deploy(ctx context.Context, cluster *lab.Cluster, nodes *fleet.Fleet, repli
 	}
 	s := &Service{
 		slices: informer.GetStore(),
-		client: &http.Client{
-			Transport: &http.Transport{DialContext: nodes.DialContext, DisableKeepAlives: true},
-			Timeout:   requestTimeout,
-		},
+		client: newHTTPClient(nodes),
 	}
 	return s, lab.Await(ctx, "the Service in "+cluster.Name, func(context.Context) error {
 		if ready := len(s.Endpoints()); ready < replicas {
@@ -84,21 +77,6 @@ func Deploy(ctx context.Context, cluster *lab.Cluster, nodes *fleet.Fleet, repli
 		}
 		return nil
 	})
-}
-
-func checkSchedulable(ctx context.Context, cluster *lab.Cluster) error {
-	nodes, err := cluster.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	for _, node := range nodes.Items {
-		for _, taint := range node.Spec.Taints {
-			if taint.Key == corev1.TaintNodeNotReady {
-				return fmt.Errorf("%s has the taint %s", node.Name, taint.Key)
-			}
-		}
-	}
-	return nil
 }
 
 // Endpoints returns the host:port of each ready endpoint in the EndpointSlices.
@@ -122,18 +100,13 @@ func (s *Service) Get(ctx context.Context) error {
 		return ErrNoEndpoints
 	}
 	endpoint := endpoints[s.turn.Add(1)%uint64(len(endpoints))]
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+endpoint, nil)
-	if err != nil {
-		return err
-	}
-	resp, err := s.client.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s answered %s", endpoint, resp.Status)
-	}
-	_, err = io.Copy(io.Discard, resp.Body)
+	_, err := lab.Send(ctx, s.client, http.MethodGet, "http://"+endpoint)
 	return err
+}
+
+func newHTTPClient(nodes lab.Nodes) *http.Client {
+	return &http.Client{
+		Transport: &http.Transport{DialContext: nodes.DialContext, DisableKeepAlives: true},
+		Timeout:   requestTimeout,
+	}
 }

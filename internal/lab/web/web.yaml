@@ -13,7 +13,9 @@ spec:
       containers:
         - name: web
           image: holdfast.invalid/web
+          imagePullPolicy: Never
           ports: [{containerPort: 8080}]
+          readinessProbe: {httpGet: {path: /ready, port: 8080}, periodSeconds: 1, timeoutSeconds: 10}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

@@ -1,0 +1,70 @@
+package realnodes
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/machine"
+	"github.com/holdfast-k8s/holdfast/internal/lab/web"
+)
+
+const kubeletStopTime = time.Minute
+
+// Kill implements [lab.Nodes].
+func (n *Nodes) Kill(names ...string) error { return n.each(names, (*node).PowerOff) }
+
+// Reboot implements [lab.Nodes].
+func (n *Nodes) Reboot(names ...string) error {
+	if err := n.Kill(names...); err != nil {
+		return err
+	}
+	return n.each(names, (*node).PowerOn)
+}
+
+// RestartKubelet implements [lab.Nodes].
+func (n *Nodes) RestartKubelet(names ...string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), kubeletStopTime)
+	defer cancel()
+	return n.each(names, func(node *node) error { return node.Restart(ctx, "kubelet") })
+}
+
+// CrashContainer implements [lab.Nodes].
+func (n *Nodes) CrashContainer(ctx context.Context, pod *corev1.Pod) error {
+	return n.each([]string{pod.Spec.NodeName}, func(node *node) error {
+		return killContainer(ctx, node.Machine, pod.Namespace, pod.Name, pod.Spec.Containers[0].Name)
+	})
+}
+
+// FailReadiness implements [lab.Nodes].
+func (n *Nodes) FailReadiness(ctx context.Context, pod *corev1.Pod, fail bool) error {
+	return web.FailReadiness(ctx, n, pod, fail)
+}
+
+// killContainer asks containerd, since during a cut the pod's status may name an older container.
+func killContainer(ctx context.Context, m *machine.Machine, namespace, pod, container string) error {
+	ctr := func(args ...string) ([]string, error) {
+		out, err := m.Run(ctx, nil, "ctr", append([]string{"--namespace=k8s.io"}, args...)...)
+		return strings.Fields(out), err
+	}
+	ids, err := ctr("containers", "list", "--quiet", fmt.Sprintf(
+		`labels."io.kubernetes.pod.namespace"==%q,labels."io.kubernetes.pod.name"==%q,labels."io.kubernetes.container.name"==%q`,
+		namespace, pod, container))
+	if err != nil {
+		return err
+	}
+	running, err := ctr("tasks", "list", "--quiet")
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(ids, func(id string) bool { return slices.Contains(running, id) })
+	if i < 0 {
+		return fmt.Errorf("container %s of pod %s/%s is not running", container, namespace, pod)
+	}
+	_, err = ctr("tasks", "kill", "--signal=SIGKILL", ids[i])
+	return err
+}
