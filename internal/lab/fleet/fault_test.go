@@ -8,12 +8,14 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
@@ -108,6 +110,33 @@ func testReboot(t *testing.T, r rig) {
 	}
 	labtest.Must(t, r.get(t.Context(), pod))
 	r.expect(t, refused, refused, podAddr(before))
+}
+
+// No fault of the fleet's says that the API server is away, and its view has the pod.
+func testRebootWithoutAPIServer(t *testing.T, r rig) {
+	balancer, err := r.cluster.Lab().Relay(r.cluster.Addr())
+	labtest.Must(t, err)
+	var starts atomic.Int32
+	nodes, err := fleet.Start(t.Context(), r.cluster, fleet.Options{
+		Count: 1, Prefix: "balanced", LeaseDurationSeconds: 4, Via: balancer.Addr(),
+		Programs: map[string]fleet.Program{"web": func(ctx context.Context, c fleet.Container) error {
+			starts.Add(1)
+			c.Ready()
+			<-ctx.Done()
+			return nil
+		}},
+	})
+	labtest.Must(t, err)
+	pod := r.runPod(t, "balanced-0")
+
+	balancer.Cut()
+	labtest.Must(t, nodes.Reboot("balanced-0"))
+	r.outlastRenewal(t)
+	if starts.Load() != 1 {
+		t.Error("the pod was started again without the API server")
+	}
+	labtest.Must(t, balancer.Heal())
+	r.awaitRestarts(t, pod, 1)
 }
 
 func testRejoin(t *testing.T, r rig) {

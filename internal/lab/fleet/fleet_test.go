@@ -46,6 +46,7 @@ func TestFleet(t *testing.T) {
 		"isolate-outside":   {fleet.StartOutside, testIsolate},
 		"reboot":            {fleet.Start, testReboot},
 		"reboot-outside":    {fleet.StartOutside, testReboot},
+		"no-server":         {fleet.Start, testRebootWithoutAPIServer},
 		"rejoin":            {fleet.Start, testRejoin},
 		"crash":             {fleet.Start, testCrash},
 		"readiness":         {fleet.Start, testReadiness},

@@ -194,7 +194,7 @@ func (p *tcpPort) close() {
 func (s *stack) accept(p *tcpPort, listener *net.TCPListener) {
 	for {
 		conn, err := listener.AcceptTCP()
-		if errors.Is(err, net.ErrClosed) {
+		if errors.Is(err, net.ErrClosed) || errors.Is(err, syscall.EINVAL) { // The latter after the shutdown.
 			return
 		}
 		if err != nil {
