@@ -90,6 +90,10 @@ func (b *bench) many(ctx context.Context) (*report.Report, error) {
 		if err != nil {
 			return nil, err
 		}
+		// Their status can take longer to return than the seed to start.
+		if err := a.recover(ctx); err != nil {
+			return nil, err
+		}
 		if err := a.wait(ctx, b.moment(0, defaultConfig.cycle)); err != nil {
 			return nil, err
 		}
