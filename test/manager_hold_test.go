@@ -183,7 +183,7 @@ func TestManagerPartialHoldGivesWay(t *testing.T) {
 }
 
 func TestManagerOnAnOlderCluster(t *testing.T) {
-	r := newClusterRig(t, labtest.Program(t, "HOLDFAST_TEST_APISERVER_1_34", "a stock kube-apiserver 1.34"), 6)
+	r := newClusterRig(t, labtest.Program(t, "kube-apiserver"), 6)
 	m := r.startManager()
 	r.await("emulation", logged(m.Process, `emulatedVersion="1.34"`))
 	service := r.serve()

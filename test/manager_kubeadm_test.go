@@ -19,7 +19,7 @@ import (
 // kubeadmPod returns the static pod that kubeadm writes with a directory of patches.
 func kubeadmPod(t *testing.T, patches, version string) (pod corev1.Pod) {
 	t.Helper()
-	kubeadm, dir := labtest.Program(t, "HOLDFAST_TEST_KUBEADM", "kubeadm"), t.TempDir()
+	kubeadm, dir := labtest.Program(t, "kubeadm"), t.TempDir()
 	// As in the docs. The address is never dialled; without one, kubeadm wants a default route.
 	config := filepath.Join(dir, "cluster.yaml")
 	labtest.Must(t, os.WriteFile(config, fmt.Appendf(nil, `apiVersion: kubeadm.k8s.io/v1beta4

@@ -125,7 +125,7 @@ func (c *console) background(line string) (p *lab.Process, printed func(pattern 
 // runbook runs the commands under a heading of the runbook, as they stand there.
 func (r *rig) runbook(heading string, env ...string) string {
 	r.Helper()
-	kubectl := labtest.Program(r, "HOLDFAST_TEST_KUBECTL", "kubectl")
+	kubectl := labtest.Program(r, "kubectl")
 	page, err := os.ReadFile("../docs/runbook.md")
 	r.must(err)
 	block := regexp.MustCompile("(?s)\n### " + heading + "\n.*?```sh\n(.*?)```").FindSubmatch(page)

@@ -110,7 +110,7 @@ func TestOperatorWithLabelledSecrets(t *testing.T) {
 }
 
 func TestRunbookWithKubectl(t *testing.T) {
-	labtest.Program(t, "HOLDFAST_TEST_KUBECTL", "kubectl")
+	labtest.Program(t, "kubectl")
 	r := newRig(t)
 	s := r.gardener()
 	r.addShoot(s, shootA)

@@ -51,12 +51,19 @@ type ClusterOptions struct {
 // An ExternalAPIServer runs elsewhere, such as in a static pod, on the cluster's
 // etcd and with its certificate authority.
 type ExternalAPIServer struct {
-	// Addr is where it serves. Etcd is where it looks for etcd, by plain HTTP.
-	Addr, Etcd netip.AddrPort
+	// Addr is where it serves.
+	Addr netip.AddrPort
+	// Lab is the address at which it reaches the lab's processes.
+	Lab netip.Addr
 	// Start need not wait for the server.
 	Start func(context.Context, *Cluster) error
 	// Stop returns when the server has ended.
 	Stop func()
+}
+
+// EtcdURL is where it finds etcd.
+func (s *ExternalAPIServer) EtcdURL() string {
+	return "http://" + netip.AddrPortFrom(s.Lab, 2379).String()
 }
 
 // A Cluster is a control plane with a certificate authority of its own.
@@ -124,6 +131,14 @@ func (c *Cluster) Authority() *pki.Authority { return c.authority }
 
 // Addr returns the API server's host:port.
 func (c *Cluster) Addr() string { return c.addr.String() }
+
+// LabAddr returns the address on which a server of the lab's must listen for the API server to reach it.
+func (c *Cluster) LabAddr() netip.Addr {
+	if c.opts.External != nil {
+		return c.opts.External.Lab
+	}
+	return c.addr.Addr()
+}
 
 // Config returns a new client configuration for Admin.
 func (c *Cluster) Config() *rest.Config { return c.Admin.Config() }
@@ -225,7 +240,7 @@ func (c *Cluster) startScheduler(ctx context.Context) error {
 func (c *Cluster) startEtcd(ctx context.Context) error {
 	var urls []string
 	if c.opts.External != nil {
-		urls = []string{"http://" + c.opts.External.Etcd.String()}
+		urls = []string{c.opts.External.EtcdURL()}
 	}
 	p, err := c.startComponent(Etcd, urls...)
 	if err != nil {

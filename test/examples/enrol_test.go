@@ -18,7 +18,7 @@ import (
 )
 
 func enrolScript(r *rig) {
-	kubectl := labtest.Program(r, "HOLDFAST_TEST_KUBECTL", "kubectl")
+	kubectl := labtest.Program(r, "kubectl")
 	const namespace, account = "clusters-a-b", "holdfast-prober"
 	ctx, core, admin := r.Context(), r.cluster.Client.CoreV1(), r.cluster.KubeconfigPath()
 	r.must(r.cluster.EnsureNamespace(ctx, namespace))

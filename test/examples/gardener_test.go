@@ -133,7 +133,7 @@ func (r *rig) allows(policies []networkingv1.NetworkPolicy, from, to labels.Set)
 
 // checkAlert has promtool fire one of the rules, with the labels that a seed routes by.
 func (r *rig) checkAlert(rules []byte) {
-	promtool := labtest.Program(r, "HOLDFAST_TEST_PROMTOOL", "promtool")
+	promtool := labtest.Program(r, "promtool")
 	rulesPath, err := r.cluster.Lab().WriteFile("rules.json", rules)
 	r.must(err)
 	test, err := r.cluster.Lab().WriteFile("rules-test.yaml", fmt.Appendf(nil, `rule_files: [%q]

@@ -28,7 +28,7 @@ func TestControlPlanes(t *testing.T) {
 }
 
 func kubeadm(r *rig) {
-	program, dir := labtest.Program(r, "HOLDFAST_TEST_KUBEADM", "kubeadm"), r.TempDir()
+	program, dir := labtest.Program(r, "kubeadm"), r.TempDir()
 	// The address is never dialled; without one, kubeadm wants a default route.
 	config, err := r.cluster.Lab().WriteFile("kubeadm.yaml", []byte(`apiVersion: kubeadm.k8s.io/v1beta4
 kind: InitConfiguration

@@ -32,7 +32,7 @@ type helm struct {
 
 func newHelm(t *testing.T, kubeconfig string) helm {
 	t.Helper()
-	return helm{labtest.Program(t, "HOLDFAST_TEST_HELM", "Helm 4"), []string{"HOME=" + t.TempDir(), "KUBECONFIG=" + kubeconfig, "HELM_NAMESPACE=" + namespace}}
+	return helm{labtest.Program(t, "helm"), []string{"HOME=" + t.TempDir(), "KUBECONFIG=" + kubeconfig, "HELM_NAMESPACE=" + namespace}}
 }
 
 func (h helm) try(ctx context.Context, args ...string) (string, error) {

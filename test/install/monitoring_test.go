@@ -75,7 +75,7 @@ func panelQueries(t *testing.T) (queries []rule) {
 
 func promtool(t *testing.T, args ...string) {
 	t.Helper()
-	run(t, "", labtest.Program(t, "HOLDFAST_TEST_PROMTOOL", "promtool"), args...)
+	run(t, "", labtest.Program(t, "promtool"), args...)
 }
 
 func TestAlerts(t *testing.T) {

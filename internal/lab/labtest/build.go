@@ -9,6 +9,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/programs"
 )
 
 var (
@@ -36,15 +38,15 @@ func HoldfastControllerManager(t testing.TB) string {
 	return binary(t, manager)
 }
 
-// Program returns the path of a program that is not built from this module, from
-// an environment variable. Without it the test is skipped, but in CI it fails.
-func Program(t testing.TB, variable, what string) string {
+// Program returns the path of a program that is not built from this module. Without it
+// the test is skipped, but in CI it fails.
+func Program(t testing.TB, name string) string {
 	t.Helper()
-	path := os.Getenv(variable)
-	if path == "" && os.Getenv("CI") != "" {
-		t.Fatalf("$%s must name %s", variable, what)
-	} else if path == "" {
-		t.Skipf("set $%s to %s", variable, what)
+	path, err := programs.Find(name)
+	if err != nil && os.Getenv("CI") != "" {
+		t.Fatal(err)
+	} else if err != nil {
+		t.Skip(err)
 	}
 	return path
 }

@@ -9,13 +9,26 @@ import (
 	"testing"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab/netns"
+	"github.com/holdfast-k8s/holdfast/internal/lab/realnodes"
 )
 
 // errNoNamespace is why the tests are not in a namespace of their own.
 var errNoNamespace = errors.New("TestMain does not call labtest.MainInNamespace")
 
 // MainInNamespace is the TestMain of a package whose tests call NeedNamespace.
-func MainInNamespace(m *testing.M) {
+func MainInNamespace(m *testing.M) { mainAgain(m, netns.Rerun) }
+
+// MainOnRealNodes is the TestMain of a package whose tests start real nodes, after NeedNamespace.
+func MainOnRealNodes(m *testing.M) {
+	mainAgain(m, func(ctx context.Context) (int, error) {
+		if err := realnodes.Check(); err != nil {
+			return 0, fmt.Errorf("%w for real nodes: %w", netns.ErrUnavailable, err)
+		}
+		return netns.RerunAsRoot(ctx)
+	})
+}
+
+func mainAgain(m *testing.M, rerun func(context.Context) (exitCode int, err error)) {
 	flag.Parse()
 	switch {
 	case testing.Short():
@@ -30,7 +43,7 @@ func MainInNamespace(m *testing.M) {
 			}
 		}
 		var code int
-		if code, errNoNamespace = netns.Rerun(context.Background()); errNoNamespace == nil {
+		if code, errNoNamespace = rerun(context.Background()); errNoNamespace == nil {
 			os.Exit(code)
 		}
 	}
@@ -45,7 +58,7 @@ func NeedNamespace(t testing.TB) {
 	case testing.Short():
 		t.Skip("needs a network namespace, which -short does not create")
 	case errors.Is(errNoNamespace, netns.ErrUnavailable) && os.Getenv("CI") == "":
-		t.Skipf("needs what `unshare -rn` does: %v", errNoNamespace)
+		t.Skip(errNoNamespace)
 	case errNoNamespace != nil:
 		t.Fatal(errNoNamespace)
 	}

@@ -85,7 +85,13 @@ func (l Link) plug(ctx context.Context, pid int) error {
 	if err != nil {
 		return err
 	}
-	commands := fmt.Sprintf("link set lo up\nlink set eth0 up\naddress add %s/24 dev eth0\nroute add default via %s\n", l.Addr, l.Gateway)
+	// Without the blackhole, a packet for a pod that is gone would go back to the router.
+	commands := fmt.Sprintf(`link set lo up
+link set eth0 up
+address add %s/24 dev eth0
+route add default via %s
+route add blackhole %s
+`, l.Addr, l.Gateway, l.Pods)
 	_, err = programs.Run(ctx, commands, "nsenter", "--net", "--target", strconv.Itoa(pid), path, "-batch", "-")
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/netip"
 	"os"
@@ -51,6 +52,10 @@ var setUp = sync.OnceValue(func() error {
 		if err := os.WriteFile("/proc/sys/net/ipv4/"+setting, []byte("1"), 0); err != nil {
 			return fmt.Errorf("the lab's own network namespace needs a writable /proc/sys: %w", err)
 		}
+	}
+	// A kernel that filters bridges would bridge a machine's packet to itself, and so lose it.
+	if err := os.WriteFile("/proc/sys/net/bridge/bridge-nf-call-iptables", []byte("0"), 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	ctx := context.Background()
 	if err := nft(ctx, natTable); err != nil {

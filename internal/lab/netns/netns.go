@@ -27,17 +27,24 @@ var ErrUnavailable = errors.New("cannot create a network namespace")
 // marker tells a process that it has been started again, and how.
 const marker, asRoot = "HOLDFAST_LAB_NETNS", "root"
 
+// rerunAs is the marker's value. Programs that this one starts do not inherit it, so they
+// can make namespaces of their own.
+var rerunAs = func() string {
+	defer os.Unsetenv(marker)
+	return os.Getenv(marker)
+}()
+
 // Inside reports whether this process was started by Rerun or RerunAsRoot. It must then
 // call SetUp.
-func Inside() bool { return os.Getenv(marker) != "" }
+func Inside() bool { return rerunAs != "" }
 
 // InsideAsRoot reports whether it was started by RerunAsRoot, and has called SetUp.
-func InsideAsRoot() bool { return os.Getenv(marker) == asRoot && isSetUp }
+func InsideAsRoot() bool { return rerunAs == asRoot && isSetUp }
 
 var isSetUp bool
 
 // IsLocal reports whether SetUp has put one of the ranges on the loopback interface.
-// It asks the kernel, since a process can inherit the environment without the namespace.
+// It asks the kernel, so it also answers in a child of the process that called SetUp.
 func IsLocal(prefix netip.Prefix) bool {
 	lo, err := net.InterfaceByName("lo")
 	if err != nil {

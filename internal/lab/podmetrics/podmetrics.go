@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -87,7 +88,7 @@ func Start(ctx context.Context, cluster *lab.Cluster) (*Server, error) {
 	if err := l.Go(informer.RunWithContext); err != nil {
 		return nil, err
 	}
-	listener, err := listen(ctx)
+	listener, err := listen(ctx, cluster.LabAddr())
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +114,7 @@ func Start(ctx context.Context, cluster *lab.Cluster) (*Server, error) {
 	})
 }
 
-func listen(ctx context.Context) (net.Listener, error) {
+func listen(ctx context.Context, addr netip.Addr) (net.Listener, error) {
 	authority, err := pki.NewAuthority("metrics")
 	if err != nil {
 		return nil, err
@@ -126,7 +127,7 @@ func listen(ctx context.Context) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", netip.AddrPortFrom(addr, 0).String())
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -88,43 +87,4 @@ func Run(ctx context.Context, stdin, name string, args ...string) (string, error
 		err = fmt.Errorf("%s %s: %w: %s", name, strings.Join(args, " "), err, bytes.TrimSpace(complaint.Bytes()))
 	}
 	return string(out), err
-}
-
-// Files are those of a root file system: where to read each, by its absolute path there.
-type Files map[string]string
-
-var (
-	// In ldd's output: "libc.so.6 => /lib/libc.so.6 (0x7f00)", and the loader's path alone.
-	libraryLine = regexp.MustCompile(`(?m)^\t(\S+) => (.+?)(?: \(0x\w+\))?$`)
-	loaderLine  = regexp.MustCompile(`(?m)^\t(/\S+) \(0x\w+\)$`)
-)
-
-// Add puts programs into a directory, with the shared libraries that they need.
-func (f Files) Add(ctx context.Context, dir string, names ...string) error {
-	for _, name := range names {
-		path, err := Find(name)
-		if err != nil {
-			return err
-		}
-		f[filepath.Join(dir, name)] = path
-		// It fails for a static program, which needs nothing more.
-		listing, err := Run(ctx, "", "ldd", path)
-		if err != nil {
-			continue
-		}
-		for _, loader := range loaderLine.FindAllStringSubmatch(listing, -1) {
-			f[loader[1]] = loader[1]
-		}
-		libraries := map[string]string{}
-		for _, library := range libraryLine.FindAllStringSubmatch(listing, -1) {
-			if libraries[library[1]] = library[2]; !filepath.IsAbs(library[2]) {
-				return MissingError{library[1]}
-			}
-		}
-		// The loader looks beside the C library without being told to.
-		for library, source := range libraries {
-			f[filepath.Join(filepath.Dir(libraries["libc.so.6"]), library)] = source
-		}
-	}
-	return context.Cause(ctx)
 }

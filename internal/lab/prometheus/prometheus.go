@@ -35,7 +35,7 @@ func Start(t testing.TB, containers ...Container) string {
 	if testing.Short() {
 		t.Skip("needs Prometheus, which -short does not start")
 	}
-	server := labtest.Program(t, "HOLDFAST_TEST_PROMETHEUS", "prometheus")
+	server := labtest.Program(t, "prometheus")
 
 	l, err := lab.New("", t.TempDir()) // It starts none of the lab's own components.
 	labtest.Must(t, err)

@@ -60,7 +60,7 @@ spec:
         - name: kube-proxy
           image: {{.ProxyImage}}
           args: [--config=/etc/kube-proxy/config]
-          securityContext: {privileged: true}
+          securityContext: {capabilities: {add: [NET_ADMIN]}}
           startupProbe: {httpGet: {path: /healthz, port: 10256}, periodSeconds: 1, failureThreshold: 600}
           volumeMounts:
             - {name: config, mountPath: /etc/kube-proxy}

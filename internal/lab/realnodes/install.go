@@ -7,10 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/programs"
@@ -31,18 +30,44 @@ func (k *Kubeadm) PatchControllerManager(ctx context.Context) error {
 	if err := k.copyPatches(ctx); err != nil {
 		return err
 	}
+	image, err := k.replaceControllerManager(ctx)
+	if err == nil && image != releaseImage {
+		return fmt.Errorf("after the patch the controller manager's image is %s", image)
+	}
+	return err
+}
+
+// ReconfigureControllerManager adds flags to the controller manager's, and returns when it
+// leads again.
+func (k *Kubeadm) ReconfigureControllerManager(ctx context.Context, flags ...string) error {
+	k.managerFlags = append(k.managerFlags, flags...)
+	if err := errors.Join(k.writeConfig(ctx), k.runPhases(ctx, kubeadmConfigFile, "upload-config kubeadm")); err != nil {
+		return err
+	}
+	_, err := k.replaceControllerManager(ctx)
+	return err
+}
+
+// replaceControllerManager writes the manifest again from the cluster's configuration and
+// the patches. It returns the image that the new container runs.
+func (k *Kubeadm) replaceControllerManager(ctx context.Context) (image string, err error) {
 	stored, err := k.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "kubeadm-config", metav1.GetOptions{})
 	if err != nil {
-		return err
+		return "", err
 	}
 	const configFile = "/cluster.yaml"
-	if err := k.controlPlane.WriteFile(configFile, []byte(stored.Data["ClusterConfiguration"]+patchedInit)); err != nil {
-		return err
+	if err := errors.Join(k.controlPlane.Mkdir(patchDir), k.controlPlane.WriteFile(configFile, []byte(stored.Data["ClusterConfiguration"]+patchedInit))); err != nil {
+		return "", err
 	}
+	since := time.Now().Truncate(time.Second) // as a container's status has it
 	if err := k.runPhases(ctx, configFile, "control-plane controller-manager"); err != nil {
-		return err
+		return "", err
 	}
-	return lab.Await(ctx, "holdfast's controller manager to lead", k.checkPatched)
+	err = lab.Await(ctx, "the new controller manager to lead", func(ctx context.Context) (err error) {
+		image, err = k.checkLeading(ctx, since)
+		return err
+	})
+	return image, err
 }
 
 func (k *Kubeadm) copyPatches(ctx context.Context) error {
@@ -67,25 +92,23 @@ func (k *Kubeadm) copyPatches(ctx context.Context) error {
 	return nil
 }
 
-// checkPatched takes a Lease that was acquired after the new container started for that
+// checkLeading takes a Lease that was acquired after the new container started for that
 // container's: the kubelet starts it only when the old one has ended.
-func (k *Kubeadm) checkPatched(ctx context.Context) error {
+func (k *Kubeadm) checkLeading(ctx context.Context, since time.Time) (image string, err error) {
 	pod, podErr := k.Client.CoreV1().Pods(metav1.NamespaceSystem).Get(ctx, managerName+"-"+ControlPlaneNode, metav1.GetOptions{})
 	lease, leaseErr := k.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, managerName, metav1.GetOptions{})
 	if err := errors.Join(podErr, leaseErr); err != nil {
-		return err
+		return "", err
 	}
-	var status corev1.ContainerStatus
-	if statuses := pod.Status.ContainerStatuses; len(statuses) > 0 {
-		status = statuses[0]
+	for _, status := range pod.Status.ContainerStatuses {
+		if running := status.State.Running; running != nil && !running.StartedAt.Time.Before(since) {
+			if lease.Spec.AcquireTime.Time.Before(running.StartedAt.Time) {
+				return "", errors.New("the old one still holds the Lease")
+			}
+			return status.Image, nil
+		}
 	}
-	switch {
-	case status.Image != releaseImage || status.State.Running == nil:
-		return fmt.Errorf("its container has the image %q, and is %v", status.Image, &status.State)
-	case ptr.Deref(lease.Spec.AcquireTime, metav1.MicroTime{}).Time.Before(status.State.Running.StartedAt.Time):
-		return errors.New("the stock one still holds the Lease")
-	}
-	return nil
+	return "", fmt.Errorf("it has not started: %v", pod.Status.ContainerStatuses)
 }
 
 // Helm runs helm against the cluster, and returns its output.

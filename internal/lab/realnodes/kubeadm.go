@@ -37,6 +37,8 @@ type Kubeadm struct {
 	Nodes *Nodes
 
 	controlPlane *machine.Machine
+	server       *lab.ExternalAPIServer
+	managerFlags []string
 	initialized  bool
 }
 
@@ -50,30 +52,30 @@ func StartKubeadm(ctx context.Context, l *lab.Lab, name string, manager lab.Cont
 	if err != nil {
 		return nil, err
 	}
-	k := new(Kubeadm)
+	k := &Kubeadm{managerFlags: manager.Flags()}
 	if k.controlPlane, err = machine.New(ctx, l, ControlPlaneNode, name+"-"+ControlPlaneNode, disk); err != nil {
 		return nil, err
 	}
-	server := &lab.ExternalAPIServer{
+	k.server = &lab.ExternalAPIServer{
 		Addr: netip.AddrPortFrom(k.controlPlane.Addr, 6443),
-		Etcd: netip.AddrPortFrom(k.controlPlane.Gateway, 2379),
+		Lab:  k.controlPlane.Gateway,
 		Stop: k.stopAPIServer,
 	}
-	server.Start = func(ctx context.Context, cluster *lab.Cluster) error {
+	k.server.Start = func(ctx context.Context, cluster *lab.Cluster) error {
 		if k.initialized {
 			return k.controlPlane.Rename(stoppedManifest, apiServerManifest)
 		}
 		k.initialized = true
-		return k.initControlPlane(ctx, cluster, server, manager, nodes)
+		return k.initControlPlane(ctx, cluster, nodes)
 	}
-	if k.Cluster, err = l.StartCluster(ctx, name, lab.ClusterOptions{External: server}); err != nil {
+	if k.Cluster, err = l.StartCluster(ctx, name, lab.ClusterOptions{External: k.server}); err != nil {
 		return nil, err
 	}
 	if err := k.runPhases(ctx, kubeadmConfigFile, "upload-config kubeadm", "mark-control-plane"); err != nil {
 		return nil, err
 	}
 
-	if k.Nodes, err = newNodes(ctx, server.Addr); err != nil {
+	if k.Nodes, err = newNodes(ctx, k.server.Addr); err != nil {
 		return nil, err
 	}
 	k.Nodes.controlPlane = k.controlPlane
@@ -86,10 +88,21 @@ func StartKubeadm(ctx context.Context, l *lab.Lab, name string, manager lab.Cont
 	return k, err
 }
 
-func (k *Kubeadm) initControlPlane(ctx context.Context, cluster *lab.Cluster, server *lab.ExternalAPIServer, manager lab.ControllerManagerOptions, nodes lab.NodeOptions) error {
+func (k *Kubeadm) initControlPlane(ctx context.Context, cluster *lab.Cluster, nodes lab.NodeOptions) error {
+	// kubeadm keeps an authority that it finds.
+	if err := errors.Join(k.writeConfig(ctx), k.controlPlane.WriteFile("/etc/kubernetes/pki/ca.key", cluster.Authority().Key)); err != nil {
+		return err
+	}
+	if err := boot(k.controlPlane, cluster, k.server.Addr, "", nodes.LeaseDurationSeconds); err != nil {
+		return err
+	}
+	return k.runPhases(ctx, kubeadmConfigFile, "certs all", "kubeconfig all", "control-plane all")
+}
+
+func (k *Kubeadm) writeConfig(ctx context.Context) error {
 	type flag struct{ Name, Value string }
 	var flags []flag
-	for _, text := range manager.Flags() {
+	for _, text := range k.managerFlags {
 		name, value, ok := strings.Cut(strings.TrimLeft(text, "-"), "=")
 		if !ok {
 			value = "true"
@@ -100,23 +113,12 @@ func (k *Kubeadm) initControlPlane(ctx context.Context, cluster *lab.Cluster, se
 	if err != nil {
 		return err
 	}
-	config := render(kubeadmConfig, struct {
-		Version, Repository string
-		Server, Etcd        netip.AddrPort
-		Services            netip.Prefix
-		ManagerFlags        []flag
-	}{version, repository, server.Addr, server.Etcd, lab.ServiceRange, flags})
-
-	m := k.controlPlane
-	// kubeadm keeps an authority that it finds.
-	err = errors.Join(m.WriteFile(kubeadmConfigFile, config), m.WriteFile("/etc/kubernetes/pki/ca.key", cluster.Authority().Key))
-	if err != nil {
-		return err
-	}
-	if err := boot(m, cluster, server.Addr, "", nodes.LeaseDurationSeconds); err != nil {
-		return err
-	}
-	return k.runPhases(ctx, kubeadmConfigFile, "certs all", "kubeconfig all", "control-plane all")
+	return k.controlPlane.WriteFile(kubeadmConfigFile, render(kubeadmConfig, struct {
+		Version, Repository, Etcd string
+		Server                    netip.AddrPort
+		Services                  netip.Prefix
+		ManagerFlags              []flag
+	}{version, repository, k.server.EtcdURL(), k.server.Addr, lab.ServiceRange, flags}))
 }
 
 // runPhases runs phases of `kubeadm init`.
@@ -133,7 +135,7 @@ func (k *Kubeadm) runPhases(ctx context.Context, configFile string, phases ...st
 func (k *Kubeadm) stopAPIServer() {
 	ctx, cancel := context.WithTimeout(context.Background(), apiServerStopTime)
 	defer cancel()
-	// If either step fails, so does the next start.
+	// A test that relies on the stop notices if it has failed.
 	_ = k.controlPlane.Rename(apiServerManifest, stoppedManifest)
 	_ = lab.Await(ctx, "the API server to stop", func(ctx context.Context) error {
 		_ = killContainer(ctx, k.controlPlane, metav1.NamespaceSystem, "kube-apiserver-"+ControlPlaneNode, "kube-apiserver")

@@ -8,7 +8,7 @@ kubernetesVersion: {{.Version}}
 imageRepository: {{.Repository}}
 encryptionAlgorithm: ECDSA-P256
 networking: {serviceSubnet: {{.Services}}}
-etcd: {external: {endpoints: ["http://{{.Etcd}}"]}}
+etcd: {external: {endpoints: ["{{.Etcd}}"]}}
 apiServer: {certSANs: [localhost, 127.0.0.1]}
 controllerManager:
   extraArgs:

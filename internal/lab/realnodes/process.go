@@ -2,6 +2,7 @@ package realnodes
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/machine"
 	"github.com/holdfast-k8s/holdfast/internal/lab/web"
 )
@@ -45,7 +47,7 @@ func (n *Nodes) FailReadiness(ctx context.Context, pod *corev1.Pod, fail bool) e
 	return web.FailReadiness(ctx, n, pod, fail)
 }
 
-// killContainer asks containerd, since during a cut the pod's status may name an older container.
+// killContainer returns when it has ended. It asks containerd, since during a cut the pod's status may name an older container.
 func killContainer(ctx context.Context, m *machine.Machine, namespace, pod, container string) error {
 	ctr := func(args ...string) ([]string, error) {
 		out, err := m.Run(ctx, nil, "ctr", append([]string{"--namespace=k8s.io"}, args...)...)
@@ -65,6 +67,13 @@ func killContainer(ctx context.Context, m *machine.Machine, namespace, pod, cont
 	if i < 0 {
 		return fmt.Errorf("container %s of pod %s/%s is not running", container, namespace, pod)
 	}
-	_, err = ctr("tasks", "kill", "--signal=SIGKILL", ids[i])
-	return err
+	if _, err = ctr("tasks", "kill", "--signal=SIGKILL", ids[i]); err != nil {
+		return err
+	}
+	return lab.Await(ctx, "the container to end", func(context.Context) error {
+		if running, err = ctr("tasks", "list", "--quiet"); slices.Contains(running, ids[i]) {
+			return errors.New("it still runs")
+		}
+		return err
+	})
 }

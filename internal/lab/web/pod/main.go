@@ -7,12 +7,10 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"log"
 	"net/http"
 	"os"
 	"os/signal"
-	"sync/atomic"
 	"syscall"
 )
 
@@ -32,17 +30,3 @@ func main() {
 }
 
 func listen(handler http.Handler) { log.Fatal(http.ListenAndServe(":8080", handler)) }
-
-// serve has a readiness probe, which PUT /unready makes fail until DELETE /unready.
-func serve() http.Handler {
-	var unready atomic.Bool
-	mux := http.NewServeMux()
-	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, os.Getenv("HOSTNAME")) })
-	mux.HandleFunc("/unready", func(_ http.ResponseWriter, r *http.Request) { unready.Store(r.Method == http.MethodPut) })
-	mux.HandleFunc("/ready", func(w http.ResponseWriter, _ *http.Request) {
-		if unready.Load() {
-			http.Error(w, "told to fail", http.StatusServiceUnavailable)
-		}
-	})
-	return mux
-}
