@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/keyutil"
 
+	"github.com/holdfast-k8s/holdfast/internal/lab/netns"
 	"github.com/holdfast-k8s/holdfast/internal/lab/pki"
 )
 
@@ -31,8 +32,14 @@ const (
 	managerKubeconfigFile = "controller-manager.kubeconfig"
 )
 
-// ServiceRange has the addresses of every cluster's Services.
-var ServiceRange = netip.MustParsePrefix("10.96.0.0/16")
+// ServiceRange returns the addresses of every cluster's Services. An API server connects to
+// those of webhooks. Outside a namespace they are multicast, to which TCP sends no packet.
+func ServiceRange() netip.Prefix {
+	if netns.IsLocal(netns.Fleets) {
+		return netip.MustParsePrefix("10.96.0.0/16")
+	}
+	return netip.MustParsePrefix("239.0.0.0/16")
+}
 
 // ClusterOptions say what a cluster has beside etcd and an API server.
 type ClusterOptions struct {
@@ -198,7 +205,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, name string, addr netip.Ad
 		"--service-account-issuer=https://"+c.Addr(),
 		"--service-account-key-file="+tokenKeyFile,
 		"--service-account-signing-key-file="+tokenKeyFile,
-		"--service-cluster-ip-range="+ServiceRange.String(),
+		"--service-cluster-ip-range="+ServiceRange().String(),
 		// It refuses pods until a controller manager has made their account.
 		"--disable-admission-plugins=ServiceAccount",
 	)
@@ -274,7 +281,7 @@ func (c *Cluster) writeKeys() (err error) {
 	if c.authority, err = pki.NewAuthority(c.Name); err != nil {
 		return err
 	}
-	server, err := c.authority.Server(ServiceRange.Addr().Next())
+	server, err := c.authority.Server(ServiceRange().Addr().Next())
 	if err != nil {
 		return err
 	}

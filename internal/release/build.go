@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	gobuild "go/build"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -64,14 +65,17 @@ func compile(ctx context.Context, opts Options, p platform) (build, error) {
 		commands = append(commands, manager)
 	}
 	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", dir)
-	// Each variable has a value, because an empty one would yield to `go env -w`.
-	cmd.Dir, cmd.Env = opts.Source, append(os.Environ(), "GOOS="+p.os, "GOARCH="+p.arch, "GOWORK=off", "GOFLAGS=-mod=readonly", "GOTMPDIR="+dir)
+	cmd.Dir, cmd.Env = opts.Source, append(os.Environ(), "GOOS="+p.os, "GOARCH="+p.arch, "GOWORK=off", "GOTMPDIR="+dir)
 	link := "-ldflags=-s -w -X " + versionSymbol + "=" + opts.Version
 	if opts.Quick {
-		cmd.Args = append(cmd.Args, link+" -linkmode=external -extldflags=-static")
+		if gobuild.Default.CgoEnabled {
+			link += " -linkmode=external -extldflags=-static"
+		}
+		cmd.Args = append(cmd.Args, link)
 	} else {
 		cmd.Args = append(cmd.Args, link, "-trimpath")
-		cmd.Env = append(cmd.Env, "CGO_ENABLED=0", "GOAMD64=v1", "GOARM64=v8.0")
+		// Each variable has a value, because an empty one would yield to `go env -w`.
+		cmd.Env = append(cmd.Env, "GOFLAGS=-mod=readonly", "CGO_ENABLED=0", "GOAMD64=v1", "GOARM64=v8.0")
 	}
 	for _, command := range commands {
 		cmd.Args = append(cmd.Args, "./cmd/"+command)

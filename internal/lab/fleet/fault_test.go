@@ -98,7 +98,7 @@ func testReboot(t *testing.T, r rig) {
 	labtest.Must(t, r.Reboot(name))
 	r.outlastRenewal(t)
 	r.expect(t, answered, answered, kubelet)
-	r.expect(t, refused, refused, podAddr(pod))
+	r.expect(t, silent, silent, podAddr(pod))
 	if err := r.checkPodReady(t.Context(), pod); err != nil || pod.ResourceVersion != before.ResourceVersion {
 		t.Errorf("the reboot was reported during the cut: %v", err)
 	}
@@ -109,7 +109,7 @@ func testReboot(t *testing.T, r rig) {
 		t.Errorf("the pod has the status %v, want a new address and the old start time", &pod.Status)
 	}
 	labtest.Must(t, r.get(t.Context(), pod))
-	r.expect(t, refused, refused, podAddr(before))
+	r.expect(t, silent, silent, podAddr(before))
 }
 
 // No fault of the fleet's says that the API server is away, and its view has the pod.

@@ -133,6 +133,11 @@ func (m *machine) powerOff() error {
 	m.stopKubelet()
 	m.containers.stop()
 	m.containers = nil
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, s := range m.sandboxes {
+		m.stack.lose(s.ip)
+	}
 	return err
 }
 

@@ -51,7 +51,7 @@ func (f *Fleet) DialContext(ctx context.Context, network, address string) (net.C
 	return dialer.DialContext(ctx, network, listener.String())
 }
 
-// resolve returns the listener behind addr. It waits while addr's node is off.
+// resolve returns the listener behind addr. It waits while addr is silent.
 func (n *network) resolve(ctx context.Context, addr netip.AddrPort) (net.Addr, error) {
 	refused := os.NewSyscallError("connect", syscall.ECONNREFUSED)
 	for start := time.Now(); time.Since(start) < connectTimeout; {
@@ -59,10 +59,10 @@ func (n *network) resolve(ctx context.Context, addr netip.AddrPort) (net.Addr, e
 		if owner == nil {
 			return nil, refused
 		}
-		switch listener, off := owner.find(addr); {
+		switch listener, silent := owner.find(addr); {
 		case listener != nil:
 			return listener, nil
-		case !off:
+		case !silent:
 			return nil, refused
 		case !lab.Sleep(ctx, connectRetry):
 			return nil, ctx.Err()
@@ -110,7 +110,9 @@ func (n *network) assignPod(s *stack) (netip.Addr, error) {
 
 // releasePod undoes assignPod.
 func (n *network) releasePod(s *stack, ip netip.Addr) {
-	s.forget(ip)
+	if !s.forget(ip) {
+		return
+	}
 	n.ownersMu.Lock()
 	defer n.ownersMu.Unlock()
 	delete(n.owners, netip.AddrPortFrom(ip, 0))

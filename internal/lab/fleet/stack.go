@@ -9,6 +9,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // acceptRetry is the wait after an error such as a lack of file descriptors.
@@ -24,6 +26,8 @@ type stack struct {
 	off, isolated, closed bool
 	ports                 map[netip.AddrPort]*tcpPort
 	conns                 map[*net.TCPConn]struct{}
+	// lost are the pods' addresses from before a reboot. Nothing answers for them.
+	lost sets.Set[netip.Addr]
 	// frozen are the connections that were open when the power went off.
 	frozen []*os.File
 
@@ -39,7 +43,7 @@ type tcpPort struct {
 }
 
 func newStack() *stack {
-	return &stack{ports: map[netip.AddrPort]*tcpPort{}, conns: map[*net.TCPConn]struct{}{}}
+	return &stack{ports: map[netip.AddrPort]*tcpPort{}, conns: map[*net.TCPConn]struct{}{}, lost: sets.New[netip.Addr]()}
 }
 
 // bind has handle called for each connection to addr, until unbind.
@@ -72,26 +76,37 @@ func (s *stack) unbind(addr netip.AddrPort) error {
 	return s.syncPort(p)
 }
 
-// forget closes the ports of an address that the node no longer has.
-func (s *stack) forget(ip netip.Addr) {
+// lose keeps an address of a node that is off silent for good.
+func (s *stack) lose(ip netip.Addr) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.lost.Insert(ip)
+}
+
+// forget closes the ports of an address that the node no longer has, unless it is lost.
+func (s *stack) forget(ip netip.Addr) (forgotten bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lost.Has(ip) {
+		return false
+	}
 	for addr, p := range s.ports {
 		if addr.Addr() == ip {
 			p.close()
 			delete(s.ports, addr)
 		}
 	}
+	return true
 }
 
 // find returns where a client reaches addr, or nil if no program would answer.
-func (s *stack) find(addr netip.AddrPort) (listener net.Addr, off bool) {
+func (s *stack) find(addr netip.AddrPort) (listener net.Addr, silent bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p := s.ports[addr]; !s.off && p != nil && p.handle != nil && p.listener != nil {
 		return p.listener.Addr(), false
 	}
-	return nil, s.off && !s.closed
+	return nil, s.filter(addr.Addr()) == passNone && !s.closed
 }
 
 func (s *stack) setOff(off bool) error { return s.set(&s.off, off) }
@@ -127,9 +142,9 @@ func (s *stack) set(state *bool, value bool) (err error) {
 	return err
 }
 
-func (s *stack) filter() filter {
+func (s *stack) filter(ip netip.Addr) filter {
 	switch {
-	case s.off:
+	case s.off || s.lost.Has(ip):
 		return passNone
 	case s.isolated:
 		return passClients
@@ -139,7 +154,7 @@ func (s *stack) filter() filter {
 }
 
 func (s *stack) syncPort(p *tcpPort) error {
-	open, f := p.handle != nil, s.filter()
+	open, f := p.handle != nil, s.filter(p.addr.Addr())
 	switch {
 	case f == passAll, p.addr.Addr().IsMulticast(): // Only DialContext finds the latter.
 	case !canFilter:
@@ -215,7 +230,7 @@ func (s *stack) accept(p *tcpPort, listener *net.TCPListener) {
 
 func (s *stack) syncConn(conn *net.TCPConn) error {
 	if !s.off && !s.closed {
-		return attach(conn, s.filter())
+		return attach(conn, s.filter(netip.Addr{})) // No connection outlasts a reboot.
 	}
 	delete(s.conns, conn)
 	defer conn.Close()

@@ -27,15 +27,21 @@ func New(t testing.TB) *lab.Lab {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() {
-		// Before Close, which fills the logs with broken connections.
-		if t.Failed() {
-			logs, _ := filepath.Glob(filepath.Join(l.LogDir(), "*.log"))
-			for _, path := range logs {
+	printed := map[string]bool{}
+	printLogs := func() {
+		logs, _ := filepath.Glob(filepath.Join(l.LogDir(), "*.log"))
+		for _, path := range logs {
+			if t.Failed() && !printed[path] {
+				printed[path] = true
 				t.Logf("%s ends:\n%s", filepath.Base(path), lab.Tail(path, tailLines))
 			}
 		}
+	}
+	t.Cleanup(func() {
+		// Close fills the logs with broken connections, but adds those of real containers.
+		printLogs()
 		l.Close()
+		printLogs()
 	})
 	return l
 }

@@ -86,8 +86,8 @@ func (d Disk) WriteFile(path string, data []byte) error {
 	return os.Rename(file.Name(), d.path(path))
 }
 
-// ReadFile reads a file that is not under a mount of the machine's own, as /run is.
-func (d Disk) ReadFile(path string) ([]byte, error) { return os.ReadFile(d.path(path)) }
+// FS has the disk's files, but not those under a mount of the machine's own, as /run is.
+func (d Disk) FS() fs.FS { return os.DirFS(d.root) }
 
 // Rename moves a file on the disk.
 func (d Disk) Rename(from, to string) error { return os.Rename(d.path(from), d.path(to)) }
@@ -99,7 +99,7 @@ func (d Disk) Clone() (Disk, error) {
 	if err != nil {
 		return clone, err
 	}
-	return clone, fs.WalkDir(os.DirFS(d.root), ".", func(path string, entry fs.DirEntry, err error) error {
+	return clone, fs.WalkDir(d.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == "." {
 			return err
 		}
@@ -112,7 +112,7 @@ func (d Disk) Clone() (Disk, error) {
 			owner, dir := info.Sys().(*syscall.Stat_t), clone.path(path)
 			return errors.Join(os.Mkdir(dir, 0), os.Chown(dir, int(owner.Uid), int(owner.Gid)), os.Chmod(dir, info.Mode()))
 		case filepath.Ext(path) == ".db":
-			data, err := d.ReadFile(path)
+			data, err := os.ReadFile(d.path(path))
 			if err != nil {
 				return err
 			}

@@ -118,7 +118,7 @@ func (k *Kubeadm) writeConfig(ctx context.Context) error {
 		Server                    netip.AddrPort
 		Services                  netip.Prefix
 		ManagerFlags              []flag
-	}{version, repository, k.server.EtcdURL(), k.server.Addr, lab.ServiceRange, flags}))
+	}{version, repository, k.server.EtcdURL(), k.server.Addr, lab.ServiceRange(), flags}))
 }
 
 // runPhases runs phases of `kubeadm init`.

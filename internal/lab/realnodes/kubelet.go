@@ -6,7 +6,11 @@ import (
 	_ "embed" // for the config
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
 	texttemplate "text/template"
 	"time"
 
@@ -61,7 +65,23 @@ func boot(m *machine.Machine, cluster *lab.Cluster, server netip.AddrPort, zone 
 	if err != nil {
 		return err
 	}
+	l := cluster.Lab()
+	l.OnClose(func() { saveContainerLogs(m, filepath.Join(l.LogDir(), cluster.Name)) })
 	return m.PowerOn()
+}
+
+// saveContainerLogs copies them beside the lab's own, since the disk ends with the lab.
+// It does what it can: they only help to explain a failure.
+func saveContainerLogs(m *machine.Machine, prefix string) {
+	paths, _ := fs.Glob(m.FS(), "var/log/pods/*/*/*.log")
+	for _, path := range paths {
+		// var/log/pods/NAMESPACE_POD_UID/CONTAINER/RESTARTS.log
+		parts := strings.Split(path, "/")
+		pod := parts[3][:max(0, strings.LastIndexByte(parts[3], '_'))]
+		if data, err := fs.ReadFile(m.FS(), path); err == nil && len(data) > 0 {
+			_ = os.WriteFile(strings.Join([]string{prefix, pod, parts[4], parts[5]}, "_"), data, 0o600)
+		}
+	}
 }
 
 // Via returns credentials for an address that [machine.Forward] has given to their server.

@@ -1,0 +1,40 @@
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {name: main}
+spec:
+  gatewayClassName: holdfast
+  listeners: [{name: http, protocol: HTTP, port: 80}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: web}
+spec:
+  parentRefs: [{name: main}]
+  rules: [{backendRefs: [{name: web, port: 80}]}]
+---
+apiVersion: autoscaling.k8s.io/v1
+kind: VerticalPodAutoscaler
+metadata: {name: web}
+spec:
+  targetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
+  recommenders: [{name: holdfast}]
+---
+# It has no endpoint until the test gives it a selector.
+apiVersion: v1
+kind: Service
+metadata: {name: database}
+spec:
+  selector: {app: none}
+  ports: [{port: 8080}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: crashing}
+spec:
+  selector:
+    matchLabels: {needs: database}
+  template:
+    metadata:
+      labels: {needs: database}
+    spec:
+      containers: [{name: main, image: holdfast.invalid/web, imagePullPolicy: Never, args: [crash]}]
