@@ -80,7 +80,7 @@ func (r rig) proberSees(t *testing.T, state string) check {
 	holdfast := labtest.Holdfast(t)
 	return func(ctx context.Context) error {
 		out, err := exec.CommandContext(ctx, holdfast, "status", "--kubeconfig="+r.KubeconfigPath()).CombinedOutput()
-		if !regexp.MustCompile(`(?m)^tenant\S* +` + state).Match(out) {
+		if !regexp.MustCompile(`(?m)^tenant +tenant +` + state).Match(out) {
 			return errors.Join(err, fmt.Errorf("holdfast status says:\n%s", out))
 		}
 		return nil
