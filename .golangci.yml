@@ -26,6 +26,47 @@ linters:
   settings:
     depguard:
       rules:
+        # No part imports another, or the commands. What parts share imports no part.
+        hold:
+          files: ["**/internal/hold/**"]
+          deny: &internal
+            - pkg: github.com/holdfast-k8s/holdfast/internal/
+              desc: a part imports only its own packages, hold, daemon and kube
+        kube:
+          list-mode: lax
+          files: ["**/internal/kube/**"]
+          deny: *internal
+          allow: [&kube github.com/holdfast-k8s/holdfast/internal/kube, &lab github.com/holdfast-k8s/holdfast/internal/lab]
+        daemon:
+          list-mode: lax
+          files: ["**/internal/daemon/**"]
+          deny: *internal
+          allow: [&daemon github.com/holdfast-k8s/holdfast/internal/daemon, *kube, *lab]
+        prober:
+          list-mode: lax
+          files: ["**/internal/prober/**"]
+          deny: *internal
+          allow: [github.com/holdfast-k8s/holdfast/internal/prober, &hold github.com/holdfast-k8s/holdfast/internal/hold, *daemon, *kube, *lab]
+        weeder:
+          list-mode: lax
+          files: ["**/internal/weeder/**"]
+          deny: *internal
+          allow: [github.com/holdfast-k8s/holdfast/internal/weeder, *hold, *daemon, *kube, *lab]
+        controllermanager:
+          list-mode: lax
+          files: ["**/internal/controllermanager/**"]
+          deny: *internal
+          allow: [github.com/holdfast-k8s/holdfast/internal/controllermanager, *hold, *daemon, *kube, *lab]
+        gateway:
+          list-mode: lax
+          files: ["**/internal/gateway/**"]
+          deny: *internal
+          allow: [github.com/holdfast-k8s/holdfast/internal/gateway, *hold, *daemon, *kube, *lab]
+        recommender:
+          list-mode: lax
+          files: ["**/internal/recommender/**"]
+          deny: *internal
+          allow: [github.com/holdfast-k8s/holdfast/internal/recommender, *hold, *daemon, *kube, *lab]
         no-lab-in-production:
           files:
             - $all
@@ -77,7 +118,7 @@ linters:
       - std-error-handling
     rules:
       - linters: [forbidigo]
-        path-except: internal/(heartbeat|sizing|recommender/advice|gateway/graph)/
+        path-except: internal/(hold|recommender/sizing|recommender/advice|gateway/graph)/
 
 formatters:
   enable:

@@ -19,7 +19,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/vpa"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/checkpoint"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
-	"github.com/holdfast-k8s/holdfast/internal/sizing"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 const (

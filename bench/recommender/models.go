@@ -9,7 +9,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
 	"github.com/holdfast-k8s/holdfast/bench/internal/usage"
-	"github.com/holdfast-k8s/holdfast/internal/sizing"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 // origin is when made-up usage starts.

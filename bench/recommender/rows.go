@@ -10,7 +10,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
 	"github.com/holdfast-k8s/holdfast/bench/internal/stats"
-	"github.com/holdfast-k8s/holdfast/internal/history"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/history"
 )
 
 // A shape is the size of a made-up CSV file with a row every five minutes.

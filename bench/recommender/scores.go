@@ -7,7 +7,7 @@ import (
 	"os"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
-	"github.com/holdfast-k8s/holdfast/internal/backtest"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/backtest"
 )
 
 // limits are the targets for one resource. Each is an upper limit.

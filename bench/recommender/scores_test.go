@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
-	"github.com/holdfast-k8s/holdfast/internal/backtest"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/backtest"
 )
 
 func TestEachScoreTargetCanBeMissed(t *testing.T) {

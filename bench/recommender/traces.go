@@ -8,8 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/holdfast-k8s/holdfast/internal/backtest"
-	"github.com/holdfast-k8s/holdfast/internal/history"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/backtest"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/history"
 )
 
 var errNoTraces = errors.New("it needs --traces")

@@ -8,9 +8,9 @@ import (
 	"strconv"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
-	"github.com/holdfast-k8s/holdfast/internal/backtest"
-	"github.com/holdfast-k8s/holdfast/internal/history"
-	"github.com/holdfast-k8s/holdfast/internal/sizing"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/backtest"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/history"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 // upstreamFile has what the stock recommender recommends at the end of some workloads of

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast-k8s/holdfast/internal/release"
+	"github.com/holdfast-k8s/holdfast/internal/dist"
 )
 
 func main() {
-	opts := release.Options{Source: "."}
+	opts := dist.Options{Source: "."}
 	cmd := &cobra.Command{
 		Use:   "holdfast-release VERSION",
 		Short: "Build the archives, image and chart of a release, from the checkout in the working directory",
@@ -19,9 +19,9 @@ func main() {
 			cmd.SilenceUsage = true
 			opts.Version, opts.Progress = args[0], cmd.ErrOrStderr()
 			if opts.Quick {
-				opts.Platforms = []string{release.ThisPlatform}
+				opts.Platforms = []string{dist.ThisPlatform}
 			}
-			return release.Make(cmd.Context(), opts)
+			return dist.Make(cmd.Context(), opts)
 		},
 	}
 	cmd.Flags().StringVarP(&opts.Output, "output", "o", "dist", "the directory for the files")

@@ -8,10 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast-k8s/holdfast/internal/backtest"
-	"github.com/holdfast-k8s/holdfast/internal/history"
-	"github.com/holdfast-k8s/holdfast/internal/scorecard"
-	"github.com/holdfast-k8s/holdfast/internal/sizing"
+	"github.com/holdfast-k8s/holdfast/internal/daemon"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/backtest"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/history"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/scorecard"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 type backtestFlags struct {
@@ -55,7 +56,7 @@ func (f *backtestFlags) run(cmd *cobra.Command, args []string) error {
 	}
 
 	// From here on, an interrupt has files to remove.
-	ctx, stop := untilSignal(cmd.Context())
+	ctx, stop := daemon.UntilSignal(cmd.Context())
 	defer stop()
 	card := scorecard.Card{Stock: f.stock, Plots: f.report.path != ""}
 	defer f.requests.discard()

@@ -6,13 +6,11 @@ package cli
 import (
 	"context"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast-k8s/holdfast/internal/buildinfo"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/buildinfo"
 )
 
 // NewCommand returns the holdfast command.
@@ -52,11 +50,4 @@ func longFlags(root *cobra.Command, args []string) []string {
 		}
 	}
 	return rewritten
-}
-
-// untilSignal ends at SIGTERM or an interrupt. A second one kills the process.
-func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
-	context.AfterFunc(ctx, stop)
-	return ctx, stop
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast-k8s/holdfast/internal/tenant"
+	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
 const completionTimeout = 5 * time.Second

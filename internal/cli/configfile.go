@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-logr/logr"
 
-	"github.com/holdfast-k8s/holdfast/internal/configfile"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/configfile"
 )
 
 // loadConfig reads the --config-file of a part that is starting. It logs the

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast-k8s/holdfast/internal/doctor"
+	"github.com/holdfast-k8s/holdfast/internal/cli/doctor"
 )
 
 // tenantsShown is how many tenants of one finding the text names.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"os"
@@ -11,8 +10,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
-	"github.com/holdfast-k8s/holdfast/internal/buildinfo"
-	"github.com/holdfast-k8s/holdfast/internal/diagnostics"
+	"github.com/holdfast-k8s/holdfast/internal/daemon"
 	"github.com/holdfast-k8s/holdfast/internal/gateway"
 )
 
@@ -21,10 +19,11 @@ import (
 const gatewayGCPercent = 200
 
 type gatewayFlags struct {
-	daemonFlags
+	daemon.Flags
 	addressing   addressingFlags
 	proxy        proxyFlags
 	serviceSyncs int
+	accessLog    io.Writer
 }
 
 func newGatewayCommand() *cobra.Command {
@@ -39,9 +38,8 @@ loadBalancerClass is. An LBPolicy sets health checks, affinity, timeouts and log
 Access logs go to standard output, and all else to standard error.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := untilSignal(cmd.Context())
-			defer stop()
-			return f.run(ctx, cmd.OutOrStdout())
+			f.accessLog = cmd.OutOrStdout()
+			return f.Run(cmd.Context(), f.describe)
 		},
 	}
 	f.register(cmd.Flags())
@@ -49,38 +47,23 @@ Access logs go to standard output, and all else to standard error.`,
 }
 
 func (f *gatewayFlags) register(flags *pflag.FlagSet) {
-	f.registerAtHome(flags, "write statuses")
+	f.RegisterInCluster(flags, "write statuses")
 	flags.Lookup("kube-api-qps").Usage = "requests a second to each API group; leader election is exempt"
 	f.addressing.register(flags)
 	f.proxy.register(flags)
 	flags.IntVar(&f.serviceSyncs, "concurrent-service-syncs", 1, "Services of type LoadBalancer whose status may be written at once")
 }
 
-func (f *gatewayFlags) run(ctx context.Context, accessLog io.Writer) error {
-	log := f.logger()
-	ctx = klog.NewContext(ctx, log)
-	opts, err := f.options()
-	if err != nil {
-		return err
-	}
+func (f *gatewayFlags) describe(log klog.Logger) (daemon.Spec, error) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gatewayGCPercent)
 	}
-	registry := diagnostics.NewRegistry()
-	opts.Proxy.Registerer, opts.Proxy.AccessLog, opts.Proxy.Logger = registry, accessLog, log
-	g, err := gateway.New(opts)
-	if err != nil {
-		return err
-	}
-	stopServing, err := f.serve(ctx, registry, g.Ready)
-	if err != nil {
-		return err
-	}
-	defer stopServing()
-
-	log.Info("Starting the gateway", "version", buildinfo.Version(), "apiServer", opts.Cluster.Host, "leaderElection", f.elect)
-	defer log.Info("Stopped the gateway")
-	return g.Run(ctx)
+	opts, err := f.options()
+	opts.Proxy.AccessLog, opts.Proxy.Logger = f.accessLog, log
+	return daemon.Spec{Name: "gateway", Lease: gateway.LeaseName, New: func(runtime daemon.Runtime) (daemon.Part, error) {
+		opts.Runtime = runtime
+		return gateway.New(opts)
+	}}, err
 }
 
 func (f *gatewayFlags) options() (opts gateway.Options, err error) {
@@ -90,13 +73,6 @@ func (f *gatewayFlags) options() (opts gateway.Options, err error) {
 	if opts.Addressing, err = f.addressing.parse(); err != nil {
 		return opts, err
 	}
-	if opts.Proxy, err = f.proxy.parse(); err != nil {
-		return opts, err
-	}
-	if opts.Cluster, err = f.cluster("holdfast-gateway"); err != nil {
-		return opts, err
-	}
-	f.election.Lease.Name = gateway.LeaseName
-	opts.Seat, err = f.seat(opts.Cluster)
+	opts.Proxy, err = f.proxy.parse()
 	return opts, err
 }

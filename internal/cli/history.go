@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast-k8s/holdfast/internal/history"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/history"
 )
 
 // historyFlags say where the commands that need no cluster get their usage.

@@ -3,7 +3,7 @@ package cli
 import (
 	"strings"
 
-	"github.com/holdfast-k8s/holdfast/internal/tenant"
+	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
 // namespacesFlag is --tenant-namespaces. Given several times, it adds up.

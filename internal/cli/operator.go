@@ -18,10 +18,11 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/yaml"
 
-	"github.com/holdfast-k8s/holdfast/internal/configfile"
-	"github.com/holdfast-k8s/holdfast/internal/operator"
+	"github.com/holdfast-k8s/holdfast/internal/cli/admin"
+	"github.com/holdfast-k8s/holdfast/internal/cli/terminal"
+	"github.com/holdfast-k8s/holdfast/internal/daemon"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/configfile"
 	"github.com/holdfast-k8s/holdfast/internal/prober"
-	"github.com/holdfast-k8s/holdfast/internal/terminal"
 )
 
 const (
@@ -45,8 +46,8 @@ type operatorFlags struct {
 // session is what those flags come to.
 type session struct {
 	cluster   *rest.Config
-	host      *operator.Host
-	selection operator.Selection
+	host      *admin.Host
+	selection admin.Selection
 	problems  configfile.Problems // of the config file
 }
 
@@ -66,7 +67,7 @@ func (f *operatorFlags) attach(cmd *cobra.Command, run func(context.Context, ses
 	))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, stop := untilSignal(cmd.Context())
+		ctx, stop := daemon.UntilSignal(cmd.Context())
 		defer stop()
 		s, err := f.open(args, cmd.ErrOrStderr())
 		if err == nil {
@@ -102,7 +103,7 @@ func (f *operatorFlags) open(names []string, notes io.Writer) (s session, err er
 	if s.selection, err = f.selection(names); err != nil {
 		return s, err
 	}
-	opts := operator.Options{ProberNamespace: f.proberNamespace, Notes: notes}
+	opts := admin.Options{ProberNamespace: f.proberNamespace, Notes: notes}
 	if f.configFile != "" {
 		var cfg prober.Config
 		if cfg, s.problems, err = prober.LoadConfig(f.configFile); err != nil {
@@ -120,11 +121,11 @@ func (f *operatorFlags) open(names []string, notes io.Writer) (s session, err er
 		return s, fmt.Errorf("cannot load the kubeconfig: %w", err)
 	}
 	s.cluster.QPS, s.cluster.Burst, s.cluster.Timeout = operatorQPS, operatorBurst, f.requestTimeout
-	s.host, err = operator.NewHost(s.cluster, opts)
+	s.host, err = admin.NewHost(s.cluster, opts)
 	return s, err
 }
 
-func (f *operatorFlags) selection(names []string) (s operator.Selection, err error) {
+func (f *operatorFlags) selection(names []string) (s admin.Selection, err error) {
 	s.Names = names
 	for _, name := range names {
 		if parts := strings.Split(name, "/"); len(parts) > 2 || slices.Contains(parts, "") {
@@ -170,7 +171,7 @@ func printAs[T any](out io.Writer, format string, value T) error {
 }
 
 // noTenants is kubectl's remark on an empty list.
-func noTenants(selection operator.Selection) string {
+func noTenants(selection admin.Selection) string {
 	if selection.Namespace != "" {
 		return fmt.Sprintf("No tenants found in the namespace %s; -A looks in all.", selection.Namespace)
 	}

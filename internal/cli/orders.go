@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast-k8s/holdfast/internal/operator"
+	"github.com/holdfast-k8s/holdfast/internal/cli/admin"
 )
 
 // orderFlags are the flags that hold and release share.
@@ -53,7 +53,7 @@ The hold ends by itself. If the kubelets are away then, it goes on as any other 
 A tenant that is hibernated or being deleted is never scaled.`,
 	}
 	cmd.Flags().DurationVar(&length, "for", 0, "how long to hold, from now, such as 1h (required)")
-	f.attachTenants(cmd, func(ctx context.Context, s session) ([]operator.Result, error) {
+	f.attachTenants(cmd, func(ctx context.Context, s session) ([]admin.Result, error) {
 		results, err := s.host.Hold(ctx, s.selection, length, bool(f.dryRun))
 		if err == nil && len(results) == 0 { // a script may go on to cut the network
 			err = errors.New("nothing is held")
@@ -80,7 +80,7 @@ If no prober runs, it restores them itself.
 The prober does not lower them again until the tenant has recovered and failed anew, so
 nodes that are late will be marked. A tenant that is hibernated or being deleted is never scaled.`,
 	}
-	f.attachTenants(cmd, func(ctx context.Context, s session) ([]operator.Result, error) {
+	f.attachTenants(cmd, func(ctx context.Context, s session) ([]admin.Result, error) {
 		return s.host.Release(ctx, s.selection, bool(f.dryRun))
 	})
 	return cmd
@@ -100,14 +100,14 @@ Remove the prober first: this deletes no object, and refuses to run while one ac
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	f.attach(cmd, func(ctx context.Context, s session) ([]operator.Result, error) {
+	f.attach(cmd, func(ctx context.Context, s session) ([]admin.Result, error) {
 		return s.host.Uninstall(ctx, bool(f.dryRun))
 	})
 	return cmd
 }
 
 // attachTenants is attach for a command that must be told its tenants.
-func (f *orderFlags) attachTenants(cmd *cobra.Command, run func(context.Context, session) ([]operator.Result, error)) {
+func (f *orderFlags) attachTenants(cmd *cobra.Command, run func(context.Context, session) ([]admin.Result, error)) {
 	f.attach(cmd, run)
 	f.takeTenants(cmd)
 	cmd.Flags().BoolVar(&f.all, "all", false, "all tenants")
@@ -119,7 +119,7 @@ func (f *orderFlags) attachTenants(cmd *cobra.Command, run func(context.Context,
 	}
 }
 
-func (f *orderFlags) attach(cmd *cobra.Command, run func(context.Context, session) ([]operator.Result, error)) {
+func (f *orderFlags) attach(cmd *cobra.Command, run func(context.Context, session) ([]admin.Result, error)) {
 	cmd.Flags().VarPF(&f.dryRun, "dry-run", "", "show what would be done, and change nothing").NoOptDefVal = "true"
 	cmd.Flags().DurationVar(&f.timeout, "timeout", 10*time.Minute, "how long to wait for the dependents, or 0 for no limit")
 	f.operatorFlags.attach(cmd, func(ctx context.Context, s session) error {
@@ -137,7 +137,7 @@ func (f *orderFlags) attach(cmd *cobra.Command, run func(context.Context, sessio
 }
 
 // print returns an error if any tenant has failed.
-func (f *orderFlags) print(cmd *cobra.Command, selection operator.Selection, results []operator.Result) error {
+func (f *orderFlags) print(cmd *cobra.Command, selection admin.Selection, results []admin.Result) error {
 	var text strings.Builder
 	failed := 0
 	for _, r := range results {
@@ -152,14 +152,14 @@ func (f *orderFlags) print(cmd *cobra.Command, selection operator.Selection, res
 		for _, d := range r.Dependents {
 			fmt.Fprintf(&text, "  level %d: %s/%s to %s\n", d.Level, d.Kind, d.Name, d.RestoresTo)
 		}
-		if r.Outcome == operator.Failed {
+		if r.Outcome == admin.Failed {
 			failed++
 		}
 	}
 
 	var err error
 	if f.output != "" {
-		err = printAs(cmd.OutOrStdout(), f.output, map[string][]operator.Result{"tenants": results})
+		err = printAs(cmd.OutOrStdout(), f.output, map[string][]admin.Result{"tenants": results})
 	} else {
 		_, err = io.WriteString(cmd.OutOrStdout(), text.String())
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -9,17 +8,14 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
-	"github.com/holdfast-k8s/holdfast/internal/buildinfo"
-	"github.com/holdfast-k8s/holdfast/internal/diagnostics"
-	"github.com/holdfast-k8s/holdfast/internal/election"
+	"github.com/holdfast-k8s/holdfast/internal/daemon"
 	"github.com/holdfast-k8s/holdfast/internal/prober"
 )
 
 type proberFlags struct {
-	daemonFlags
-	configFile  string
-	observeOnly bool
-	namespaces  namespacesFlag
+	daemon.Flags
+	configFile string
+	namespaces namespacesFlag
 }
 
 func newProberCommand() *cobra.Command {
@@ -35,70 +31,30 @@ It takes the flags, config file and annotations of dependency-watchdog's prober.
 one of the three --leader-elect-* timings is given, they are 8s, 6s and 1s.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := untilSignal(cmd.Context())
-			defer stop()
-			f.hurryElection(cmd.Flags())
-			return f.run(ctx)
+			f.shortenElection(cmd.Flags())
+			return f.Run(cmd.Context(), f.describe)
 		},
 	}
-	f.register(cmd.Flags())
+	f.Register(cmd.Flags())
 	cmd.Flags().StringVar(&f.configFile, "config-file", "", "the config file (required)")
-	cmd.Flags().BoolVar(&f.observeOnly, "observe-only", false, "report holds, but never take the election Lease or write to a dependent")
+	f.RegisterObserveOnly(cmd.Flags(), "report holds, but never take the election Lease or write to a dependent")
 	cmd.Flags().Var(&f.namespaces, "tenant-namespaces", "the namespaces that may have tenants: names, or patterns such as cluster-* (default: all)")
 	cmd.Flags().Int("concurrent-reconciles", 1, "has no effect: all tenants are always handled at once")
 	return cmd
 }
 
-// hurryElection lets a standby take over in time even if the leader dies just before
+// shortenElection lets a standby take over in time even if the leader dies just before
 // its verdict, which 15 s do not. The three timings constrain each other, so an
 // operator who has set one keeps the usual defaults of the others.
-func (f *proberFlags) hurryElection(flags *pflag.FlagSet) {
+func (f *proberFlags) shortenElection(flags *pflag.FlagSet) {
 	if !slices.ContainsFunc([]string{"leader-elect-lease-duration", "leader-elect-renew-deadline", "leader-elect-retry-period"}, flags.Changed) {
-		f.election.LeaseDuration, f.election.RenewDeadline, f.election.RetryPeriod = 8*time.Second, 6*time.Second, time.Second
+		f.Election.LeaseDuration, f.Election.RenewDeadline, f.Election.RetryPeriod = 8*time.Second, 6*time.Second, time.Second
 	}
 }
 
-func (f *proberFlags) run(ctx context.Context) error {
-	log := f.logger()
-	ctx = klog.NewContext(ctx, log)
+func (f *proberFlags) describe(log klog.Logger) (daemon.Spec, error) {
 	cfg, err := loadConfig(log, f.configFile, prober.ParseConfig)
-	if err != nil {
-		return err
-	}
-	host, err := f.cluster("holdfast-prober")
-	if err != nil {
-		return err
-	}
-	f.election.Lease.Name = prober.LeaseName
-	f.elect = f.elect && !f.observeOnly
-	seat, err := f.seat(host)
-	if !f.elect {
-		seat, err = election.UnopposedAt(host, f.election) // for holdfast status to hear from it
-	}
-	if err != nil {
-		return err
-	}
-
-	registry := diagnostics.NewRegistry()
-	p, err := prober.New(cfg, prober.Options{
-		Host:        host,
-		Namespaces:  f.namespaces.Namespaces,
-		Leadership:  seat,
-		ObserveOnly: f.observeOnly,
-		Lease:       f.election.Lease,
-		Registerer:  registry,
-	})
-	if err != nil {
-		return err
-	}
-	stopServing, err := f.serve(ctx, registry, p.Ready)
-	if err != nil {
-		return err
-	}
-	defer stopServing()
-
-	log.Info("Starting the prober", "version", buildinfo.Version(), "observeOnly", f.observeOnly, "leaderElection", f.elect)
-	seat.Run(ctx, p.Run)
-	log.Info("Stopped the prober")
-	return nil
+	return daemon.Spec{Name: "prober", Lease: prober.LeaseName, Annotates: true, New: func(runtime daemon.Runtime) (daemon.Part, error) {
+		return prober.New(cfg, prober.Options{Runtime: runtime, Namespaces: f.namespaces.Namespaces})
+	}}, err
 }

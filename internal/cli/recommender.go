@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,12 +17,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/klog/v2"
 
-	"github.com/holdfast-k8s/holdfast/internal/buildinfo"
-	"github.com/holdfast-k8s/holdfast/internal/diagnostics"
-	"github.com/holdfast-k8s/holdfast/internal/history"
+	"github.com/holdfast-k8s/holdfast/internal/daemon"
 	"github.com/holdfast-k8s/holdfast/internal/recommender"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
-	"github.com/holdfast-k8s/holdfast/internal/sizing"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/history"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 // stockFlagNames are the stock recommender's names for flags that holdfast's other
@@ -38,13 +36,13 @@ var stockFlagNames = map[string]string{
 }
 
 type recommenderFlags struct {
-	daemonFlags
+	daemon.Flags
 	opts                  recommender.Options
 	floorCPU, floorMemory float64
 	leastBump             float64
 	maxCPU, maxMemory     resource.QuantityValue
 	prometheus            history.PrometheusOptions
-	historyLength         string
+	historyLength, lease  string
 }
 
 func newRecommenderCommand() *cobra.Command {
@@ -56,25 +54,21 @@ func newRecommenderCommand() *cobra.Command {
 spec.recommenders. With --recommender-name=default it replaces the stock recommender.
 The stock updater and admission controller apply what it recommends.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := untilSignal(cmd.Context())
-			defer stop()
-			return f.run(ctx)
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.Run(cmd.Context(), f.describe) },
 	}
 	f.register(cmd.Flags())
 	return cmd
 }
 
 func (f *recommenderFlags) register(flags *pflag.FlagSet) {
-	f.registerAtHome(flags, "recommend")
-	flags.StringVar(&f.election.Lease.Name, "leader-elect-resource-name", "", "name of the election Lease (default: holdfast-recommender-NAME)")
+	f.RegisterInCluster(flags, "recommend")
+	flags.StringVar(&f.lease, "leader-elect-resource-name", "", "name of the election Lease (default: holdfast-recommender-NAME)")
 
 	o := &f.opts
 	flags.StringVar(&o.Scope.Recommender, "recommender-name", "holdfast", "take the VPAs that have this `NAME` in spec.recommenders; default also takes those that have none")
 	flags.StringVar(&o.Scope.Namespace, "vpa-object-namespace", "", "the only namespace to work in (default: all)")
 	flags.StringSliceVar(&o.Scope.Ignored, "ignored-vpa-object-namespaces", nil, "namespaces to leave out")
-	flags.BoolVar(&o.ObserveOnly, "observe-only", false, "compute for every VPA and export metrics, but take no Lease and write nothing")
+	f.RegisterObserveOnly(flags, "compute for every VPA and export metrics, but take no Lease and write nothing")
 	flags.DurationVar(&o.Interval, "recommender-interval", time.Minute, "time between readings of the pods' usage")
 	flags.IntVar(&o.StatusWorkers, "update-worker-count", 10, "statuses that may be written at once")
 	flags.Float32Var(&o.CheckpointRate, "checkpoint-qps", 10, "checkpoints written in a second, at most; those after an OOM kill are exempt")
@@ -98,39 +92,13 @@ func (f *recommenderFlags) register(flags *pflag.FlagSet) {
 	})
 }
 
-func (f *recommenderFlags) run(ctx context.Context) error {
-	log := f.logger()
-	ctx = klog.NewContext(ctx, log)
+func (f *recommenderFlags) describe(log klog.Logger) (daemon.Spec, error) {
 	opts, err := f.options(log)
-	if err != nil {
-		return err
-	}
-	if opts.Cluster, err = f.cluster("holdfast-recommender"); err != nil {
-		return err
-	}
-	f.elect = f.elect && !opts.ObserveOnly
-	f.election.Lease.Name = cmp.Or(f.election.Lease.Name, recommender.LeaseName(opts.Scope.Recommender))
-	seat, err := f.seat(opts.Cluster)
-	if err != nil {
-		return err
-	}
-
-	registry := diagnostics.NewRegistry()
-	opts.Leadership, opts.Registerer = seat, registry
-	r, err := recommender.New(opts)
-	if err != nil {
-		return err
-	}
-	stopServing, err := f.serve(ctx, registry, r.Ready)
-	if err != nil {
-		return err
-	}
-	defer stopServing()
-
-	log.Info("Starting the recommender", "version", buildinfo.Version(), "name", opts.Scope.Recommender, "observeOnly", opts.ObserveOnly, "leaderElection", f.elect)
-	seat.Run(ctx, r.Run)
-	log.Info("Stopped the recommender")
-	return nil
+	lease := cmp.Or(f.lease, recommender.LeaseName(opts.Scope.Recommender))
+	return daemon.Spec{Name: "recommender", Lease: lease, New: func(runtime daemon.Runtime) (daemon.Part, error) {
+		opts.Runtime = runtime
+		return recommender.New(opts)
+	}}, err
 }
 
 // options checks the flags that need no cluster.

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/holdfast-k8s/holdfast/internal/operator"
-	"github.com/holdfast-k8s/holdfast/internal/terminal"
+	"github.com/holdfast-k8s/holdfast/internal/cli/admin"
+	"github.com/holdfast-k8s/holdfast/internal/cli/terminal"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -45,14 +45,14 @@ States and nodes come from the leading prober, and are unknown without one.`,
 type statusPrinter struct {
 	cmd       *cobra.Command
 	format    string
-	selection operator.Selection
+	selection admin.Selection
 
 	table           terminal.Table
 	started, headed bool
 	warning         string
 }
 
-func (p *statusPrinter) print(status operator.Status) error {
+func (p *statusPrinter) print(status admin.Status) error {
 	out, first := p.cmd.OutOrStdout(), !p.started
 	p.started = true
 	if p.format == "yaml" && !first {
@@ -81,7 +81,7 @@ func (p *statusPrinter) print(status operator.Status) error {
 	return p.table.Print(out, rows)
 }
 
-func statusRow(t operator.TenantStatus, now time.Time) []string {
+func statusRow(t admin.TenantStatus, now time.Time) []string {
 	since, late := "-", "-"
 	if !t.Since.IsZero() {
 		since = duration.HumanDuration(max(now.Sub(t.Since), 0))

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast-k8s/holdfast/internal/configfile"
-	"github.com/holdfast-k8s/holdfast/internal/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/configfile"
 	"github.com/holdfast-k8s/holdfast/internal/prober"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/weeder"
 )
 

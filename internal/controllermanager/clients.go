@@ -10,7 +10,7 @@ import (
 	"k8s.io/controller-manager/pkg/clientbuilder"
 	"k8s.io/klog/v2"
 
-	"github.com/holdfast-k8s/holdfast/internal/throttle"
+	"github.com/holdfast-k8s/holdfast/internal/kube/throttle"
 )
 
 // What upstream's builders give a discovery client, whatever the flags say.

@@ -33,9 +33,9 @@ import (
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app/options"
 
-	"github.com/holdfast-k8s/holdfast/internal/buildinfo"
 	"github.com/holdfast-k8s/holdfast/internal/controllermanager/compat"
-	_ "github.com/holdfast-k8s/holdfast/internal/kubeversion" // what version.Get reports
+	"github.com/holdfast-k8s/holdfast/internal/daemon/buildinfo"
+	_ "github.com/holdfast-k8s/holdfast/internal/kube/kubeversion" // what version.Get reports
 )
 
 // component is the name by which the cluster knows this process.

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/kubernetes/pkg/controller/apis/config"
 
-	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
-	"github.com/holdfast-k8s/holdfast/internal/nodehold"
+	"github.com/holdfast-k8s/holdfast/internal/controllermanager/nodehold"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 )
 
 type holdFlags struct {
@@ -19,10 +19,10 @@ type holdFlags struct {
 }
 
 func (f *holdFlags) register(flags *pflag.FlagSet) {
-	f.partialTimeout = partialTimeout(heartbeat.DefaultPartialTimeout)
+	f.partialTimeout = partialTimeout(hold.DefaultPartialTimeout)
 	flags.BoolVar(&f.enabled, "hold", true, "Keep nodes and their pods Ready when most kubelets stop renewing their leases at once.")
 	flags.BoolVar(&f.observeOnly, "hold-observe-only", false, "Report holds, but mark nodes as kube-controller-manager does.")
-	flags.Float64Var(&f.fraction, "hold-failure-fraction", heartbeat.DefaultFailureFraction, "The share of worker nodes that must be late for a hold, over 0 and at most 1.")
+	flags.Float64Var(&f.fraction, "hold-failure-fraction", hold.DefaultFailureFraction, "The share of worker nodes that must be late for a hold, over 0 and at most 1.")
 	flags.Var(&f.partialTimeout, "hold-partial-timeout", `How long a hold stands while a fifth or more of the nodes renew, or "never".`)
 	flags.BoolVar(&f.witness, "hold-witness", true, "During a hold, open TCP connections to the kubelets' ports, to tell dead nodes from those that are cut off.")
 }
@@ -59,7 +59,7 @@ func (t *partialTimeout) String() string {
 }
 
 func (t *partialTimeout) Set(text string) error {
-	d, err := heartbeat.ParsePartialTimeout(text)
+	d, err := hold.ParsePartialTimeout(text)
 	*t = partialTimeout(d)
 	return err
 }

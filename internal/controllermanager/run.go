@@ -18,8 +18,8 @@ import (
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app/config"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
 
-	"github.com/holdfast-k8s/holdfast/internal/nodehold"
-	"github.com/holdfast-k8s/holdfast/internal/tuning"
+	"github.com/holdfast-k8s/holdfast/internal/controllermanager/nodehold"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/tuning"
 )
 
 // descriptors are controllers that are yet to be built, by name.

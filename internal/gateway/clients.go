@@ -12,7 +12,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/holdfast-k8s/holdfast/api/networking/v1alpha1"
-	"github.com/holdfast-k8s/holdfast/internal/throttle"
+	"github.com/holdfast-k8s/holdfast/internal/kube/throttle"
 )
 
 // clients has one for each API group that the gateway reads. Generated clientsets

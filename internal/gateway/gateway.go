@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/holdfast-k8s/holdfast/internal/election"
+	"github.com/holdfast-k8s/holdfast/internal/daemon"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/election"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
 )
@@ -27,18 +27,17 @@ const rebindInterval = time.Second
 
 // Options configure a Gateway.
 type Options struct {
-	Cluster    *rest.Config
-	Seat       *election.Seat
+	daemon.Runtime
 	Addressing graph.Addressing
 	// ServiceSyncs is how many statuses of Services are written at once. Zero means one.
 	ServiceSyncs int
-	// Proxy configures the data plane. Its Registerer gets the controller's metrics too.
+	// Proxy configures the data plane. Its Registerer is set to the Runtime's.
 	Proxy proxy.Options
 }
 
 // A Gateway serves the Gateways and load balancers of one cluster.
 type Gateway struct {
-	seat     *election.Seat
+	elector  *election.Elector
 	cluster  *cluster
 	builder  graph.Builder
 	proxy    *proxy.Proxy
@@ -53,13 +52,14 @@ func New(opts Options) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
+	opts.Proxy.Registerer = opts.Registerer
 	dataPlane, err := proxy.New(opts.Proxy)
 	if err != nil {
 		return nil, err
 	}
-	metrics := newMetrics(opts.Proxy.Registerer)
+	metrics := newMetrics(opts.Registerer)
 	return &Gateway{
-		seat:     opts.Seat,
+		elector:  opts.Elector,
 		cluster:  cluster,
 		builder:  graph.Builder{Addressing: opts.Addressing},
 		proxy:    dataPlane,
@@ -87,7 +87,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 			return
 		}
 		// Only now, so that a replica that cannot read the cluster never leads.
-		wg.Go(func() { g.seat.Run(ctx, func(ctx context.Context) { g.reporter.run(ctx, g.seat) }) })
+		wg.Go(func() { g.elector.Run(ctx, func(ctx context.Context) { g.reporter.run(ctx, g.elector) }) })
 		g.follow(ctx)
 	})
 	return g.proxy.Run(ctx)

@@ -12,10 +12,12 @@ import (
 
 	"go.uber.org/goleak"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/holdfast-k8s/holdfast/api/networking/v1alpha1"
-	"github.com/holdfast-k8s/holdfast/internal/election"
+	"github.com/holdfast-k8s/holdfast/internal/daemon"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/election"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
@@ -59,7 +61,7 @@ func testUnreadyWhile(t *testing.T, faulty func(name string) int) {
 	}))
 	defer server.Close()
 
-	g, err := New(Options{Cluster: &rest.Config{Host: server.URL, QPS: -1}, Seat: election.Unopposed()})
+	g, err := New(Options{Runtime: daemon.Runtime{Cluster: &rest.Config{Host: server.URL, QPS: -1}, Elector: election.Unopposed(types.NamespacedName{})}})
 	labtest.Must(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()

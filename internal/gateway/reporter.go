@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/holdfast-k8s/holdfast/internal/election"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/election"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
 )
 
@@ -44,21 +44,13 @@ func (r *reporter) statuses() graph.Statuses {
 	return graph.Statuses{Graph: latest.graph, Unserved: latest.unserved, Now: metav1.Now()}
 }
 
-func (r *reporter) run(ctx context.Context, seat *election.Seat) {
-	for ctx.Err() == nil {
-		leading, changed := seat.Leading()
-		term, endTerm := context.WithCancel(ctx)
-		var wg sync.WaitGroup
-		if leading {
-			wg.Go(func() { r.lead(term) })
-		}
-		select {
-		case <-ctx.Done():
-		case <-changed:
-		}
-		endTerm()
-		wg.Wait()
-	}
+func (r *reporter) run(ctx context.Context, elector *election.Elector) {
+	elector.WhileLeading(ctx, func(leading context.Context) {
+		leading, stop := context.WithCancel(leading)
+		defer stop()
+		defer context.AfterFunc(ctx, stop)()
+		r.lead(leading)
+	})
 }
 
 // lead reviews every status after each change. So it also repairs one that someone

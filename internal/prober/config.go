@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"github.com/holdfast-k8s/holdfast/internal/configfile"
-	"github.com/holdfast-k8s/holdfast/internal/dependent"
-	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/configfile"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 )
 
 // Config is a valid configuration, with its defaults filled in.
@@ -103,8 +103,8 @@ func ParseConfig(data []byte) (Config, configfile.Problems) {
 		InitialDelay:    p.delay(field.NewPath("initialDelay"), file.InitialDelay, 30*time.Second),
 		Timeout:         p.probeTimeout(field.NewPath("probeTimeout"), file.ProbeTimeout, 30*time.Second),
 		Grace:           p.Positive(gracePath, file.KCMNodeMonitorGraceDuration, 40*time.Second),
-		FailureFraction: p.fraction(field.NewPath("nodeLeaseFailureFraction"), file.NodeLeaseFailureFraction, heartbeat.DefaultFailureFraction),
-		PartialTimeout:  heartbeat.DefaultPartialTimeout,
+		FailureFraction: p.fraction(field.NewPath("nodeLeaseFailureFraction"), file.NodeLeaseFailureFraction, hold.DefaultFailureFraction),
+		PartialTimeout:  hold.DefaultPartialTimeout,
 	}
 	if path := field.NewPath("kubeConfigSecretName"); cfg.SecretName == "" {
 		p.Refuse(path, "is required")
@@ -113,7 +113,7 @@ func ParseConfig(data []byte) (Config, configfile.Problems) {
 	}
 	if file.PartialHoldTimeout != nil {
 		var err error
-		if cfg.PartialTimeout, err = heartbeat.ParsePartialTimeout(*file.PartialHoldTimeout); err != nil {
+		if cfg.PartialTimeout, err = hold.ParsePartialTimeout(*file.PartialHoldTimeout); err != nil {
 			p.Refuse(field.NewPath("partialHoldTimeout"), err.Error())
 		}
 	}

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/holdfast-k8s/holdfast/internal/configfile"
-	"github.com/holdfast-k8s/holdfast/internal/dependent"
-	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/configfile"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 )
 
 // problems is what is wrong with a config, and the checks that find it.
@@ -78,7 +78,7 @@ func (p *problems) fraction(path *field.Path, value *float64, fallback float64) 
 var gracePath = field.NewPath("kcmNodeMonitorGraceDuration")
 
 func graceSuffices(grace, renewal time.Duration) error {
-	if needed := heartbeat.VerdictWithin(renewal); needed > heartbeat.LowerWithin(grace) {
+	if needed := hold.VerdictWithin(renewal); needed > hold.LowerWithin(grace) {
 		return fmt.Errorf("%v is too short to be sure of stopping in time when kubelets renew every %v; that takes %v",
 			grace, renewal, (needed * 4 / 3).Round(time.Second))
 	}
@@ -88,7 +88,7 @@ func graceSuffices(grace, renewal time.Duration) error {
 // checkTiming assumes kubelets with default settings: a config does not say how
 // often they renew.
 func (p *problems) checkTiming(cfg Config) {
-	const renewal = heartbeat.DefaultRenewal
+	const renewal = hold.DefaultRenewal
 	if err := graceSuffices(cfg.Grace, renewal); err != nil {
 		p.Warn(gracePath, err.Error())
 		return
@@ -98,7 +98,7 @@ func (p *problems) checkTiming(cfg Config) {
 	}
 
 	// Even if nodes fall silent at once, none is late before one and a half periods.
-	spare := heartbeat.LowerWithin(cfg.Grace) - heartbeat.LateAfter(renewal)
+	spare := hold.LowerWithin(cfg.Grace) - hold.LateAfter(renewal)
 	for i, d := range cfg.Dependents {
 		longest := map[int]time.Duration{}
 		for _, o := range cfg.Dependents {

@@ -10,7 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/holdfast-k8s/holdfast/internal/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 )
 
 const minimalConfig = `kubeConfigSecretName: probe

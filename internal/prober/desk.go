@@ -15,8 +15,8 @@ import (
 	authenticationv1client "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/holdfast-k8s/holdfast/internal/buildinfo"
-	"github.com/holdfast-k8s/holdfast/internal/bulletin"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/buildinfo"
+	"github.com/holdfast-k8s/holdfast/internal/prober/status"
 )
 
 const (
@@ -26,8 +26,8 @@ const (
 )
 
 // Public returns what the operator's commands need of a Config.
-func (c Config) Public() *bulletin.Config {
-	return bulletin.NewConfig(c.SecretName, c.Grace, c.Dependents)
+func (c Config) Public() *status.Config {
+	return status.NewConfig(c.SecretName, c.Grace, c.Dependents)
 }
 
 // desk gathers what the guards report into the bulletin. A standby has one
@@ -37,24 +37,24 @@ type desk struct {
 	changed chan struct{}
 
 	mu      sync.Mutex
-	head    bulletin.Bulletin // without the tenants
-	tenants map[types.NamespacedName]bulletin.Tenant
+	head    status.Report // without the tenants
+	tenants map[types.NamespacedName]status.Tenant
 }
 
 func newDesk(cfg Config, opts Options) (*desk, error) {
-	client, err := authenticationv1client.NewForConfig(opts.Host)
+	client, err := authenticationv1client.NewForConfig(opts.Cluster)
 	if err != nil {
 		return nil, err
 	}
 	return &desk{
 		reviews: client.SelfSubjectReviews(),
 		changed: make(chan struct{}, 1),
-		head:    bulletin.Bulletin{Prober: buildinfo.Version(), Config: cfg.Public(), Namespaces: opts.Namespaces},
-		tenants: map[types.NamespacedName]bulletin.Tenant{},
+		head:    status.Report{Prober: buildinfo.Version(), Config: cfg.Public(), Namespaces: opts.Namespaces},
+		tenants: map[types.NamespacedName]status.Tenant{},
 	}, nil
 }
 
-func (d *desk) file(id types.NamespacedName, entry bulletin.Tenant) {
+func (d *desk) file(id types.NamespacedName, entry status.Tenant) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.tenants[id] != entry {
@@ -96,12 +96,12 @@ func (d *desk) run(ctx context.Context, post func(string)) {
 	}, editionInterval)
 }
 
-func (d *desk) edition() bulletin.Bulletin {
+func (d *desk) edition() status.Report {
 	d.mu.Lock()
 	b := d.head
 	b.Tenants = slices.Collect(maps.Values(d.tenants))
 	d.mu.Unlock()
-	slices.SortFunc(b.Tenants, func(a, b bulletin.Tenant) int {
+	slices.SortFunc(b.Tenants, func(a, b status.Tenant) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	return b

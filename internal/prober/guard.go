@@ -9,9 +9,9 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/utils/ptr"
 
-	"github.com/holdfast-k8s/holdfast/internal/dependent"
-	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
-	"github.com/holdfast-k8s/holdfast/internal/tenant"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
 // guard protects one tenant. Its loop never blocks on a request, so that no
@@ -53,10 +53,10 @@ func (g *guard) run(ctx context.Context, existing bool) {
 // false when the tenant becomes active or inactive, or ctx ends.
 func (g *guard) idle(ctx context.Context, until <-chan time.Time) bool {
 	for inactive := g.tenant.Inactive != ""; inactive == (g.tenant.Inactive != ""); {
-		if !inactive && g.tenant.Orders.Planned(time.Now()) {
+		if !inactive && g.tenant.Overrides.Planned(time.Now()) {
 			return true
 		}
-		leading, leadershipChanged := g.prober.opts.Leadership.Leading()
+		leading, leadershipChanged := g.prober.opts.Elector.Leading()
 		g.report.idle(g.tenant, leading)
 		select {
 		case g.tenant = <-g.updates:
@@ -74,7 +74,7 @@ func (g *guard) idle(ctx context.Context, until <-chan time.Time) bool {
 // cancels pending steps and leaves the dependents as they are.
 func (g *guard) protect(ctx context.Context) {
 	cfg := g.prober.cfg
-	monitor := heartbeat.NewMonitor(g.rules())
+	monitor := hold.NewMonitor(g.rules())
 	reader := newReader(cfg.Timeout)
 	defer reader.close()
 	keeper := newKeeper(g.prober.host.Set(g.tenant.NamespacedName, cfg.Dependents, g.report), g.report.gaveWay)
@@ -84,9 +84,9 @@ func (g *guard) protect(ctx context.Context) {
 	interval := g.interval()
 	for g.tenant.Inactive == "" {
 		now := time.Now()
-		monitor.Obey(g.tenant.Orders)
+		monitor.SetOverrides(g.tenant.Overrides)
 		verdict := monitor.Decide(now)
-		leading, leadershipChanged := g.prober.opts.Leadership.Leading()
+		leading, leadershipChanged := g.prober.opts.Elector.Leading()
 
 		goal := keeper.next(verdict, leading && !g.prober.opts.ObserveOnly)
 		g.report.verdict(g.tenant, verdict, goal, blindness, leading)
@@ -95,8 +95,8 @@ func (g *guard) protect(ctx context.Context) {
 
 		if !verdict.Blind {
 			blindness = nil
-			if latest := verdict.SeenAt.Add(interval); latest.Before(verdict.Next.Read[heartbeat.ReadLeases]) && !verdict.SeenAt.IsZero() {
-				verdict.Next.Read[heartbeat.ReadLeases] = latest
+			if latest := verdict.SeenAt.Add(interval); latest.Before(verdict.Next.Read[hold.ReadLeases]) && !verdict.SeenAt.IsZero() {
+				verdict.Next.Read[hold.ReadLeases] = latest
 			}
 		}
 		wake := reader.send(ctx, g.tenant, verdict, now)
@@ -116,7 +116,7 @@ func (g *guard) protect(ctx context.Context) {
 				break
 			}
 			a.deliver(monitor)
-			if a.request == heartbeat.ReadLeases {
+			if a.request == hold.ReadLeases {
 				interval = g.interval()
 			}
 		case finding := <-keeper.finished:
@@ -138,7 +138,7 @@ func (g *guard) protect(ctx context.Context) {
 // resumeFrom dates a hold that was found on the dependents. Only one that shows
 // it has given way is taken to have been partial all along: a date alone may be
 // left over from a hold that dependency-watchdog finished.
-func resumeFrom(finding dependent.Finding, v heartbeat.Verdict) (since, partialSince time.Time) {
+func resumeFrom(finding dependent.Finding, v hold.Verdict) (since, partialSince time.Time) {
 	// dependency-watchdog records no time, and one in the future is from a wrong clock.
 	if now := time.Now(); finding.Since.IsZero() || finding.Since.After(now) {
 		return cmp.Or(v.Since, now), time.Time{}
@@ -149,9 +149,9 @@ func resumeFrom(finding dependent.Finding, v heartbeat.Verdict) (since, partialS
 	return finding.Since, time.Time{}
 }
 
-func (g *guard) rules() heartbeat.Config {
+func (g *guard) rules() hold.Config {
 	cfg := g.prober.cfg
-	return heartbeat.Config{
+	return hold.Config{
 		Grace:           cmp.Or(g.tenant.Grace, cfg.Grace),
 		FailureFraction: cfg.FailureFraction,
 		PartialTimeout:  ptr.Deref(g.tenant.PartialTimeout, cfg.PartialTimeout),

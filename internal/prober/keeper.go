@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast-k8s/holdfast/internal/dependent"
-	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 )
 
 const (
@@ -52,7 +52,7 @@ func newKeeper(set *dependent.Set, gaveWay func()) *keeper {
 }
 
 // next returns the goal that a verdict calls for.
-func (k *keeper) next(v heartbeat.Verdict, acting bool) goal {
+func (k *keeper) next(v hold.Verdict, acting bool) goal {
 	switch {
 	case !acting:
 		k.inspected, k.owed = false, false
@@ -69,15 +69,15 @@ func (k *keeper) next(v heartbeat.Verdict, acting bool) goal {
 		return goalRestore
 	case v.Released:
 		return goalTidy
-	case v.Phase == heartbeat.Recovering, v.Phase.Held() && v.Blind:
+	case v.Phase == hold.Recovering, v.Phase.Held() && v.Blind:
 		// No ground for anything new, and none for letting a hold slip.
 		if k.goal == goalLower {
 			return goalLower
 		}
 		return goalKeep
-	case v.Blind, v.Phase == heartbeat.Unknown:
+	case v.Blind, v.Phase == hold.Unknown:
 		return goalNone
-	case v.Phase == heartbeat.GaveWay:
+	case v.Phase == hold.GaveWay:
 		return goalGiveWay
 	case v.Phase.Held():
 		return goalLower
@@ -89,7 +89,7 @@ func (k *keeper) next(v heartbeat.Verdict, acting bool) goal {
 }
 
 // pursue cancels the pending steps of another goal, and starts on g.
-func (k *keeper) pursue(ctx context.Context, g goal, v heartbeat.Verdict, grace time.Duration) {
+func (k *keeper) pursue(ctx context.Context, g goal, v hold.Verdict, grace time.Duration) {
 	if g == goalNone && !k.inspected { // A standby has no use for the dependents.
 		defer k.set.Unwatch()
 	}

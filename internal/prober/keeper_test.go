@@ -3,58 +3,58 @@ package prober
 import (
 	"testing"
 
-	"github.com/holdfast-k8s/holdfast/internal/dependent"
-	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 )
 
 func TestKeeperGoals(t *testing.T) {
 	const standby, blind, finished = "standby", "blind", "finished"
 	const planned, released, foundReleased = "planned and blind", "released and blind", "a released hold was found"
 	type step struct {
-		phase heartbeat.Phase
+		phase hold.Phase
 		while string
 		want  goal
 	}
 	for name, steps := range map[string][]step{
 		"a whole hold": {
-			{heartbeat.Unknown, "", goalInspect},
-			{heartbeat.Unknown, finished, goalNone},
-			{heartbeat.Steady, "", goalTidy},
-			{heartbeat.Total, "", goalLower},
-			{heartbeat.Total, blind, goalLower},
-			{heartbeat.Recovering, "", goalLower},
-			{heartbeat.Steady, "", goalRestore},
-			{heartbeat.Steady, blind, goalNone},
-			{heartbeat.Steady, "", goalRestore},
-			{heartbeat.Steady, finished, goalTidy},
+			{hold.Unknown, "", goalInspect},
+			{hold.Unknown, finished, goalNone},
+			{hold.Steady, "", goalTidy},
+			{hold.Total, "", goalLower},
+			{hold.Total, blind, goalLower},
+			{hold.Recovering, "", goalLower},
+			{hold.Steady, "", goalRestore},
+			{hold.Steady, blind, goalNone},
+			{hold.Steady, "", goalRestore},
+			{hold.Steady, finished, goalTidy},
 		},
 		"giving way": {
-			{heartbeat.Partial, finished, goalLower},
-			{heartbeat.GaveWay, "", goalGiveWay},
-			{heartbeat.GaveWay, blind, goalKeep},
-			{heartbeat.Recovering, "", goalKeep},
-			{heartbeat.Total, "", goalLower},
+			{hold.Partial, finished, goalLower},
+			{hold.GaveWay, "", goalGiveWay},
+			{hold.GaveWay, blind, goalKeep},
+			{hold.Recovering, "", goalKeep},
+			{hold.Total, "", goalLower},
 		},
 		"taking over a half-restored tenant lowers nothing new": {
-			{heartbeat.Recovering, finished, goalKeep},
-			{heartbeat.Steady, "", goalRestore},
+			{hold.Recovering, finished, goalKeep},
+			{hold.Steady, "", goalRestore},
 		},
 		"orders are carried out even while blind": {
-			{heartbeat.Steady, finished, goalTidy},
-			{heartbeat.Total, planned, goalLower},
-			{heartbeat.Total, released, goalRestore},
+			{hold.Steady, finished, goalTidy},
+			{hold.Total, planned, goalLower},
+			{hold.Total, released, goalRestore},
 		},
 		"a new leader restores what a release has left": {
-			{heartbeat.Total, released, goalInspect},
-			{heartbeat.Total, foundReleased, goalRestore},
-			{heartbeat.Steady, finished, goalTidy},
-			{heartbeat.Total, released, goalTidy},
+			{hold.Total, released, goalInspect},
+			{hold.Total, foundReleased, goalRestore},
+			{hold.Steady, finished, goalTidy},
+			{hold.Total, released, goalTidy},
 		},
 		"a new term starts with an inspection": {
-			{heartbeat.Total, finished, goalLower},
-			{heartbeat.Total, standby, goalNone},
-			{heartbeat.Steady, "", goalInspect},
-			{heartbeat.Total, finished, goalLower},
+			{hold.Total, finished, goalLower},
+			{hold.Total, standby, goalNone},
+			{hold.Steady, "", goalInspect},
+			{hold.Total, finished, goalLower},
 		},
 	} {
 		k := newKeeper(nil, nil)
@@ -62,7 +62,7 @@ func TestKeeperGoals(t *testing.T) {
 			if s.while == finished || s.while == foundReleased {
 				k.finish(dependent.Finding{Held: s.while == foundReleased})
 			}
-			k.goal = k.next(heartbeat.Verdict{
+			k.goal = k.next(hold.Verdict{
 				Phase:    s.phase,
 				Blind:    s.while == blind || s.while == planned || s.while == released,
 				Planned:  s.while == planned,

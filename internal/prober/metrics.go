@@ -25,7 +25,7 @@ func newMetrics(opts Options) *metrics {
 	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "acting", Help: "1 if this replica scales dependents; 0 if it is a standby, or only observes.",
 	}, func() float64 {
-		leading, _ := opts.Leadership.Leading()
+		leading, _ := opts.Elector.Leading()
 		return boolValue(leading && !opts.ObserveOnly)
 	})
 	return &metrics{

@@ -7,43 +7,26 @@ import (
 	"context"
 	"sync"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/holdfast-k8s/holdfast/internal/dependent"
-	"github.com/holdfast-k8s/holdfast/internal/tenant"
-	"github.com/holdfast-k8s/holdfast/internal/throttle"
+	"github.com/holdfast-k8s/holdfast/internal/daemon"
+	"github.com/holdfast-k8s/holdfast/internal/kube/throttle"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
 // LeaseName is dependency-watchdog's election lease. Sharing it means that the
 // two never act at once during a rollout.
 const LeaseName = "dwd-prober-leader-election"
 
-// Leadership says whether this replica is the one that acts.
-type Leadership interface {
-	// Leading returns the answer, and a channel that is closed when it changes.
-	Leading() (bool, <-chan struct{})
-	// Post sets the text that others can read while this replica leads.
-	Post(notice string)
-}
-
 // Options are what a Prober needs besides its Config.
 type Options struct {
-	// Host is the cluster that runs the tenants' control planes. Its rate limit
-	// does not apply to lowering.
-	Host *rest.Config
+	// Runtime.Cluster is the host. Its rate limit does not apply to scaling down. Only the
+	// leader writes, but every replica reads the tenants, so that one which takes over in an
+	// outage has its verdict ready.
+	daemon.Runtime
 	// Namespaces are those that may have tenants.
 	Namespaces tenant.Namespaces
-	// Leadership gates writes and Events. Every replica reads the tenants, so
-	// that one which takes over in an outage has its verdict ready.
-	Leadership Leadership
-	// ObserveOnly reports holds without touching a dependent.
-	ObserveOnly bool
-	// Lease takes the Events that a tenant's namespace refuses.
-	Lease      types.NamespacedName
-	Registerer prometheus.Registerer
 }
 
 // Prober runs a guard for each tenant.
@@ -59,15 +42,15 @@ type Prober struct {
 
 // New returns a Prober. It makes no request.
 func New(cfg Config, opts Options) (*Prober, error) {
-	directory, err := tenant.NewDirectory(opts.Host, cfg.SecretName, opts.Namespaces)
+	directory, err := tenant.NewDirectory(opts.Cluster, cfg.SecretName, opts.Namespaces)
 	if err != nil {
 		return nil, err
 	}
-	host, err := dependent.NewHost(opts.Host)
+	host, err := dependent.NewHost(opts.Cluster)
 	if err != nil {
 		return nil, err
 	}
-	events, err := newEvents(throttle.Apart(opts.Host), opts.Lease)
+	events, err := newEvents(throttle.Apart(opts.Cluster), opts.Elector.Lease())
 	if err != nil {
 		return nil, err
 	}
@@ -83,13 +66,18 @@ func (p *Prober) Ready() bool { return p.directory.Ready() }
 
 // Run returns when ctx has ended and nothing more will be written to a
 // dependent. It leaves a hold standing, for the next leader to continue.
-func (p *Prober) Run(ctx context.Context) {
+func (p *Prober) Run(ctx context.Context) error {
+	p.opts.Elector.Run(ctx, p.run)
+	return nil
+}
+
+func (p *Prober) run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { p.host.Run(ctx) })
 	wg.Go(func() { p.events.run(ctx) })
 	if !p.opts.ObserveOnly {
-		wg.Go(func() { p.desk.run(ctx, p.opts.Leadership.Post) })
+		wg.Go(func() { p.desk.run(ctx, p.opts.Elector.SetAnnotation) })
 	}
 
 	type running struct {

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
-	"github.com/holdfast-k8s/holdfast/internal/tenant"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
 // reader makes the requests that a verdict's schedule asks for.
@@ -18,8 +18,8 @@ import (
 type reader struct {
 	timeout time.Duration
 	answers chan answer
-	rounds  [heartbeat.Requests]*round // nil unless a request is out
-	took    [heartbeat.Requests]time.Duration
+	rounds  [hold.Requests]*round // nil unless a request is out
+	took    [hold.Requests]time.Duration
 
 	access    tenant.Access
 	client    *tenant.Client
@@ -40,9 +40,9 @@ type round struct {
 
 type answer struct {
 	round   *round
-	request heartbeat.Request
+	request hold.Request
 	took    time.Duration
-	deliver func(*heartbeat.Monitor) // unless there is an error
+	deliver func(*hold.Monitor) // unless there is an error
 	err     error
 }
 
@@ -51,10 +51,10 @@ func newReader(timeout time.Duration) *reader {
 }
 
 // send starts the attempts that are due, and returns when to call it again.
-func (r *reader) send(ctx context.Context, t tenant.Tenant, v heartbeat.Verdict, now time.Time) time.Time {
+func (r *reader) send(ctx context.Context, t tenant.Tenant, v hold.Verdict, now time.Time) time.Time {
 	r.connect(t.Access)
 	wake := v.Next.Decide
-	for request := range heartbeat.Requests {
+	for request := range hold.Requests {
 		due := v.Next.Read[request]
 		if r.rounds[request] == nil && !due.IsZero() && !due.After(now) {
 			next := &round{attemptAt: now, patience: max(v.Renewal/4, 2*r.took[request])}
@@ -90,7 +90,7 @@ func (r *reader) connect(access tenant.Access) {
 	r.client, r.clientErr = tenant.NewClient(access)
 }
 
-func (r *reader) attempt(out *round, request heartbeat.Request, t tenant.Tenant) {
+func (r *reader) attempt(out *round, request hold.Request, t tenant.Tenant) {
 	client, a := r.client, answer{round: out, request: request, err: r.clientErr}
 	r.attempts.Go(func() {
 		if a.err == nil {
@@ -107,17 +107,17 @@ func (r *reader) attempt(out *round, request heartbeat.Request, t tenant.Tenant)
 	})
 }
 
-func read(ctx context.Context, client *tenant.Client, request heartbeat.Request, t tenant.Tenant) (func(*heartbeat.Monitor), error) {
+func read(ctx context.Context, client *tenant.Client, request hold.Request, t tenant.Tenant) (func(*hold.Monitor), error) {
 	switch request {
-	case heartbeat.ReadLeases:
+	case hold.ReadLeases:
 		look, err := client.Look(ctx)
-		return func(m *heartbeat.Monitor) { m.Observe(look) }, err
-	case heartbeat.ReadNodes:
+		return func(m *hold.Monitor) { m.ObserveLeases(look) }, err
+	case hold.ReadNodes:
 		census, err := client.Census(ctx, t)
-		return func(m *heartbeat.Monitor) { m.Count(census) }, err
+		return func(m *hold.Monitor) { m.ObserveNodes(census) }, err
 	default:
 		exchange, err := client.Ping(ctx)
-		return func(m *heartbeat.Monitor) { m.Ping(exchange) }, err
+		return func(m *hold.Monitor) { m.Ping(exchange) }, err
 	}
 }
 

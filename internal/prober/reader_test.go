@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 
-	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
-	"github.com/holdfast-k8s/holdfast/internal/tenant"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -34,8 +34,8 @@ func serve(t *testing.T, handle func(n int32, w http.ResponseWriter, r *http.Req
 
 	r := newReader(time.Hour)
 	t.Cleanup(r.close)
-	verdict := heartbeat.Verdict{Renewal: 10 * time.Second}
-	verdict.Next.Read[heartbeat.ReadLeases] = time.Unix(1, 0)
+	verdict := hold.Verdict{Renewal: 10 * time.Second}
+	verdict.Next.Read[hold.ReadLeases] = time.Unix(1, 0)
 	return r, func(now time.Time) time.Time { return r.send(t.Context(), subject, verdict, now) }
 }
 

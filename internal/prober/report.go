@@ -10,10 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/holdfast-k8s/holdfast/internal/bulletin"
-	"github.com/holdfast-k8s/holdfast/internal/dependent"
-	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
-	"github.com/holdfast-k8s/holdfast/internal/tenant"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/prober/status"
+	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
 // readErrorInterval limits the lines about errors that differ every time, as
@@ -80,12 +80,12 @@ func (r *reporter) idle(t tenant.Tenant, leading bool) {
 	r.setRestoreFailure("")
 	r.metrics.late.Set(0)
 	r.metrics.counted.Set(0)
-	r.enter(s, message, heartbeat.Verdict{})
-	r.file(s, heartbeat.Verdict{}, "")
+	r.enter(s, message, hold.Verdict{})
+	r.file(s, hold.Verdict{}, "")
 }
 
 // verdict reports a tenant that is. blindness is the last error in reading it.
-func (r *reporter) verdict(t tenant.Tenant, v heartbeat.Verdict, g goal, blindness error, leading bool) {
+func (r *reporter) verdict(t tenant.Tenant, v hold.Verdict, g goal, blindness error, leading bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.describe(t, leading)
@@ -105,18 +105,18 @@ func (r *reporter) verdict(t tenant.Tenant, v heartbeat.Verdict, g goal, blindne
 	// Until the dependents have been inspected, a healthy fleet may yet turn
 	// out to be under a hold.
 	if g != goalInspect || r.logged == (state{}) && s == stateWaiting {
-		message := explain(s, v, t.Orders, blindness)
+		message := explain(s, v, t.Overrides, blindness)
 		r.enter(s, message, v)
 		r.file(s, v, message)
 	}
 }
 
 // file brings the tenant's entry in the bulletin up to date.
-func (r *reporter) file(s state, v heartbeat.Verdict, message string) {
-	entry := bulletin.Tenant{
+func (r *reporter) file(s state, v hold.Verdict, message string) {
+	entry := status.Tenant{
 		Namespace: r.tenant.Namespace, Name: r.tenant.Name,
 		State: s.label, Since: r.enteredAt.Unix(), Late: v.Late, Counted: v.Counted,
-		Held: v.Held(), Restoring: r.restoring, Failure: r.restoreFailure, Orders: r.tenant.Orders,
+		Held: v.Held(), Restoring: r.restoring, Failure: r.restoreFailure, Overrides: r.tenant.Overrides,
 	}
 	if v.Counted > 0 {
 		entry.Renewal = v.Renewal
@@ -167,7 +167,7 @@ func (r *reporter) describe(t tenant.Tenant, leading bool) {
 
 // checkGrace does for a tenant's own grace and real kubelets what validation does
 // for the config.
-func (r *reporter) checkGrace(grace time.Duration, v heartbeat.Verdict) {
+func (r *reporter) checkGrace(grace time.Duration, v hold.Verdict) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := graceSuffices(grace, v.Renewal); err != nil && v.Counted > 0 && grace != r.shortGrace {
@@ -190,7 +190,7 @@ func (r *reporter) setHeld(held bool) {
 	r.metrics.held.Set(boolValue(held))
 }
 
-func (r *reporter) enter(s state, message string, v heartbeat.Verdict) {
+func (r *reporter) enter(s state, message string, v hold.Verdict) {
 	first := r.logged == state{}
 	if s != r.logged {
 		r.metrics.setState(s)

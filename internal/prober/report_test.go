@@ -6,16 +6,18 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/holdfast-k8s/holdfast/internal/dependent"
-	"github.com/holdfast-k8s/holdfast/internal/election"
-	"github.com/holdfast-k8s/holdfast/internal/tenant"
+	"github.com/holdfast-k8s/holdfast/internal/daemon"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/election"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
 func TestRestoreFailing(t *testing.T) {
 	registry := prometheus.NewRegistry()
 	r := newReporter(&Prober{
-		metrics: newMetrics(Options{Registerer: registry, Leadership: election.Unopposed()}),
+		metrics: newMetrics(Options{Runtime: daemon.Runtime{Registerer: registry, Elector: election.Unopposed(types.NamespacedName{})}}),
 		events:  &events{queue: make(chan event, eventQueueSize)},
 	}, logr.Discard(), tenant.Tenant{})
 	r.leading = true

@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/holdfast-k8s/holdfast/internal/bulletin"
-	"github.com/holdfast-k8s/holdfast/internal/heartbeat"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/prober/status"
 )
 
 // state is a tenant's condition as operators see it.
@@ -21,16 +21,16 @@ type state struct {
 
 var (
 	stateInactive   = state{"inactive", "Inactive", corev1.EventTypeNormal, true}
-	stateWaiting    = state{bulletin.StateWaiting, "Waiting", corev1.EventTypeNormal, true}
-	stateHealthy    = state{bulletin.StateHealthy, "Healthy", corev1.EventTypeNormal, true}
-	stateBlind      = state{bulletin.StateBlind, "Blind", corev1.EventTypeWarning, false}
-	stateHolding    = state{bulletin.StateHolding, "Holding", corev1.EventTypeWarning, false}
-	statePartial    = state{bulletin.StatePartial, "PartialHold", corev1.EventTypeWarning, false}
+	stateWaiting    = state{status.StateWaiting, "Waiting", corev1.EventTypeNormal, true}
+	stateHealthy    = state{status.StateHealthy, "Healthy", corev1.EventTypeNormal, true}
+	stateBlind      = state{status.StateBlind, "Blind", corev1.EventTypeWarning, false}
+	stateHolding    = state{status.StateHolding, "Holding", corev1.EventTypeWarning, false}
+	statePartial    = state{status.StatePartial, "PartialHold", corev1.EventTypeWarning, false}
 	stateGaveWay    = state{"gave_way", "GaveWay", corev1.EventTypeWarning, false}
 	stateRecovering = state{"recovering", "Recovering", corev1.EventTypeNormal, false}
 	stateRestoring  = state{"restoring", "Restoring", corev1.EventTypeNormal, false}
-	statePlanned    = state{bulletin.StatePlanned, "PlannedHold", corev1.EventTypeWarning, false}
-	stateReleased   = state{bulletin.StateReleased, "Released", corev1.EventTypeWarning, false}
+	statePlanned    = state{status.StatePlanned, "PlannedHold", corev1.EventTypeWarning, false}
+	stateReleased   = state{status.StateReleased, "Released", corev1.EventTypeWarning, false}
 
 	states = []state{
 		stateInactive, stateWaiting, stateHealthy, stateBlind,
@@ -38,7 +38,7 @@ var (
 	}
 )
 
-func stateOf(v heartbeat.Verdict, g goal) state {
+func stateOf(v hold.Verdict, g goal) state {
 	switch {
 	case v.Blind:
 		return stateBlind
@@ -48,15 +48,15 @@ func stateOf(v heartbeat.Verdict, g goal) state {
 		return stateRestoring
 	case v.Released:
 		return stateReleased
-	case v.Phase == heartbeat.Unknown, v.SeenAt.IsZero():
+	case v.Phase == hold.Unknown, v.SeenAt.IsZero():
 		return stateWaiting
-	case v.Phase == heartbeat.Total:
+	case v.Phase == hold.Total:
 		return stateHolding
-	case v.Phase == heartbeat.Partial:
+	case v.Phase == hold.Partial:
 		return statePartial
-	case v.Phase == heartbeat.GaveWay:
+	case v.Phase == hold.GaveWay:
 		return stateGaveWay
-	case v.Phase == heartbeat.Recovering:
+	case v.Phase == hold.Recovering:
 		return stateRecovering
 	case g == goalRestore:
 		return stateRestoring
@@ -66,7 +66,7 @@ func stateOf(v heartbeat.Verdict, g goal) state {
 }
 
 // explain gives the numbers behind a state that a verdict has led to.
-func explain(s state, v heartbeat.Verdict, orders heartbeat.Orders, blindness error) string {
+func explain(s state, v hold.Verdict, orders hold.Overrides, blindness error) string {
 	numbers := fmt.Sprintf("%d of %d counted nodes are late", v.Late, v.Counted)
 	switch s {
 	case stateWaiting:

@@ -4,7 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
-	"github.com/holdfast-k8s/holdfast/internal/sizing"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 // The metrics of --observe-only. The source is holdfast, or the VPA's status.

@@ -9,7 +9,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/checkpoint"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
-	"github.com/holdfast-k8s/holdfast/internal/sizing"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/checkpoint"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
-	"github.com/holdfast-k8s/holdfast/internal/sizing"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)

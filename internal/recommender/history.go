@@ -8,10 +8,10 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/holdfast-k8s/holdfast/internal/history"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/checkpoint"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
-	"github.com/holdfast-k8s/holdfast/internal/sizing"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/history"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 // wantHistory has the past of a VPA read, if there is a Prometheus. It needs s.mu.

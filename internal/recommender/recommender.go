@@ -12,35 +12,26 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/holdfast-k8s/holdfast/internal/history"
+	"github.com/holdfast-k8s/holdfast/internal/daemon"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/history"
 )
 
 // LeaseName returns the name of the election Lease of the recommender with this name.
 func LeaseName(recommender string) string { return "holdfast-recommender-" + recommender }
 
-// Leadership says whether this replica leads. The channel is closed when that changes.
-type Leadership interface {
-	Leading() (bool, <-chan struct{})
-}
-
 // Options configure a Recommender.
 type Options struct {
-	Cluster    *rest.Config
-	Leadership Leadership
-	Registerer prometheus.Registerer
+	// Runtime.ObserveOnly takes every VPA in the Scope's namespaces, and writes nothing.
+	daemon.Runtime
 
 	// Scope names the recommender, and its namespaces.
-	Scope cluster.Scope
-	// ObserveOnly takes every VPA in those namespaces, and writes nothing.
-	ObserveOnly bool
-	Settings    advice.Settings
+	Scope    cluster.Scope
+	Settings advice.Settings
 	// Interval is the time between passes.
 	Interval time.Duration
 	// StatusWorkers is how many routine statuses are written at once.
@@ -82,41 +73,24 @@ func New(opts Options) (*Recommender, error) {
 func (r *Recommender) Ready() bool { return r.view.Synced() }
 
 // Run works until ctx ends.
-func (r *Recommender) Run(ctx context.Context) {
+func (r *Recommender) Run(ctx context.Context) error {
+	r.opts.Elector.Run(ctx, r.run)
+	return nil
+}
+
+func (r *Recommender) run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { r.view.Run(ctx) })
 	_ = wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) { return r.Ready(), nil })
 
-	for ctx.Err() == nil {
-		leading, changed := r.opts.Leadership.Leading()
-		if leading {
-			r.lead(ctx, changed)
-			continue
-		}
-		select {
-		case <-ctx.Done():
-		case <-changed:
-		}
-	}
+	r.opts.Elector.WhileLeading(ctx, func(leading context.Context) { r.lead(ctx, leading) })
 }
 
 // lead serves one term. It keeps nothing for the next, since another replica may have
 // led in between.
-func (r *Recommender) lead(ctx context.Context, deposed <-chan struct{}) {
-	// The term outlasts ctx by the time that the last checkpoints take.
-	tenure, end := context.WithCancel(context.WithoutCancel(ctx))
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	defer end()
-	wg.Go(func() {
-		select {
-		case <-deposed:
-			end()
-		case <-tenure.Done():
-		}
-	})
-	work, stop := context.WithCancel(tenure)
+func (r *Recommender) lead(ctx, leading context.Context) {
+	work, stop := context.WithCancel(leading)
 	defer stop()
 	defer context.AfterFunc(ctx, stop)()
 
@@ -124,7 +98,7 @@ func (r *Recommender) lead(ctx context.Context, deposed <-chan struct{}) {
 	r.term.Store(t)
 	defer r.term.Store(nil)
 	t.run(work)
-	t.flush(tenure)
+	t.flush(leading) // The last checkpoints are written after ctx has ended.
 }
 
 // Changed implements [cluster.Observer].

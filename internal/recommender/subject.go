@@ -11,7 +11,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
-	"github.com/holdfast-k8s/holdfast/internal/sizing"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 const (

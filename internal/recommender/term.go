@@ -12,9 +12,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/checkpoint"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
-	"github.com/holdfast-k8s/holdfast/internal/recommender/lane"
 )
 
 const (
@@ -38,11 +38,11 @@ type term struct {
 	subjects map[cache.ObjectName]*subject
 
 	// loads has one key, since all VPAs that wait are loaded together.
-	loads                    *lane.Lane[struct{}]
-	histories                *lane.Lane[cache.ObjectName]
-	statuses, urgentStatuses *lane.Lane[cache.ObjectName]
-	saves, urgentSaves       *lane.Lane[containerName]
-	warnings                 *lane.Lane[warning]
+	loads                    *worker.Queue[struct{}]
+	histories                *worker.Queue[cache.ObjectName]
+	statuses, urgentStatuses *worker.Queue[cache.ObjectName]
+	saves, urgentSaves       *worker.Queue[containerName]
+	warnings                 *worker.Queue[warning]
 }
 
 type containerName struct {
@@ -58,13 +58,13 @@ func newTerm(ctx context.Context, r *Recommender) *term {
 		subjects:    map[cache.ObjectName]*subject{},
 	}
 	t.usage.Store(new(cluster.Usage))
-	t.loads = lane.New(1, t.load)
-	t.histories = lane.New(sideWorkers, t.fetchHistory)
-	t.statuses = lane.New(r.opts.StatusWorkers, t.writeStatus)
-	t.urgentStatuses = lane.New(sideWorkers, t.writeStatus)
-	t.saves = lane.New(sideWorkers, t.pacedSave())
-	t.urgentSaves = lane.New(sideWorkers, t.save)
-	t.warnings = lane.New(1, t.recordWarning)
+	t.loads = cluster.NewQueue(1, t.load)
+	t.histories = cluster.NewQueue(sideWorkers, t.fetchHistory)
+	t.statuses = cluster.NewQueue(r.opts.StatusWorkers, t.writeStatus)
+	t.urgentStatuses = cluster.NewQueue(sideWorkers, t.writeStatus)
+	t.saves = cluster.NewQueue(sideWorkers, t.pacedSave())
+	t.urgentSaves = cluster.NewQueue(sideWorkers, t.save)
+	t.warnings = cluster.NewQueue(1, t.recordWarning)
 	return t
 }
 

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/yaml"
 
-	"github.com/holdfast-k8s/holdfast/internal/configfile"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/configfile"
 )
 
 // Config is a valid configuration, with its defaults filled in.

@@ -3,6 +3,8 @@ package weeder
 import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/holdfast-k8s/holdfast/internal/daemon"
 )
 
 // result is how an attempt to delete a pod ended.
@@ -23,12 +25,12 @@ type metrics struct {
 	windows                   prometheus.Gauge
 }
 
-func newMetrics(cfg Config, opts Options) *metrics {
-	factory := promauto.With(prometheus.WrapRegistererWithPrefix("holdfast_weeder_", opts.Registerer))
+func newMetrics(cfg Config, runtime daemon.Runtime) *metrics {
+	factory := promauto.With(prometheus.WrapRegistererWithPrefix("holdfast_weeder_", runtime.Registerer))
 	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "acting", Help: "1 if this replica deletes pods; 0 if it is a standby, or only observes.",
 	}, func() float64 {
-		if leading, _ := opts.Leading(); leading && !opts.ObserveOnly {
+		if leading, _ := runtime.Elector.Leading(); leading && !runtime.ObserveOnly {
 			return 1
 		}
 		return 0

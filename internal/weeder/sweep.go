@@ -121,7 +121,7 @@ func (w *Weeder) weed(ctx context.Context, service string, p *pod, failedBefore 
 // delete is conditional on the very version that was seen. Since then the pod may
 // have started, or a StatefulSet may have made another of its name.
 func (w *Weeder) delete(ctx context.Context, p *pod) (result, error) {
-	if w.opts.ObserveOnly {
+	if w.runtime.ObserveOnly {
 		return observed, nil
 	}
 	// The request's own timeout starts after its wait for the rate limit.

@@ -8,35 +8,22 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	discoveryv1client "k8s.io/client-go/kubernetes/typed/discovery/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
+
+	"github.com/holdfast-k8s/holdfast/internal/daemon"
 )
 
 // LeaseName is dependency-watchdog's election lease. Sharing it means that the
 // two never act at once during a rollout.
 const LeaseName = "dwd-weeder-leader-election"
 
-// Options are what a Weeder needs besides its Config.
-type Options struct {
-	Cluster *rest.Config
-	// Leading says whether this replica is the one that deletes, and returns a
-	// channel that is closed when that changes.
-	Leading func() (bool, <-chan struct{})
-	// ObserveOnly reports pods without deleting them.
-	ObserveOnly bool
-	// Lease takes the Events that a pod's namespace refuses.
-	Lease      types.NamespacedName
-	Registerer prometheus.Registerer
-}
-
 // Weeder follows the Services on every replica, and sweeps on the leader.
 type Weeder struct {
 	cfg       Config
-	opts      Options
+	runtime   daemon.Runtime
 	core      corev1client.CoreV1Interface
 	discovery discoveryv1client.DiscoveryV1Interface
 	services  *services
@@ -45,28 +32,33 @@ type Weeder struct {
 }
 
 // New returns a Weeder. It makes no request.
-func New(cfg Config, opts Options) (*Weeder, error) {
-	core, coreErr := corev1client.NewForConfig(opts.Cluster)
-	discovery, discoveryErr := discoveryv1client.NewForConfig(opts.Cluster)
+func New(cfg Config, runtime daemon.Runtime) (*Weeder, error) {
+	core, coreErr := corev1client.NewForConfig(runtime.Cluster)
+	discovery, discoveryErr := discoveryv1client.NewForConfig(runtime.Cluster)
 	if err := errors.Join(coreErr, discoveryErr); err != nil {
 		return nil, err
 	}
-	return &Weeder{cfg: cfg, opts: opts, core: core, discovery: discovery, services: newServices(), metrics: newMetrics(cfg, opts)}, nil
+	return &Weeder{cfg: cfg, runtime: runtime, core: core, discovery: discovery, services: newServices(), metrics: newMetrics(cfg, runtime)}, nil
 }
 
 // Ready reports whether the Services are known.
 func (w *Weeder) Ready() bool { return w.services.known() }
 
 // Run returns when ctx has ended and no more pods will be deleted.
-func (w *Weeder) Run(ctx context.Context) {
+func (w *Weeder) Run(ctx context.Context) error {
+	w.runtime.Elector.Run(ctx, w.run)
+	return nil
+}
+
+func (w *Weeder) run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	w.events = startEvents(ctx, w.core, w.opts.Lease)
+	w.events = startEvents(ctx, w.core, w.runtime.Elector.Lease())
 	wg.Go(func() { w.watchEndpoints(ctx) })
 
 	sweeps := map[types.NamespacedName]context.CancelFunc{}
 	for ctx.Err() == nil {
-		leading, leadershipChanged := w.opts.Leading()
+		leading, leadershipChanged := w.runtime.Elector.Leading()
 		var open map[types.NamespacedName]time.Time
 		if leading {
 			open = w.services.recoveredAfter(time.Now().Add(-w.cfg.Window))

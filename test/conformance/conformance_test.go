@@ -11,7 +11,7 @@ import (
 	conformancev1 "sigs.k8s.io/gateway-api/conformance/apis/v1"
 	"sigs.k8s.io/gateway-api/conformance/utils/suite"
 
-	"github.com/holdfast-k8s/holdfast/internal/buildinfo"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/buildinfo"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 	"github.com/holdfast-k8s/holdfast/internal/lab/gatewayapi"

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/holdfast-k8s/holdfast/internal/configfile"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/configfile"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 	"github.com/holdfast-k8s/holdfast/internal/prober"
 	"github.com/holdfast-k8s/holdfast/internal/weeder"

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
-	tenants "github.com/holdfast-k8s/holdfast/internal/tenant"
+	tenants "github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
 // spare is in prober.tenantNamespaces, and has no tenant.

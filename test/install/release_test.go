@@ -16,11 +16,11 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/holdfast-k8s/holdfast/internal/dist"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 	"github.com/holdfast-k8s/holdfast/internal/lab/host"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
-	"github.com/holdfast-k8s/holdfast/internal/release"
 )
 
 const module = "github.com/holdfast-k8s/holdfast"
@@ -28,20 +28,20 @@ const module = "github.com/holdfast-k8s/holdfast"
 func TestRelease(t *testing.T) {
 	labtest.NeedNamespace(t)
 	const version = "v1.2.3-test"
-	dist := t.TempDir()
-	run(t, checkout, "go", "run", "./cmd/holdfast-release", "--quick", "--output", dist, version)
-	run(t, dist, "sha256sum", "--check", "--strict", "SHA256SUMS")
-	checkImage(t, filepath.Join(dist, "holdfast_"+version+"_image.tar"), version)
+	out := t.TempDir()
+	run(t, checkout, "go", "run", "./cmd/holdfast-release", "--quick", "--output", out, version)
+	run(t, out, "sha256sum", "--check", "--strict", "SHA256SUMS")
+	checkImage(t, filepath.Join(out, "holdfast_"+version+"_image.tar"), version)
 	t.Run("the chart names its image", func(t *testing.T) {
-		m := parse(t, newHelm(t, "").run(t, "template", "holdfast", filepath.Join(dist, "holdfast-1.2.3-test.tgz"), enable("gateway"), "--set=image.repository=mine"))
+		m := parse(t, newHelm(t, "").run(t, "template", "holdfast", filepath.Join(out, "holdfast-1.2.3-test.tgz"), enable("gateway"), "--set=image.repository=mine"))
 		if got := pick[appsv1.Deployment](t, m, "Deployment/holdfast-gateway").Spec.Template.Spec.Containers[0].Image; got != "mine:"+version {
 			t.Errorf("got %s", got)
 		}
 	})
 
-	name := "holdfast_" + version + "_" + strings.Replace(release.ThisPlatform, "/", "_", 1)
-	run(t, dist, "tar", "-xzf", name+".tar.gz", name+"/holdfast")
-	checkProtection(t, filepath.Join(dist, name, "holdfast"), version)
+	name := "holdfast_" + version + "_" + strings.Replace(dist.ThisPlatform, "/", "_", 1)
+	run(t, out, "tar", "-xzf", name+".tar.gz", name+"/holdfast")
+	checkProtection(t, filepath.Join(out, name, "holdfast"), version)
 }
 
 func TestGoInstall(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 
+	"github.com/holdfast-k8s/holdfast/internal/controllermanager/nodehold"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/gatewayapi"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
@@ -22,7 +23,6 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/realnodes"
 	"github.com/holdfast-k8s/holdfast/internal/lab/vpa"
 	"github.com/holdfast-k8s/holdfast/internal/lab/web"
-	"github.com/holdfast-k8s/holdfast/internal/nodehold"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
-	"github.com/holdfast-k8s/holdfast/internal/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/lab/podmetrics"
 	"github.com/holdfast-k8s/holdfast/internal/lab/vpa"
 )
@@ -77,7 +77,7 @@ func testHold(s *scene) {
 
 	const mark = `{"metadata": {"annotations": {%q: %s}}}`
 	s.deploy("kube-controller-manager", app)
-	s.patch(deployments, "kube-controller-manager", fmt.Sprintf(mark, dependent.ActiveAnnotation, `""`))
+	s.patch(deployments, "kube-controller-manager", fmt.Sprintf(mark, hold.ActiveAnnotation, `""`))
 	held := func(st status) bool { return st.condition(vpav1.RecommendationProvided).Reason == "MeltdownHold" }
 	before := s.await("web", "the hold to be seen", held)
 
@@ -95,7 +95,7 @@ func testHold(s *scene) {
 		s.Errorf("in the hold, %s became %s", before, during)
 	}
 
-	s.patch(deployments, "kube-controller-manager", fmt.Sprintf(mark, dependent.ActiveAnnotation, "null"))
+	s.patch(deployments, "kube-controller-manager", fmt.Sprintf(mark, hold.ActiveAnnotation, "null"))
 	after := s.await("web", "the release to be seen", func(st status) bool { return !held(st) })
 	if after.cpu("app") < before.cpu("app") || after.memory("app") < before.memory("app") {
 		s.Errorf("the hold was learned as low usage: %s became %s", before, after)

@@ -15,7 +15,7 @@ import (
 	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
 
 	"github.com/holdfast-k8s/holdfast/internal/controllermanager"
-	_ "github.com/holdfast-k8s/holdfast/internal/kubeversion" // what the servers report
+	_ "github.com/holdfast-k8s/holdfast/internal/kube/kubeversion" // what the servers report
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 )
 

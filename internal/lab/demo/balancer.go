@@ -10,9 +10,11 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"github.com/holdfast-k8s/holdfast/internal/election"
+	"github.com/holdfast-k8s/holdfast/internal/daemon"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/election"
 	"github.com/holdfast-k8s/holdfast/internal/gateway"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
@@ -49,8 +51,7 @@ func startBalancer(ctx context.Context, cluster *lab.Cluster, apiServer string) 
 	}
 	b := &balancer{cluster: cluster, addr: addr}
 	g, err := gateway.New(gateway.Options{
-		Cluster:    cluster.Admin.Via(apiServer).Config(),
-		Seat:       election.Unopposed(),
+		Runtime:    daemon.Runtime{Cluster: cluster.Admin.Via(apiServer).Config(), Elector: election.Unopposed(types.NamespacedName{})},
 		Addressing: graph.Addressing{Bind: addr.Addr(), Advertise: []netip.Addr{addr.Addr()}},
 		Proxy:      proxy.Options{Dial: b.dial, Logger: log, Limits: proxy.Limits{DrainTimeout: readInterval}},
 	})

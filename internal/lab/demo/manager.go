@@ -7,9 +7,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/holdfast-k8s/holdfast/internal/controllermanager/nodehold"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
-	"github.com/holdfast-k8s/holdfast/internal/nodehold"
 )
 
 const electionLease = "kube-controller-manager"

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/holdfast-k8s/holdfast/internal/controllermanager/nodehold"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
-	"github.com/holdfast-k8s/holdfast/internal/nodehold"
 )
 
 // An outage is a way in which kubelets lose their API server.

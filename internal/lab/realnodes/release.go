@@ -6,15 +6,15 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/holdfast-k8s/holdfast/internal/dist"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/machine"
-	"github.com/holdfast-k8s/holdfast/internal/release"
 )
 
 const (
 	releaseVersion = "v0.0.0-lab"
 	// ReleaseRepository is the chart's image.repository for the image on the nodes.
-	ReleaseRepository = release.ImageName
+	ReleaseRepository = dist.ImageName
 	releaseImage      = ReleaseRepository + ":" + releaseVersion
 )
 
@@ -31,18 +31,18 @@ func releaseDisk(ctx context.Context, l *lab.Lab) (machine.Disk, error) {
 		if err != nil {
 			return err
 		}
-		opts := release.Options{
-			Version: releaseVersion, Platforms: []string{release.ThisPlatform},
+		opts := dist.Options{
+			Version: releaseVersion, Platforms: []string{dist.ThisPlatform},
 			Source: checkout, Output: filepath.Join(l.Dir(), "release"), Progress: io.Discard,
 		}
 		defer os.RemoveAll(opts.Output)
-		if err := release.Make(ctx, opts); err != nil {
+		if err := dist.Make(ctx, opts); err != nil {
 			return err
 		}
-		if releaseChart, err = os.ReadFile(filepath.Join(opts.Output, release.ChartFile(releaseVersion))); err != nil {
+		if releaseChart, err = os.ReadFile(filepath.Join(opts.Output, dist.ChartFile(releaseVersion))); err != nil {
 			return err
 		}
-		image, err := os.ReadFile(filepath.Join(opts.Output, release.ImageFile(releaseVersion)))
+		image, err := os.ReadFile(filepath.Join(opts.Output, dist.ImageFile(releaseVersion)))
 		if err != nil {
 			return err
 		}
@@ -58,5 +58,5 @@ func BuildRelease(ctx context.Context, l *lab.Lab) (chart string, err error) {
 	if _, err := releaseDisk(ctx, l); err != nil {
 		return "", err
 	}
-	return l.WriteFile(release.ChartFile(releaseVersion), releaseChart)
+	return l.WriteFile(dist.ChartFile(releaseVersion), releaseChart)
 }

@@ -3,7 +3,7 @@ package advice
 import (
 	"cmp"
 
-	"github.com/holdfast-k8s/holdfast/internal/sizing"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 // A published figure stays while the model's is within this part of it, on the safe

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
-	"github.com/holdfast-k8s/holdfast/internal/sizing"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 // MaxAmount is more millicores or bytes than any machine has, and leaves room for

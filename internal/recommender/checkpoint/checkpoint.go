@@ -16,7 +16,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/api/recommender/v1alpha1"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
-	"github.com/holdfast-k8s/holdfast/internal/sizing"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 // version must also rise with the model's own. An older release would otherwise take the

@@ -20,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
-	"github.com/holdfast-k8s/holdfast/internal/recommender/lane"
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 const (
@@ -35,7 +35,7 @@ const (
 type scales struct {
 	client  *Client
 	changed func(place)
-	lookups *lane.Lane[place]
+	lookups *worker.Queue[place]
 
 	mu        sync.Mutex
 	known     map[place]scale
@@ -55,7 +55,7 @@ func (u unusable) Error() string { return string(u) }
 
 func newScales(client *Client, changed func(place)) *scales {
 	s := &scales{client: client, changed: changed, known: map[place]scale{}, resources: map[schema.GroupKind]schema.GroupVersionResource{}}
-	s.lookups = lane.New(scaleWorkers, s.lookUp)
+	s.lookups = NewQueue(scaleWorkers, s.lookUp)
 	return s
 }
 

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/holdfast-k8s/holdfast/internal/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 )
 
 // A Ref names an object within a namespace. The zero value names nothing.
@@ -83,8 +83,8 @@ func trimWorkload(full object) *workload {
 	if w.controller.watched() {
 		return w
 	}
-	_, w.held = full.GetAnnotations()[dependent.ActiveAnnotation]
-	w.heldSince, _ = time.Parse(time.RFC3339, full.GetAnnotations()[dependent.HeldSinceAnnotation])
+	_, w.held = full.GetAnnotations()[hold.ActiveAnnotation]
+	w.heldSince, _ = time.Parse(time.RFC3339, full.GetAnnotations()[hold.SinceAnnotation])
 
 	var selector *metav1.LabelSelector
 	switch full := full.(type) {

@@ -1,0 +1,129 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
+)
+
+// quietTime is how long a hold may take before it says what it waits for.
+const quietTime = 5 * time.Second
+
+// Hold orders a planned hold, and waits until the prober has lowered everything.
+// It lowers nothing itself: without a prober, nothing would end the hold.
+func (h *Host) Hold(ctx context.Context, selection Selection, length time.Duration, dryRun bool) ([]Result, error) {
+	s, err := h.Survey(ctx, selection)
+	if err != nil {
+		return nil, err
+	}
+	// The host's clock is read up to a second behind, and a hold must not be short.
+	until := h.clock.now().Add(length).Truncate(time.Second).Add(2 * time.Second)
+	unfit := Skipped
+	if len(selection.Names) > 0 {
+		unfit = Failed
+	}
+
+	ts := newTasks(s.Subjects)
+	ts.each(tenantsAtOnce, func(t *task) error {
+		switch {
+		case t.Unenrolled:
+			t.end(unfit, "no Secret or Cluster enrols it")
+		case t.Unreadable: // it may well be awake
+			t.end(Failed, "%s", t.Inactive)
+		case t.Inactive != "":
+			t.end(unfit, "%s", t.Inactive)
+		default:
+			return h.order(ctx, t, hold.Overrides{HoldUntil: until}, dryRun)
+		}
+		return nil
+	})
+	if dryRun {
+		if s.Leader.Presence != Acting {
+			h.note("Warning: %s", s.Leader.Why)
+		}
+		for _, t := range ts.open() {
+			t.end(Held, "until %s", timestamp(until))
+		}
+		return ts.results(dryRun), nil
+	}
+
+	h.awaitLowering(ctx, ts)
+	return ts.results(dryRun), nil
+}
+
+// awaitLowering ends every task.
+func (h *Host) awaitLowering(ctx context.Context, ts tasks) {
+	began := time.Now()
+	for _, t := range ts {
+		t.heardAt = began
+	}
+	for ; len(ts.open()) > 0; sleep(ctx, pollInterval) {
+		leader := h.Leader(ctx)
+		// With no Lease at all, there is no standby to wait for.
+		deserted := leader.Presence == Absent && leader.Lease.Name == ""
+		ts.each(tenantsAtOnce, func(t *task) error {
+			view, _ := leader.View(t.NamespacedName)
+			var pending error
+			switch {
+			case ctx.Err() != nil && t.detail != "":
+				pending = errors.New(t.detail)
+			case leader.Presence != Acting:
+				pending = errors.New(leader.Why)
+			case !view.Held || !view.Overrides.Equal(t.Overrides):
+				pending = errors.New("the prober has not taken it up")
+			default:
+				pending = h.lowering(ctx, t, leader)
+				t.heardAt = time.Now()
+			}
+
+			switch {
+			case pending == nil:
+				t.end(Held, "until %s", timestamp(t.Overrides.HoldUntil))
+			case ctx.Err() != nil, deserted, time.Since(t.heardAt) > answerLimit, errors.Is(pending, errHopeless), !t.Overrides.Planned(h.clock.now()):
+				return fmt.Errorf("the order is stored until %s, but %w", timestamp(t.Overrides.HoldUntil), pending)
+			default:
+				if t.detail = pending.Error(); time.Since(began) > quietTime {
+					h.note("%s: waiting: %s", t, t.detail)
+				}
+			}
+			return nil
+		})
+	}
+}
+
+var errHopeless = errors.New("is not known to be lowered")
+
+// lowering returns nil when all the dependents of a tenant are lowered.
+func (h *Host) lowering(ctx context.Context, t *task, leader Leader) error {
+	var hopeless error
+	lowered := 0
+	for _, s := range h.Dependents.Sight(ctx, t.NamespacedName, cmp.Or(leader.Bulletin.Config, h.opts.Config).Dependents()) {
+		switch {
+		case s.Hopeless(), apierrors.IsForbidden(s.Err):
+			hopeless = fmt.Errorf("%s %w: %w", s.Dependent, errHopeless, s.Err)
+		case s.Err != nil:
+			return fmt.Errorf("%s cannot be read: %w", s.Dependent, s.Err)
+		}
+		for _, o := range s.Objects {
+			switch {
+			case o.Ignored:
+				h.note("Warning: %s: %s/%s is not held, because of its annotation %s", t, o.GetKind(), o.GetName(), dependent.IgnoreAnnotation)
+			case o.Lowered:
+				lowered++
+			default:
+				return fmt.Errorf("%s/%s is not lowered", o.GetKind(), o.GetName())
+			}
+		}
+	}
+	if hopeless == nil && lowered == 0 {
+		return fmt.Errorf("the tenant %w: each of its dependents is absent or ignored", errHopeless)
+	}
+	return hopeless
+}

@@ -1,0 +1,89 @@
+// Package admin is what holdfast status, hold, release and uninstall do. They talk to
+// the host's API server only.
+//
+// Three sources are joined. The tenants and their orders are on Clusters and
+// Secrets, what is lowered is on the dependents, and the rest is in the bulletin
+// that the leading prober keeps on its Lease.
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/holdfast-k8s/holdfast/internal/cli/terminal"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/prober/status"
+	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
+)
+
+// tenantsAtOnce bounds the tenants that are read or ordered at one time.
+const tenantsAtOnce = 16
+
+// Options are what a Host needs besides a cluster.
+type Options struct {
+	// ProberNamespace has the election Lease. Empty means any.
+	ProberNamespace string
+	// Config, unless it is nil, takes the place of the one that the prober posts.
+	Config *status.Config
+	// Notes takes warnings and progress, a line at a time.
+	Notes io.Writer
+}
+
+// Host is a host cluster as an operator sees it.
+type Host struct {
+	Tenants    *tenant.Register
+	Dependents *dependent.Host
+
+	opts       Options
+	clock      *hostClock
+	leases     coordinationv1client.LeasesGetter
+	namespaces corev1client.NamespaceInterface
+
+	mu    sync.Mutex
+	noted sets.Set[string]
+}
+
+// NewHost returns a Host. It makes no request.
+func NewHost(config *rest.Config, opts Options) (*Host, error) {
+	clock := new(hostClock)
+	config = rest.CopyConfig(config)
+	config.Wrap(clock.wrap)
+	config.Wrap(gateWrites)
+
+	tenants, tenantsErr := tenant.NewRegister(config)
+	dependents, dependentsErr := dependent.NewHost(config)
+	leases, leasesErr := coordinationv1client.NewForConfig(config)
+	core, coreErr := corev1client.NewForConfig(config)
+	// All four fail alike on a bad kubeconfig.
+	if err := cmp.Or(tenantsErr, dependentsErr, leasesErr, coreErr); err != nil {
+		return nil, err
+	}
+	return &Host{
+		Tenants: tenants, Dependents: dependents,
+		opts: opts, clock: clock, leases: leases, namespaces: core.Namespaces(), noted: sets.New[string](),
+	}, nil
+}
+
+// Config returns the prober's config, or nil if that is not known. One that a
+// dead leader has left is the best that there is.
+func (h *Host) Config(leader Leader) *status.Config {
+	return cmp.Or(h.opts.Config, leader.Bulletin.Config)
+}
+
+// note says each thing once, however often a poll or a retry comes upon it.
+func (h *Host) note(format string, args ...any) {
+	line := terminal.Safe(fmt.Sprintf(format, args...))
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.noted.Has(line) {
+		h.noted.Insert(line)
+		fmt.Fprintln(h.opts.Notes, line)
+	}
+}

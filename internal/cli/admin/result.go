@@ -1,0 +1,103 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast-k8s/holdfast/internal/cli/terminal"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+)
+
+// answerLimit is how long a prober gets to show that it has seen an order. It
+// is longer than a change of leader, and than a dead one can pass for alive.
+const answerLimit = 25 * time.Second
+
+// Outcome is what became of one tenant.
+type Outcome string
+
+// The values of Outcome.
+const (
+	Held     Outcome = "held"
+	Released Outcome = "released"
+	Skipped  Outcome = "skipped"
+	Failed   Outcome = "failed"
+)
+
+// Result is the output of holdfast hold or release for one tenant. Its text is
+// safe for a terminal.
+type Result struct {
+	Namespace string  `json:"namespace"`
+	Name      string  `json:"name"`
+	Outcome   Outcome `json:"outcome"`
+	Detail    string  `json:"detail,omitempty"`
+	// DryRun means that the Outcome is what would have been tried.
+	DryRun bool `json:"dryRun,omitempty"`
+	// Dependents are those that were restored, in that order.
+	Dependents []Lowered `json:"dependents,omitempty"`
+}
+
+// task is the work on one tenant. It is open until it has an outcome.
+type task struct {
+	Subject
+	outcome    Outcome
+	detail     string
+	dependents []Lowered
+	// heardAt is when a hold was ordered, or last seen to be obeyed.
+	heardAt time.Time
+}
+
+func (t *task) end(outcome Outcome, format string, args ...any) {
+	t.outcome, t.detail = outcome, fmt.Sprintf(format, args...)
+}
+
+type tasks []*task
+
+func newTasks(subjects []Subject) (ts tasks) {
+	for _, s := range subjects {
+		ts = append(ts, &task{Subject: s})
+	}
+	return ts
+}
+
+func (ts tasks) open() tasks {
+	return slices.DeleteFunc(slices.Clone(ts), func(t *task) bool { return t.outcome != "" })
+}
+
+// each runs f on up to limit open tasks at a time. An error fails that task only.
+func (ts tasks) each(limit int, f func(*task) error) {
+	var g errgroup.Group
+	g.SetLimit(limit)
+	for _, t := range ts.open() {
+		g.Go(func() error {
+			if err := f(t); err != nil {
+				t.end(Failed, "%v", err)
+			}
+			return nil
+		})
+	}
+	_ = g.Wait()
+}
+
+func (ts tasks) results(dryRun bool) []Result {
+	results := []Result{}
+	for _, t := range ts {
+		results = append(results, Result{
+			Namespace: t.Namespace, Name: terminal.Safe(t.Name),
+			Outcome: t.outcome, Detail: terminal.Safe(t.detail), DryRun: dryRun, Dependents: t.dependents,
+		})
+	}
+	return results
+}
+
+// order stores a tenant's orders, and takes in what has changed since it was listed.
+func (h *Host) order(ctx context.Context, t *task, orders hold.Overrides, dryRun bool) error {
+	ordered, err := h.Tenants.Order(ctx, t.Tenant, orders, dryRun)
+	if err == nil {
+		t.Overrides, t.Inactive = ordered.Overrides, ordered.Inactive
+	}
+	return err
+}

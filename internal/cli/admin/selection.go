@@ -1,0 +1,77 @@
+package admin
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Selection says which tenants a command is about. The zero value selects all.
+type Selection struct {
+	// Namespace is empty for all.
+	Namespace string
+	// Names are each NAME or NAMESPACE/NAME.
+	Names []string
+	// Labels is nil for any.
+	Labels labels.Selector
+}
+
+// Scope is the namespace that has to be read, or empty for all.
+func (s Selection) Scope() string {
+	scopes := make([]string, len(s.Names))
+	for i, name := range s.Names {
+		scopes[i] = s.parse(name).Namespace
+	}
+	switch scopes = slices.Compact(scopes); len(scopes) {
+	case 0:
+		return s.Namespace
+	case 1:
+		return scopes[0]
+	default:
+		return ""
+	}
+}
+
+func (s Selection) parse(name string) types.NamespacedName {
+	if namespace, name, ok := strings.Cut(name, "/"); ok {
+		return types.NamespacedName{Namespace: namespace, Name: name}
+	}
+	return types.NamespacedName{Namespace: s.Namespace, Name: name}
+}
+
+// Pick returns the selected subjects, in their order. Each name must mean
+// exactly one.
+func (s Selection) Pick(subjects []Subject) ([]Subject, error) {
+	for _, name := range s.Names {
+		var matches []string
+		for _, t := range subjects {
+			if s.means(name, t) {
+				matches = append(matches, t.String())
+			}
+		}
+		switch want := s.parse(name); {
+		case len(matches) == 1:
+		case len(matches) > 1:
+			return nil, fmt.Errorf("%q is the name of several tenants; say which: %s", name, strings.Join(matches, ", "))
+		case want.Namespace != "":
+			return nil, fmt.Errorf("there is no tenant %q in the namespace %q", want.Name, want.Namespace)
+		default:
+			return nil, fmt.Errorf("there is no tenant %q", name)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(subjects), func(t Subject) bool { return !s.has(t) }), nil
+}
+
+func (s Selection) means(name string, t Subject) bool {
+	want := s.parse(name)
+	return t.Name == want.Name && (want.Namespace == "" || t.Namespace == want.Namespace)
+}
+
+// has takes a subject of the [Selection.Scope].
+func (s Selection) has(t Subject) bool {
+	named := len(s.Names) == 0 || slices.ContainsFunc(s.Names, func(name string) bool { return s.means(name, t) })
+	return named && (s.Labels == nil || s.Labels.Matches(labels.Set(t.Labels)))
+}

@@ -1,0 +1,86 @@
+package admin
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"time"
+)
+
+const (
+	pollInterval = 500 * time.Millisecond
+	// watchInterval is the shortest pause between two readings. On a large host it
+	// grows with the time that one takes, so that a forgotten watch is no burden.
+	watchInterval = 2 * time.Second
+	watchRest     = 4
+)
+
+// Watch calls show with the status, and from then on with only the tenants that
+// have changed, until ctx ends. If the host stops answering they become unknown.
+func (h *Host) Watch(ctx context.Context, selection Selection, show func(Status) error) error {
+	shown, err := h.Status(ctx, selection)
+	if err != nil {
+		return err
+	}
+	if err := show(shown); err != nil {
+		return err
+	}
+	for pause := watchInterval; sleep(ctx, pause); {
+		began := time.Now()
+		s, err := h.survey(ctx, selection.Scope())
+		pause = min(max(watchInterval, watchRest*time.Since(began)), time.Minute)
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // An interrupt is how a watch ends.
+		}
+		s.Subjects = slices.DeleteFunc(s.Subjects, func(t Subject) bool { return !selection.has(t) })
+		next := s.status(h.clock.now())
+		if err != nil {
+			next = shown.lost(err)
+		}
+		if changed := next.since(shown); len(changed.Tenants) > 0 || next.Prober != shown.Prober {
+			if err := show(changed); err != nil {
+				return err
+			}
+		}
+		shown = next
+	}
+	return nil
+}
+
+// lost is what is left of s when the host cannot be read.
+func (s Status) lost(err error) Status {
+	left := Survey{Leader: Leader{Presence: Unknown, Why: err.Error()}}.status(s.Time)
+	for _, t := range s.Tenants {
+		left.Tenants = append(left.Tenants, TenantStatus{Namespace: t.Namespace, Name: t.Name, State: stateUnknown})
+	}
+	return left
+}
+
+// since returns s with only the tenants that are not as they were before.
+func (s Status) since(before Status) Status {
+	id := func(t TenantStatus) string { return t.Namespace + "/" + t.Name }
+	gone := map[string]TenantStatus{}
+	for _, t := range before.Tenants {
+		gone[id(t)] = t
+	}
+	s.Tenants = slices.DeleteFunc(slices.Clone(s.Tenants), func(t TenantStatus) bool {
+		defer delete(gone, id(t))
+		return reflect.DeepEqual(t, gone[id(t)])
+	})
+	for _, t := range before.Tenants {
+		if _, ok := gone[id(t)]; ok {
+			s.Tenants = append(s.Tenants, TenantStatus{Namespace: t.Namespace, Name: t.Name, State: stateRemoved, Lowered: []Lowered{}})
+		}
+	}
+	return s
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

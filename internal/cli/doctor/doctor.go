@@ -1,0 +1,143 @@
+// Package doctor checks, before an outage, that the prober would protect each
+// tenant in one. It writes nothing, and talks to no tenant: that this machine can
+// reach one says nothing of the prober.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
+	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/holdfast-k8s/holdfast/internal/cli/admin"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/configfile"
+	"github.com/holdfast-k8s/holdfast/internal/prober/status"
+	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
+)
+
+const tenantsAtOnce = 16
+
+// Options say what is to be examined.
+type Options struct {
+	Selection admin.Selection
+	// Problems are those of a config file that takes the place of the prober's.
+	Problems configfile.Problems
+	// ServiceAccount, unless it is empty, takes the place of the prober's identity.
+	ServiceAccount types.NamespacedName
+	// ProberNamespace is where the election Lease is, or will be. It may be empty.
+	ProberNamespace string
+	// Namespaces, unless they are nil, take the place of those that the prober reports.
+	Namespaces tenant.Namespaces
+}
+
+// examination is one run of the checks.
+type examination struct {
+	host   *admin.Host
+	chart  *chart
+	leader admin.Leader
+	config *status.Config // nil if it is not known
+	rights *rights        // likewise
+
+	allowed tenant.Namespaces
+}
+
+// Examine runs all checks. Its error is for a host whose tenants cannot be listed.
+func Examine(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Options) ([]Finding, error) {
+	reviews, err := authorizationv1client.NewForConfig(cluster)
+	if err != nil {
+		return nil, err
+	}
+	e := &examination{host: host, chart: &chart{tenants: map[symptom][]string{}}, leader: host.Leader(ctx)}
+	e.config = host.Config(e.leader)
+	if e.allowed = opts.Namespaces; e.allowed == nil {
+		e.allowed = e.leader.Bulletin.Namespaces
+	}
+	subjects, err := e.subjects(ctx, opts.Selection)
+	if err != nil {
+		return nil, err
+	}
+	sources, err := host.Tenants.Sources(ctx, e.allowed)
+	if err != nil {
+		return nil, err
+	}
+
+	e.checkProber(opts.Problems)
+	if e.rights = newRights(reviews.SubjectAccessReviews(), e.chart.host(), opts.ServiceAccount, e.leader.Bulletin); e.rights != nil {
+		e.rights.checkHost(ctx, sources, cmp.Or(opts.ProberNamespace, e.leader.Lease.Namespace, opts.ServiceAccount.Namespace), e.leader.Lease.Name != "")
+	}
+	if len(subjects) == 0 {
+		e.chart.host().add(Warning, checkTenants, "there is no tenant to protect", "Label each tenant's kubeconfig Secret with holdfast.dev/tenant=NAME, or look in all namespaces with -A.")
+	}
+	var g errgroup.Group
+	g.SetLimit(tenantsAtOnce)
+	for _, s := range subjects {
+		g.Go(func() error {
+			e.checkTenant(ctx, s)
+			return ctx.Err()
+		})
+	}
+	if err := g.Wait(); err != nil {
+		return nil, err
+	}
+	if e.config != nil { // or the rights to its dependents have not been checked
+		e.rights.conclude()
+	}
+	return e.chart.findings(), nil
+}
+
+func (e *examination) subjects(ctx context.Context, selection admin.Selection) ([]admin.Subject, error) {
+	var secretName string
+	if e.config != nil {
+		secretName = e.config.SecretName
+	}
+	tenants, err := e.host.Tenants.List(ctx, selection.Scope(), secretName)
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the tenants: %w", err)
+	}
+	abandoned := e.abandoned(ctx, selection.Scope())
+	subjects := slices.Clone(abandoned)
+	for _, t := range tenants {
+		// One whose namespace was taken off the list during a hold is there already.
+		if !slices.ContainsFunc(abandoned, func(s admin.Subject) bool { return s.NamespacedName == t.NamespacedName }) {
+			subjects = append(subjects, admin.Subject{Tenant: t})
+		}
+	}
+	return selection.Pick(subjects)
+}
+
+// abandoned returns the tenants that lost their enrolment during a hold.
+func (e *examination) abandoned(ctx context.Context, namespace string) []admin.Subject {
+	survey, err := e.host.Survey(ctx, admin.Selection{Namespace: namespace})
+	if err != nil {
+		e.chart.host().add(Unknown, checkTenants, "what is lowered cannot be read: "+err.Error(), "Run this again, with the right to read it.")
+	}
+	return slices.DeleteFunc(survey.Subjects, func(s admin.Subject) bool { return !s.Unenrolled || len(s.Lowered()) == 0 })
+}
+
+func (e *examination) checkProber(problems configfile.Problems) {
+	host := e.chart.host()
+	switch l := e.leader; {
+	case l.Presence == admin.Acting:
+		host.pass(checkProber, fmt.Sprintf("holdfast %s acts, and reports on the Lease %s", l.Bulletin.Prober, l.Lease))
+	case l.Presence == admin.Absent && l.Lease.Name == "" && e.config != nil:
+		host.add(Unknown, checkProber, l.Why, "Install the prober, and run this again.")
+	case l.Presence == admin.Absent:
+		host.add(Error, checkProber, l.Why, "Start the prober, or find in its pods' log why it does not lead. One with --observe-only does not count.")
+	case l.Presence == admin.Foreign:
+		host.add(Warning, checkProber, l.Why, "Run this again once this version of holdfast has taken over.")
+	default:
+		host.add(Unknown, checkProber, l.Why, "Get the right to read the Lease, name its namespace with --prober-namespace, or use the prober's version of holdfast.")
+	}
+
+	if e.config == nil {
+		host.add(Unknown, checkConfig, "the prober's config is not known, so dependents, the rights to them, and grace are not checked", "Pass --config-file.")
+	}
+	for _, p := range problems {
+		host.add(Warning, checkConfig, p.String(), "Correct the config file; holdfast validate checks it.")
+	}
+}

@@ -1,0 +1,97 @@
+package doctor
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/holdfast-k8s/holdfast/internal/cli/admin"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
+)
+
+// examine runs a check on one dependent, and returns its only finding.
+func examine(t *testing.T, kind, pod string, pause *dependent.Pause, check func(entry, []dependent.Sighting)) Finding {
+	t.Helper()
+	var u unstructured.Unstructured
+	if err := yaml.Unmarshal([]byte(`{kind: `+kind+`, metadata: {name: w}, spec: {template: {spec: {`+pod+`}}}}`), &u); err != nil {
+		t.Fatal(err)
+	}
+	c := &chart{tenants: map[symptom][]string{}}
+	check(c.host(), []dependent.Sighting{{Dependent: dependent.Dependent{Pause: pause}, Objects: []dependent.Sighted{{Unstructured: &u}}}})
+	findings := c.findings()
+	if len(findings) != 1 || (findings[0].Advice == "") != (findings[0].Severity == OK) {
+		t.Fatalf("%s: want one finding, with advice unless it is OK; got %+v", pod, findings)
+	}
+	return findings[0]
+}
+
+func TestOnlyATenantKnownToBeInactivePasses(t *testing.T) {
+	for unreadable, want := range map[bool]Severity{false: OK, true: Error} {
+		e := examination{chart: &chart{tenants: map[symptom][]string{}}}
+		e.checkTenant(t.Context(), admin.Subject{Tenant: tenant.Tenant{Inactive: "a reason", Unreadable: unreadable}})
+		if findings := e.chart.findings(); Worst(findings) != want {
+			t.Errorf("got %+v, want %s", findings, want)
+		}
+	}
+}
+
+func TestGrace(t *testing.T) {
+	for _, c := range []struct {
+		container string
+		want      Severity
+		text      string
+	}{
+		{`command: [/usr/local/bin/kube-controller-manager, --node-monitor-grace-period=45s]`, OK, "45s"},
+		{`args: [--node-monitor-grace-period, 0m45s]`, OK, "45s"},
+		{`args: [--node-monitor-grace-period=45s, --node_monitor_grace_period=30s]`, Error, "has 30s by its flag"},
+		{`command: [sh, -c, 'exec kube-controller-manager --node-monitor-grace-period="2m" --v=2']`, Warning, "has 2m0s"},
+		{`command: [/wrapper, -command, '{"command":"/usr/local/bin/kube-controller-manager","args":["--node-monitor-grace-period","20s"]}']`, Error, "has 20s"},
+		{`args: ["--node-monitor-grace-period=$(G)"], env: [{name: G, value: 45s}]`, OK, "45s"},
+		{`args: ["--node-monitor-grace-period=$(G)"], env: [{name: G, valueFrom: {configMapKeyRef: {key: g}}}]`, Unknown, "$(G)"},
+		{`args: [--node-monitor-grace-period]`, Unknown, "not a duration"},
+		{`image: "localhost:5000/kube-controller-manager:v1.32.0"`, Warning, "has 50s by default"},
+		{`image: "localhost:5000/kube-controller-manager:v1.31.9@sha256:00"`, Error, "has 40s by default"},
+		{`image: "localhost:5000/kube-controller-manager@sha256:00"`, Warning, "has 50s by default"},
+		{`name: kube-controller-manager, image: "holdfast:v1.0.0"`, Warning, "has 50s by default"},
+		{`name: machine-controller-manager, args: [--dir, /etc/kube-controller-manager]`, Unknown, "no dependent is seen"},
+	} {
+		got := examine(t, "Deployment", `containers: [{`+c.container+`}]`, nil, func(out entry, s []dependent.Sighting) {
+			compareGrace(out, 45*time.Second, "the setting", s)
+		})
+		if got.Severity != c.want || !strings.Contains(got.Message, c.text) {
+			t.Errorf("%s: got %+v, want %s with %q", c.container, got, c.want, c.text)
+		}
+	}
+}
+
+func TestAPIServer(t *testing.T) {
+	for pod, want := range map[string]Severity{
+		`containers: [{name: kube-controller-manager}, {name: kube-apiserver}]`:                         Error,
+		`containers: [{image: "localhost/kube-apiserver:v1.34.0"}]`:                                     Error,
+		`containers: [{command: [hyperkube, kube-apiserver]}]`:                                          Error,
+		`containers: [{command: [sh, -c, "set -e; /usr/bin/kube-apiserver --v=2"]}]`:                    Error,
+		`containers: [{command: [/bin/k3s], args: [server]}]`:                                           Error,
+		`containers: [{image: "k3s:v1.34.0", args: [server]}]`:                                          Error,
+		`containers: [{command: [/vcluster, start]}]`:                                                   Error,
+		`containers: [{name: a}], initContainers: [{name: kube-apiserver, restartPolicy: Always}]`:      Error,
+		`containers: [{name: a}], initContainers: [{image: kube-apiserver}]`:                            OK,
+		`containers: [{command: [/bin/k3s, agent]}]`:                                                    OK,
+		`containers: [{command: [manager, "--master=https://kube-apiserver", --host, kube-apiserver]}]`: OK,
+		`containers: [{command: [manager, --master, "https://kube-apiserver", /srv/kube-apiserver]}]`:   OK,
+		``: Unknown,
+	} {
+		if got := examine(t, "Deployment", pod, nil, checkNoAPIServer); got.Severity != want {
+			t.Errorf("%s: got %+v, want %s", pod, got, want)
+		}
+	}
+	if got := examine(t, "TenantControlPlane", "", nil, checkNoAPIServer); got.Severity != Error {
+		t.Errorf("scaling a whole control plane: got %+v", got)
+	}
+	if got := examine(t, "TenantControlPlane", "", &dependent.Pause{}, checkNoAPIServer); got.Severity != OK {
+		t.Errorf("pausing one: got %+v", got)
+	}
+}

@@ -1,0 +1,119 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/holdfast-k8s/holdfast/internal/cli/terminal"
+)
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The values of Severity.
+const (
+	// Error means that a tenant is not protected, or would be harmed by a hold.
+	Error Severity = "error"
+	// Warning means that protection is weaker than it seems.
+	Warning Severity = "warning"
+	// Unknown means that a check could not be made.
+	Unknown Severity = "unknown"
+	// OK means that a check has passed.
+	OK Severity = "ok"
+)
+
+// Check is a group of findings.
+type Check string
+
+// The values of Check.
+const (
+	checkProber       Check = "prober"
+	checkConfig       Check = "config"
+	checkRights       Check = "rights"
+	checkTenants      Check = "tenants"
+	checkSecrets      Check = "secrets"
+	checkReachability Check = "reachability"
+	checkDependents   Check = "dependents"
+	checkGrace        Check = "grace"
+	checkAPIServer    Check = "api-server"
+)
+
+var (
+	severities = []Severity{OK, Unknown, Warning, Error}
+	checks     = []Check{
+		checkProber, checkConfig, checkRights, checkTenants, checkSecrets, checkReachability, checkDependents, checkGrace, checkAPIServer,
+	}
+)
+
+// Finding is one result, with all the tenants that it is true of. Its text is
+// safe for a terminal.
+type Finding struct {
+	Severity Severity `json:"severity"`
+	Check    Check    `json:"check"`
+	Message  string   `json:"message"`
+	// Advice says what to do. Only a check that has passed has none.
+	Advice string `json:"advice,omitempty"`
+	// Tenants are each NAMESPACE/NAME. There are none for the host as a whole.
+	Tenants []string `json:"tenants,omitempty"`
+}
+
+// Worst returns the highest severity among findings.
+func Worst(findings []Finding) Severity {
+	worst := 0
+	for _, f := range findings {
+		worst = max(worst, slices.Index(severities, f.Severity))
+	}
+	return severities[worst]
+}
+
+// chart gathers findings, from any goroutine.
+type chart struct {
+	mu      sync.Mutex
+	tenants map[symptom][]string
+}
+
+type symptom struct {
+	severity        Severity
+	check           Check
+	message, advice string
+}
+
+// entry is the part of a chart that is about one tenant, or about the host.
+type entry struct {
+	chart  *chart
+	tenant string
+}
+
+func (c *chart) host() entry { return entry{chart: c} }
+
+func (c *chart) of(tenant fmt.Stringer) entry { return entry{c, tenant.String()} }
+
+func (e entry) pass(check Check, message string) { e.add(OK, check, message, "") }
+
+func (e entry) add(severity Severity, check Check, message, advice string) {
+	s := symptom{severity, check, terminal.Safe(message), terminal.Safe(advice)}
+	e.chart.mu.Lock()
+	defer e.chart.mu.Unlock()
+	tenants := e.chart.tenants[s]
+	if e.tenant != "" {
+		tenants = append(tenants, e.tenant)
+	}
+	e.chart.tenants[s] = tenants
+}
+
+// findings has the worst last, where a terminal leaves them in view.
+func (c *chart) findings() (findings []Finding) {
+	for s, tenants := range c.tenants {
+		slices.Sort(tenants)
+		findings = append(findings, Finding{s.severity, s.check, s.message, s.advice, slices.Compact(tenants)})
+	}
+	slices.SortFunc(findings, func(a, b Finding) int {
+		return cmp.Or(
+			cmp.Compare(slices.Index(severities, a.Severity), slices.Index(severities, b.Severity)),
+			cmp.Compare(slices.Index(checks, a.Check), slices.Index(checks, b.Check)),
+			cmp.Compare(a.Message, b.Message), cmp.Compare(a.Advice, b.Advice))
+	})
+	return findings
+}

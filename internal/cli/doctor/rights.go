@@ -1,0 +1,144 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/prober"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
+	"github.com/holdfast-k8s/holdfast/internal/prober/status"
+	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
+)
+
+// right is one thing that the prober does in the host.
+type right struct {
+	verb            string
+	resource        schema.GroupResource
+	subresource     string
+	namespace, name string // empty for all
+}
+
+// rights asks the host's authorizer what the prober may do. A nil one checks nothing.
+type rights struct {
+	reviews authorizationv1client.SubjectAccessReviewInterface
+	host    entry
+	user    string
+	groups  []string
+	flawed  atomic.Bool
+
+	mu      sync.Mutex
+	answers map[right]func() (bool, error)
+}
+
+// newRights returns nil if it is not known who the prober is.
+func newRights(reviews authorizationv1client.SubjectAccessReviewInterface, host entry, account types.NamespacedName, posted status.Report) *rights {
+	r := &rights{reviews: reviews, host: host, user: posted.User, groups: posted.Groups, answers: map[right]func() (bool, error){}}
+	if account.Name != "" {
+		r.user = "system:serviceaccount:" + account.Namespace + ":" + account.Name
+		r.groups = []string{"system:serviceaccounts", "system:serviceaccounts:" + account.Namespace, "system:authenticated"}
+	}
+	if r.user == "" {
+		host.add(Unknown, checkRights, "it is not known who the prober is to the host", "Pass --service-account NAMESPACE/NAME.")
+		return nil
+	}
+	return r
+}
+
+// checkHost checks the rights that are for no one tenant.
+func (r *rights) checkHost(ctx context.Context, sources []tenant.Source, home string, leaseExists bool) {
+	for _, source := range sources {
+		r.require(ctx, r.host, Error, "find its tenants", right{resource: source.Resource, namespace: source.Namespace}, "list", "watch")
+	}
+	leases := coordinationv1.Resource("leases")
+	r.require(ctx, r.host, Error, "lead or report", right{resource: leases, namespace: home, name: prober.LeaseName}, "get", "update")
+	if !leaseExists {
+		r.require(ctx, r.host, Error, "lead or report", right{resource: leases, namespace: home}, "create")
+	}
+	r.require(ctx, r.host, Warning, "write Events", right{resource: schema.GroupResource{Resource: "events"}, namespace: home}, "create")
+}
+
+func (r *rights) checkDependent(ctx context.Context, out entry, s dependent.Sighting) {
+	if r == nil || s.Resource.Empty() {
+		return
+	}
+	purpose := "lower " + s.Kind.Kind + " dependents"
+	one, read := right{resource: s.Resource, namespace: s.Namespace, name: s.Name}, "get"
+	if s.Selector != "" {
+		read = "list"
+	}
+	r.require(ctx, out, Error, purpose, one, read, "patch")
+	if slices.ContainsFunc(s.Objects, func(o dependent.Sighted) bool { return o.ViaScale }) {
+		one.subresource = "scale"
+		r.require(ctx, out, Error, purpose, one, "get", "patch")
+	}
+	r.require(ctx, r.host, Warning, "notice at once when a dependent changes", right{resource: s.Resource, name: s.WatchedName}, "list", "watch")
+}
+
+func (r *rights) conclude() {
+	if r != nil && !r.flawed.Load() {
+		r.host.pass(checkRights, r.user+" has the rights that it needs in the host")
+	}
+}
+
+func (r *rights) require(ctx context.Context, out entry, severity Severity, purpose string, need right, verbs ...string) {
+	var lacking []string
+	for _, need.verb = range verbs {
+		// One answer for all namespaces spares a question for each tenant.
+		allowed, err := r.allowed(ctx, right{verb: need.verb, resource: need.resource, subresource: need.subresource})
+		if err == nil && !allowed {
+			allowed, err = r.allowed(ctx, need)
+		}
+		if err != nil {
+			r.flawed.Store(true)
+			r.host.add(Unknown, checkRights, "cannot ask the host about the prober's rights: "+err.Error(), "Run this with the right to create subjectaccessreviews.")
+			return
+		}
+		if !allowed {
+			lacking = append(lacking, need.verb)
+		}
+	}
+	if len(lacking) == 0 {
+		return
+	}
+
+	r.flawed.Store(true)
+	where := "in " + cmp.Or(need.namespace, "all namespaces")
+	if out.tenant != "" && strings.HasPrefix(out.tenant, need.namespace+"/") {
+		where = "in the tenant's namespace"
+	}
+	what := strings.TrimSuffix(need.resource.String()+"/"+need.subresource, "/")
+	out.add(severity, checkRights, fmt.Sprintf("the prober cannot %s", purpose),
+		fmt.Sprintf("Let %s %s %s %s.", r.user, strings.Join(lacking, " and "), what, where))
+}
+
+// allowed asks each question once.
+func (r *rights) allowed(ctx context.Context, need right) (bool, error) {
+	r.mu.Lock()
+	if r.answers[need] == nil {
+		r.answers[need] = sync.OnceValues(func() (bool, error) {
+			review, err := r.reviews.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+				User: r.user, Groups: r.groups,
+				ResourceAttributes: &authorizationv1.ResourceAttributes{
+					Verb: need.verb, Group: need.resource.Group, Resource: need.resource.Resource, Subresource: need.subresource,
+					Namespace: need.namespace, Name: need.name,
+				},
+			}}, metav1.CreateOptions{})
+			return err == nil && review.Status.Allowed, err
+		})
+	}
+	answer := r.answers[need]
+	r.mu.Unlock()
+	return answer()
+}

@@ -1,0 +1,72 @@
+package hold
+
+import (
+	"fmt"
+	"time"
+)
+
+const (
+	// DefaultRenewal is R for a kubelet with default settings.
+	DefaultRenewal = 10 * time.Second
+
+	// DefaultFailureFraction is dependency-watchdog's.
+	DefaultFailureFraction = 0.6
+	// DefaultPartialTimeout is as long as pods tolerate an unreachable node by default.
+	DefaultPartialTimeout = 5 * time.Minute
+
+	// minRenewal keeps a cluster from dictating a busy loop through its leases.
+	minRenewal = time.Second
+
+	// relapseWindow is how soon after a release a new hold counts as the same
+	// fault returning, and also the longest wait for a release.
+	relapseWindow = 5 * time.Minute
+
+	// censusMaxAge bounds how wrong the count of nodes can grow while nothing is
+	// late. No hold begins on the strength of a census this old.
+	censusMaxAge = 10 * time.Minute
+)
+
+// Config holds the rules for one cluster.
+type Config struct {
+	// Grace is G: how long after its last renewal a node can be marked.
+	Grace time.Duration
+	// FailureFraction is the share of counted nodes, in (0, 1], that must be
+	// late for a meltdown.
+	FailureFraction float64
+	// PartialTimeout is how long a partial hold stands before it gives way.
+	// Zero means for ever.
+	PartialTimeout time.Duration
+	// CountMarked keeps counting nodes that died earlier and on their own. Set
+	// it where the census already leaves those out by rules of its own.
+	CountMarked bool
+}
+
+// ParsePartialTimeout reads a positive duration, or "never", which gives zero.
+func ParsePartialTimeout(text string) (time.Duration, error) {
+	if text == "never" {
+		return 0, nil
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d <= 0 {
+		return 0, fmt.Errorf(`%.40q is not a positive duration such as 5m, or "never"`, text)
+	}
+	return d, nil
+}
+
+// LowerWithin is how long after a node's last renewal the dependents must have
+// been lowered: they get the last quarter of the grace to stop.
+func LowerWithin(grace time.Duration) time.Duration {
+	return grace - grace/4
+}
+
+// VerdictWithin is the longest that a meltdown can take to be declared, counted
+// from the last renewal of the first node to fall silent. The last node renews
+// up to one period later, and its age is known to within two timestamps.
+func VerdictWithin(renewal time.Duration) time.Duration {
+	return renewal + LateAfter(renewal) + 2*stampResolution
+}
+
+// LateAfter is the age at which a lease has missed a renewal beyond doubt.
+func LateAfter(renewal time.Duration) time.Duration {
+	return renewal + renewal/2
+}

@@ -1,0 +1,74 @@
+package hold
+
+import "time"
+
+// Request is a kind of reading that a [Schedule] asks for.
+type Request int
+
+const (
+	// ReadPing is any cheap request that passes through the API server's storage.
+	ReadPing Request = iota
+	// ReadLeases yields a [LeaseList].
+	ReadLeases
+	// ReadNodes yields a [NodeList].
+	ReadNodes
+
+	// Requests is the number of kinds.
+	Requests
+)
+
+// sight tracks whether the API server can be read, and since when.
+//
+// An API server that was away leaves the leases just as a cut would. So an
+// interruption matters even when it is over: sight remembers when the last one
+// ended.
+type sight struct {
+	lastAnswer Exchange
+	failedAt   [Requests]time.Time // zero once the failure has been made good
+
+	lostAt     time.Time // start of the present blindness, or zero
+	regainedAt time.Time // first answer after the last interruption
+	broken     bool      // no answer since the last interruption
+}
+
+func (s *sight) blind() bool {
+	return s.failedAt != [Requests]time.Time{}
+}
+
+func (s *sight) fail(r Request, now time.Time) {
+	if !s.blind() {
+		s.lostAt = now
+	}
+	s.failedAt[r], s.broken = now, true
+}
+
+// checkSilence treats an API server that has not answered for a whole period as
+// away. Requests to it may be hanging, and take much longer to fail.
+func (s *sight) checkSilence(now time.Time, period time.Duration) {
+	if !s.broken && !now.Before(s.silentAt(period)) {
+		s.fail(ReadPing, now)
+	}
+}
+
+func (s *sight) silentAt(period time.Duration) time.Time {
+	return s.lastAnswer.Received.Add(period)
+}
+
+func (s *sight) answer(r Request, e Exchange, period time.Duration) {
+	if !s.lastAnswer.Received.IsZero() {
+		s.checkSilence(e.Received, period)
+	}
+	if s.broken {
+		s.regainedAt, s.broken = e.Received, false
+	}
+	s.lastAnswer = Exchange{Sent: later(s.lastAnswer.Sent, e.Sent), Received: later(s.lastAnswer.Received, e.Received)}
+
+	// An answered ping ends an interruption, but only a look ends the blindness.
+	switch r {
+	case ReadLeases:
+		s.failedAt[ReadLeases], s.failedAt[ReadPing] = time.Time{}, time.Time{}
+	case ReadNodes:
+		s.failedAt[ReadNodes] = time.Time{}
+	default:
+	}
+}

@@ -1,0 +1,101 @@
+package dependent
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+)
+
+// The annotations that dependency-watchdog and Gardener also read and write.
+const (
+	// ReplicasAnnotation is the count to restore. dependency-watchdog leaves it
+	// behind, so alone it proves no hold.
+	ReplicasAnnotation = "dependency-watchdog.gardener.cloud/replicas"
+	// IgnoreAnnotation, if true, keeps the workload from being lowered or restored.
+	IgnoreAnnotation = "dependency-watchdog.gardener.cloud/ignore-scaling"
+)
+
+// The annotations that holdfast adds. A record is complete without them.
+const (
+	// HeldForAnnotation names the tenant, so that a healthy one does not
+	// restore what another in its namespace has lowered.
+	HeldForAnnotation = "holdfast.dev/held-for"
+	// RestoreAnnotation is the workload's step on the way up, in JSON, for whoever
+	// restores it without the config.
+	RestoreAnnotation = "holdfast.dev/restore"
+)
+
+// record is a workload's annotations, read as the record of its scaling.
+type record map[string]string
+
+// changes is a merge patch of annotations: nil removes one.
+type changes map[string]*string
+
+func (c changes) patch() patch {
+	p := patch{}
+	for key, value := range c {
+		p.set(value, "metadata", "annotations", key)
+	}
+	return p
+}
+
+func (r record) active() bool {
+	_, ok := r[hold.ActiveAnnotation]
+	return ok
+}
+
+func (r record) ignored() bool {
+	ignore, _ := strconv.ParseBool(r[IgnoreAnnotation])
+	return ignore
+}
+
+func (r record) foreignTo(tenant string) bool {
+	owner, ok := r[HeldForAnnotation]
+	return ok && owner != tenant && r.active()
+}
+
+// since is zero if the record does not say.
+func (r record) since() time.Time {
+	t, _ := time.Parse(time.RFC3339, r[hold.SinceAnnotation])
+	return t
+}
+
+func (r record) isOf(tenant string, since time.Time) bool {
+	return r.active() && r[HeldForAnnotation] == tenant && r.since().Unix() == since.Unix()
+}
+
+// replicas is the count to restore. The workload did run, so one is the answer
+// that comes with an error.
+func (r record) replicas() (int32, error) {
+	n, err := strconv.ParseInt(r[ReplicasAnnotation], 10, 32)
+	if err != nil || n < 1 {
+		return 1, fmt.Errorf("annotation %s is %.20q, not a count; restoring 1 replica", ReplicasAnnotation, r[ReplicasAnnotation])
+	}
+	return int32(n), nil
+}
+
+func claim(tenant string, since time.Time, plan string) changes {
+	return changes{
+		hold.ActiveAnnotation: new(""),
+		HeldForAnnotation:     &tenant,
+		hold.SinceAnnotation:  new(since.UTC().Format(time.RFC3339)),
+		RestoreAnnotation:     &plan,
+	}
+}
+
+// erasure removes the record, and is empty if there is none. An ignored
+// workload keeps the count, for whoever is going to restore it by hand.
+func (r record) erasure() changes {
+	c := changes{}
+	for _, key := range []string{hold.ActiveAnnotation, ReplicasAnnotation, HeldForAnnotation, hold.SinceAnnotation, RestoreAnnotation} {
+		if _, ok := r[key]; ok {
+			c[key] = nil
+		}
+	}
+	if r.ignored() {
+		delete(c, ReplicasAnnotation)
+	}
+	return c
+}

@@ -1,0 +1,148 @@
+// Package status is the format in which the leading prober tells the operator's
+// commands what only it can see.
+//
+// A report travels on the election Lease with every renewal, so it is small:
+// JSON, gzipped, in base64. Fields may be added. Any other change needs a new
+// version, since the commands and the prober are upgraded apart.
+package status
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+)
+
+const (
+	version = 1
+
+	// MaxBytes bounds an encoded report, at a quarter of what an object's
+	// annotations may have.
+	MaxBytes = 64 << 10
+	// maxJSONBytes bounds what a reader unpacks.
+	maxJSONBytes = 16 << 20
+	maxTextRunes = 300
+)
+
+// The states of a tenant that the commands tell from the others.
+const (
+	StateWaiting  = "waiting"
+	StateHealthy  = "healthy"
+	StateBlind    = "blind"
+	StateHolding  = "holding"
+	StatePartial  = "partial"
+	StatePlanned  = "planned"
+	StateReleased = "released"
+)
+
+// Report is the leader's view.
+type Report struct {
+	// Prober is the version of its binary.
+	Prober string `json:"prober"`
+	// User and Groups are who it is to the host. They are empty until it knows.
+	User   string   `json:"user,omitempty"`
+	Groups []string `json:"groups,omitempty"`
+	// Namespaces may have tenants. They are nil for all, or if they did not fit.
+	Namespaces []string `json:"namespaces,omitempty"`
+	// Config is nil if it did not fit.
+	Config  *Config  `json:"config,omitempty"`
+	Tenants []Tenant `json:"tenants"`
+	// Omitted counts the tenants that did not fit.
+	Omitted int `json:"omitted,omitempty"`
+}
+
+// Tenant is the leader's view of one tenant.
+type Tenant struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// State is as in the metrics. Since is its start in Unix time or, during a
+	// hold that is not blind, that of the hold.
+	State string `json:"state"`
+	Since int64  `json:"since"`
+	// Late, Counted and Renewal are as of the last look.
+	Late    int           `json:"late,omitempty"`
+	Counted int           `json:"counted,omitempty"`
+	Renewal time.Duration `json:"renewal,omitempty"`
+	// Held and Restoring say what is being done, which a blind state hides.
+	Held      bool `json:"held,omitempty"`
+	Restoring bool `json:"restoring,omitempty"`
+	// Blindness is why it cannot be read, and Failure why it is not restored.
+	Blindness string `json:"blindness,omitempty"`
+	Failure   string `json:"failure,omitempty"`
+	// Orders are those that all the above takes into account.
+	Overrides hold.Overrides `json:"orders,omitzero"`
+}
+
+type envelope struct {
+	Version int `json:"version"`
+	Report
+}
+
+// Encode returns at most [MaxBytes]. If the report does not fit, the texts are
+// cut short. Then tenants are left out, the healthy ones first.
+func (b Report) Encode() (string, error) {
+	b.Tenants = slices.Clone(b.Tenants)
+	b.cutTexts(maxTextRunes)
+	text, err := b.pack()
+	if err != nil || len(text) <= MaxBytes {
+		return text, err
+	}
+
+	b.cutTexts(maxTextRunes / 10)
+	healthy := func(t Tenant) bool { return t.State == StateHealthy }
+	b.Tenants = slices.Concat(
+		slices.DeleteFunc(slices.Clone(b.Tenants), healthy),
+		slices.DeleteFunc(b.Tenants, func(t Tenant) bool { return !healthy(t) }))
+	if bare, err := (Report{Config: b.Config, Groups: b.Groups, Namespaces: b.Namespaces}).pack(); err != nil || len(bare) > MaxBytes/2 {
+		b.Config, b.User, b.Groups, b.Namespaces = nil, "", nil, nil
+	}
+	for {
+		if text, err = b.pack(); err != nil || len(text) <= MaxBytes || len(b.Tenants) == 0 {
+			return text, err
+		}
+		keep := len(b.Tenants) * (MaxBytes * 19 / 20) / len(text)
+		b.Tenants, b.Omitted = b.Tenants[:keep], b.Omitted+len(b.Tenants)-keep
+	}
+}
+
+func (b Report) cutTexts(runes int) {
+	for i := range b.Tenants {
+		t := &b.Tenants[i]
+		t.Blindness, t.Failure = fmt.Sprintf("%.*s", runes, t.Blindness), fmt.Sprintf("%.*s", runes, t.Failure)
+	}
+}
+
+func (b Report) pack() (string, error) {
+	var packed bytes.Buffer
+	zipper := gzip.NewWriter(&packed)
+	if err := json.NewEncoder(zipper).Encode(envelope{version, b}); err != nil {
+		return "", err
+	}
+	err := zipper.Close()
+	return base64.StdEncoding.EncodeToString(packed.Bytes()), err
+}
+
+// Decode reads what Encode returned.
+func Decode(text string) (Report, error) {
+	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(text)))
+	if err != nil {
+		return Report{}, err
+	}
+	var e envelope
+	err = json.NewDecoder(io.LimitReader(unzipped, maxJSONBytes)).Decode(&e)
+	// Another version's fields may have other types, which is then not the cause.
+	if e.Version != version && (err == nil || e.Version != 0) {
+		err = fmt.Errorf("its version is %d, and this holdfast reads %d", e.Version, version)
+	}
+	if err != nil {
+		return Report{}, err
+	}
+	return e.Report, nil
+}

@@ -1,0 +1,152 @@
+package tenant
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/managedfields"
+)
+
+const (
+	leasesPath = "/apis/coordination.k8s.io/v1/namespaces/" + corev1.NamespaceNodeLease + "/leases"
+	nodesPath  = "/api/v1/nodes"
+)
+
+// Client reads one tenant. It needs the right to list nodes and node leases and
+// no other, never retries, and shares nothing with another tenant's client.
+type Client struct {
+	server    *url.URL
+	transport http.RoundTripper
+	pool      *http.Transport
+}
+
+// NewClient returns an error if the kubeconfig is missing, invalid or unsafe.
+func NewClient(access Access) (*Client, error) {
+	config, err := access.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.UserAgent = "holdfast-prober"
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	tlsConfig, err := rest.TLSConfigFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("the kubeconfig's certificates: %w", err)
+	}
+
+	// HTTP/1.1 on purpose: a second attempt must not share the connection on
+	// which the first one hangs.
+	pool := &http.Transport{
+		TLSClientConfig:        tlsConfig,
+		Proxy:                  http.ProxyFromEnvironment,
+		Protocols:              new(http.Protocols),
+		IdleConnTimeout:        time.Minute,
+		TLSHandshakeTimeout:    time.Minute,
+		MaxResponseHeaderBytes: 64 << 10,
+	}
+	pool.Protocols.SetHTTP1(true)
+	if config.Proxy != nil {
+		pool.Proxy = config.Proxy
+	}
+	transport, err := rest.HTTPWrappersForConfig(config, pool)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{server: server, transport: transport, pool: pool}, nil
+}
+
+// Close drops the idle connections. The client stays usable.
+func (c *Client) Close() { c.pool.CloseIdleConnections() }
+
+// Ping checks cheaply that kubelets could renew. It lists one lease, because
+// /version would answer without etcd, and without valid credentials.
+func (c *Client) Ping(ctx context.Context) (hold.Exchange, error) {
+	return c.list(ctx, leasesPath, "limit=1", "LeaseList", func([]byte) error { return nil })
+}
+
+// Look reads all node leases.
+func (c *Client) Look(ctx context.Context) (hold.LeaseList, error) {
+	var leases []hold.Lease
+	exchange, err := c.list(ctx, leasesPath, "", "LeaseList", func(item []byte) error {
+		var lease coordinationv1.Lease
+		if err := decodeItem(item, &lease); err != nil {
+			return err
+		}
+		leases = append(leases, readLease(&lease))
+		return nil
+	})
+	return hold.LeaseList{Exchange: exchange, Leases: leases}, err
+}
+
+// Census reads all nodes, and applies t's rules for which of them count.
+func (c *Client) Census(ctx context.Context, t Tenant) (hold.NodeList, error) {
+	counts, err := t.counts(ctx)
+	if err != nil {
+		return hold.NodeList{}, err
+	}
+	counted := map[string]bool{}
+	exchange, err := c.list(ctx, nodesPath, "", "NodeList", func(item []byte) error {
+		var node corev1.Node
+		if err := decodeItem(item, &node); err != nil {
+			return err
+		}
+		counted[node.Name] = counts(&node)
+		return nil
+	})
+	return hold.NodeList{Exchange: exchange, Counted: counted}, err
+}
+
+// list sets no resourceVersion: a stale answer would make live nodes look late.
+// It goes to the transport directly, so that no redirect is followed.
+func (c *Client) list(ctx context.Context, path, query, kind string, each func(item []byte) error) (hold.Exchange, error) {
+	u := c.server.JoinPath(path)
+	u.RawQuery = query
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
+	if err != nil {
+		return hold.Exchange{}, err
+	}
+	req.Header.Set("Accept", runtime.ContentTypeProtobuf)
+
+	exchange := hold.Exchange{Sent: time.Now()}
+	resp, err := c.transport.RoundTrip(req)
+	if err != nil {
+		return exchange, fmt.Errorf("GET %s: %w", path, err)
+	}
+	defer resp.Body.Close()
+	exchange.Received = time.Now()
+	exchange.Date, _ = http.ParseTime(resp.Header.Get("Date")) // zero stands for none
+
+	if resp.StatusCode != http.StatusOK {
+		// Only a drained connection is reused. The text is the tenant's, and is not repeated.
+		_, _ = io.CopyN(io.Discard, resp.Body, 4<<10)
+		return exchange, fmt.Errorf("GET %s: %d %s", path, resp.StatusCode, http.StatusText(resp.StatusCode))
+	}
+	if err := decodeList(resp.Body, kind, each); err != nil {
+		return exchange, fmt.Errorf("GET %s: %w", path, err)
+	}
+	return exchange, nil
+}
+
+func readLease(lease *coordinationv1.Lease) hold.Lease {
+	// Someone else labelling the lease is no sign of life.
+	l := hold.Lease{Node: lease.Name, Stamp: managedfields.WriteTime(lease.ManagedFields, "renewTime")}
+	if t := lease.Spec.RenewTime; t != nil {
+		l.RenewTime = t.Time
+	}
+	if seconds := lease.Spec.LeaseDurationSeconds; seconds != nil {
+		l.Duration = time.Duration(*seconds) * time.Second
+	}
+	return l
+}

@@ -1,0 +1,250 @@
+package history
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
+)
+
+const (
+	maxLines = 50_000_000
+	// maxStreams bounds the containers of all pods in a file.
+	maxStreams = 200_000
+	maxSpan    = 3653 * 24 * time.Hour
+
+	progressRows = 1 << 16
+)
+
+// CSVOptions say how to read a file.
+type CSVOptions struct {
+	// Zone is for times that name none. Nil makes such a time an error.
+	Zone *time.Location
+	// Progress, unless nil, is told now and then how many rows have been read.
+	Progress func(rows int)
+}
+
+// ReadCSV reads usage from a table, plain or gzipped, with the columns timestamp,
+// workload, cpu_cores and memory_bytes, and optionally namespace, container and pod.
+// The order of the rows changes nothing. An error names the line at fault.
+func ReadCSV(r io.Reader, o CSVOptions) (Source, error) {
+	text, err := newText(r)
+	if err != nil {
+		return nil, err
+	}
+	lines := bufio.NewReader(text)
+	h, err := findHeader(lines)
+	if err != nil {
+		return nil, err
+	}
+	t := table{header: h, zone: o.Zone, spelled: map[streamName]*stream{}, streams: map[streamName]*stream{}}
+	rows := h.rows(lines)
+	for count, line := 1, h.line; ; count++ {
+		text.sinceRow = 0
+		row, err := rows.Read()
+		if errors.Is(err, io.EOF) {
+			return t.source()
+		} else if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
+			return nil, fmt.Errorf("line %d: %w", h.line+syntax.StartLine, syntax.Err)
+		} else if err != nil {
+			return nil, fmt.Errorf("after line %d: %w", line, err)
+		}
+		below, _ := rows.FieldPos(0)
+		line = h.line + below
+		if err := t.add(row, line); err != nil {
+			return nil, fmt.Errorf("line %d: %w", line, err)
+		}
+		if o.Progress != nil && count%progressRows == 0 {
+			o.Progress(count)
+		}
+	}
+}
+
+// A stream is the rows of one container of one pod.
+type stream struct{ points []point }
+
+type streamName struct{ namespace, workload, container, pod string }
+
+func (n streamName) compare(m streamName) int {
+	return cmp.Or(cmp.Compare(n.namespace, m.namespace), cmp.Compare(n.workload, m.workload),
+		cmp.Compare(n.container, m.container), cmp.Compare(n.pod, m.pod))
+}
+
+// A table collects the rows of a file.
+type table struct {
+	header
+	zone *time.Location
+	// spelled finds a stream by its cells, which saves checking them in every row.
+	spelled, streams map[streamName]*stream
+}
+
+func (t *table) add(row []string, line int) error {
+	switch {
+	case line > maxLines:
+		return errors.New("the file is over the limit of 50 million lines")
+	case t.skips(row):
+		return nil
+	case len(row) > len(t.cells):
+		return fmt.Errorf("the row has %d cells and the header %d; is there a %q without quotes in a number or a name?",
+			len(row), len(t.cells), t.separator)
+	case len(row) < len(t.cells):
+		return fmt.Errorf("the row has only %d of the header's %d cells", len(row), len(t.cells))
+	}
+	var (
+		p   = point{line: int32(line)}
+		err error
+	)
+	if p.at, err = parseTimestamp(t.cell(row, timestampColumn), t.zone); err != nil {
+		return t.fault(row, timestampColumn, err)
+	}
+	// Spreadsheets part cells with semicolons where the comma is the decimal mark.
+	decimalComma := t.separator == ';'
+	if p.cpu, err = parseCPU(t.cell(row, cpuColumn), decimalComma); err != nil {
+		return t.fault(row, cpuColumn, err)
+	}
+	if p.memory, err = parseMemory(t.cell(row, memoryColumn), decimalComma); err != nil {
+		return t.fault(row, memoryColumn, err)
+	}
+	s, err := t.stream(row)
+	if err == nil && (p.cpu != sizing.Missing || p.memory != sizing.Missing) {
+		s.points = append(s.points, p)
+	}
+	return err
+}
+
+func (t *table) fault(row []string, c column, err error) error {
+	return fmt.Errorf("%s %.60q %w", columnNames[c], t.cell(row, c), err)
+}
+
+func (t *table) stream(row []string) (*stream, error) {
+	cells := streamName{t.cell(row, namespaceColumn), t.cell(row, workloadColumn), t.cell(row, containerColumn), t.cell(row, podColumn)}
+	if s := t.spelled[cells]; s != nil {
+		return s, nil
+	}
+	switch {
+	case cells.workload == "":
+		return nil, errors.New("the workload is empty")
+	case len(t.spelled) == maxStreams:
+		return nil, errors.New("the file is over the limit of 200,000 workloads, or containers of pods")
+	}
+	var name streamName
+	for _, part := range []struct {
+		column
+		cell, name *string
+	}{
+		{namespaceColumn, &cells.namespace, &name.namespace},
+		{workloadColumn, &cells.workload, &name.workload},
+		{containerColumn, &cells.container, &name.container},
+		{podColumn, &cells.pod, &name.pod},
+	} {
+		*part.cell = strings.Clone(*part.cell) // Or it would keep its whole row alive.
+		var err error
+		if *part.name, err = parseName(*part.cell); err != nil {
+			return nil, t.fault(row, part.column, err)
+		}
+	}
+	if t.streams[name] == nil {
+		t.streams[name] = new(stream)
+	}
+	t.spelled[cells] = t.streams[name]
+	return t.streams[name], nil
+}
+
+func (t *table) source() (Source, error) {
+	names := slices.SortedFunc(maps.Keys(t.streams), streamName.compare)
+	var ends []point
+	for _, name := range names {
+		s := t.streams[name]
+		slices.SortFunc(s.points, point.compare)
+		if err := s.checkRepeats(name.workload); err != nil {
+			return nil, err
+		}
+		if len(s.points) > 0 {
+			ends = append(ends, s.points[0], s.points[len(s.points)-1])
+		}
+	}
+	if len(ends) == 0 {
+		return nil, fmt.Errorf("there is no usage below the header in line %d", t.line)
+	}
+	switch first, last := slices.MinFunc(ends, point.compare), slices.MaxFunc(ends, point.compare); {
+	case last.at-first.at > int64(maxSpan):
+		return nil, fmt.Errorf("lines %d and %d: the timestamps are over the limit of 10 years apart", first.line, last.line)
+	case likeSerialDate(first.at) && likeSerialDate(last.at):
+		return nil, fmt.Errorf("line %d: the timestamps look like a spreadsheet's day numbers; export them as Unix time or RFC 3339", first.line)
+	}
+
+	// A column that is the same throughout tells nothing apart, and stays out of the names.
+	oneNamespace := names[0].namespace == names[len(names)-1].namespace
+	oneContainer := !slices.ContainsFunc(names, func(n streamName) bool { return n.container != names[0].container })
+	title := func(n streamName) string {
+		if oneNamespace {
+			n.namespace = ""
+		}
+		if oneContainer {
+			n.container = ""
+		}
+		return seriesName(n.namespace, n.workload, n.container)
+	}
+	var source Source
+	for _, workload := range runs(names, func(a, b streamName) bool { return a.namespace == b.namespace && a.workload == b.workload }) {
+		source = append(source, Entry{workload[0].workload, func(context.Context) ([]Series, error) {
+			var series []Series
+			for _, container := range runs(workload, func(a, b streamName) bool { return a.container == b.container }) {
+				var pods [][]sizing.Sample
+				for _, pod := range container {
+					pods = append(pods, peaks(t.streams[pod].points))
+				}
+				series = append(series, Series{title(container[0]), interleave(pods)})
+			}
+			return series, nil
+		}})
+	}
+	return source, nil
+}
+
+// runs cuts names wherever two neighbours are not the same.
+func runs(names []streamName, same func(a, b streamName) bool) [][]streamName {
+	var all [][]streamName
+	start := 0
+	for i := range names {
+		if i+1 == len(names) || !same(names[i], names[i+1]) {
+			all, start = append(all, names[start:i+1]), i+1
+		}
+	}
+	return all
+}
+
+// checkRepeats lets rows of one time repeat or complete each other. If they
+// disagree, keeping either would make the result depend on the order of the rows.
+func (s *stream) checkRepeats(workload string) error {
+	var cpu, memory point // the latest rows that have one
+	for _, p := range s.points {
+		var other point
+		if p.cpu != sizing.Missing {
+			if cpu.at == p.at && cpu.cpu != p.cpu {
+				other = cpu
+			}
+			cpu = p
+		}
+		if p.memory != sizing.Missing {
+			if memory.at == p.at && memory.memory != p.memory && memory.line > 0 {
+				other = memory
+			}
+			memory = p
+		}
+		if other.line > 0 {
+			return fmt.Errorf("lines %d and %d: %q has two different usages at %s; remove one, or tell them apart with a pod, container or namespace column",
+				other.line, p.line, workload, time.Unix(0, p.at).UTC().Format(time.RFC3339Nano))
+		}
+	}
+	return nil
+}
