@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"compress/gzip"
+	"io/fs"
 	"strings"
 	"time"
 
@@ -29,6 +30,19 @@ func under(dir string, files []file) []file {
 		moved = append(moved, f)
 	}
 	return moved
+}
+
+// readFiles returns the files of a tree in the order of their names, but not hidden ones.
+func readFiles(tree fs.FS) (files []file, err error) {
+	err = fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || strings.HasPrefix(entry.Name(), ".") {
+			return err
+		}
+		data, err := fs.ReadFile(tree, name)
+		files = append(files, file{name: name, data: data})
+		return err
+	})
+	return files, err
 }
 
 // archive returns the files as a tar. Writing to memory cannot fail.

@@ -19,22 +19,15 @@ func ChartFile(version string) string { return "holdfast-" + strings.TrimPrefix(
 
 // packChart does what `helm package` would, so that a release needs only Go.
 func packChart(chart fs.FS, version string) (file, error) {
-	number := strings.TrimPrefix(version, "v")
-	var files []file
-	err := fs.WalkDir(chart, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || strings.HasPrefix(entry.Name(), ".") {
-			return err
-		}
-		data, err := fs.ReadFile(chart, name)
-		if name == "Chart.yaml" {
-			data = chartVersion.ReplaceAllLiteral(data, []byte("version: "+number))
-			data = appVersion.ReplaceAllLiteral(data, []byte("appVersion: "+version))
-		}
-		files = append(files, file{name: name, data: data})
-		return err
-	})
+	files, err := readFiles(chart)
 	if err != nil {
 		return file{}, fmt.Errorf("read the chart: %w", err)
+	}
+	for i, f := range files {
+		if f.name == "Chart.yaml" {
+			f.data = chartVersion.ReplaceAllLiteral(f.data, []byte("version: "+strings.TrimPrefix(version, "v")))
+			files[i].data = appVersion.ReplaceAllLiteral(f.data, []byte("appVersion: "+version))
+		}
 	}
 	return file{name: ChartFile(version), data: compress(archive(under("holdfast", files)))}, nil
 }

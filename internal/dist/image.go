@@ -1,18 +1,22 @@
 package dist
 
 import (
-	_ "crypto/sha256" // for go-digest
+	"bytes"
 	"encoding/json"
 	"encoding/pem"
+	"io"
+	"os"
 	"path"
 	"slices"
 	"strings"
 
-	"github.com/opencontainers/go-digest"
-	"github.com/opencontainers/image-spec/specs-go"
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 	"golang.org/x/crypto/x509roots/fallback/bundle"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 )
 
 const (
@@ -23,57 +27,74 @@ const (
 	imageUser = "65532:65532"
 )
 
-var schema2 = specs.Versioned{SchemaVersion: 2}
-
-// dockerManifest is what `docker load` reads, unless Docker keeps its images in containerd.
-type dockerManifest struct {
-	Config   string
-	RepoTags []string
-	Layers   []string
-}
-
 // ImageFile returns the name of a release's image.
 func ImageFile(version string) string { return "holdfast_" + version + "_image.tar" }
 
 // packImage returns an OCI image layout as a tar, with one image for all the builds.
-func packImage(version string, license []byte, builds []build) []byte {
-	var blobs blobStore
-	var docker []dockerManifest
-	platforms := oci.Index{Versioned: schema2, MediaType: oci.MediaTypeImageIndex}
+func packImage(version string, license []byte, builds []build) ([]byte, error) {
+	var index v1.ImageIndex = empty.Index
+	var images []v1.Image
 	for _, b := range builds {
-		platform := oci.Platform{OS: b.os, Architecture: b.arch}
-		root := archive(rootFiles(license, b))
-		layer := blobs.add(oci.MediaTypeImageLayerGzip, compress(root))
-		config := blobs.add(oci.MediaTypeImageConfig, encode(oci.Image{
-			Platform: platform,
-			RootFS:   oci.RootFS{Type: "layers", DiffIDs: []digest.Digest{digest.SHA256.FromBytes(root)}},
-			Config: oci.ImageConfig{
-				User:       imageUser,
-				Env:        []string{"PATH=/" + binDir},
-				Entrypoint: []string{path.Join("/", binDir, holdfast)},
-				WorkingDir: "/",
-				Labels:     map[string]string{oci.AnnotationTitle: holdfast, oci.AnnotationVersion: version, oci.AnnotationLicenses: "Apache-2.0"},
-			},
-		}))
-		manifest := blobs.add(oci.MediaTypeImageManifest, encode(oci.Manifest{
-			Versioned: schema2, MediaType: oci.MediaTypeImageManifest, Config: config, Layers: []oci.Descriptor{layer},
-		}))
-		manifest.Platform = &platform
-		platforms.Manifests = append(platforms.Manifests, manifest)
-		if docker == nil { // Its format has one platform for a tag.
-			docker = []dockerManifest{{Config: blobPath(config), RepoTags: []string{ImageName + ":" + version}, Layers: []string{blobPath(layer)}}}
+		image, err := newImage(version, b.platform, rootFiles(license, b))
+		if err != nil {
+			return nil, err
 		}
+		images = append(images, image)
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: b.os, Architecture: b.arch}}})
 	}
-	image := blobs.add(oci.MediaTypeImageIndex, encode(platforms))
-	image.Annotations = map[string]string{oci.AnnotationRefName: version, "io.containerd.image.name": ImageName + ":" + version}
 
-	return archive(append([]file{
-		{name: oci.ImageLayoutFile, data: encode(oci.ImageLayout{Version: oci.ImageLayoutVersion})},
-		{name: oci.ImageIndexFile, data: encode(oci.Index{Versioned: schema2, MediaType: oci.MediaTypeImageIndex, Manifests: []oci.Descriptor{image}})},
-		{name: "manifest.json", data: encode(docker)},
-		{name: "blobs/"},
-		{name: "blobs/sha256/"},
-	}, blobs...))
+	dir, err := os.MkdirTemp("", "holdfast-image-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	out, err := layout.Write(dir, empty.Index)
+	if err != nil {
+		return nil, err
+	}
+	tag := ImageName + ":" + version
+	names := map[string]string{"org.opencontainers.image.ref.name": version, "io.containerd.image.name": tag}
+	if err := out.AppendIndex(index, layout.WithAnnotations(names)); err != nil {
+		return nil, err
+	}
+	docker, err := dockerManifest(tag, images[0])
+	if err != nil {
+		return nil, err
+	}
+	files, err := readFiles(os.DirFS(dir))
+	return archive(withDirectories(append(files, file{name: "manifest.json", data: docker}))), err
+}
+
+func newImage(version string, p platform, root []file) (v1.Image, error) {
+	packed := compress(archive(root))
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(packed)), nil }
+	layer, err := tarball.LayerFromOpener(open, tarball.WithMediaType(types.OCILayer))
+	if err != nil {
+		return nil, err
+	}
+	const label = "org.opencontainers.image."
+	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: p.os, Architecture: p.arch, RootFS: v1.RootFS{Type: "layers"}, Config: v1.Config{
+		User:       imageUser,
+		Env:        []string{"PATH=/" + binDir},
+		Entrypoint: []string{path.Join("/", binDir, holdfast)},
+		WorkingDir: "/",
+		Labels:     map[string]string{label + "title": holdfast, label + "version": version, label + "licenses": "Apache-2.0"},
+	}})
+	if err != nil {
+		return nil, err
+	}
+	return mutate.AppendLayers(mutate.ConfigMediaType(mutate.MediaType(image, types.OCIManifestSchema1), types.OCIConfigJSON), layer)
+}
+
+// dockerManifest is what `docker load` reads, unless Docker keeps its images in containerd.
+// Its format has one platform for a tag.
+func dockerManifest(tag string, image v1.Image) ([]byte, error) {
+	manifest, err := image.Manifest()
+	if err != nil {
+		return nil, err
+	}
+	blob := func(d v1.Descriptor) string { return path.Join("blobs", d.Digest.Algorithm, d.Digest.Hex) }
+	return json.Marshal(tarball.Manifest{{Config: blob(manifest.Config), RepoTags: []string{tag}, Layers: []string{blob(manifest.Layers[0])}}})
 }
 
 func rootFiles(license []byte, b build) []file {
@@ -118,20 +139,4 @@ func publicAuthorities() []byte {
 		}
 	}
 	return all
-}
-
-type blobStore []file
-
-func (s *blobStore) add(mediaType string, data []byte) oci.Descriptor {
-	d := oci.Descriptor{MediaType: mediaType, Digest: digest.SHA256.FromBytes(data), Size: int64(len(data))}
-	*s = append(*s, file{name: blobPath(d), data: data})
-	return d
-}
-
-func blobPath(d oci.Descriptor) string { return "blobs/sha256/" + d.Digest.Encoded() }
-
-func encode[T oci.Image | oci.Manifest | oci.Index | oci.ImageLayout | []dockerManifest](document T) []byte {
-	data, err := json.Marshal(document)
-	utilruntime.Must(err)
-	return data
 }

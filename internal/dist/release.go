@@ -4,6 +4,7 @@ package dist
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"os"
@@ -11,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/opencontainers/go-digest"
 	"golang.org/x/mod/semver"
 )
 
@@ -88,12 +88,16 @@ func pack(opts Options, builds []build) ([]file, error) {
 		assets = append(assets, file{name: dir + ".tar.gz", data: compress(archive(under(dir, files)))})
 	}
 	if linux := slices.DeleteFunc(slices.Clone(builds), func(b build) bool { return b.os != "linux" }); len(linux) > 0 {
-		assets = append(assets, file{name: ImageFile(opts.Version), data: packImage(opts.Version, license, linux)})
+		image, err := packImage(opts.Version, license, linux)
+		if err != nil {
+			return nil, fmt.Errorf("build the image: %w", err)
+		}
+		assets = append(assets, file{name: ImageFile(opts.Version), data: image})
 	}
 
 	var sums strings.Builder
 	for _, asset := range assets {
-		fmt.Fprintf(&sums, "%s  %s\n", digest.SHA256.FromBytes(asset.data).Encoded(), asset.name)
+		fmt.Fprintf(&sums, "%x  %s\n", sha256.Sum256(asset.data), asset.name)
 	}
 	return append(assets, file{name: "SHA256SUMS", data: []byte(sums.String())}), nil
 }

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"testing"
 
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
 func must[T any](v T, err error) T {
@@ -78,8 +78,8 @@ func TestFilesAndChecksums(t *testing.T) {
 
 func TestImageHasEachLinuxPlatform(t *testing.T) {
 	layout := untar(packed()["holdfast_v1.2.3-rc.1_image.tar"])
-	blob := func(d oci.Descriptor) []byte {
-		data := layout[blobPath(d)]
+	blob := func(d v1.Descriptor) []byte {
+		data := layout["blobs/sha256/"+d.Digest.Hex]
 		if fmt.Sprintf("sha256:%x", sha256.Sum256(data)) != d.Digest.String() || int64(len(data)) != d.Size {
 			t.Fatalf("%v does not describe its blob", d)
 		}
@@ -87,9 +87,9 @@ func TestImageHasEachLinuxPlatform(t *testing.T) {
 	}
 
 	var found []string
-	for _, d := range decode[oci.Index](blob(decode[oci.Index](layout["index.json"]).Manifests[0])).Manifests {
-		manifest := decode[oci.Manifest](blob(d))
-		config, layer := decode[oci.Image](blob(manifest.Config)), gunzip(blob(manifest.Layers[0]))
+	for _, d := range decode[v1.IndexManifest](blob(decode[v1.IndexManifest](layout["index.json"]).Manifests[0])).Manifests {
+		manifest := decode[v1.Manifest](blob(d))
+		config, layer := decode[v1.ConfigFile](blob(manifest.Config)), gunzip(blob(manifest.Layers[0]))
 		if fmt.Sprintf("sha256:%x", sha256.Sum256(layer)) != config.RootFS.DiffIDs[0].String() {
 			t.Error("the config does not name its layer")
 		}

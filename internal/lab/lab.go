@@ -29,6 +29,8 @@ var ErrClosed = errors.New("the lab is closed")
 type Lab struct {
 	binary string
 	dir    string
+	// binaries is the directory of UseBinaries, or empty.
+	binaries string
 
 	ctx    context.Context
 	cancel context.CancelFunc

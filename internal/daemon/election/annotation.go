@@ -11,7 +11,7 @@ import (
 )
 
 // An annotation is text that the leader keeps on its Lease, which may be the one
-// object that it has the right to write.
+// object that it is allowed to write.
 const (
 	textAnnotation = "holdfast.dev/notice"
 	// authorAnnotation is the holder that wrote it. Other programs take over a

@@ -50,13 +50,13 @@ func Manual() (e *Elector, setLeading func(bool)) {
 // UnopposedAt returns an Elector that always leads and never takes the Lease, but
 // writes its annotation there while nobody holds it.
 func UnopposedAt(cluster *rest.Config, cfg Config) (*Elector, error) {
-	b, err := newLeaseClient(cluster, cfg)
-	return &Elector{lease: cfg.Lease, leading: true, leases: b}, err
+	c, err := newLeaseClient(cluster, cfg)
+	return &Elector{lease: cfg.Lease, leading: true, leases: c}, err
 }
 
 // New returns an Elector, or an error if the timings contradict each other.
 func New(cluster *rest.Config, cfg Config) (*Elector, error) {
-	b, err := newLeaseClient(cluster, cfg)
+	c, err := newLeaseClient(cluster, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -65,9 +65,9 @@ func New(cluster *rest.Config, cfg Config) (*Elector, error) {
 		return nil, err
 	}
 
-	e := &Elector{lease: cfg.Lease, leases: b, changed: make(chan struct{}), lock: &resourcelock.LeaseLock{
+	e := &Elector{lease: cfg.Lease, leases: c, changed: make(chan struct{}), lock: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: cfg.Lease.Namespace, Name: cfg.Lease.Name},
-		Client:     b,
+		Client:     c,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: hostname + "_" + string(uuid.NewUUID())},
 	}}
 	e.elector, err = leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
@@ -138,7 +138,7 @@ func (e *Elector) set(leading func() bool) {
 	}
 }
 
-// Run takes part in the election for as long as work runs, and stands again
+// Run takes part in the election for as long as work runs, and tries again
 // whenever it has lost the Lease. It hands the Lease over once work has
 // returned, so that two replicas never act at once.
 func (e *Elector) Run(ctx context.Context, work func(context.Context)) {

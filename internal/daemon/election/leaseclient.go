@@ -38,8 +38,8 @@ func newLeaseClient(cluster *rest.Config, cfg Config) (*leaseClient, error) {
 }
 
 // Leases implements [coordinationv1client.LeasesGetter].
-func (b *leaseClient) Leases(namespace string) coordinationv1client.LeaseInterface {
-	return annotatingLeases{b.client.Leases(namespace), b}
+func (c *leaseClient) Leases(namespace string) coordinationv1client.LeaseInterface {
+	return annotatingLeases{c.client.Leases(namespace), c}
 }
 
 type annotatingLeases struct {
@@ -47,22 +47,22 @@ type annotatingLeases struct {
 	leases *leaseClient
 }
 
-// Update puts the Lease before the annotation. Whether a policy refuses that or a
-// bad link cannot carry it, the elector's next attempt goes without.
+// Update never lets the annotation cost the Lease. If a write with it fails, because a policy
+// refuses it or the link is bad, the elector's next attempts go without it.
 func (l annotatingLeases) Update(ctx context.Context, lease *coordinationv1.Lease, options metav1.UpdateOptions) (*coordinationv1.Lease, error) {
-	b := l.leases
+	c := l.leases
 	lease = lease.DeepCopy()
 	RemoveAnnotation(lease)
-	annotation := b.annotation.Load()
-	if annotation == nil || ptr.Deref(lease.Spec.HolderIdentity, "") == "" || time.Now().Before(b.withoutUntil) {
+	annotation := c.annotation.Load()
+	if annotation == nil || ptr.Deref(lease.Spec.HolderIdentity, "") == "" || time.Now().Before(c.withoutUntil) {
 		return l.LeaseInterface.Update(ctx, lease, options)
 	}
 
-	// A leader that cannot renew stops acting by then.
-	annotate(lease, *annotation, min(b.cfg.RenewDeadline+b.cfg.RetryPeriod, b.cfg.LeaseDuration))
+	// A leader that cannot renew has stopped acting when this has passed.
+	annotate(lease, *annotation, min(c.cfg.RenewDeadline+c.cfg.RetryPeriod, c.cfg.LeaseDuration))
 	written, err := l.LeaseInterface.Update(ctx, lease, options)
 	if err != nil && !apierrors.IsConflict(err) && !utilnet.IsConnectionRefused(err) { // those are no fault of the annotation
-		b.withoutUntil = time.Now().Add(b.cfg.RenewDeadline)
+		c.withoutUntil = time.Now().Add(c.cfg.RenewDeadline)
 		if ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Cannot renew the Lease with its annotation; trying without")
 		}

@@ -31,16 +31,16 @@ func (e *Elector) runUnopposed(ctx context.Context, work func(context.Context)) 
 	wg.Wait()
 }
 
-// keepWriting takes the annotation down when ctx ends.
-func (b *leaseClient) keepWriting(ctx context.Context) {
+// keepWriting removes the annotation when ctx ends.
+func (c *leaseClient) keepWriting(ctx context.Context) {
 	var written *string
 	var triedAt time.Time
 	var failing bool
 	for ticks := time.Tick(writeInterval); ctx.Err() == nil; {
-		if annotation := b.annotation.Load(); annotation != nil && (annotation != written && !failing || time.Since(triedAt) >= refreshInterval) {
-			err := b.writeUnopposed(ctx, annotation)
+		if annotation := c.annotation.Load(); annotation != nil && (annotation != written && !failing || time.Since(triedAt) >= refreshInterval) {
+			err := c.writeUnopposed(ctx, annotation)
 			if err != nil && !failing && ctx.Err() == nil {
-				klog.FromContext(ctx).Error(err, "Cannot write to the Lease, so the operator's commands will not hear from this process", "lease", b.cfg.Lease)
+				klog.FromContext(ctx).Error(err, "Cannot write to the Lease, so the operator's commands will not hear from this process", "lease", c.cfg.Lease)
 			}
 			written, triedAt, failing = annotation, time.Now(), err != nil
 		}
@@ -52,19 +52,19 @@ func (b *leaseClient) keepWriting(ctx context.Context) {
 	if written != nil {
 		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 		defer cancel()
-		_ = b.writeUnopposed(last, nil) // it expires anyway
+		_ = c.writeUnopposed(last, nil) // it expires anyway
 	}
 }
 
 // writeUnopposed leaves the Lease without a holder, so that it delays no election.
-// A nil annotation takes the last one down.
-func (b *leaseClient) writeUnopposed(ctx context.Context, annotation *string) error {
-	leases := b.client.Leases(b.cfg.Lease.Namespace)
-	lease, err := leases.Get(ctx, b.cfg.Lease.Name, metav1.GetOptions{})
+// A nil annotation removes the last one.
+func (c *leaseClient) writeUnopposed(ctx context.Context, annotation *string) error {
+	leases := c.client.Leases(c.cfg.Lease.Namespace)
+	lease, err := leases.Get(ctx, c.cfg.Lease.Name, metav1.GetOptions{})
 	absent := apierrors.IsNotFound(err)
 	switch {
 	case absent && annotation != nil:
-		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: b.cfg.Lease.Name}}
+		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: c.cfg.Lease.Name}}
 	case err != nil:
 		return err
 	case ReadAnnotation(lease, time.Now()).Holder != "":
@@ -80,10 +80,10 @@ func (b *leaseClient) writeUnopposed(ctx context.Context, annotation *string) er
 		return err
 	}
 	_, err = leases.Create(ctx, lease, metav1.CreateOptions{})
-	if apierrors.IsNotFound(err) && b.cfg.Lease.Namespace != metav1.NamespaceDefault {
+	if apierrors.IsNotFound(err) && c.cfg.Lease.Namespace != metav1.NamespaceDefault {
 		// Without an election nobody has had to choose a namespace, or to make it.
-		b.cfg.Lease.Namespace = metav1.NamespaceDefault
-		return b.writeUnopposed(ctx, annotation)
+		c.cfg.Lease.Namespace = metav1.NamespaceDefault
+		return c.writeUnopposed(ctx, annotation)
 	}
 	return err
 }

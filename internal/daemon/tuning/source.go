@@ -33,7 +33,7 @@ var definitions = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Ver
 
 // A source is the ControllerReconciler of one name.
 //
-// An informer would not do. It keeps its last object when the kind or the right to
+// An informer would not do. It keeps its last object when the kind or the permission for
 // it has gone, complains of that for ever, and takes up to a minute to find a
 // restarted API server.
 type source struct {
@@ -94,7 +94,7 @@ func (s *source) follow(ctx context.Context, objects chan<- *v1alpha1.Controller
 
 // watch returns when the API server ends the watch.
 func (s *source) watch(ctx context.Context, send func(*v1alpha1.ControllerReconciler)) error {
-	// With this selector, a right to the one name is enough.
+	// With this selector, a permission for the one name is enough.
 	request := func() *rest.Request {
 		return s.client.Get().Resource(v1alpha1.Resource.Resource).Param("fieldSelector", named(s.name))
 	}

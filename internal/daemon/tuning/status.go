@@ -13,15 +13,15 @@ import (
 // signs its own failure, and keeps those of the others. It renews the line for as
 // long as it fails; one that is not renewed was left by a replica that has died.
 const (
-	signaturePrefix = "replica "
-	renewInterval   = 10 * time.Second
-	lineLifetime    = 3 * renewInterval
+	linePrefix    = "replica "
+	renewInterval = 10 * time.Second
+	lineLifetime  = 3 * renewInterval
 )
 
-// A ledger works out the status from this replica's point of view. It compares no
+// A statusBuilder works out the status from this replica's point of view. It compares no
 // times but its own.
-type ledger struct {
-	signature string
+type statusBuilder struct {
+	prefix string
 	// own is this replica's line, which tells of failure and was made at renewed.
 	own, failure string
 	renewed      time.Time
@@ -29,19 +29,21 @@ type ledger struct {
 	seen map[string]time.Time
 }
 
-func newLedger(replica string) *ledger { return &ledger{signature: signaturePrefix + replica + ": "} }
+func newStatusBuilder(replica string) *statusBuilder {
+	return &statusBuilder{prefix: linePrefix + replica + ": "}
+}
 
 // status returns what the object's status should be.
-func (l *ledger) status(o outcome, now time.Time) v1alpha1.ControllerReconcilerStatus {
-	signed := l.others(o.object.Status.Errors, now)
+func (b *statusBuilder) status(o result, now time.Time) v1alpha1.ControllerReconcilerStatus {
+	signed := b.others(o.object.Status.Errors, now)
 	if o.failure == nil {
-		l.failure = ""
+		b.failure = ""
 	} else {
-		if failure := o.failure.Error(); failure != l.failure || now.Sub(l.renewed) >= renewInterval {
-			l.failure, l.renewed = failure, now
-			l.own = fmt.Sprintf("%s%s (as of %s)", l.signature, failure, now.UTC().Format(time.RFC3339))
+		if failure := o.failure.Error(); failure != b.failure || now.Sub(b.renewed) >= renewInterval {
+			b.failure, b.renewed = failure, now
+			b.own = fmt.Sprintf("%s%s (as of %s)", b.prefix, failure, now.UTC().Format(time.RFC3339))
 		}
-		signed = append(signed, l.own)
+		signed = append(signed, b.own)
 	}
 	slices.Sort(signed) // Replicas that disagreed on the order would write for ever.
 
@@ -57,13 +59,13 @@ func (l *ledger) status(o outcome, now time.Time) v1alpha1.ControllerReconcilerS
 }
 
 // others returns the lines of other replicas that are still alive.
-func (l *ledger) others(lines []string, now time.Time) (alive []string) {
+func (b *statusBuilder) others(lines []string, now time.Time) (alive []string) {
 	seen := map[string]time.Time{}
 	for _, line := range lines {
-		if !strings.HasPrefix(line, signaturePrefix) || strings.HasPrefix(line, l.signature) {
+		if !strings.HasPrefix(line, linePrefix) || strings.HasPrefix(line, b.prefix) {
 			continue
 		}
-		since, known := l.seen[line]
+		since, known := b.seen[line]
 		if !known {
 			since = now
 		}
@@ -71,6 +73,6 @@ func (l *ledger) others(lines []string, now time.Time) (alive []string) {
 			alive = append(alive, line)
 		}
 	}
-	l.seen = seen
+	b.seen = seen
 	return alive
 }

@@ -17,10 +17,10 @@ type board struct {
 	object   v1alpha1.ControllerReconciler
 	now      time.Time
 	invalid  []string
-	failures map[*ledger]error
+	failures map[*statusBuilder]error
 }
 
-func newBoard(t *testing.T, failures map[*ledger]error) *board {
+func newBoard(t *testing.T, failures map[*statusBuilder]error) *board {
 	return &board{t: t, now: time.Date(2027, 1, 2, 3, 4, 0, 0, time.UTC), failures: failures}
 }
 
@@ -31,7 +31,7 @@ func (b *board) pass(d time.Duration) {
 		for round := range 3 {
 			for l, failure := range b.failures {
 				before := b.object.Status.Errors
-				b.object.Status = l.status(outcome{&b.object, b.invalid, failure}, b.now)
+				b.object.Status = l.status(result{&b.object, b.invalid, failure}, b.now)
 				if round == 2 && !slices.Equal(before, b.object.Status.Errors) {
 					b.t.Fatalf("the replicas go on writing: %q, then %q", before, b.object.Status.Errors)
 				}
@@ -49,8 +49,8 @@ func (b *board) want(errs ...string) {
 }
 
 func TestAHealthyReplicaHidesNoFailure(t *testing.T) {
-	a, z := newLedger("a/1"), newLedger("z/1")
-	b := newBoard(t, map[*ledger]error{a: errBusy, z: errBusy, newLedger("healthy/1"): nil})
+	a, z := newStatusBuilder("a/1"), newStatusBuilder("z/1")
+	b := newBoard(t, map[*statusBuilder]error{a: errBusy, z: errBusy, newStatusBuilder("healthy/1"): nil})
 	b.invalid = []string{"a bad value"}
 	b.pass(2 * time.Minute)
 	b.want("a bad value", "replica a/1: the port is busy (as of 2027-01-02T03:05:50Z)", "replica z/1: the port is busy (as of 2027-01-02T03:05:50Z)")
@@ -61,8 +61,8 @@ func TestAHealthyReplicaHidesNoFailure(t *testing.T) {
 }
 
 func TestTheFailureOfADeadReplicaExpires(t *testing.T) {
-	doomed := newLedger("a/1")
-	b := newBoard(t, map[*ledger]error{doomed: errBusy, newLedger("b/1"): nil})
+	doomed := newStatusBuilder("a/1")
+	b := newBoard(t, map[*statusBuilder]error{doomed: errBusy, newStatusBuilder("b/1"): nil})
 	b.pass(time.Second)
 	delete(b.failures, doomed)
 	b.pass(lineLifetime - time.Second)
@@ -72,9 +72,9 @@ func TestTheFailureOfADeadReplicaExpires(t *testing.T) {
 }
 
 func TestARestartedReplicaWithdrawsItsFailure(t *testing.T) {
-	b := newBoard(t, map[*ledger]error{newLedger("a/1"): errBusy})
+	b := newBoard(t, map[*statusBuilder]error{newStatusBuilder("a/1"): errBusy})
 	b.pass(time.Second)
-	b.failures = map[*ledger]error{newLedger("a/1"): nil}
+	b.failures = map[*statusBuilder]error{newStatusBuilder("a/1"): nil}
 	b.pass(time.Second)
 	b.want()
 }

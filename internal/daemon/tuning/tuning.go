@@ -27,9 +27,9 @@ type Tuner struct {
 	// Override is set to spec.rateLimit. It applies to the clients that are made with it.
 	*throttle.Override
 
-	source   *source
-	reporter *reporter
-	profiler profiler
+	source       *source
+	statusWriter *statusWriter
+	profiler     profiler
 }
 
 // New returns the Tuner of a part, such as holdfast-prober. Its own few requests
@@ -48,7 +48,7 @@ func New(part string, cluster *rest.Config) (*Tuner, error) {
 	}
 	// In a pod this name outlives a crash, so the next process takes over its errors.
 	replica := fmt.Sprintf("%s/%d", hostname, os.Getpid())
-	return &Tuner{Override: throttle.NewOverride(), source: source, reporter: newReporter(source.client, replica)}, nil
+	return &Tuner{Override: throttle.NewOverride(), source: source, statusWriter: newStatusWriter(source.client, replica)}, nil
 }
 
 // Start tunes the process until stop is called, which waits. It outlasts ctx,
@@ -56,28 +56,28 @@ func New(part string, cluster *rest.Config) (*Tuner, error) {
 func (t *Tuner) Start(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(klog.NewContext(context.WithoutCancel(ctx), klog.FromContext(ctx).WithName("tuning")))
 	objects := make(chan *v1alpha1.ControllerReconciler)
-	outcomes := make(chan outcome, 1)
+	results := make(chan result, 1)
 
 	var wg sync.WaitGroup
 	wg.Go(func() { t.source.follow(ctx, objects) })
-	wg.Go(func() { t.follow(ctx, objects, outcomes) })
-	wg.Go(func() { t.reporter.run(ctx, outcomes) })
+	wg.Go(func() { t.follow(ctx, objects, results) })
+	wg.Go(func() { t.statusWriter.run(ctx, results) })
 	return func() {
 		cancel()
 		wg.Wait()
 	}
 }
 
-// An outcome is an object, and what kept this replica from applying it.
-type outcome struct {
+// A result is an object, and what kept this replica from applying it.
+type result struct {
 	object *v1alpha1.ControllerReconciler // nil if there is none
 	// invalid is the same on all replicas. failure is this one's alone.
 	invalid []string
 	failure error
 }
 
-// follow never waits for the reporter, which gets only the latest outcome.
-func (t *Tuner) follow(ctx context.Context, objects <-chan *v1alpha1.ControllerReconciler, outcomes chan outcome) {
+// follow never waits for the statusWriter, which gets only the latest result.
+func (t *Tuner) follow(ctx context.Context, objects <-chan *v1alpha1.ControllerReconciler, results chan result) {
 	defer t.profiler.close(ctx)
 	var (
 		object *v1alpha1.ControllerReconciler
@@ -102,15 +102,15 @@ func (t *Tuner) follow(ctx context.Context, objects <-chan *v1alpha1.ControllerR
 			}
 		}
 		select {
-		case <-outcomes:
+		case <-results:
 		default:
 		}
-		outcomes <- o
+		results <- o
 	}
 }
 
-func (t *Tuner) apply(ctx context.Context, object *v1alpha1.ControllerReconciler) outcome {
-	o := outcome{object: object}
+func (t *Tuner) apply(ctx context.Context, object *v1alpha1.ControllerReconciler) result {
+	o := result{object: object}
 	var spec v1alpha1.ControllerReconcilerSpec
 	if object != nil {
 		spec = object.Spec
@@ -134,7 +134,7 @@ func (t *Tuner) apply(ctx context.Context, object *v1alpha1.ControllerReconciler
 	return o
 }
 
-func (o outcome) err() error {
+func (o result) err() error {
 	errs := []error{o.failure}
 	for _, problem := range o.invalid {
 		errs = append(errs, errors.New(problem))

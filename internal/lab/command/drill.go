@@ -18,7 +18,15 @@ import (
 func newDrillCommand() *cobra.Command {
 	var opts drill.Options
 	var realNodes bool
-	run := runDemo(func(ctx context.Context, l *lab.Lab, out io.Writer) error { return drill.Run(ctx, l, opts, out) })
+	var binaries string
+	run := runDemo(func(ctx context.Context, l *lab.Lab, out io.Writer) error {
+		if binaries != "" {
+			if err := l.UseBinaries(binaries); err != nil {
+				return err
+			}
+		}
+		return drill.Run(ctx, l, opts, out)
+	})
 	cmd := &cobra.Command{
 		Use:   "drill",
 		Short: "Run all parts together under random faults",
@@ -46,5 +54,6 @@ checkout, on a Linux that allows "unshare -rn".`,
 	cmd.Flags().DurationVar(&opts.Duration, "duration", 10*time.Minute, "how long new faults begin; the start and the last recoveries take some minutes more")
 	cmd.Flags().Uint64Var(&opts.Seed, "seed", 0, "settles the sequence of each kind of fault (default: a random one, which is printed)")
 	cmd.Flags().BoolVar(&realNodes, "real", false, "run real nodes; it needs root, and .ci/install-programs")
+	cmd.Flags().StringVar(&binaries, "binaries", "", "run holdfast and holdfast-controller-manager from this `DIR`, such as builds with -race")
 	return cmd
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"regexp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -74,6 +76,25 @@ func (s *site) checkProcesses(context.Context) error {
 	}
 	return errors.Join(errs...)
 }
+
+// checkNoRace finds the reports of binaries that were built with -race. A replica's log has
+// those of all its processes.
+func (s *site) checkNoRace() (errs error) {
+	for _, p := range s.parts {
+		for _, r := range p.replicas {
+			if process := r.process.Load(); process != nil {
+				log, err := os.ReadFile(process.LogPath())
+				if report := raceReport.Find(log); report != nil {
+					err = fmt.Errorf("%s has a data race:\n%s", r.name, report)
+				}
+				errs = errors.Join(errs, err)
+			}
+		}
+	}
+	return errs
+}
+
+var raceReport = regexp.MustCompile(`(?s)WARNING: DATA RACE.*?==========`)
 
 // readiness says since when each node and each web pod has been Ready.
 type readiness map[string]metav1.Time

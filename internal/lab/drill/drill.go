@@ -8,6 +8,7 @@ package drill
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -82,7 +83,7 @@ func Run(ctx context.Context, l *lab.Lab, opts Options, out io.Writer) error {
 		stop()
 		return nil
 	})
-	if err := g.Wait(); err != nil {
+	if err := errors.Join(g.Wait(), s.checkNoRace()); err != nil {
 		j.say("FAILED: %v", err)
 		return err
 	}

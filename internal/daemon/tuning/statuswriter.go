@@ -15,69 +15,69 @@ import (
 )
 
 const (
-	// reviewInterval is how soon a status is looked at again, if it has errors or
+	// recheckInterval is how soon a status is looked at again, if it has errors or
 	// could not be written.
-	reviewInterval = time.Second
-	// withdrawTimeout is what a replica that is stopping spends on its status.
-	withdrawTimeout = time.Second
+	recheckInterval = time.Second
+	// shutdownTimeout is what a replica that is stopping spends on its status.
+	shutdownTimeout = time.Second
 )
 
-// A reporter writes the status. Nothing waits for it.
-type reporter struct {
-	client rest.Interface
-	ledger *ledger
+// A statusWriter writes the status. Nothing waits for it.
+type statusWriter struct {
+	client        rest.Interface
+	statusBuilder *statusBuilder
 	// refused is the generation whose status was forbidden, at refusedAt.
 	refused   int64
 	refusedAt time.Time
 }
 
-func newReporter(client rest.Interface, replica string) *reporter {
-	return &reporter{client: client, ledger: newLedger(replica)}
+func newStatusWriter(client rest.Interface, replica string) *statusWriter {
+	return &statusWriter{client: client, statusBuilder: newStatusBuilder(replica)}
 }
 
-func (r *reporter) run(ctx context.Context, outcomes <-chan outcome) {
+func (w *statusWriter) run(ctx context.Context, results <-chan result) {
 	var (
-		latest outcome
-		review <-chan time.Time
+		latest  result
+		recheck <-chan time.Time
 	)
 	for {
 		select {
 		case <-ctx.Done():
 			if latest.failure != nil {
 				latest.failure = nil
-				withdrawing, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawTimeout)
-				r.report(withdrawing, latest)
+				stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+				w.report(stopping, latest)
 				cancel()
 			}
 			return
-		case latest = <-outcomes:
-		case <-review:
+		case latest = <-results:
+		case <-recheck:
 		}
-		if review = nil; latest.object != nil && !r.report(ctx, latest) {
-			review = time.After(reviewInterval)
+		if recheck = nil; latest.object != nil && !w.report(ctx, latest) {
+			recheck = time.After(recheckInterval)
 		}
 	}
 }
 
 // report returns true if only a change of the object can make the status wrong.
-func (r *reporter) report(ctx context.Context, o outcome) (settled bool) {
-	status := r.ledger.status(o, time.Now())
+func (w *statusWriter) report(ctx context.Context, o result) (settled bool) {
+	status := w.statusBuilder.status(o, time.Now())
 	if equality.Semantic.DeepEqual(status, o.object.Status) {
 		return status.Healthy
 	}
-	if r.refused == o.object.Generation && time.Since(r.refusedAt) < longestRetryInterval {
+	if w.refused == o.object.Generation && time.Since(w.refusedAt) < longestRetryInterval {
 		return false
 	}
 
-	switch err := r.write(ctx, o.object, status); {
+	switch err := w.write(ctx, o.object, status); {
 	case err == nil:
-		r.refused = 0
+		w.refused = 0
 		return status.Healthy
 	case apierrors.IsForbidden(err):
-		if r.refused == 0 {
+		if w.refused == 0 {
 			klog.FromContext(ctx).Info("Tuning applies, but its status cannot be written", "cause", err.Error())
 		}
-		r.refused, r.refusedAt = o.object.Generation, time.Now()
+		w.refused, w.refusedAt = o.object.Generation, time.Now()
 	default: // After a conflict, the watch brings the newer object.
 		klog.FromContext(ctx).V(2).Info("Cannot write the status yet", "err", err)
 	}
@@ -85,7 +85,7 @@ func (r *reporter) report(ctx context.Context, o outcome) (settled bool) {
 }
 
 // write fails with a conflict if another replica has written since object was read.
-func (r *reporter) write(ctx context.Context, object *v1alpha1.ControllerReconciler, status v1alpha1.ControllerReconcilerStatus) error {
+func (w *statusWriter) write(ctx context.Context, object *v1alpha1.ControllerReconciler, status v1alpha1.ControllerReconcilerStatus) error {
 	var patch struct {
 		Metadata struct {
 			ResourceVersion string `json:"resourceVersion"`
@@ -101,6 +101,6 @@ func (r *reporter) write(ctx context.Context, object *v1alpha1.ControllerReconci
 	if err != nil {
 		return err
 	}
-	return r.client.Patch(types.MergePatchType).Resource(v1alpha1.Resource.Resource).Name(object.Name).SubResource("status").
+	return w.client.Patch(types.MergePatchType).Resource(v1alpha1.Resource.Resource).Name(object.Name).SubResource("status").
 		Body(body).Timeout(requestTimeout).Do(ctx).Error()
 }
