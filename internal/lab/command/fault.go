@@ -86,8 +86,9 @@ func (f *fault) command(usage string, readArgs func([]string) error) *cobra.Comm
 			outcomes, err := f.dir.Send(cmd.Context(), f.request)
 			for _, o := range outcomes {
 				fmt.Fprintf(cmd.OutOrStdout(), "%s: %s %s\n", o.Cluster, f.what(), list(o.Targets))
+				// Only a kubelet makes its node count as cut off.
 				if f.request.Pod == "" {
-					fmt.Fprintf(cmd.OutOrStdout(), "%s: the kubelets of %d of %d nodes are cut off\n", o.Cluster, o.CutOff, o.Nodes)
+					fmt.Fprintf(cmd.OutOrStdout(), "%s: %d of %d nodes are cut off\n", o.Cluster, o.CutOff, o.Nodes)
 				}
 			}
 			return err
