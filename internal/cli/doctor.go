@@ -45,7 +45,7 @@ could not be made, and 1 if it could not run.`,
 	f.attach(cmd, func(ctx context.Context, s session) error {
 		opts.Selection, opts.Problems, opts.ProberNamespace = s.selection, s.problems, f.proberNamespace
 		opts.Namespaces = namespaces.Namespaces
-		findings, err := doctor.Examine(ctx, s.cluster, s.host, opts)
+		findings, err := doctor.Run(ctx, s.cluster, s.host, opts)
 		if err != nil {
 			return err
 		}

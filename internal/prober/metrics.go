@@ -7,8 +7,8 @@ import (
 )
 
 type metrics struct {
-	state, held, late, counted, lastLook, lowering, failing *prometheus.GaugeVec
-	holds, errors                                           *prometheus.CounterVec
+	state, held, late, counted, lastProbe, scaleDownTime, failing *prometheus.GaugeVec
+	holds, errors                                                 *prometheus.CounterVec
 }
 
 func newMetrics(opts Options) *metrics {
@@ -29,25 +29,25 @@ func newMetrics(opts Options) *metrics {
 		return boolValue(leading && !opts.ObserveOnly)
 	})
 	return &metrics{
-		state:    gauge("tenant_state", "1 for the state that the tenant is in, 0 for the others.", "state"),
-		held:     gauge("tenant_held", "1 from the verdict of a meltdown, or the order for a hold, to its release; also while blind."),
-		late:     gauge("tenant_late_nodes", "Counted nodes whose lease was late at the last look."),
-		counted:  gauge("tenant_counted_nodes", "Nodes that counted towards a meltdown at the last look."),
-		lastLook: gauge("tenant_last_look_timestamp_seconds", "Unix time of the last good look, or 0."),
-		lowering: gauge("tenant_lowering_duration_seconds", "Time from the last verdict of a meltdown to the last dependent lowered, or 0."),
-		failing:  gauge("tenant_restore_failing", "1 from the first failure in restoring the dependents until that is done."),
-		holds:    counter("tenant_holds_total", "Holds that this replica has begun, observed or taken over."),
-		errors:   counter("tenant_errors_total", "Failures to read the tenant, to handle a dependent, or to use a setting.", "source"),
+		state:         gauge("tenant_state", "1 for the state that the tenant is in, 0 for the others.", "state"),
+		held:          gauge("tenant_held", "1 from the verdict of a meltdown, or the order for a hold, to its release; also while blind."),
+		late:          gauge("tenant_late_nodes", "Counted nodes whose lease was late at the last look."),
+		counted:       gauge("tenant_counted_nodes", "Nodes that counted towards a meltdown at the last look."),
+		lastProbe:     gauge("tenant_last_look_timestamp_seconds", "Unix time of the last good look, or 0."),
+		scaleDownTime: gauge("tenant_lowering_duration_seconds", "Time from the last verdict of a meltdown to the last dependent lowered, or 0."),
+		failing:       gauge("tenant_restore_failing", "1 from the first failure in restoring the dependents until that is done."),
+		holds:         counter("tenant_holds_total", "Holds that this replica has begun, observed or taken over."),
+		errors:        counter("tenant_errors_total", "Failures to read the tenant, to handle a dependent, or to use a setting.", "source"),
 	}
 }
 
 // tenantMetrics are one tenant's series. All exist from the start, so that a
 // first error shows as an increase.
 type tenantMetrics struct {
-	state                                             *prometheus.GaugeVec
-	held, late, counted, lastLook, lowering, failing  prometheus.Gauge
-	holds, readErrors, dependentErrors, settingErrors prometheus.Counter
-	remove                                            func()
+	state                                                  *prometheus.GaugeVec
+	held, late, counted, lastProbe, scaleDownTime, failing prometheus.Gauge
+	holds, readErrors, dependentErrors, settingErrors      prometheus.Counter
+	remove                                                 func()
 }
 
 func (m *metrics) forTenant(id types.NamespacedName) *tenantMetrics {
@@ -58,8 +58,8 @@ func (m *metrics) forTenant(id types.NamespacedName) *tenantMetrics {
 		held:            m.held.With(labels),
 		late:            m.late.With(labels),
 		counted:         m.counted.With(labels),
-		lastLook:        m.lastLook.With(labels),
-		lowering:        m.lowering.With(labels),
+		lastProbe:       m.lastProbe.With(labels),
+		scaleDownTime:   m.scaleDownTime.With(labels),
 		failing:         m.failing.With(labels),
 		holds:           m.holds.With(labels),
 		readErrors:      errors.WithLabelValues("tenant"),
@@ -68,7 +68,7 @@ func (m *metrics) forTenant(id types.NamespacedName) *tenantMetrics {
 		remove: func() {
 			for _, vec := range []*prometheus.MetricVec{
 				m.state.MetricVec, m.held.MetricVec, m.late.MetricVec, m.counted.MetricVec,
-				m.lastLook.MetricVec, m.lowering.MetricVec, m.failing.MetricVec, m.holds.MetricVec, m.errors.MetricVec,
+				m.lastProbe.MetricVec, m.scaleDownTime.MetricVec, m.failing.MetricVec, m.holds.MetricVec, m.errors.MetricVec,
 			} {
 				vec.DeletePartialMatch(labels)
 			}

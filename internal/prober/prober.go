@@ -29,20 +29,20 @@ type Options struct {
 	Namespaces tenant.Namespaces
 }
 
-// Prober runs a guard for each tenant.
+// Prober runs a tenantLoop for each tenant.
 type Prober struct {
 	cfg       Config
 	opts      Options
-	directory *tenant.Directory
+	tenants   *tenant.Watcher
 	host      *dependent.Host
 	events    *events
 	metrics   *metrics
-	desk      *desk
+	publisher *statusPublisher
 }
 
 // New returns a Prober. It makes no request.
 func New(cfg Config, opts Options) (*Prober, error) {
-	directory, err := tenant.NewDirectory(opts.Cluster, cfg.SecretName, opts.Namespaces)
+	tenants, err := tenant.NewWatcher(opts.Cluster, cfg.SecretName, opts.Namespaces)
 	if err != nil {
 		return nil, err
 	}
@@ -54,15 +54,15 @@ func New(cfg Config, opts Options) (*Prober, error) {
 	if err != nil {
 		return nil, err
 	}
-	desk, err := newDesk(cfg, opts)
+	publisher, err := newStatusPublisher(cfg, opts)
 	if err != nil {
 		return nil, err
 	}
-	return &Prober{cfg: cfg, opts: opts, directory: directory, host: host, events: events, metrics: newMetrics(opts), desk: desk}, nil
+	return &Prober{cfg: cfg, opts: opts, tenants: tenants, host: host, events: events, metrics: newMetrics(opts), publisher: publisher}, nil
 }
 
 // Ready reports whether the tenants have been found.
-func (p *Prober) Ready() bool { return p.directory.Ready() }
+func (p *Prober) Ready() bool { return p.tenants.Ready() }
 
 // Run returns when ctx has ended and nothing more will be written to a
 // dependent. It leaves a hold standing, for the next leader to continue.
@@ -77,23 +77,23 @@ func (p *Prober) run(ctx context.Context) {
 	wg.Go(func() { p.host.Run(ctx) })
 	wg.Go(func() { p.events.run(ctx) })
 	if !p.opts.ObserveOnly {
-		wg.Go(func() { p.desk.run(ctx, p.opts.Elector.SetAnnotation) })
+		wg.Go(func() { p.publisher.run(ctx, p.opts.Elector.SetAnnotation) })
 	}
 
 	type running struct {
-		*guard
+		*tenantLoop
 		stop func()
 	}
 	namespaces := map[string]map[string]running{}
-	p.directory.Run(ctx, func(listing tenant.Listing) {
+	p.tenants.Run(ctx, func(listing tenant.Listing) {
 		gone, kept := namespaces[listing.Namespace], map[string]running{}
 		for _, t := range listing.Tenants {
 			r, ok := gone[t.Name]
 			if ok {
 				r.update(t)
 			} else {
-				r.guard = newGuard(p, klog.FromContext(ctx), t)
-				r.stop = start(ctx, &wg, func(ctx context.Context) { r.run(ctx, listing.Existing) })
+				r.tenantLoop = newTenantLoop(p, klog.FromContext(ctx), t)
+				r.stop = goStoppable(ctx, &wg, func(ctx context.Context) { r.run(ctx, listing.Existing) })
 			}
 			kept[t.Name] = r
 			delete(gone, t.Name)
@@ -110,7 +110,7 @@ func (p *Prober) run(ctx context.Context) {
 }
 
 // start runs f in wg. stop ends f's context and waits for it.
-func start(ctx context.Context, wg *sync.WaitGroup, f func(context.Context)) (stop func()) {
+func goStoppable(ctx context.Context, wg *sync.WaitGroup, f func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
 	wg.Go(func() {

@@ -110,11 +110,11 @@ func (r *reader) attempt(out *round, request hold.Request, t tenant.Tenant) {
 func read(ctx context.Context, client *tenant.Client, request hold.Request, t tenant.Tenant) (func(*hold.Monitor), error) {
 	switch request {
 	case hold.ReadLeases:
-		look, err := client.Look(ctx)
-		return func(m *hold.Monitor) { m.ObserveLeases(look) }, err
+		leases, err := client.ListLeases(ctx)
+		return func(m *hold.Monitor) { m.ObserveLeases(leases) }, err
 	case hold.ReadNodes:
-		census, err := client.Census(ctx, t)
-		return func(m *hold.Monitor) { m.ObserveNodes(census) }, err
+		nodes, err := client.ListNodes(ctx, t)
+		return func(m *hold.Monitor) { m.ObserveNodes(nodes) }, err
 	default:
 		exchange, err := client.Ping(ctx)
 		return func(m *hold.Monitor) { m.Ping(exchange) }, err

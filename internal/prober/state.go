@@ -66,7 +66,7 @@ func stateOf(v hold.Verdict, g goal) state {
 }
 
 // explain gives the numbers behind a state that a verdict has led to.
-func explain(s state, v hold.Verdict, orders hold.Overrides, blindness error) string {
+func explain(s state, v hold.Verdict, overrides hold.Overrides, blindness error) string {
 	numbers := fmt.Sprintf("%d of %d counted nodes are late", v.Late, v.Counted)
 	switch s {
 	case stateWaiting:
@@ -99,7 +99,7 @@ func explain(s state, v hold.Verdict, orders hold.Overrides, blindness error) st
 	case stateRestoring:
 		return numbers + "; the hold is released, restoring the dependents"
 	case statePlanned:
-		return "held by order until " + orders.HoldUntil.UTC().Format(time.RFC3339)
+		return "held by order until " + overrides.HoldUntil.UTC().Format(time.RFC3339)
 	case stateReleased:
 		return numbers + "; released by order, and not protected until the tenant has recovered"
 	default:

@@ -104,9 +104,9 @@ var errHopeless = errors.New("is not known to be lowered")
 func (h *Host) lowering(ctx context.Context, t *task, leader Leader) error {
 	var hopeless error
 	lowered := 0
-	for _, s := range h.Dependents.Sight(ctx, t.NamespacedName, cmp.Or(leader.Bulletin.Config, h.opts.Config).Dependents()) {
+	for _, s := range h.Dependents.Describe(ctx, t.NamespacedName, cmp.Or(leader.Bulletin.Config, h.opts.Config).Dependents()) {
 		switch {
-		case s.Hopeless(), apierrors.IsForbidden(s.Err):
+		case s.Permanent(), apierrors.IsForbidden(s.Err):
 			hopeless = fmt.Errorf("%s %w: %w", s.Dependent, errHopeless, s.Err)
 		case s.Err != nil:
 			return fmt.Errorf("%s cannot be read: %w", s.Dependent, s.Err)
@@ -115,7 +115,7 @@ func (h *Host) lowering(ctx context.Context, t *task, leader Leader) error {
 			switch {
 			case o.Ignored:
 				h.note("Warning: %s: %s/%s is not held, because of its annotation %s", t, o.GetKind(), o.GetName(), dependent.IgnoreAnnotation)
-			case o.Lowered:
+			case o.ScaledDown:
 				lowered++
 			default:
 				return fmt.Errorf("%s/%s is not lowered", o.GetKind(), o.GetName())

@@ -38,7 +38,7 @@ type Options struct {
 
 // Host is a host cluster as an operator sees it.
 type Host struct {
-	Tenants    *tenant.Register
+	Tenants    *tenant.HostClient
 	Dependents *dependent.Host
 
 	opts       Options
@@ -57,7 +57,7 @@ func NewHost(config *rest.Config, opts Options) (*Host, error) {
 	config.Wrap(clock.wrap)
 	config.Wrap(gateWrites)
 
-	tenants, tenantsErr := tenant.NewRegister(config)
+	tenants, tenantsErr := tenant.NewHostClient(config)
 	dependents, dependentsErr := dependent.NewHost(config)
 	leases, leasesErr := coordinationv1client.NewForConfig(config)
 	core, coreErr := corev1client.NewForConfig(config)

@@ -140,7 +140,7 @@ func (h *Host) records(ctx context.Context, namespace string) (records map[types
 func merge(earlier, later []dependent.Record) []dependent.Record {
 	for _, r := range later {
 		if !slices.ContainsFunc(earlier, func(o dependent.Record) bool {
-			return o.Kind == r.Kind && o.Namespace == r.Namespace && o.Name == r.Name && o.Lowered() == r.Lowered()
+			return o.Kind == r.Kind && o.Namespace == r.Namespace && o.Name == r.Name && o.HeldAs() == r.HeldAs()
 		}) {
 			earlier = append(earlier, r)
 		}

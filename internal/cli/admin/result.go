@@ -95,7 +95,7 @@ func (ts tasks) results(dryRun bool) []Result {
 
 // order stores a tenant's orders, and takes in what has changed since it was listed.
 func (h *Host) order(ctx context.Context, t *task, orders hold.Overrides, dryRun bool) error {
-	ordered, err := h.Tenants.Order(ctx, t.Tenant, orders, dryRun)
+	ordered, err := h.Tenants.SetOverrides(ctx, t.Tenant, orders, dryRun)
 	if err == nil {
 		t.Overrides, t.Inactive = ordered.Overrides, ordered.Inactive
 	}

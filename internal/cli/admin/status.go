@@ -79,7 +79,7 @@ func describe(records []dependent.Record) []Lowered {
 	for _, r := range records {
 		lowered = append(lowered, Lowered{
 			APIVersion: terminal.Safe(r.Kind.GroupVersion().String()), Kind: r.Kind.Kind, Namespace: r.Namespace, Name: terminal.Safe(r.Name),
-			Since: r.Since, Level: r.Up.Level, LoweredTo: terminal.Safe(r.Lowered()), RestoresTo: terminal.Safe(r.RestoresTo()), Replicas: r.Replicas,
+			Since: r.Since, Level: r.Up.Level, LoweredTo: terminal.Safe(r.HeldAs()), RestoresTo: terminal.Safe(r.RestoresTo()), Replicas: r.Replicas,
 		})
 	}
 	return lowered

@@ -35,7 +35,7 @@ func (h *Host) Uninstall(ctx context.Context, dryRun bool) ([]Result, error) {
 		switch {
 		case t.Unenrolled:
 			t.Inactive, err = h.namespaceGone(ctx, t)
-		case t.Ordered:
+		case t.HasOverrides:
 			err = h.order(ctx, t, hold.Overrides{}, dryRun)
 		case len(t.Records) == 0:
 			t.end(Skipped, "it has no order and no record")

@@ -12,10 +12,10 @@ var apiServers = []string{"kube-apiserver", "k3s server", "rke2 server", "k0s co
 
 // checkNoAPIServer guards against the one hold that can never end: with its API
 // server at zero a tenant is blind, and nothing is restored while it is.
-func checkNoAPIServer(out entry, sightings []dependent.Sighting) {
+func checkNoAPIServer(out scope, descriptions []dependent.Description) {
 	const advice = "Take it out of the dependents. If the controller manager is in there too, put holdfast-controller-manager in its place."
 	var seen, unseen, harmful int
-	for _, s := range sightings {
+	for _, s := range descriptions {
 		for _, o := range s.Objects {
 			containers := containersOf(o.Unstructured)
 			switch {

@@ -36,70 +36,70 @@ type Options struct {
 }
 
 // examination is one run of the checks.
-type examination struct {
-	host   *admin.Host
-	chart  *chart
-	leader admin.Leader
-	config *status.Config // nil if it is not known
-	rights *rights        // likewise
+type checker struct {
+	host      *admin.Host
+	collector *collector
+	leader    admin.Leader
+	config    *status.Config // nil if it is not known
+	rbac      *rbacChecker   // likewise
 
 	allowed tenant.Namespaces
 }
 
 // Examine runs all checks. Its error is for a host whose tenants cannot be listed.
-func Examine(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Options) ([]Finding, error) {
+func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Options) ([]Finding, error) {
 	reviews, err := authorizationv1client.NewForConfig(cluster)
 	if err != nil {
 		return nil, err
 	}
-	e := &examination{host: host, chart: &chart{tenants: map[symptom][]string{}}, leader: host.Leader(ctx)}
-	e.config = host.Config(e.leader)
-	if e.allowed = opts.Namespaces; e.allowed == nil {
-		e.allowed = e.leader.Bulletin.Namespaces
+	c := &checker{host: host, collector: &collector{tenants: map[findingKey][]string{}}, leader: host.Leader(ctx)}
+	c.config = host.Config(c.leader)
+	if c.allowed = opts.Namespaces; c.allowed == nil {
+		c.allowed = c.leader.Bulletin.Namespaces
 	}
-	subjects, err := e.subjects(ctx, opts.Selection)
+	subjects, err := c.subjects(ctx, opts.Selection)
 	if err != nil {
 		return nil, err
 	}
-	sources, err := host.Tenants.Sources(ctx, e.allowed)
+	sources, err := host.Tenants.Sources(ctx, c.allowed)
 	if err != nil {
 		return nil, err
 	}
 
-	e.checkProber(opts.Problems)
-	if e.rights = newRights(reviews.SubjectAccessReviews(), e.chart.host(), opts.ServiceAccount, e.leader.Bulletin); e.rights != nil {
-		e.rights.checkHost(ctx, sources, cmp.Or(opts.ProberNamespace, e.leader.Lease.Namespace, opts.ServiceAccount.Namespace), e.leader.Lease.Name != "")
+	c.checkProber(opts.Problems)
+	if c.rbac = newRBACChecker(reviews.SubjectAccessReviews(), c.collector.host(), opts.ServiceAccount, c.leader.Bulletin); c.rbac != nil {
+		c.rbac.checkHost(ctx, sources, cmp.Or(opts.ProberNamespace, c.leader.Lease.Namespace, opts.ServiceAccount.Namespace), c.leader.Lease.Name != "")
 	}
 	if len(subjects) == 0 {
-		e.chart.host().add(Warning, checkTenants, "there is no tenant to protect", "Label each tenant's kubeconfig Secret with holdfast.dev/tenant=NAME, or look in all namespaces with -A.")
+		c.collector.host().add(Warning, checkTenants, "there is no tenant to protect", "Label each tenant's kubeconfig Secret with holdfast.dev/tenant=NAME, or look in all namespaces with -A.")
 	}
 	var g errgroup.Group
 	g.SetLimit(tenantsAtOnce)
 	for _, s := range subjects {
 		g.Go(func() error {
-			e.checkTenant(ctx, s)
+			c.checkTenant(ctx, s)
 			return ctx.Err()
 		})
 	}
 	if err := g.Wait(); err != nil {
 		return nil, err
 	}
-	if e.config != nil { // or the rights to its dependents have not been checked
-		e.rights.conclude()
+	if c.config != nil { // or the rights to its dependents have not been checked
+		c.rbac.conclude()
 	}
-	return e.chart.findings(), nil
+	return c.collector.findings(), nil
 }
 
-func (e *examination) subjects(ctx context.Context, selection admin.Selection) ([]admin.Subject, error) {
+func (c *checker) subjects(ctx context.Context, selection admin.Selection) ([]admin.Subject, error) {
 	var secretName string
-	if e.config != nil {
-		secretName = e.config.SecretName
+	if c.config != nil {
+		secretName = c.config.SecretName
 	}
-	tenants, err := e.host.Tenants.List(ctx, selection.Scope(), secretName)
+	tenants, err := c.host.Tenants.List(ctx, selection.Scope(), secretName)
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the tenants: %w", err)
 	}
-	abandoned := e.abandoned(ctx, selection.Scope())
+	abandoned := c.abandoned(ctx, selection.Scope())
 	subjects := slices.Clone(abandoned)
 	for _, t := range tenants {
 		// One whose namespace was taken off the list during a hold is there already.
@@ -111,20 +111,20 @@ func (e *examination) subjects(ctx context.Context, selection admin.Selection) (
 }
 
 // abandoned returns the tenants that lost their enrolment during a hold.
-func (e *examination) abandoned(ctx context.Context, namespace string) []admin.Subject {
-	survey, err := e.host.Survey(ctx, admin.Selection{Namespace: namespace})
+func (c *checker) abandoned(ctx context.Context, namespace string) []admin.Subject {
+	survey, err := c.host.Survey(ctx, admin.Selection{Namespace: namespace})
 	if err != nil {
-		e.chart.host().add(Unknown, checkTenants, "what is lowered cannot be read: "+err.Error(), "Run this again, with the right to read it.")
+		c.collector.host().add(Unknown, checkTenants, "what is lowered cannot be read: "+err.Error(), "Run this again, with the right to read it.")
 	}
 	return slices.DeleteFunc(survey.Subjects, func(s admin.Subject) bool { return !s.Unenrolled || len(s.Lowered()) == 0 })
 }
 
-func (e *examination) checkProber(problems configfile.Problems) {
-	host := e.chart.host()
-	switch l := e.leader; {
+func (c *checker) checkProber(problems configfile.Problems) {
+	host := c.collector.host()
+	switch l := c.leader; {
 	case l.Presence == admin.Acting:
 		host.pass(checkProber, fmt.Sprintf("holdfast %s acts, and reports on the Lease %s", l.Bulletin.Prober, l.Lease))
-	case l.Presence == admin.Absent && l.Lease.Name == "" && e.config != nil:
+	case l.Presence == admin.Absent && l.Lease.Name == "" && c.config != nil:
 		host.add(Unknown, checkProber, l.Why, "Install the prober, and run this again.")
 	case l.Presence == admin.Absent:
 		host.add(Error, checkProber, l.Why, "Start the prober, or find in its pods' log why it does not lead. One with --observe-only does not count.")
@@ -134,7 +134,7 @@ func (e *examination) checkProber(problems configfile.Problems) {
 		host.add(Unknown, checkProber, l.Why, "Get the right to read the Lease, name its namespace with --prober-namespace, or use the prober's version of holdfast.")
 	}
 
-	if e.config == nil {
+	if c.config == nil {
 		host.add(Unknown, checkConfig, "the prober's config is not known, so dependents, the rights to them, and grace are not checked", "Pass --config-file.")
 	}
 	for _, p := range problems {

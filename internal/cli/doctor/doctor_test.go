@@ -14,14 +14,14 @@ import (
 )
 
 // examine runs a check on one dependent, and returns its only finding.
-func examine(t *testing.T, kind, pod string, pause *dependent.Pause, check func(entry, []dependent.Sighting)) Finding {
+func runCheck(t *testing.T, kind, pod string, pause *dependent.Pause, check func(scope, []dependent.Description)) Finding {
 	t.Helper()
 	var u unstructured.Unstructured
 	if err := yaml.Unmarshal([]byte(`{kind: `+kind+`, metadata: {name: w}, spec: {template: {spec: {`+pod+`}}}}`), &u); err != nil {
 		t.Fatal(err)
 	}
-	c := &chart{tenants: map[symptom][]string{}}
-	check(c.host(), []dependent.Sighting{{Dependent: dependent.Dependent{Pause: pause}, Objects: []dependent.Sighted{{Unstructured: &u}}}})
+	c := &collector{tenants: map[findingKey][]string{}}
+	check(c.host(), []dependent.Description{{Dependent: dependent.Dependent{Pause: pause}, Objects: []dependent.ObjectState{{Unstructured: &u}}}})
 	findings := c.findings()
 	if len(findings) != 1 || (findings[0].Advice == "") != (findings[0].Severity == OK) {
 		t.Fatalf("%s: want one finding, with advice unless it is OK; got %+v", pod, findings)
@@ -31,9 +31,9 @@ func examine(t *testing.T, kind, pod string, pause *dependent.Pause, check func(
 
 func TestOnlyATenantKnownToBeInactivePasses(t *testing.T) {
 	for unreadable, want := range map[bool]Severity{false: OK, true: Error} {
-		e := examination{chart: &chart{tenants: map[symptom][]string{}}}
+		e := checker{collector: &collector{tenants: map[findingKey][]string{}}}
 		e.checkTenant(t.Context(), admin.Subject{Tenant: tenant.Tenant{Inactive: "a reason", Unreadable: unreadable}})
-		if findings := e.chart.findings(); Worst(findings) != want {
+		if findings := e.collector.findings(); Worst(findings) != want {
 			t.Errorf("got %+v, want %s", findings, want)
 		}
 	}
@@ -59,7 +59,7 @@ func TestGrace(t *testing.T) {
 		{`name: kube-controller-manager, image: "holdfast:v1.0.0"`, Warning, "has 50s by default"},
 		{`name: machine-controller-manager, args: [--dir, /etc/kube-controller-manager]`, Unknown, "no dependent is seen"},
 	} {
-		got := examine(t, "Deployment", `containers: [{`+c.container+`}]`, nil, func(out entry, s []dependent.Sighting) {
+		got := runCheck(t, "Deployment", `containers: [{`+c.container+`}]`, nil, func(out scope, s []dependent.Description) {
 			compareGrace(out, 45*time.Second, "the setting", s)
 		})
 		if got.Severity != c.want || !strings.Contains(got.Message, c.text) {
@@ -84,14 +84,14 @@ func TestAPIServer(t *testing.T) {
 		`containers: [{command: [manager, --master, "https://kube-apiserver", /srv/kube-apiserver]}]`:   OK,
 		``: Unknown,
 	} {
-		if got := examine(t, "Deployment", pod, nil, checkNoAPIServer); got.Severity != want {
+		if got := runCheck(t, "Deployment", pod, nil, checkNoAPIServer); got.Severity != want {
 			t.Errorf("%s: got %+v, want %s", pod, got, want)
 		}
 	}
-	if got := examine(t, "TenantControlPlane", "", nil, checkNoAPIServer); got.Severity != Error {
+	if got := runCheck(t, "TenantControlPlane", "", nil, checkNoAPIServer); got.Severity != Error {
 		t.Errorf("scaling a whole control plane: got %+v", got)
 	}
-	if got := examine(t, "TenantControlPlane", "", &dependent.Pause{}, checkNoAPIServer); got.Severity != OK {
+	if got := runCheck(t, "TenantControlPlane", "", &dependent.Pause{}, checkNoAPIServer); got.Severity != OK {
 		t.Errorf("pausing one: got %+v", got)
 	}
 }

@@ -31,7 +31,7 @@ type Check string
 const (
 	checkProber       Check = "prober"
 	checkConfig       Check = "config"
-	checkRights       Check = "rights"
+	checkRBAC         Check = "rights"
 	checkTenants      Check = "tenants"
 	checkSecrets      Check = "secrets"
 	checkReachability Check = "reachability"
@@ -43,7 +43,7 @@ const (
 var (
 	severities = []Severity{OK, Unknown, Warning, Error}
 	checks     = []Check{
-		checkProber, checkConfig, checkRights, checkTenants, checkSecrets, checkReachability, checkDependents, checkGrace, checkAPIServer,
+		checkProber, checkConfig, checkRBAC, checkTenants, checkSecrets, checkReachability, checkDependents, checkGrace, checkAPIServer,
 	}
 )
 
@@ -69,45 +69,45 @@ func Worst(findings []Finding) Severity {
 }
 
 // chart gathers findings, from any goroutine.
-type chart struct {
+type collector struct {
 	mu      sync.Mutex
-	tenants map[symptom][]string
+	tenants map[findingKey][]string
 }
 
-type symptom struct {
+type findingKey struct {
 	severity        Severity
 	check           Check
 	message, advice string
 }
 
 // entry is the part of a chart that is about one tenant, or about the host.
-type entry struct {
-	chart  *chart
-	tenant string
+type scope struct {
+	collector *collector
+	tenant    string
 }
 
-func (c *chart) host() entry { return entry{chart: c} }
+func (c *collector) host() scope { return scope{collector: c} }
 
-func (c *chart) of(tenant fmt.Stringer) entry { return entry{c, tenant.String()} }
+func (c *collector) of(tenant fmt.Stringer) scope { return scope{c, tenant.String()} }
 
-func (e entry) pass(check Check, message string) { e.add(OK, check, message, "") }
+func (s scope) pass(check Check, message string) { s.add(OK, check, message, "") }
 
-func (e entry) add(severity Severity, check Check, message, advice string) {
-	s := symptom{severity, check, terminal.Safe(message), terminal.Safe(advice)}
-	e.chart.mu.Lock()
-	defer e.chart.mu.Unlock()
-	tenants := e.chart.tenants[s]
-	if e.tenant != "" {
-		tenants = append(tenants, e.tenant)
+func (s scope) add(severity Severity, check Check, message, advice string) {
+	key := findingKey{severity, check, terminal.Safe(message), terminal.Safe(advice)}
+	s.collector.mu.Lock()
+	defer s.collector.mu.Unlock()
+	tenants := s.collector.tenants[key]
+	if s.tenant != "" {
+		tenants = append(tenants, s.tenant)
 	}
-	e.chart.tenants[s] = tenants
+	s.collector.tenants[key] = tenants
 }
 
 // findings has the worst last, where a terminal leaves them in view.
-func (c *chart) findings() (findings []Finding) {
-	for s, tenants := range c.tenants {
+func (c *collector) findings() (findings []Finding) {
+	for key, tenants := range c.tenants {
 		slices.Sort(tenants)
-		findings = append(findings, Finding{s.severity, s.check, s.message, s.advice, slices.Compact(tenants)})
+		findings = append(findings, Finding{key.severity, key.check, key.message, key.advice, slices.Compact(tenants)})
 	}
 	slices.SortFunc(findings, func(a, b Finding) int {
 		return cmp.Or(

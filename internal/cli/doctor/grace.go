@@ -14,9 +14,9 @@ const graceFlag = "node-monitor-grace-period"
 
 // compareGrace holds the grace that the prober races against, which comes from
 // setting, to the flag of the controller manager among the dependents.
-func compareGrace(out entry, assumed time.Duration, setting string, sightings []dependent.Sighting) {
+func compareGrace(out scope, assumed time.Duration, setting string, descriptions []dependent.Description) {
 	found := false
-	for _, s := range sightings {
+	for _, s := range descriptions {
 		for _, o := range s.Objects {
 			for _, c := range containersOf(o.Unstructured) {
 				if _, flagged := c.flag(graceFlag); !flagged && !c.runs("kube-controller-manager", "holdfast-controller-manager") {

@@ -14,18 +14,18 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
-func (e *examination) checkTenant(ctx context.Context, s admin.Subject) {
+func (c *checker) checkTenant(ctx context.Context, s admin.Subject) {
 	t := s.Tenant
-	out := e.chart.of(t)
+	out := c.collector.of(t)
 	switch {
-	case s.Unenrolled && !e.allowed.Has(t.Namespace):
+	case s.Unenrolled && !c.allowed.Has(t.Namespace):
 		out.add(Error, checkTenants, "its namespace left the prober's --tenant-namespaces during a hold, so nothing will restore its dependents",
 			"Add the namespace again, or name the tenant to holdfast release.")
 		return
 	case s.Unenrolled:
 		out.add(Error, checkTenants, "its Secret or Cluster went during a hold, so nothing will restore its dependents", "Enrol it again, or name it to holdfast release.")
 		return
-	case !e.allowed.Has(t.Namespace):
+	case !c.allowed.Has(t.Namespace):
 		out.add(Warning, checkTenants, "it is not protected: its namespace is not among the prober's --tenant-namespaces",
 			"Add the namespace to them (in the chart, prober.tenantNamespaces), or remove the Secret's label "+tenant.Label+".")
 		return
@@ -40,26 +40,26 @@ func (e *examination) checkTenant(ctx context.Context, s admin.Subject) {
 		out.add(Warning, checkTenants, "a setting is ignored: "+err.Error(), "Correct it, or remove it.")
 	}
 	// Only the config names the Secret of a Gardener tenant.
-	if e.config != nil || !t.Gardener() {
+	if c.config != nil || !t.Gardener() {
 		checkSecret(out, t)
 	}
-	view, reported := e.leader.View(t.NamespacedName)
-	checkView(out, view, reported, e.leader.Presence)
-	if e.config == nil {
+	view, reported := c.leader.View(t.NamespacedName)
+	checkView(out, view, reported, c.leader.Presence)
+	if c.config == nil {
 		return
 	}
 
-	sightings := e.host.Dependents.Sight(ctx, t.NamespacedName, e.config.Dependents())
-	checkSightings(out, sightings)
-	checkNoAPIServer(out, sightings)
-	grace := cmp.Or(t.Grace, e.config.Grace)
-	compareGrace(out, grace, graceSetting(t), sightings)
+	descriptions := c.host.Dependents.Describe(ctx, t.NamespacedName, c.config.Dependents())
+	checkDescriptions(out, descriptions)
+	checkNoAPIServer(out, descriptions)
+	grace := cmp.Or(t.Grace, c.config.Grace)
+	compareGrace(out, grace, graceSetting(t), descriptions)
 	if renewal := cmp.Or(view.Renewal, hold.DefaultRenewal); hold.VerdictWithin(renewal) > hold.LowerWithin(grace) {
 		out.add(Warning, checkGrace, fmt.Sprintf("a grace of %v is too short to be sure of lowering in time when kubelets renew every %v", grace, renewal),
 			fmt.Sprintf("Raise --node-monitor-grace-period and %s to %v or more.", graceSetting(t), (hold.VerdictWithin(renewal)*4/3).Round(time.Second)))
 	}
-	for _, s := range sightings {
-		e.rights.checkDependent(ctx, out, s)
+	for _, s := range descriptions {
+		c.rbac.checkDependent(ctx, out, s)
 	}
 }
 
@@ -75,7 +75,7 @@ func graceSetting(t tenant.Tenant) string {
 	}
 }
 
-func checkSecret(out entry, t tenant.Tenant) {
+func checkSecret(out scope, t tenant.Tenant) {
 	switch err := t.Access.Check(); {
 	case err == nil:
 		out.pass(checkSecrets, "the kubeconfig is usable")
@@ -86,7 +86,7 @@ func checkSecret(out entry, t tenant.Tenant) {
 	}
 }
 
-func checkView(out entry, view status.Tenant, reported bool, prober admin.Presence) {
+func checkView(out scope, view status.Tenant, reported bool, prober admin.Presence) {
 	switch {
 	case prober != admin.Acting:
 		out.add(Unknown, checkReachability, "only an acting prober can tell whether it reaches a tenant", "Run this again when one acts.")
@@ -126,17 +126,17 @@ func blindnessAdvice(cause string) string {
 	}
 }
 
-func checkSightings(out entry, sightings []dependent.Sighting) {
+func checkDescriptions(out scope, descriptions []dependent.Description) {
 	sound, objects := true, 0
 	flag := func(severity Severity, message, advice string) {
 		sound = false
 		out.add(severity, checkDependents, message, advice)
 	}
-	for _, s := range sightings {
+	for _, s := range descriptions {
 		switch {
 		case s.Absent():
 			flag(Error, fmt.Sprintf("%s: %v", s.Dependent, s.Err), "Correct its ref in the config, or make it optional.")
-		case s.Hopeless():
+		case s.Permanent():
 			flag(Error, fmt.Sprintf("%s: %v", s.Dependent, s.Err), "Correct its entry in the config. What cannot be scaled may have a pause.")
 		case s.Err != nil:
 			flag(Unknown, fmt.Sprintf("%s cannot be read: %v", s.Dependent, s.Err), "Run this again, with the right to read it.")
@@ -157,4 +157,4 @@ func checkSightings(out entry, sightings []dependent.Sighting) {
 	}
 }
 
-func nameOf(o dependent.Sighted) string { return o.GetKind() + "/" + o.GetName() }
+func nameOf(o dependent.ObjectState) string { return o.GetKind() + "/" + o.GetName() }

@@ -58,7 +58,7 @@ func (f Found) Of(tenant types.NamespacedName) []Record {
 }
 
 func restoringOrder(a, b Record) int {
-	return cmp.Or(cmp.Compare(a.Up.Level, b.Up.Level), cmp.Compare(a.String(), b.String()), cmp.Compare(a.Lowered(), b.Lowered()))
+	return cmp.Or(cmp.Compare(a.Up.Level, b.Up.Level), cmp.Compare(a.String(), b.String()), cmp.Compare(a.HeldAs(), b.HeldAs()))
 }
 
 // Find returns the records of holds, on objects of any kind, for the tenants of
@@ -169,7 +169,7 @@ func (s *search) kind(ctx context.Context, kind schema.GroupVersionKind, r resou
 
 func (s *search) list(ctx context.Context, r resource, namespace, selector string, each func(*metav1.PartialObjectMetadata)) error {
 	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-		return paced(ctx, pace{timeout: DefaultTimeout}, func(ctx context.Context) (runtime.Object, error) {
+		return withLimits(ctx, limits{timeout: DefaultTimeout}, func(ctx context.Context) (runtime.Object, error) {
 			return s.host.names.Resource(r.GroupVersionResource).Namespace(namespace).List(ctx, o)
 		})
 	})
@@ -186,14 +186,14 @@ func (s *search) list(ctx context.Context, r resource, namespace, selector strin
 func (s *search) confirm(ctx context.Context, r Record) {
 	s.reads.Go(func() error {
 		set := &Set{host: s.host, tenant: r.Tenant}
-		levers, err := newWorkload(set, r.dependent()).read(ctx, pace{timeout: DefaultTimeout})
+		targets, err := newWorkload(set, r.dependent()).read(ctx, limits{timeout: DefaultTimeout})
 		if err != nil {
 			if !errors.Is(err, errAbsent) {
 				s.fail(r.Kind, fmt.Errorf("read %s in %q: %w", r, r.Namespace, err))
 			}
 			return nil
 		}
-		r.Held = levers[0].held()
+		r.Held = targets[0].held()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.found.Records = append(s.found.Records, r)

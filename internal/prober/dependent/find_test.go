@@ -42,7 +42,7 @@ func (f *fixture) expectRecords(records []dependent.Record, want ...string) {
 	f.Helper()
 	var got []string
 	for _, r := range records {
-		got = append(got, fmt.Sprintf("%s: %s, held %t, to %s at level %d after %v", r, r.Lowered(), r.Held, r.RestoresTo(), r.Up.Level, r.Up.Delay))
+		got = append(got, fmt.Sprintf("%s: %s, held %t, to %s at level %d after %v", r, r.HeldAs(), r.Held, r.RestoresTo(), r.Up.Level, r.Up.Delay))
 	}
 	if !slices.Equal(got, want) {
 		f.Errorf("found %q, want %q", got, want)
@@ -56,12 +56,12 @@ func find(f *fixture) {
 	operator := f.widget("operator", `{"spec":{"pause":false}}`)
 	mcm := deployment("mcm", 1, 1)
 	mcm.Up.Delay = time.Second
-	stop := f.lower(f.set("a", paused("operator", "spec.pause", "true", 0, 2), mcm, deployment("kcm", 2, 0)), holdFor(forever))
+	stop := f.scaleDown(f.set("a", paused("operator", "spec.pause", "true", 0, 2), mcm, deployment("kcm", 2, 0)), holdFor(forever))
 	lowered := []string{"operator paused", "mcm 1>0", "kcm 2>0"}
 	f.awaitScaled(lowered...)
 	f.awaitReady("kcm", 0)
 	stop()
-	f.lower(f.set("b", deployment("b-kcm", 0, 0)), holdFor(forever))
+	f.scaleDown(f.set("b", deployment("b-kcm", 0, 0)), holdFor(forever))
 	lowered = append(lowered, "b-kcm 1>0")
 	f.awaitScaled(lowered...)
 	// As a controller would copy them.

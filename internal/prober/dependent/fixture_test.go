@@ -87,8 +87,8 @@ func (f *fixture) background(work func(context.Context)) (stop func()) {
 	}
 }
 
-func (f *fixture) lower(s *dependent.Set, hold dependent.Hold) (stop func()) {
-	return f.background(func(ctx context.Context) { s.Lower(ctx, hold) })
+func (f *fixture) scaleDown(s *dependent.Set, hold dependent.Hold) (stop func()) {
+	return f.background(func(ctx context.Context) { s.ScaleDown(ctx, hold) })
 }
 
 func (f *fixture) create(name string, replicas int32, annotations map[string]string) {

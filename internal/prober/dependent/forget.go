@@ -9,14 +9,14 @@ import (
 // someone else's to set. A pause is put back, since nobody else would do that.
 func (h *Host) Forget(ctx context.Context, r Record, observer Observer) error {
 	w := newWorkload(&Set{host: h, tenant: r.Tenant, observer: observer}, r.dependent())
-	_, err := w.update(ctx, pace{h.restoring, DefaultTimeout}, func(l lever) error {
-		switch s, scaled := l.(*scaling); {
+	_, err := w.update(ctx, limits{h.restoring, DefaultTimeout}, func(t target) error {
+		switch s, scaled := t.(*scaleTarget); {
 		case scaled:
-			return s.annotate(ctx, s.record().erasure())
-		case l.held():
-			return l.restore(ctx)
+			return s.annotate(ctx, s.record().removal())
+		case t.held():
+			return t.restore(ctx)
 		default:
-			return l.tidy(ctx)
+			return t.cleanUp(ctx)
 		}
 	})
 	if errors.Is(err, errAbsent) {

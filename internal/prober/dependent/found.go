@@ -39,8 +39,8 @@ type Record struct {
 // String is the name by which an [Observer] hears of the object.
 func (r Record) String() string { return r.Kind.Kind + "/" + r.Name }
 
-// Lowered says what the hold did, such as "0 replicas" or "spec.pause=true".
-func (r Record) Lowered() string {
+// HeldAs says what the hold did, such as "0 replicas" or "spec.pause=true".
+func (r Record) HeldAs() string {
 	if r.Pause != nil {
 		return r.Pause.String()
 	}
@@ -97,7 +97,7 @@ func scalingRecord(kind schema.GroupVersionKind, m *metav1.PartialObjectMetadata
 	if !r.active() && r[HeldForAnnotation] == "" && r[hold.SinceAnnotation] == "" && r[RestoreAnnotation] == "" {
 		return Record{}, false
 	}
-	up := unplanned(m.Name)
+	up := defaultStep(m.Name)
 	if p, err := decode[plan](r[RestoreAnnotation]); err == nil {
 		if p.Kind != kind.Kind {
 			return Record{}, false

@@ -32,7 +32,7 @@ type Host struct {
 	names  metadata.Interface
 	// Lowering has no rate limit: it is a race, and one tenant's writes must not
 	// queue behind another's. Restoring must not queue behind tidying.
-	restoring, tidying flowcontrol.RateLimiter
+	restoring, cleanUpLimit flowcontrol.RateLimiter
 
 	discovery *discovery.DiscoveryClient
 	watches   *watches
@@ -56,13 +56,13 @@ func NewHost(config *rest.Config) (*Host, error) {
 		return nil, err
 	}
 	return &Host{
-		client:    client,
-		names:     names,
-		restoring: throttle.Apart(config).RateLimiter,
-		tidying:   throttle.Apart(config).RateLimiter,
-		discovery: kinds,
-		watches:   newWatches(watcher),
-		resources: map[schema.GroupVersionKind]resource{},
+		client:       client,
+		names:        names,
+		restoring:    throttle.Apart(config).RateLimiter,
+		cleanUpLimit: throttle.Apart(config).RateLimiter,
+		discovery:    kinds,
+		watches:      newWatches(watcher),
+		resources:    map[schema.GroupVersionKind]resource{},
 	}, nil
 }
 

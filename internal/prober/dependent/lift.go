@@ -28,8 +28,8 @@ func (w *workload) nextLift(hold Hold, now time.Time) lift {
 	if w.Up.Delay >= length {
 		return lift{}
 	}
-	share := float64(crc32.ChecksumIEEE([]byte(w.set.tenant.String()))) / (1 << 32)
-	offset := time.Duration(share * float64(interval))
+	fraction := float64(crc32.ChecksumIEEE([]byte(w.set.tenant.String()))) / (1 << 32)
+	offset := time.Duration(fraction * float64(interval))
 
 	// The first lift comes when the hold has stood for an interval.
 	earliest := now.Add(-length)
@@ -56,7 +56,7 @@ func (l lift) shorten(wait time.Duration, now time.Time) time.Duration {
 
 // lift puts the former value back but keeps the record, so that the object is paused
 // again even by a new leader that cannot read the tenant.
-func (p *pausing) lift(ctx context.Context) error {
+func (p *pauseTarget) lift(ctx context.Context) error {
 	if !p.held() {
 		return nil
 	}

@@ -12,7 +12,7 @@ import (
 func pauseGivesNoWay(f *fixture) {
 	f.widget("check", `{}`)
 	s, hold := f.set("a", paused("check", "a.org/paused", `""`, 0, 0)), holdFor(forever)
-	stop := f.lower(s, hold)
+	stop := f.scaleDown(s, hold)
 	f.awaitScaled("check paused")
 	stop()
 
@@ -54,7 +54,7 @@ func pauseLifted(f *fixture) {
 	d, hold := lifted("cluster")
 	s := f.set("a", d, paused("check", "a.org/paused", `""`, 0, 1), deployment("kcm", 1, 0))
 
-	stop := f.lower(s, hold)
+	stop := f.scaleDown(s, hold)
 	f.awaitSteps("kcm 2>0")
 	cluster.await(`\"lifted\":true`)
 	f.patch("kcm", `{"spec":{"replicas":1}}`) // as the operator does

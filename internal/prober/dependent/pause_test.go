@@ -28,7 +28,7 @@ func pausePutsBack(f *fixture) {
 	} {
 		w := f.widget(fmt.Sprint("w", i), tc.before)
 		s := f.set("a", paused(w.name, tc.key, tc.value, 0, 0))
-		stop := f.lower(s, holdFor(forever))
+		stop := f.scaleDown(s, holdFor(forever))
 		w.await(tc.during)
 		stop()
 		if !s.Inspect(f.Context()).Held {
@@ -41,7 +41,7 @@ func pausePutsBack(f *fixture) {
 	// An operator that writes the whole object leaves out what is false.
 	const running = `{"spec":{"pause":true,"size":1}}`
 	w, s := f.widget("omitted", running), f.set("a", paused("omitted", "spec.pause", "false", 0, 0))
-	stop := f.lower(s, holdFor(forever))
+	stop := f.scaleDown(s, holdFor(forever))
 	w.await(`"pause":false`)
 	w.patch(`{"spec":{"pause":null}}`)
 	stop()
@@ -62,7 +62,7 @@ func pauseRewritten(f *fixture) {
 		return next.RoundTrip(r)
 	}
 	s := f.intercepted(webhook, paused("w", "spec.until", `"soon"`, 0, 0))
-	stop := f.lower(s, holdFor(forever))
+	stop := f.scaleDown(s, holdFor(forever))
 	w.await(`\"SOON\"`) // in the record, as the value or else as the former one
 	stop()
 	s.Restore(f.Context())
@@ -81,7 +81,7 @@ func pauseBySelector(f *fixture) {
 	d.Selector = "of=$(TENANT)"
 	s := f.set("a", d)
 
-	stop := f.lower(s, holdFor(forever))
+	stop := f.scaleDown(s, holdFor(forever))
 	f.awaitScaled("one paused", "two paused")
 	late := f.widget("late", ofA)
 	f.awaitScaled("one paused", "two paused", "late paused")
@@ -103,7 +103,7 @@ func pauseChangedDuringHold(f *fixture) {
 	const date = `{"spec":{"until":"2031-01-01T00:00:00Z"}}`
 	w := f.widget("w", `{}`)
 	s := f.set("a", paused("w", "spec.until", `"true"`, 0, 0))
-	stop := f.lower(s, holdFor(forever))
+	stop := f.scaleDown(s, holdFor(forever))
 	f.awaitScaled("w paused")
 	w.patch(`{"spec":{"until":null}}`)
 	f.awaitScaled("w paused", "w paused")
@@ -114,18 +114,18 @@ func pauseChangedDuringHold(f *fixture) {
 	// A later hold that finds it paused must not take that for the former value.
 	later := holdFor(forever)
 	later.Since = time.Date(2040, 1, 1, 0, 0, 0, 0, time.UTC)
-	stop = f.lower(s, later)
+	stop = f.scaleDown(s, later)
 	w.await("2040-01-01")
 	stop()
 	s.Restore(f.Context())
 	w.expect(date)
 
 	// What was changed while no prober ran stays as it is, but for the record.
-	stop = f.lower(s, holdFor(forever))
+	stop = f.scaleDown(s, holdFor(forever))
 	w.await(`"until":"true"`)
 	stop()
 	w.patch(`{"spec":{"until":"false"}}`)
-	f.background(func(ctx context.Context) { s.Tidy(ctx, forever) })
+	f.background(func(ctx context.Context) { s.CleanUp(ctx, forever) })
 	f.await("the record to go", func() bool { return w.content() == `{"spec":{"until":"false"}}` })
 }
 
@@ -147,7 +147,7 @@ func slowPause(f *fixture, release <-chan struct{}) *dependent.Set {
 
 func pauseGoesFirst(f *fixture) {
 	release := make(chan struct{})
-	f.lower(slowPause(f, release), holdFor(-time.Minute))
+	f.scaleDown(slowPause(f, release), holdFor(-time.Minute))
 	f.stallsAt()
 	close(release)
 	f.awaitScaled("operator paused", "kcm 1>0")
@@ -156,17 +156,17 @@ func pauseGoesFirst(f *fixture) {
 func pauseFails(f *fixture) {
 	hold := holdFor(0)
 	hold.Recheck = 4 * time.Second
-	f.lower(slowPause(f, nil), hold)
+	f.scaleDown(slowPause(f, nil), hold)
 	f.awaitScaled("kcm 1>0")
 
 	w := f.widget("typo", `{}`)
-	f.lower(f.set("a", paused("typo", "spec.paws", "true", 0, 0)), holdFor(forever))
+	f.scaleDown(f.set("a", paused("typo", "spec.paws", "true", 0, 0)), holdFor(forever))
 	f.awaitFailure(`unknown field "spec.paws"`)
 	w.expect(`{}`)
 
 	const mapping = `{"spec":{"upkeep":{"note":"a"}}}`
 	w = f.widget("mapping", mapping)
-	f.lower(f.set("a", paused("mapping", "spec.upkeep", "true", 0, 0)), holdFor(forever))
+	f.scaleDown(f.set("a", paused("mapping", "spec.upkeep", "true", 0, 0)), holdFor(forever))
 	f.awaitFailure("spec.upkeep is a mapping or a list")
 	w.expect(mapping)
 }
@@ -185,12 +185,12 @@ func pauseOutside(f *fixture) {
 	}
 
 	// A Secret in this namespace has the name of another's tenant.
-	f.lower(f.set("neighbour", globe, far, unbound), holdFor(forever))
+	f.scaleDown(f.set("neighbour", globe, far, unbound), holdFor(forever))
 	f.awaitFailure("Globe/neighbour-globe: lowering: is out of this tenant's reach: it belongs to a tenant in the namespace pause-neighbour")
 	f.awaitFailure("Widget/neighbour: lowering: is out of this tenant's reach")
 	f.awaitFailure("Globe is cluster-scoped, and needs outside.tenantNamespace")
 
-	stop := f.lower(f.set("outside", globe, far), holdFor(forever))
+	stop := f.scaleDown(f.set("outside", globe, far), holdFor(forever))
 	f.awaitScaled("outside-globe paused", "outside paused")
 	stop()
 	f.release("outside")
@@ -214,7 +214,7 @@ func pauseStored(f *fixture) {
 
 		hold := holdFor(forever)
 		hold.Since = time.Date(2030, 1, 2, 3, 4, 5, 6, time.UTC)
-		stop := f.lower(f.set("a", paused(written.name, tc.key, tc.value, 0, 2)), hold)
+		stop := f.scaleDown(f.set("a", paused(written.name, tc.key, tc.value, 0, 2)), hold)
 		written.await(during)
 		stop()
 
@@ -230,7 +230,7 @@ func pauseStored(f *fixture) {
 		content := `{"metadata":{"annotations":{"holdfast.dev/pause":` + strconv.Quote(tc.record) + `}},"spec":{"pause":true}}`
 		w, s := f.widget(name, content), f.set("a", paused(name, "spec.pause", "true", 0, 0))
 		s.Restore(f.Context())
-		f.background(func(ctx context.Context) { s.Tidy(ctx, forever) })
+		f.background(func(ctx context.Context) { s.CleanUp(ctx, forever) })
 		f.awaitFailure(tc.failure)
 		w.expect(content)
 	}
@@ -275,7 +275,7 @@ func crashAtEveryWrite(f *fixture) {
 			f.Fatal("a process found nothing to write")
 		}
 	}
-	lower := func(ctx context.Context, s *dependent.Set) { s.Lower(ctx, hold) }
+	scaleDown := func(ctx context.Context, s *dependent.Set) { s.ScaleDown(ctx, hold) }
 	restore := func(ctx context.Context, s *dependent.Set) { s.Restore(ctx) }
 	expectRestored := func() {
 		f.Helper()
@@ -290,7 +290,7 @@ func crashAtEveryWrite(f *fixture) {
 	for crash := 1; crash <= 2*writes; crash++ {
 		for i := range crash {
 			if i < writes {
-				oneWrite(lower)
+				oneWrite(scaleDown)
 			} else {
 				oneWrite(restore)
 			}

@@ -65,7 +65,7 @@ func decode[T interface{ check() error }](text string) (T, error) {
 
 // unplanned is the step of a workload whose record has no plan, as
 // dependency-watchdog writes it. The order is the one that Gardener configures.
-func unplanned(name string) Step {
+func defaultStep(name string) Step {
 	switch name {
 	case "machine-controller-manager":
 		return Step{Level: 1, Delay: 30 * time.Second, Timeout: DefaultTimeout}

@@ -87,7 +87,7 @@ func claim(tenant string, since time.Time, plan string) changes {
 
 // erasure removes the record, and is empty if there is none. An ignored
 // workload keeps the count, for whoever is going to restore it by hand.
-func (r record) erasure() changes {
+func (r record) removal() changes {
 	c := changes{}
 	for _, key := range []string{hold.ActiveAnnotation, ReplicasAnnotation, HeldForAnnotation, hold.SinceAnnotation, RestoreAnnotation} {
 		if _, ok := r[key]; ok {

@@ -23,45 +23,45 @@ func (s *Set) Restore(ctx context.Context) { restore(ctx, s.workloads) }
 
 func restore(ctx context.Context, workloads []*workload) {
 	for _, level := range levels(workloads, up) {
-		together(level, func(w *workload) {
+		inParallel(level, func(w *workload) {
 			// A workload that is up already is waited for too: the process
 			// before this one may have died just after restoring it.
-			if slices.ContainsFunc(w.raise(ctx), lever.starting) {
+			if slices.ContainsFunc(w.scaleUp(ctx), target.starting) {
 				w.awaitReady(ctx)
 			}
 		})
 	}
 }
 
-// raise returns nil if there is nothing to restore, or ctx has ended.
-func (w *workload) raise(ctx context.Context) []lever {
+// scaleUp returns nil if there is nothing to restore, or ctx has ended.
+func (w *workload) scaleUp(ctx context.Context) []target {
 	for retry := time.Duration(0); ctx.Err() == nil; {
-		levers, err := w.update(ctx, pace{w.set.host.restoring, w.Up.Timeout}, func(l lever) error {
+		targets, err := w.update(ctx, limits{w.set.host.restoring, w.Up.Timeout}, func(t target) error {
 			if w.restoreAt.IsZero() {
 				w.restoreAt = time.Now().Add(w.Up.Delay)
 			}
 			switch {
-			case !l.held():
-				return l.tidy(ctx)
+			case !t.held():
+				return t.cleanUp(ctx)
 			case time.Now().Before(w.restoreAt):
 				return nil
 			default:
-				return l.restore(ctx)
+				return t.restore(ctx)
 			}
 		})
 		if err != nil {
 			w.report(ctx, "restoring", RestoreError{err})
 		}
 		switch {
-		case hopeless(err):
+		case isPermanent(err):
 			return nil
 		case err != nil:
 			retry = backoff(retry)
 			_ = sleep(ctx, retry)
-		case slices.ContainsFunc(levers, lever.held):
+		case slices.ContainsFunc(targets, target.held):
 			_ = sleep(ctx, time.Until(w.restoreAt))
 		default:
-			return levers
+			return targets
 		}
 	}
 	return nil
@@ -69,9 +69,9 @@ func (w *workload) raise(ctx context.Context) []lever {
 
 func (w *workload) awaitReady(ctx context.Context) {
 	for readyBy := time.Now().Add(w.Up.Timeout); time.Now().Before(readyBy); {
-		_ = w.changed.wait(ctx, min(pollInterval, time.Until(readyBy)))
-		levers, err := w.read(ctx, pace{w.set.host.restoring, w.Up.Timeout})
-		if ctx.Err() != nil || hopeless(err) || err == nil && !slices.ContainsFunc(levers, lever.starting) {
+		_ = await(ctx, w.changed, min(pollInterval, time.Until(readyBy)))
+		targets, err := w.read(ctx, limits{w.set.host.restoring, w.Up.Timeout})
+		if ctx.Err() != nil || isPermanent(err) || err == nil && !slices.ContainsFunc(targets, target.starting) {
 			return
 		}
 	}

@@ -9,6 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 // Set is the dependents of one tenant. Its methods must not run concurrently.
@@ -17,12 +19,12 @@ type Set struct {
 	tenant    types.NamespacedName
 	observer  Observer
 	workloads []*workload
-	changed   signal
+	changed   worker.Signal
 }
 
 // Set returns the dependents of a tenant. The caller must Close it.
 func (h *Host) Set(tenant types.NamespacedName, dependents []Dependent, observer Observer) *Set {
-	s := &Set{host: h, tenant: tenant, observer: observer, changed: newSignal()}
+	s := &Set{host: h, tenant: tenant, observer: observer, changed: worker.NewSignal()}
 	for _, d := range dependents {
 		w := newWorkload(s, d)
 		h.watches.subscribe(w)
@@ -42,8 +44,8 @@ func (s *Set) Close() {
 // Unwatch ends the watches that no other Set needs, until this one is used again.
 func (s *Set) Unwatch() { s.host.watches.release(s) }
 
-// Finding is what the workloads say of a hold.
-type Finding struct {
+// Inspection is what the workloads say of a hold.
+type Inspection struct {
 	// Held means that a hold has at least one of them lowered.
 	Held bool
 	// Since is when that hold began. It is zero if dependency-watchdog began it.
@@ -54,19 +56,19 @@ type Finding struct {
 
 // Inspect looks for a hold that another process left. It writes nothing, is not
 // rate limited, and passes over what it cannot read before ctx ends.
-func (s *Set) Inspect(ctx context.Context) Finding {
-	finding, _ := s.survey(ctx, nil, func(*workload, lever) error { return nil })
-	return finding
+func (s *Set) Inspect(ctx context.Context) Inspection {
+	inspection, _ := s.inspect(ctx, nil, func(*workload, target) error { return nil })
+	return inspection
 }
 
-// Tidy removes leftover annotations from running workloads, whenever they change
+// CleanUp removes leftover annotations from running workloads, whenever they change
 // and at least every interval. It returns when it finds a hold, or ctx ends.
-func (s *Set) Tidy(ctx context.Context, interval time.Duration) Finding {
+func (s *Set) CleanUp(ctx context.Context, interval time.Duration) Inspection {
 	var retry time.Duration
 	for {
-		finding, failed := s.survey(ctx, s.host.tidying, func(w *workload, l lever) error {
-			w.report(ctx, "reading", l.stranded())
-			return l.tidy(ctx)
+		inspection, failed := s.inspect(ctx, s.host.cleanUpLimit, func(w *workload, t target) error {
+			w.report(ctx, "reading", t.stranded())
+			return t.cleanUp(ctx)
 		})
 		wait := interval
 		if failed {
@@ -76,34 +78,34 @@ func (s *Set) Tidy(ctx context.Context, interval time.Duration) Finding {
 			retry = 0
 		}
 		// The gap gathers the many changes of a rollout.
-		if finding.Held || sleep(ctx, time.Second) != nil || s.changed.wait(ctx, wait) != nil {
-			return finding
+		if inspection.Held || sleep(ctx, time.Second) != nil || await(ctx, s.changed, wait) != nil {
+			return inspection
 		}
 	}
 }
 
-func (s *Set) survey(ctx context.Context, limiter flowcontrol.RateLimiter, act func(*workload, lever) error) (finding Finding, failed bool) {
+func (s *Set) inspect(ctx context.Context, limiter flowcontrol.RateLimiter, act func(*workload, target) error) (inspection Inspection, failed bool) {
 	var mu sync.Mutex
 	gaveWay := slices.ContainsFunc(s.workloads, func(w *workload) bool { return w.RestoreOnGiveWay })
-	together(s.workloads, func(w *workload) {
-		levers, err := w.update(ctx, pace{limiter, w.Up.Timeout}, func(l lever) error { return act(w, l) })
+	inParallel(s.workloads, func(w *workload) {
+		targets, err := w.update(ctx, limits{limiter, w.Up.Timeout}, func(t target) error { return act(w, t) })
 		w.report(ctx, "reading", err)
 
 		mu.Lock()
 		defer mu.Unlock()
-		failed = failed || err != nil && !hopeless(err)
-		for _, l := range levers {
-			if !l.held() {
+		failed = failed || err != nil && !isPermanent(err)
+		for _, t := range targets {
+			if !t.held() {
 				continue
 			}
-			finding.Held, gaveWay = true, gaveWay && !w.RestoreOnGiveWay
-			if since := l.since(); since.After(finding.Since) {
-				finding.Since = since
+			inspection.Held, gaveWay = true, gaveWay && !w.RestoreOnGiveWay
+			if since := t.since(); since.After(inspection.Since) {
+				inspection.Since = since
 			}
 		}
 	})
-	finding.GaveWay = finding.Held && gaveWay && !failed
-	return finding, failed
+	inspection.GaveWay = inspection.Held && gaveWay && !failed
+	return inspection, failed
 }
 
 // levels groups workloads by the level of one of their steps, lowest first.
@@ -122,7 +124,7 @@ func levels(workloads []*workload, step func(*workload) Step) [][]*workload {
 func down(w *workload) Step { return w.Down }
 func up(w *workload) Step   { return w.Up }
 
-func together(workloads []*workload, f func(*workload)) {
+func inParallel(workloads []*workload, f func(*workload)) {
 	var wg sync.WaitGroup
 	for _, w := range workloads {
 		wg.Go(func() { f(w) })

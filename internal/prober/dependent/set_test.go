@@ -77,7 +77,7 @@ func levelsWait(f *fixture) {
 	s := f.set("a", deployment("kcm", 5, 0), deployment("mcm", 0, 1))
 
 	f.cluster.SetPace(f.namespace, "mcm", host.Pace{Stop: host.Never})
-	stop := f.lower(s, holdFor(forever))
+	stop := f.scaleDown(s, holdFor(forever))
 	f.stallsAt("mcm 3>0")
 	f.cluster.SetPace(f.namespace, "mcm", host.Pace{})
 	f.awaitScaled("mcm 3>0", "kcm 2>0")
@@ -101,7 +101,7 @@ func deadlineEndsWaiting(f *fixture) {
 	kcm.Down.Delay = forever
 
 	hold := holdFor(time.Second)
-	f.lower(f.set("a", kcm, deployment("mcm", 0, 1)), hold)
+	f.scaleDown(f.set("a", kcm, deployment("mcm", 0, 1)), hold)
 	f.await("both to be lowered", func() bool { scaled, _ := f.seen(); return len(scaled) == 2 })
 	if f.scaledAt["kcm 1>0"].Before(hold.Deadline) {
 		f.Error("the second level did not wait for the deadline")
@@ -117,7 +117,7 @@ func timeoutEndsWaiting(f *fixture) {
 	kcm.Up.Timeout, mcm.Down.Timeout = 3*time.Second, 3*time.Second
 	s := f.set("a", kcm, mcm)
 
-	stop := f.lower(s, holdFor(forever))
+	stop := f.scaleDown(s, holdFor(forever))
 	f.awaitScaled("mcm 1>0", "kcm 1>0")
 	f.awaitFailure("Deployment/mcm: lowering: still has 1 ready after 3s")
 	f.awaitReady("kcm", 0)
@@ -138,13 +138,13 @@ func delays(f *fixture) {
 	idle.Up.Delay = forever // not spent, since there is nothing to restore
 	s := f.set("a", kcm, idle)
 
-	lowering := time.Now()
-	stop := f.lower(s, holdFor(forever))
+	scalingDown := time.Now()
+	stop := f.scaleDown(s, holdFor(forever))
 	f.awaitScaled("kcm 1>0")
 	stop()
 	restoring := time.Now()
 	s.Restore(f.Context())
-	if down, up := f.scaledAt["kcm 1>0"].Sub(lowering), f.scaledAt["kcm 0>1"].Sub(restoring); down < delay || up < delay {
+	if down, up := f.scaledAt["kcm 1>0"].Sub(scalingDown), f.scaledAt["kcm 0>1"].Sub(restoring); down < delay || up < delay {
 		f.Errorf("lowered after %v and restored after %v, want at least %v", down, up, delay)
 	}
 }
@@ -157,7 +157,7 @@ func absent(f *fixture) {
 	unscalable.Kind = corev1.SchemeGroupVersion.WithKind("ConfigMap")
 	s := f.set("a", optional, optionalKind, unscalable, deployment("required", 0, 0), deployment("kcm", 1, 1))
 
-	stop := f.lower(s, holdFor(forever))
+	stop := f.scaleDown(s, holdFor(forever))
 	f.awaitScaled("kcm 1>0")
 	stop()
 	s.Restore(f.Context())
@@ -176,7 +176,7 @@ func notOurs(f *fixture) {
 	f.create("kcm", 2, map[string]string{dependent.IgnoreAnnotation: "no idea"})
 	s := f.set("a", deployment("off", 0, 0), deployment("ignored", 0, 0), deployment("kcm", 1, 1))
 
-	stop := f.lower(s, holdFor(forever))
+	stop := f.scaleDown(s, holdFor(forever))
 	f.awaitScaled("kcm 2>0")
 
 	// An operator takes it over in the middle of the hold.
@@ -193,7 +193,7 @@ func notOurs(f *fixture) {
 func raisedDuringHold(f *fixture) {
 	f.create("kcm", 3, nil)
 	s := f.set("a", deployment("kcm", 0, 0))
-	stop := f.lower(s, holdFor(forever))
+	stop := f.scaleDown(s, holdFor(forever))
 	f.awaitScaled("kcm 3>0")
 
 	f.patch("kcm", `{"spec":{"replicas":1}}`)
@@ -219,7 +219,7 @@ func dependencyWatchdog(f *fixture) {
 
 	hold := holdFor(forever)
 	hold.Since = time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
-	stop := f.lower(s, hold)
+	stop := f.scaleDown(s, hold)
 	f.awaitScaled("ours 2>0")
 	stop()
 	for name, of := range map[string]struct{ count, level string }{"theirs": {"4", "0"}, "ours": {"2", "1"}} {
@@ -247,13 +247,13 @@ func leftovers(f *fixture) {
 	if s.Inspect(f.Context()).Held {
 		f.Error("a running workload passed for a held one")
 	}
-	found := make(chan dependent.Finding, 1)
-	f.background(func(ctx context.Context) { found <- s.Tidy(ctx, forever) })
-	tidied := func() bool { return len(f.get("kcm").Annotations) == 0 }
-	f.await("the leftover to go", tidied)
+	found := make(chan dependent.Inspection, 1)
+	f.background(func(ctx context.Context) { found <- s.CleanUp(ctx, forever) })
+	cleanedUp := func() bool { return len(f.get("kcm").Annotations) == 0 }
+	f.await("the leftover to go", cleanedUp)
 
 	f.patch("kcm", `{"metadata":{"annotations":{"`+hold.ActiveAnnotation+`":""}}}`)
-	f.await("a new leftover to go", tidied)
+	f.await("a new leftover to go", cleanedUp)
 
 	f.patch("kcm", `{"metadata":{"annotations":{"`+hold.ActiveAnnotation+`":""}},"spec":{"replicas":0}}`)
 	if !(<-found).Held {
@@ -269,7 +269,7 @@ func giveWay(f *fixture) {
 	kcm.RestoreOnGiveWay = true
 	s := f.set("a", kcm, deployment("mcm", 0, 4))
 	hold := holdFor(forever)
-	stop := f.lower(s, hold)
+	stop := f.scaleDown(s, hold)
 	f.awaitScaled("mcm 1>0", "kcm 1>0")
 	stop()
 
@@ -284,7 +284,7 @@ func sharedNamespace(f *fixture) {
 	f.create("b-kcm", 1, nil)
 	f.create("common", 1, nil)
 	dependents := []dependent.Dependent{deployment("$(TENANT)-kcm", 0, 0), deployment("common", 1, 1)}
-	f.lower(f.set("a", dependents...), holdFor(forever))
+	f.scaleDown(f.set("a", dependents...), holdFor(forever))
 	f.awaitScaled("a-kcm 1>0", "common 1>0")
 
 	b := f.set("b", dependents...)
@@ -304,7 +304,7 @@ func rateLimit(f *fixture) {
 	labtest.Must(f, err)
 	s := h.Set(types.NamespacedName{Namespace: f.namespace, Name: "a"}, []dependent.Dependent{deployment("kcm", 0, 0)}, f)
 
-	stop := f.lower(s, holdFor(forever))
+	stop := f.scaleDown(s, holdFor(forever))
 	f.awaitScaled("kcm 1>0")
 	stop()
 	f.background(s.Restore)
@@ -342,7 +342,7 @@ func interruptedDelay(f *fixture) {
 func stranded(f *fixture) {
 	f.create("kcm", 0, map[string]string{dependent.ReplicasAnnotation: "2"})
 	s := f.set("a", deployment("kcm", 0, 0))
-	f.background(func(ctx context.Context) { s.Tidy(ctx, forever) })
+	f.background(func(ctx context.Context) { s.CleanUp(ctx, forever) })
 	f.awaitFailure("it is at zero, but no hold is recorded")
 	f.awaitScaled()
 }

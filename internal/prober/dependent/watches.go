@@ -22,7 +22,7 @@ type watches struct {
 	mu          sync.Mutex
 	start       func(cache.SharedIndexInformer) (stop func()) // nil unless running
 	started     map[selection]*watch
-	subscribers map[target]map[*workload]bool
+	subscribers map[watchKey]map[*workload]bool
 }
 
 // A watch runs for as long as a Set uses it.
@@ -40,14 +40,14 @@ type selection struct {
 	labelled bool
 }
 
-// target has an empty name for what a selector chooses in a namespace.
-type target struct {
+// watchKey has an empty name for what a selector chooses in a namespace.
+type watchKey struct {
 	kind schema.GroupVersionKind
 	cache.ObjectName
 }
 
 func newWatches(client metadata.Interface) *watches {
-	return &watches{client: client, started: map[selection]*watch{}, subscribers: map[target]map[*workload]bool{}}
+	return &watches{client: client, started: map[selection]*watch{}, subscribers: map[watchKey]map[*workload]bool{}}
 }
 
 func (ws *watches) run(ctx context.Context) {
@@ -108,10 +108,10 @@ func (ws *watches) informer(kind schema.GroupVersionKind, s selection) cache.Sha
 	}))
 	changed := func(o any) {
 		if name, err := cache.DeletionHandlingObjectToName(o); err == nil {
-			ws.notify(target{kind, name}, nil)
+			ws.notify(watchKey{kind, name}, nil)
 		}
 		if m, ok := o.(*metav1.PartialObjectMetadata); ok && s.labelled {
-			ws.notify(target{kind, cache.NewObjectName(m.Namespace, "")}, m.Labels)
+			ws.notify(watchKey{kind, cache.NewObjectName(m.Namespace, "")}, m.Labels)
 		}
 	}
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -123,13 +123,13 @@ func (ws *watches) informer(kind schema.GroupVersionKind, s selection) cache.Sha
 	return informer
 }
 
-func (ws *watches) notify(t target, has labels.Set) {
+func (ws *watches) notify(t watchKey, has labels.Set) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	for w := range ws.subscribers[t] {
 		if w.selector == nil || w.selector.Matches(has) {
-			w.changed.raise()
-			w.set.changed.raise()
+			w.changed.Send()
+			w.set.changed.Send()
 		}
 	}
 }
@@ -137,17 +137,17 @@ func (ws *watches) notify(t target, has labels.Set) {
 func (ws *watches) subscribe(w *workload) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if ws.subscribers[w.target] == nil {
-		ws.subscribers[w.target] = map[*workload]bool{}
+	if ws.subscribers[w.watchKey] == nil {
+		ws.subscribers[w.watchKey] = map[*workload]bool{}
 	}
-	ws.subscribers[w.target][w] = true
+	ws.subscribers[w.watchKey][w] = true
 }
 
 func (ws *watches) unsubscribe(w *workload) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	delete(ws.subscribers[w.target], w)
-	if len(ws.subscribers[w.target]) == 0 {
-		delete(ws.subscribers, w.target)
+	delete(ws.subscribers[w.watchKey], w)
+	if len(ws.subscribers[w.watchKey]) == 0 {
+		delete(ws.subscribers, w.watchKey)
 	}
 }

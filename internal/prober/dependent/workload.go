@@ -16,12 +16,14 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 // workload is one dependent of one tenant.
 type workload struct {
 	Dependent // without placeholders
-	target    target
+	watchKey  watchKey
 	selector  labels.Selector // nil for a name
 	// unusable says why this tenant cannot have the dependent.
 	unusable error
@@ -29,7 +31,7 @@ type workload struct {
 	commonName bool
 
 	set     *Set
-	changed signal
+	changed worker.Signal
 	// restoreAt is the end of the delay on the way up, once that has begun. It
 	// outlasts a restore that is called off, or brief blindness could put off
 	// the restoring for ever.
@@ -37,9 +39,9 @@ type workload struct {
 }
 
 func newWorkload(s *Set, d Dependent) *workload {
-	w := &workload{Dependent: d.For(s.tenant.Name), set: s, changed: newSignal()}
+	w := &workload{Dependent: d.For(s.tenant.Name), set: s, changed: worker.NewSignal()}
 	w.commonName = w.Name == d.Name
-	w.target = target{w.Kind, cache.NewObjectName(s.tenant.Namespace, w.Name)}
+	w.watchKey = watchKey{w.Kind, cache.NewObjectName(s.tenant.Namespace, w.Name)}
 	if w.Selector != "" {
 		var err error
 		if w.selector, err = labels.Parse(w.Selector); err != nil {
@@ -47,7 +49,7 @@ func newWorkload(s *Set, d Dependent) *workload {
 		}
 	}
 	if w.Outside != nil {
-		w.target.Namespace = w.Outside.Namespace
+		w.watchKey.Namespace = w.Outside.Namespace
 		if w.Outside.TenantNamespace != s.tenant.Namespace {
 			w.unusable = fmt.Errorf("%w: it belongs to a tenant in the namespace %s", errMisplaced, w.Outside.TenantNamespace)
 		}
@@ -55,9 +57,9 @@ func newWorkload(s *Set, d Dependent) *workload {
 	return w
 }
 
-// lever is one object of a workload as it was read, and the way to lower it.
+// target is one object of a workload as it was read, and the way to lower it.
 // Its writes keep it current.
-type lever interface {
+type target interface {
 	// claimed reports whether it has the record of a hold of this tenant.
 	claimed() bool
 	// held reports whether it is claimed, lowered, and not to be ignored.
@@ -73,19 +75,19 @@ type lever interface {
 	stranded() error
 
 	// lower acts on behalf of the hold that began at since.
-	lower(ctx context.Context, since time.Time) error
+	scaleDown(ctx context.Context, since time.Time) error
 	// restore must be called only if it is held.
 	restore(ctx context.Context) error
 	// tidy erases a record that has nothing left to restore.
-	tidy(ctx context.Context) error
+	cleanUp(ctx context.Context) error
 }
 
-// read returns at least one lever, or an error.
-func (w *workload) read(ctx context.Context, p pace) ([]lever, error) {
+// read returns at least one target, or an error.
+func (w *workload) read(ctx context.Context, p limits) ([]target, error) {
 	if w.unusable != nil {
 		return nil, w.unusable
 	}
-	r, err := paced(ctx, pace{timeout: p.timeout}, func(ctx context.Context) (resource, error) {
+	r, err := withLimits(ctx, limits{timeout: p.timeout}, func(ctx context.Context) (resource, error) {
 		return w.set.host.resolve(ctx, w.Dependent)
 	})
 	if err != nil {
@@ -97,28 +99,28 @@ func (w *workload) read(ctx context.Context, p pace) ([]lever, error) {
 	}
 	w.set.host.watches.use(w.set, w.Kind, watched)
 
-	client := w.set.host.client.Resource(r.GroupVersionResource).Namespace(w.target.Namespace)
+	client := w.set.host.client.Resource(r.GroupVersionResource).Namespace(w.watchKey.Namespace)
 	found, err := w.fetch(ctx, p, client)
 	if apierrors.IsNotFound(err) || err == nil && len(found) == 0 {
 		return nil, errAbsent
 	} else if err != nil {
 		return nil, err
 	}
-	levers := make([]lever, len(found))
+	targets := make([]target, len(found))
 	for i, u := range found {
-		o := object{Unstructured: u, workload: w, client: client, pace: p}
+		o := object{Unstructured: u, workload: w, client: client, limits: p}
 		if w.Pause != nil {
-			levers[i] = &pausing{o}
-		} else if levers[i], err = newScaling(ctx, o); err != nil {
+			targets[i] = &pauseTarget{o}
+		} else if targets[i], err = newScaleTarget(ctx, o); err != nil {
 			return nil, err
 		}
 	}
-	return levers, nil
+	return targets, nil
 }
 
-func (w *workload) fetch(ctx context.Context, p pace, client dynamic.ResourceInterface) ([]*unstructured.Unstructured, error) {
+func (w *workload) fetch(ctx context.Context, p limits, client dynamic.ResourceInterface) ([]*unstructured.Unstructured, error) {
 	if w.selector == nil {
-		u, err := paced(ctx, p, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		u, err := withLimits(ctx, p, func(ctx context.Context) (*unstructured.Unstructured, error) {
 			return client.Get(ctx, w.Name, metav1.GetOptions{})
 		})
 		return []*unstructured.Unstructured{u}, err
@@ -126,7 +128,7 @@ func (w *workload) fetch(ctx context.Context, p pace, client dynamic.ResourceInt
 
 	var found []*unstructured.Unstructured
 	list := func(selector string, wanted func(*unstructured.Unstructured) bool) error {
-		page, err := paced(ctx, p, func(ctx context.Context) (*unstructured.UnstructuredList, error) {
+		page, err := withLimits(ctx, p, func(ctx context.Context) (*unstructured.UnstructuredList, error) {
 			return client.List(ctx, metav1.ListOptions{LabelSelector: selector})
 		})
 		if err != nil {
@@ -151,16 +153,16 @@ func (w *workload) fetch(ctx context.Context, p pace, client dynamic.ResourceInt
 
 // update reads the workload and hands each object to act, again if a write
 // conflicts. One object's failure does not keep the others from their turn.
-func (w *workload) update(ctx context.Context, p pace, act func(lever) error) ([]lever, error) {
-	var levers []lever
+func (w *workload) update(ctx context.Context, p limits, act func(target) error) ([]target, error) {
+	var targets []target
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
-		levers, err = w.read(ctx, p)
-		for _, l := range levers {
-			err = errors.Join(err, act(l))
+		targets, err = w.read(ctx, p)
+		for _, t := range targets {
+			err = errors.Join(err, act(t))
 		}
 		return err
 	})
-	return levers, err
+	return targets, err
 }
 
 // object is one object of a workload, and the means to write to that version.
@@ -168,7 +170,7 @@ type object struct {
 	*unstructured.Unstructured
 	workload *workload
 	client   dynamic.ResourceInterface
-	pace     pace
+	limits   limits
 }
 
 func (o *object) String() string { return o.workload.Kind.Kind + "/" + o.GetName() }
@@ -204,7 +206,7 @@ func (o *object) write(ctx context.Context, p patch, subresource ...string) erro
 	if o.workload.Pause != nil {
 		options.FieldValidation = metav1.FieldValidationStrict // or a misspelt field is dropped in silence
 	}
-	written, err := paced(ctx, o.pace, func(ctx context.Context) (*unstructured.Unstructured, error) {
+	written, err := withLimits(ctx, o.limits, func(ctx context.Context) (*unstructured.Unstructured, error) {
 		return o.client.Patch(ctx, o.GetName(), types.MergePatchType, body, options, subresource...)
 	})
 	switch {
@@ -218,9 +220,9 @@ func (o *object) write(ctx context.Context, p patch, subresource ...string) erro
 	return nil
 }
 
-// hopeless reports whether err says that there is nothing to lower, so that no
+// isPermanent reports whether err says that there is nothing to lower, so that no
 // other dependent need wait for this one.
-func hopeless(err error) bool {
+func isPermanent(err error) bool {
 	return errors.Is(err, errAbsent) || errors.Is(err, errUnscalable) || errors.Is(err, errMisplaced)
 }
 

@@ -76,8 +76,8 @@ func (c *Client) Ping(ctx context.Context) (hold.Exchange, error) {
 	return c.list(ctx, leasesPath, "limit=1", "LeaseList", func([]byte) error { return nil })
 }
 
-// Look reads all node leases.
-func (c *Client) Look(ctx context.Context) (hold.LeaseList, error) {
+// ListLeases reads all node leases.
+func (c *Client) ListLeases(ctx context.Context) (hold.LeaseList, error) {
 	var leases []hold.Lease
 	exchange, err := c.list(ctx, leasesPath, "", "LeaseList", func(item []byte) error {
 		var lease coordinationv1.Lease
@@ -90,8 +90,8 @@ func (c *Client) Look(ctx context.Context) (hold.LeaseList, error) {
 	return hold.LeaseList{Exchange: exchange, Leases: leases}, err
 }
 
-// Census reads all nodes, and applies t's rules for which of them count.
-func (c *Client) Census(ctx context.Context, t Tenant) (hold.NodeList, error) {
+// ListNodes reads all nodes, and applies t's rules for which of them count.
+func (c *Client) ListNodes(ctx context.Context, t Tenant) (hold.NodeList, error) {
 	counts, err := t.counts(ctx)
 	if err != nil {
 		return hold.NodeList{}, err
@@ -108,7 +108,7 @@ func (c *Client) Census(ctx context.Context, t Tenant) (hold.NodeList, error) {
 	return hold.NodeList{Exchange: exchange, Counted: counted}, err
 }
 
-// list sets no resourceVersion: a stale answer would make live nodes look late.
+// list sets no resourceVersion: a stale answer would make live nodes list late.
 // It goes to the transport directly, so that no redirect is followed.
 func (c *Client) list(ctx context.Context, path, query, kind string, each func(item []byte) error) (hold.Exchange, error) {
 	u := c.server.JoinPath(path)

@@ -26,7 +26,7 @@ func clientOf(t *testing.T, handler http.HandlerFunc) *Client {
 	return client
 }
 
-func TestLookTakesTheStampOfTheRenewal(t *testing.T) {
+func TestListLeasesTakesTheStampOfTheRenewal(t *testing.T) {
 	renewed := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	entry := func(at time.Time, fields string) metav1.ManagedFieldsEntry {
 		return metav1.ManagedFieldsEntry{Time: new(metav1.NewTime(at)), FieldsV1: metav1.NewFieldsV1(fields)}
@@ -39,25 +39,25 @@ func TestLookTakesTheStampOfTheRenewal(t *testing.T) {
 		Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(renewed.Add(time.Hour))), LeaseDurationSeconds: new(int32(40))},
 	}, coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "bare"}})
 
-	look, err := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+	list, err := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/prefix"+leasesPath || r.Header.Get("Authorization") != "Bearer t" {
 			http.NotFound(w, r)
 			return
 		}
 		w.Header().Set("Date", renewed.Add(2*time.Minute).Format(http.TimeFormat))
 		_, _ = w.Write(body)
-	}).Look(t.Context())
-	if err != nil || len(look.Leases) != 2 {
-		t.Fatalf("got %v, %v", look, err)
+	}).ListLeases(t.Context())
+	if err != nil || len(list.Leases) != 2 {
+		t.Fatalf("got %v, %v", list, err)
 	}
-	if a := look.Leases[0]; !a.Stamp.Equal(renewed) || !a.RenewTime.Equal(renewed.Add(time.Hour)) || a.Duration != 40*time.Second {
+	if a := list.Leases[0]; !a.Stamp.Equal(renewed) || !a.RenewTime.Equal(renewed.Add(time.Hour)) || a.Duration != 40*time.Second {
 		t.Errorf("got %v", a)
 	}
-	if bare := look.Leases[1]; !bare.Stamp.IsZero() || !bare.RenewTime.IsZero() || bare.Duration != 0 {
+	if bare := list.Leases[1]; !bare.Stamp.IsZero() || !bare.RenewTime.IsZero() || bare.Duration != 0 {
 		t.Errorf("got %v", bare)
 	}
-	if !look.Date.Equal(renewed.Add(2 * time.Minute)) {
-		t.Errorf("Date = %v", look.Date)
+	if !list.Date.Equal(renewed.Add(2 * time.Minute)) {
+		t.Errorf("Date = %v", list.Date)
 	}
 }
 

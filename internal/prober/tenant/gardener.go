@@ -120,7 +120,7 @@ func (c *cluster) tenant(secretName string, secret *corev1.Secret, machines mach
 		t.setGrace("the Shoot's nodeMonitorGracePeriod", text)
 	}
 	t.setPartialTimeout(c.Annotations)
-	t.setOrders(c.ObjectMeta)
+	t.readOverrides(c.ObjectMeta)
 	for _, pool := range c.shoot.Spec.Provider.Workers {
 		t.shoot.unhealthy[pool.Name] = pool.MachineControllerManager.NodeConditions
 	}

@@ -41,7 +41,7 @@ func fromSecret(secret *corev1.Secret) Tenant {
 		t.setGrace("annotation "+GraceAnnotation, text)
 	}
 	t.setPartialTimeout(secret.Annotations)
-	t.setOrders(secret.ObjectMeta)
+	t.readOverrides(secret.ObjectMeta)
 	t.Labels = secret.Labels
 	if secret.DeletionTimestamp != nil {
 		t.Inactive = "its Secret is being deleted"

@@ -49,10 +49,10 @@ type Tenant struct {
 	Unreadable bool
 	// Labels are those of the object that enrols it: its Cluster, or its Secret.
 	Labels map[string]string
-	// Orders come from the annotations of that object.
+	// Overrides come from the annotations of that object.
 	Overrides hold.Overrides
-	// Ordered means that it has such an annotation, usable or not.
-	Ordered bool
+	// HasOverrides means that it has such an annotation, usable or not.
+	HasOverrides bool
 	// Secret is where the kubeconfig is, or should be.
 	Secret corev1.ObjectReference
 	Access Access

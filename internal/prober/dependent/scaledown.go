@@ -22,15 +22,15 @@ type Hold struct {
 	Grace time.Duration
 }
 
-// Lower takes the workloads to zero and keeps them there. It returns when ctx
+// ScaleDown takes the workloads to zero and keeps them there. It returns when ctx
 // ends, leaving them as they are.
-func (s *Set) Lower(ctx context.Context, hold Hold) { lower(ctx, s.workloads, hold) }
+func (s *Set) ScaleDown(ctx context.Context, hold Hold) { scaleDown(ctx, s.workloads, hold) }
 
 // Keep lowers again the workloads that a hold has lowered, if something raises
 // them, and leaves the others alone. It returns when ctx ends.
 func (s *Set) Keep(ctx context.Context, hold Hold) {
-	together(s.workloads, func(w *workload) {
-		w.keepLow(ctx, hold, func() {}, lever.claimed)
+	inParallel(s.workloads, func(w *workload) {
+		w.keepDown(ctx, hold, func() {}, target.claimed)
 	})
 }
 
@@ -51,14 +51,14 @@ func (s *Set) GiveWay(ctx context.Context, hold Hold, restored func()) {
 			restored()
 		}
 	})
-	lower(ctx, kept, hold)
+	scaleDown(ctx, kept, hold)
 	restoring.Wait()
 	<-ctx.Done()
 }
 
-func lower(ctx context.Context, workloads []*workload, hold Hold) {
-	var keepers sync.WaitGroup
-	defer keepers.Wait()
+func scaleDown(ctx context.Context, workloads []*workload, hold Hold) {
+	var loops sync.WaitGroup
+	defer loops.Wait()
 	inOrder, cancel := context.WithDeadline(ctx, hold.Deadline)
 	defer cancel()
 
@@ -71,48 +71,48 @@ func lower(ctx context.Context, workloads []*workload, hold Hold) {
 		done := make([]chan struct{}, len(level))
 		for i, w := range level {
 			done[i] = make(chan struct{})
-			keepers.Go(func() {
+			loops.Go(func() {
 				_ = sleep(inOrder, w.Down.Delay) // cut short by the deadline
 				finish := sync.OnceFunc(func() { close(done[i]) })
 				defer time.AfterFunc(w.Down.Timeout, finish).Stop()
-				w.keepLow(ctx, hold, finish, func(lever) bool { return true })
+				w.keepDown(ctx, hold, finish, func(target) bool { return true })
 			})
 		}
 		for i, w := range level {
-			patience := inOrder
+			deadline := inOrder
 			if w.Pause != nil {
-				patience = pausesFirst
+				deadline = pausesFirst
 			}
 			select {
 			case <-done[i]:
-			case <-patience.Done():
+			case <-deadline.Done():
 			}
 		}
 	}
-	keepers.Wait() // before cancel, which would cut short the last level's delays
+	loops.Wait() // before cancel, which would cut short the last level's delays
 }
 
-// keepLow lowers the workload whenever it is wanted at zero. It calls stopped when
+// keepDown lowers the workload whenever it is wanted at zero. It calls stopped when
 // there is no more reason to wait for it.
-func (w *workload) keepLow(ctx context.Context, hold Hold, stopped func(), wanted func(lever) bool) {
+func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func(), wanted func(target) bool) {
 	w.restoreAt = time.Time{}
 	stopBy := time.Now().Add(w.Down.Timeout) // zero once it has stopped, or been reported
 	var retry time.Duration
 	for ctx.Err() == nil {
 		now := time.Now()
 		lift := w.nextLift(hold, now)
-		levers, err := w.update(ctx, pace{timeout: w.Down.Timeout}, func(l lever) error {
-			switch p, paused := l.(*pausing); {
-			case !wanted(l):
+		targets, err := w.update(ctx, limits{timeout: w.Down.Timeout}, func(t target) error {
+			switch p, paused := t.(*pauseTarget); {
+			case !wanted(t):
 				return nil
 			case paused && lift.covers(now):
 				return p.lift(ctx)
 			default:
-				return l.lower(ctx, hold.Since)
+				return t.scaleDown(ctx, hold.Since)
 			}
 		})
 		w.report(ctx, "lowering", err)
-		if err != nil && !hopeless(err) {
+		if err != nil && !isPermanent(err) {
 			retry = backoff(retry)
 			_ = sleep(ctx, min(retry, hold.Recheck/4))
 			continue
@@ -120,8 +120,8 @@ func (w *workload) keepLow(ctx context.Context, hold Hold, stopped func(), wante
 		retry = 0
 
 		var stopping int32
-		for _, l := range levers {
-			stopping += l.stopping()
+		for _, t := range targets {
+			stopping += t.stopping()
 		}
 		wait := hold.Recheck
 		switch {
@@ -137,6 +137,6 @@ func (w *workload) keepLow(ctx context.Context, hold Hold, stopped func(), wante
 		}
 		// The gap keeps a fight with another controller from becoming a flood.
 		_ = sleep(ctx, firstRetry)
-		_ = w.changed.wait(ctx, lift.shorten(wait, now))
+		_ = await(ctx, w.changed, lift.shorten(wait, now))
 	}
 }

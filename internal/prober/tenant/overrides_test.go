@@ -14,8 +14,8 @@ import (
 
 var noon = time.Date(2030, 1, 2, 12, 0, 0, 0, time.UTC)
 
-// Orders are stored in users' clusters. Every later version must read these.
-func TestStoredOrders(t *testing.T) {
+// Overrides are stored in users' clusters. Every later version must read these.
+func TestStoredOverrides(t *testing.T) {
 	const writtenAtNoon = `"managedFields": [
 		{"manager": "other", "time": "2029-01-01T00:00:00Z", "fieldsV1": {"f:spec": {}}},
 		{"manager": "kubectl-annotate", "time": "2030-01-02T12:00:00Z", "fieldsV1": {"f:metadata": {"f:annotations": {"f:holdfast.dev/released-at": {}}}}}]`
@@ -51,20 +51,20 @@ func TestStoredOrders(t *testing.T) {
 		}
 		for _, got := range []Tenant{fromSecret(&secret), readCluster(&cluster).tenant("", nil, nil)} {
 			complained := len(got.Ignored) == 1 && strings.Contains(got.Ignored[0].Error(), c.ignored)
-			if !got.Overrides.Equal(c.want) || complained != (c.ignored != "") || got.Ordered != (name != "none") {
-				t.Errorf("%s: got %+v, ordered %t, ignoring %v", name, got.Overrides, got.Ordered, got.Ignored)
+			if !got.Overrides.Equal(c.want) || complained != (c.ignored != "") || got.HasOverrides != (name != "none") {
+				t.Errorf("%s: got %+v, ordered %t, ignoring %v", name, got.Overrides, got.HasOverrides, got.Ignored)
 			}
 		}
 	}
 }
 
-func TestAnOrderReplacesTheOther(t *testing.T) {
-	for want, orders := range map[string]hold.Overrides{
+func TestAnOverrideReplacesTheOther(t *testing.T) {
+	for want, overrides := range map[string]hold.Overrides{
 		`{"holdfast.dev/hold-until":"2030-01-02T12:00:00Z","holdfast.dev/released-at":null}`: {HoldUntil: noon.In(time.FixedZone("", 3600))},
 		`{"holdfast.dev/hold-until":null,"holdfast.dev/released-at":"2030-01-02T12:00:00Z"}`: {ReleasedAt: noon.Add(time.Millisecond)},
 		`{"holdfast.dev/hold-until":null,"holdfast.dev/released-at":null}`:                   {},
 	} {
-		if got, err := ordersPatch(orders); err != nil || string(got) != `{"metadata":{"annotations":`+want+`}}` {
+		if got, err := overridesPatch(overrides); err != nil || string(got) != `{"metadata":{"annotations":`+want+`}}` {
 			t.Errorf("got %s, %v; want the annotations %s", got, err, want)
 		}
 	}

@@ -13,35 +13,35 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// pausing is the lever of an object that is lowered by a [Pause]. The pause and
+// pausing is the target of an object that is lowered by a [Pause]. The pause and
 // its record always change in one write.
-type pausing struct{ object }
+type pauseTarget struct{ object }
 
 // own returns nil unless the object has a record for this tenant.
-func (p *pausing) own() *pauseRecord {
+func (p *pauseTarget) own() *pauseRecord {
 	if r, _ := pauseRecordOf(p, p.GetKind()); r != nil && r.Tenant == p.tenant() {
 		return r
 	}
 	return nil
 }
 
-func (p *pausing) claimed() bool { return p.own() != nil }
-func (*pausing) stopping() int32 { return 0 }
-func (*pausing) starting() bool  { return false }
+func (p *pauseTarget) claimed() bool { return p.own() != nil }
+func (*pauseTarget) stopping() int32 { return 0 }
+func (*pauseTarget) starting() bool  { return false }
 
-func (p *pausing) held() bool {
+func (p *pauseTarget) held() bool {
 	r := p.own()
 	return r != nil && r.isSetIn(p.Unstructured) && !p.record().ignored()
 }
 
-func (p *pausing) since() time.Time {
+func (p *pauseTarget) since() time.Time {
 	if r := p.own(); r != nil {
 		return r.Since
 	}
 	return time.Time{}
 }
 
-func (p *pausing) stranded() error {
+func (p *pauseTarget) stranded() error {
 	r, err := pauseRecordOf(p, p.GetKind())
 	if r != nil && r.Tenant != p.tenant() && r.isSetIn(p.Unstructured) {
 		return heldForAnother(r.Tenant)
@@ -49,12 +49,12 @@ func (p *pausing) stranded() error {
 	return err
 }
 
-func (p *pausing) lower(ctx context.Context, since time.Time) error {
+func (p *pauseTarget) scaleDown(ctx context.Context, since time.Time) error {
 	pause := *p.workload.Pause
 	r := pauseRecord{plan: newPlan(p.GroupVersionKind(), p.workload.Up), Tenant: p.tenant(), Since: since.UTC().Truncate(time.Second)}
 	switch stored, _ := pauseRecordOf(p, p.GetKind()); {
 	case p.record().ignored():
-		return p.tidy(ctx)
+		return p.cleanUp(ctx)
 	case p.held() && stored.Since.Equal(r.Since):
 		return nil
 	case p.held():
@@ -86,7 +86,7 @@ func (p *pausing) lower(ctx context.Context, since time.Time) error {
 	return nil
 }
 
-func (p *pausing) store(ctx context.Context, change patch, r pauseRecord) error {
+func (p *pauseTarget) store(ctx context.Context, change patch, r pauseRecord) error {
 	text, err := json.Marshal(r)
 	if err != nil {
 		return err
@@ -96,7 +96,7 @@ func (p *pausing) store(ctx context.Context, change patch, r pauseRecord) error 
 		set(p.workload.set.tenant.Namespace, "metadata", "labels", PausedLabel))
 }
 
-func (p *pausing) missingParents(pause Pause) (n int) {
+func (p *pauseTarget) missingParents(pause Pause) (n int) {
 	for path := pause.path(); pause.Field != "" && len(path) > 1; n++ {
 		path = path[:len(path)-1]
 		if parent, _, _ := unstructured.NestedFieldNoCopy(p.Object, path...); parent != nil {
@@ -107,7 +107,7 @@ func (p *pausing) missingParents(pause Pause) (n int) {
 }
 
 // putBack adds to change what undoes the pause.
-func (p *pausing) putBack(change patch) patch {
+func (p *pauseTarget) putBack(change patch) patch {
 	r := p.own()
 	path := r.path()
 	// A mapping that was made for the pause goes with it, unless it has gained a key.
@@ -120,22 +120,22 @@ func (p *pausing) putBack(change patch) patch {
 	return change.set(r.Was, path...)
 }
 
-func (p *pausing) restore(ctx context.Context) error {
-	if err := p.write(ctx, p.putBack(pauseErasure())); err != nil {
+func (p *pauseTarget) restore(ctx context.Context) error {
+	if err := p.write(ctx, p.putBack(pauseRemoval())); err != nil {
 		return err
 	}
 	p.workload.set.observer.Paused(p.String(), false)
 	return nil
 }
 
-func (p *pausing) tidy(ctx context.Context) error {
+func (p *pauseTarget) cleanUp(ctx context.Context) error {
 	if p.claimed() && !p.held() {
-		return p.write(ctx, pauseErasure())
+		return p.write(ctx, pauseRemoval())
 	}
 	return nil
 }
 
-func pauseErasure() patch {
+func pauseRemoval() patch {
 	return patch{}.set(nil, "metadata", "annotations", PauseAnnotation).set(nil, "metadata", "labels", PausedLabel)
 }
 
@@ -144,7 +144,7 @@ func pauseErasure() patch {
 func (w *workload) strayed(u *unstructured.Unstructured) bool {
 	r, _ := pauseRecordOf(u, u.GetKind())
 	return r != nil && r.Tenant == w.set.tenant.Name && !slices.ContainsFunc(w.set.workloads, func(o *workload) bool {
-		return o != w && o.Pause != nil && o.Kind == w.Kind && o.target.Namespace == w.target.Namespace &&
+		return o != w && o.Pause != nil && o.Kind == w.Kind && o.watchKey.Namespace == w.watchKey.Namespace &&
 			(o.Name == u.GetName() || o.selector != nil && o.selector.Matches(labels.Set(u.GetLabels())))
 	})
 }

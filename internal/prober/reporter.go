@@ -26,7 +26,7 @@ type reporter struct {
 	log         logr.Logger
 	metrics     *tenantMetrics
 	events      *events
-	desk        *desk
+	publisher   *statusPublisher
 	observeOnly bool
 
 	mu         sync.Mutex // the dependents report from goroutines of their own
@@ -46,8 +46,8 @@ type reporter struct {
 	readError   string // the last that was logged
 	readErrorAt time.Time
 
-	verdictAt time.Time        // when lowering was last called for
-	lowered   sets.Set[string] // since then
+	verdictAt  time.Time        // when lowering was last called for
+	scaledDown sets.Set[string] // since then
 }
 
 func newReporter(p *Prober, log logr.Logger, t tenant.Tenant) *reporter {
@@ -55,10 +55,10 @@ func newReporter(p *Prober, log logr.Logger, t tenant.Tenant) *reporter {
 		log:         log.WithValues("tenant", t.Name, "namespace", t.Namespace),
 		metrics:     p.metrics.forTenant(t.NamespacedName),
 		events:      p.events,
-		desk:        p.desk,
+		publisher:   p.publisher,
 		observeOnly: p.opts.ObserveOnly,
 		failures:    map[string]string{},
-		lowered:     sets.New[string](),
+		scaledDown:  sets.New[string](),
 	}
 }
 
@@ -81,7 +81,7 @@ func (r *reporter) idle(t tenant.Tenant, leading bool) {
 	r.metrics.late.Set(0)
 	r.metrics.counted.Set(0)
 	r.enter(s, message, hold.Verdict{})
-	r.file(s, hold.Verdict{}, "")
+	r.publish(s, hold.Verdict{}, "")
 }
 
 // verdict reports a tenant that is. blindness is the last error in reading it.
@@ -93,11 +93,11 @@ func (r *reporter) verdict(t tenant.Tenant, v hold.Verdict, g goal, blindness er
 	r.metrics.late.Set(float64(v.Late))
 	r.metrics.counted.Set(float64(v.Counted))
 	if !v.SeenAt.IsZero() && (!v.Blind || v.Reconnecting) {
-		r.metrics.lastLook.Set(float64(v.SeenAt.UnixMilli()) / 1000)
+		r.metrics.lastProbe.Set(float64(v.SeenAt.UnixMilli()) / 1000)
 	}
 	s := stateOf(v, g)
 	if s == stateHolding && (!r.held || r.logged == stateGaveWay) || v.Held() && !r.held {
-		r.verdictAt, r.lowered = time.Now(), sets.New[string]()
+		r.verdictAt, r.scaledDown = time.Now(), sets.New[string]()
 	}
 	r.setHeld(v.Held())
 	r.setGoal(g)
@@ -107,12 +107,12 @@ func (r *reporter) verdict(t tenant.Tenant, v hold.Verdict, g goal, blindness er
 	if g != goalInspect || r.logged == (state{}) && s == stateWaiting {
 		message := explain(s, v, t.Overrides, blindness)
 		r.enter(s, message, v)
-		r.file(s, v, message)
+		r.publish(s, v, message)
 	}
 }
 
-// file brings the tenant's entry in the bulletin up to date.
-func (r *reporter) file(s state, v hold.Verdict, message string) {
+// publish brings the tenant's entry in the bulletin up to date.
+func (r *reporter) publish(s state, v hold.Verdict, message string) {
 	entry := status.Tenant{
 		Namespace: r.tenant.Namespace, Name: r.tenant.Name,
 		State: s.label, Since: r.enteredAt.Unix(), Late: v.Late, Counted: v.Counted,
@@ -126,13 +126,13 @@ func (r *reporter) file(s state, v hold.Verdict, message string) {
 	} else if v.Held() {
 		entry.Since = v.Since.Unix() // which a new leader has from the dependents
 	}
-	r.desk.file(r.tenant.NamespacedName, entry)
+	r.publisher.set(r.tenant.NamespacedName, entry)
 }
 
 // setGoal ends a failure to restore, unless the restoring is only interrupted.
 func (r *reporter) setGoal(g goal) {
 	r.restoring = g == goalRestore
-	if g == goalLower || g == goalTidy || !r.leading {
+	if g == goalScaleDown || g == goalCleanUp || !r.leading {
 		r.setRestoreFailure("")
 	}
 }
@@ -160,7 +160,7 @@ func (r *reporter) describe(t tenant.Tenant, leading bool) {
 	} else if err.Error() != r.ignored {
 		r.ignored = err.Error()
 		for _, err := range t.Ignored {
-			r.complain("SettingIgnored", err)
+			r.warn("SettingIgnored", err)
 		}
 	}
 }
@@ -172,11 +172,11 @@ func (r *reporter) checkGrace(grace time.Duration, v hold.Verdict) {
 	defer r.mu.Unlock()
 	if err := graceSuffices(grace, v.Renewal); err != nil && v.Counted > 0 && grace != r.shortGrace {
 		r.shortGrace = grace
-		r.complain("GraceTooShort", fmt.Errorf("a grace of %w", err))
+		r.warn("GraceTooShort", fmt.Errorf("a grace of %w", err))
 	}
 }
 
-func (r *reporter) complain(reason string, err error) {
+func (r *reporter) warn(reason string, err error) {
 	r.metrics.settingErrors.Inc()
 	r.log.Error(err, "A setting has a problem", "reason", reason)
 	r.event(corev1.EventTypeWarning, reason, err.Error())
@@ -249,9 +249,9 @@ func (r *reporter) Scaled(workload string, from, to int32) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.log.Info("Scaled a dependent", "dependent", workload, "from", from, "to", to)
-	if to == 0 && !r.lowered.Has(workload) {
-		r.lowered.Insert(workload)
-		r.metrics.lowering.Set(time.Since(r.verdictAt).Seconds())
+	if to == 0 && !r.scaledDown.Has(workload) {
+		r.scaledDown.Insert(workload)
+		r.metrics.scaleDownTime.Set(time.Since(r.verdictAt).Seconds())
 	}
 }
 
@@ -271,9 +271,25 @@ func (r *reporter) Problem(workload string, err error) {
 	}
 }
 
-// removed reports a tenant that no longer exists, after its guard has ended.
+// removed reports a tenant that no longer exists, after its tenantLoop has ended.
 func (r *reporter) removed() {
 	r.idle(tenant.Tenant{NamespacedName: r.tenant.NamespacedName, Secret: r.tenant.Secret, Inactive: "it has been removed"}, r.leading)
 	r.metrics.remove()
-	r.desk.remove(r.tenant.NamespacedName)
+	r.publisher.remove(r.tenant.NamespacedName)
+}
+
+// Paused implements [dependent.Observer].
+func (r *reporter) Paused(workload string, paused bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !paused {
+		r.log.Info("Resumed a dependent", "dependent", workload)
+		return
+	}
+	r.log.Info("Paused a dependent", "dependent", workload)
+	// The same object may be scaled as well.
+	if key := workload + " paused"; !r.scaledDown.Has(key) {
+		r.scaledDown.Insert(key)
+		r.metrics.scaleDownTime.Set(time.Since(r.verdictAt).Seconds())
+	}
 }

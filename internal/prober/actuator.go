@@ -13,8 +13,8 @@ const (
 	// inspectTimeout is all the time that a new leader spends learning of an
 	// earlier hold before it acts on its own verdict.
 	inspectTimeout = time.Second
-	// tidyInterval backs up the watch on the dependents of a healthy tenant.
-	tidyInterval = 5 * time.Minute
+	// cleanUpInterval backs up the watch on the dependents of a healthy tenant.
+	cleanUpInterval = 5 * time.Minute
 )
 
 // goal is what is being done to a tenant's dependents.
@@ -23,56 +23,56 @@ type goal int
 const (
 	goalNone goal = iota
 	goalInspect
-	goalLower
+	goalScaleDown
 	goalKeep
 	goalGiveWay
 	goalRestore
-	goalTidy
+	goalCleanUp
 )
 
-// keeper pursues one goal at a time, in the background.
-type keeper struct {
+// actuator pursues one goal at a time, in the background.
+type actuator struct {
 	set *dependent.Set
 	// gaveWay is called when a hold that gives way has restored what it may.
 	gaveWay func()
 	// finished yields when the goal is reached. The receiver must call finish.
-	finished chan dependent.Finding
+	finished chan dependent.Inspection
 
 	goal  goal
 	since time.Time // of the hold that the goal serves
 	stop  func()
 	tasks sync.WaitGroup
 
-	inspected bool // in this term as leader
-	owed      bool // there has been a hold, and no restore has finished since
+	inspected    bool // in this term as leader
+	needsRestore bool // there has been a hold, and no restore has finished since
 }
 
-func newKeeper(set *dependent.Set, gaveWay func()) *keeper {
-	return &keeper{set: set, gaveWay: gaveWay, finished: make(chan dependent.Finding), stop: func() {}}
+func newActuator(set *dependent.Set, gaveWay func()) *actuator {
+	return &actuator{set: set, gaveWay: gaveWay, finished: make(chan dependent.Inspection), stop: func() {}}
 }
 
 // next returns the goal that a verdict calls for.
-func (k *keeper) next(v hold.Verdict, acting bool) goal {
+func (a *actuator) next(v hold.Verdict, acting bool) goal {
 	switch {
 	case !acting:
-		k.inspected, k.owed = false, false
+		a.inspected, a.needsRestore = false, false
 		return goalNone
-	case !k.inspected:
+	case !a.inspected:
 		return goalInspect
 	}
-	k.owed = k.owed || v.Held()
+	a.needsRestore = a.needsRestore || v.Held()
 
 	switch {
 	case v.Planned: // orders need no evidence
-		return goalLower
-	case v.Released && k.owed:
+		return goalScaleDown
+	case v.Released && a.needsRestore:
 		return goalRestore
 	case v.Released:
-		return goalTidy
+		return goalCleanUp
 	case v.Phase == hold.Recovering, v.Phase.Held() && v.Blind:
 		// No ground for anything new, and none for letting a hold slip.
-		if k.goal == goalLower {
-			return goalLower
+		if a.goal == goalScaleDown {
+			return goalScaleDown
 		}
 		return goalKeep
 	case v.Blind, v.Phase == hold.Unknown:
@@ -80,63 +80,63 @@ func (k *keeper) next(v hold.Verdict, acting bool) goal {
 	case v.Phase == hold.GaveWay:
 		return goalGiveWay
 	case v.Phase.Held():
-		return goalLower
-	case k.owed:
+		return goalScaleDown
+	case a.needsRestore:
 		return goalRestore
 	default:
-		return goalTidy
+		return goalCleanUp
 	}
 }
 
 // pursue cancels the pending steps of another goal, and starts on g.
-func (k *keeper) pursue(ctx context.Context, g goal, v hold.Verdict, grace time.Duration) {
-	if g == goalNone && !k.inspected { // A standby has no use for the dependents.
-		defer k.set.Unwatch()
+func (a *actuator) start(ctx context.Context, g goal, v hold.Verdict, grace time.Duration) {
+	if g == goalNone && !a.inspected { // A standby has no use for the dependents.
+		defer a.set.Unwatch()
 	}
-	if g == k.goal && (g == goalInspect || v.Since.Equal(k.since)) {
+	if g == a.goal && (g == goalInspect || v.Since.Equal(a.since)) {
 		return
 	}
-	k.stop()
-	k.goal, k.since = g, v.Since
+	a.stop()
+	a.goal, a.since = g, v.Since
 	// A controller manager that starts gives every node a whole grace.
 	hold := dependent.Hold{Since: v.Since, Deadline: v.LowerBy, Recheck: max(grace, v.Renewal) / 2, Grace: grace}
 
-	k.stop = start(ctx, &k.tasks, func(ctx context.Context) {
-		var finding dependent.Finding
+	a.stop = goStoppable(ctx, &a.tasks, func(ctx context.Context) {
+		var inspection dependent.Inspection
 		switch g {
 		case goalNone:
 			return
 		case goalInspect:
 			bounded, cancel := context.WithTimeout(ctx, inspectTimeout)
 			defer cancel()
-			finding = k.set.Inspect(bounded)
-		case goalLower:
-			k.set.Lower(ctx, hold)
+			inspection = a.set.Inspect(bounded)
+		case goalScaleDown:
+			a.set.ScaleDown(ctx, hold)
 		case goalKeep:
-			k.set.Keep(ctx, hold)
+			a.set.Keep(ctx, hold)
 		case goalGiveWay:
-			k.set.GiveWay(ctx, hold, k.gaveWay)
+			a.set.GiveWay(ctx, hold, a.gaveWay)
 		case goalRestore:
-			k.set.Restore(ctx)
-		case goalTidy:
-			finding = k.set.Tidy(ctx, tidyInterval)
+			a.set.Restore(ctx)
+		case goalCleanUp:
+			inspection = a.set.CleanUp(ctx, cleanUpInterval)
 		}
 		if ctx.Err() == nil {
 			select {
-			case k.finished <- finding:
+			case a.finished <- inspection:
 			case <-ctx.Done():
 			}
 		}
 	})
 }
 
-func (k *keeper) finish(finding dependent.Finding) {
-	k.inspected = true
-	k.owed = finding.Held || k.owed && k.goal != goalRestore
-	k.goal = goalNone
+func (a *actuator) finish(inspection dependent.Inspection) {
+	a.inspected = true
+	a.needsRestore = inspection.Held || a.needsRestore && a.goal != goalRestore
+	a.goal = goalNone
 }
 
-func (k *keeper) close() {
-	k.stop()
-	k.set.Close()
+func (a *actuator) close() {
+	a.stop()
+	a.set.Close()
 }

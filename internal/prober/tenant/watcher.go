@@ -34,9 +34,9 @@ type Listing struct {
 	Existing bool
 }
 
-// Directory follows the tenants of a host cluster: Gardener's Clusters where
+// Watcher follows the tenants of a host cluster: Gardener's Clusters where
 // that kind exists, and Secrets that carry [Label].
-type Directory struct {
+type Watcher struct {
 	discovery  *discovery.DiscoveryClient
 	secretName string
 	allowed    Namespaces
@@ -48,14 +48,14 @@ type Directory struct {
 
 	ready atomic.Bool
 
-	mu       sync.Mutex // orders the calls of publish, and guards gardener
+	mu       sync.Mutex // overrides the calls of publish, and guards gardener
 	publish  func(Listing)
 	gardener bool
 }
 
-// NewDirectory returns a Directory of the allowed namespaces of the host. secretName
+// NewWatcher returns a Watcher of the allowed namespaces of the host. secretName
 // is the name of the kubeconfig Secret in the namespace of each Gardener tenant.
-func NewDirectory(host *rest.Config, secretName string, allowed Namespaces) (*Directory, error) {
+func NewWatcher(host *rest.Config, secretName string, allowed Namespaces) (*Watcher, error) {
 	core, err := corev1client.NewForConfig(host)
 	if err != nil {
 		return nil, err
@@ -64,7 +64,7 @@ func NewDirectory(host *rest.Config, secretName string, allowed Namespaces) (*Di
 	if err != nil {
 		return nil, err
 	}
-	d := &Directory{discovery: discovery.NewDiscoveryClient(core.RESTClient()), secretName: secretName, allowed: allowed}
+	d := &Watcher{discovery: discovery.NewDiscoveryClient(core.RESTClient()), secretName: secretName, allowed: allowed}
 	// Selectors keep all other Secrets of the host out of this process.
 	d.labelled = mirrorSecrets(core, allowed, func(o *metav1.ListOptions) { o.LabelSelector = Label })
 	d.shootSecrets = mirrorSecrets(core, allowed, func(o *metav1.ListOptions) {
@@ -76,11 +76,11 @@ func NewDirectory(host *rest.Config, secretName string, allowed Namespaces) (*Di
 }
 
 // Ready reports whether the tenants that exist have been published.
-func (d *Directory) Ready() bool { return d.ready.Load() }
+func (d *Watcher) Ready() bool { return d.ready.Load() }
 
 // Run calls publish for each namespace whose tenants may have changed, one call
 // at a time, until ctx ends. publish must not block.
-func (d *Directory) Run(ctx context.Context, publish func(Listing)) {
+func (d *Watcher) Run(ctx context.Context, publish func(Listing)) {
 	var informers sync.WaitGroup
 	defer informers.Wait()
 	d.publish = publish
@@ -115,7 +115,7 @@ func servesClusters(ctx context.Context, host *discovery.DiscoveryClient) (bool,
 }
 
 // hasGardener asks until the host answers.
-func (d *Directory) hasGardener(ctx context.Context) (found bool) {
+func (d *Watcher) hasGardener(ctx context.Context) (found bool) {
 	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		attempt, cancel := context.WithTimeout(ctx, gardenerRecheck)
 		defer cancel()
@@ -129,7 +129,7 @@ func (d *Directory) hasGardener(ctx context.Context) (found bool) {
 	return found
 }
 
-func (d *Directory) publishAll(gardener bool) {
+func (d *Watcher) publishAll(gardener bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.gardener = gardener
@@ -139,7 +139,7 @@ func (d *Directory) publishAll(gardener bool) {
 	}
 }
 
-func (d *Directory) changed(namespace string) {
+func (d *Watcher) changed(namespace string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.Ready() {
@@ -147,7 +147,7 @@ func (d *Directory) changed(namespace string) {
 	}
 }
 
-func (d *Directory) tenants(namespace string) []Tenant {
+func (d *Watcher) tenants(namespace string) []Tenant {
 	if !d.allowed.Has(namespace) {
 		return nil
 	}
@@ -174,7 +174,7 @@ func (t *Tenant) ignore(labelled []*corev1.Secret) {
 	}
 }
 
-func (d *Directory) backedNodes(ctx context.Context, namespace string) (map[string]bool, error) {
+func (d *Watcher) backedNodes(ctx context.Context, namespace string) (map[string]bool, error) {
 	if !d.machines.wait(ctx) {
 		return nil, errors.New("the host's Machines cannot be listed")
 	}

@@ -21,7 +21,7 @@ func TestRestoreFailing(t *testing.T) {
 		events:  &events{queue: make(chan event, eventQueueSize)},
 	}, logr.Discard(), tenant.Tenant{})
 	r.leading = true
-	pursue := func(g goal) func() { return func() { r.setGoal(g) } }
+	start := func(g goal) func() { return func() { r.setGoal(g) } }
 	refuseUp := func() { r.Problem("kcm", dependent.RestoreError{Err: errors.New("denied")}) }
 
 	for _, step := range []struct {
@@ -29,18 +29,18 @@ func TestRestoreFailing(t *testing.T) {
 		do   func()
 		want float64
 	}{
-		{"a hold gives way", pursue(goalGiveWay), 0},
+		{"a hold gives way", start(goalGiveWay), 0},
 		{"a later level cannot be lowered", func() { r.Problem("mcm", errors.New("denied")) }, 0},
 		{"the first level cannot be restored", refuseUp, 1},
-		{"the next look", pursue(goalGiveWay), 1},
-		{"blindness", pursue(goalKeep), 1},
+		{"the next look", start(goalGiveWay), 1},
+		{"blindness", start(goalKeep), 1},
 		{"the first level is restored", r.gaveWay, 0},
-		{"the hold ends", pursue(goalRestore), 0},
+		{"the hold ends", start(goalRestore), 0},
 		{"a dependent cannot be restored", refuseUp, 1},
-		{"blindness again", pursue(goalNone), 1},
-		{"a relapse", pursue(goalLower), 0},
+		{"blindness again", start(goalNone), 1},
+		{"a relapse", start(goalScaleDown), 0},
 		{"the next restoring fails", refuseUp, 1},
-		{"it is done", pursue(goalTidy), 0},
+		{"it is done", start(goalCleanUp), 0},
 	} {
 		step.do()
 		families, err := registry.Gather()

@@ -25,34 +25,34 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/hold"
 )
 
-// Register reads the same tenants as a [Directory], but on demand, and writes
-// their orders. It is for commands, which want an error where a daemon retries.
+// HostClient reads the same tenants as a [Watcher], but on demand, and writes
+// their overrides. It is for commands, which want an error where a daemon retries.
 // Its tenants cannot take a census.
-type Register struct {
+type HostClient struct {
 	discovery *discovery.DiscoveryClient
 	core      corev1client.CoreV1Interface
 	clusters  dynamic.ResourceInterface
 }
 
-// NewRegister returns a Register of the host. It makes no request.
-func NewRegister(host *rest.Config) (*Register, error) {
+// NewHostClient returns a HostClient of the host. It makes no request.
+func NewHostClient(host *rest.Config) (*HostClient, error) {
 	core, coreErr := corev1client.NewForConfig(host)
 	custom, customErr := dynamic.NewForConfig(host)
 	if err := errors.Join(coreErr, customErr); err != nil {
 		return nil, err
 	}
-	return &Register{discovery: discovery.NewDiscoveryClient(core.RESTClient()), core: core, clusters: custom.Resource(clusterResource)}, nil
+	return &HostClient{discovery: discovery.NewDiscoveryClient(core.RESTClient()), core: core, clusters: custom.Resource(clusterResource)}, nil
 }
 
-// Source is what a Directory lists and watches.
+// Source is what a Watcher lists and watches.
 type Source struct {
 	Resource schema.GroupResource
 	// Namespace is empty for all.
 	Namespace string
 }
 
-// Sources returns those of a Directory of this host with the allowed namespaces.
-func (r *Register) Sources(ctx context.Context, allowed Namespaces) (sources []Source, err error) {
+// Sources returns those of a Watcher of this host with the allowed namespaces.
+func (r *HostClient) Sources(ctx context.Context, allowed Namespaces) (sources []Source, err error) {
 	for _, namespace := range allowed.Listed() {
 		sources = append(sources, Source{corev1.Resource("secrets"), namespace})
 	}
@@ -65,7 +65,7 @@ func (r *Register) Sources(ctx context.Context, allowed Namespaces) (sources []S
 
 // List returns the tenants of a namespace, or of all if that is empty, in order.
 // Gardener's have no kubeconfig unless secretName is given.
-func (r *Register) List(ctx context.Context, namespace, secretName string) ([]Tenant, error) {
+func (r *HostClient) List(ctx context.Context, namespace, secretName string) ([]Tenant, error) {
 	clusters, err := r.listClusters(ctx, namespace)
 	if err != nil {
 		return nil, err
@@ -105,7 +105,7 @@ func withName(name string) metav1.ListOptions {
 	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
 }
 
-func (r *Register) listClusters(ctx context.Context, namespace string) (clusters []*cluster, err error) {
+func (r *HostClient) listClusters(ctx context.Context, namespace string) (clusters []*cluster, err error) {
 	if gardener, err := servesClusters(ctx, r.discovery); !gardener {
 		return nil, err
 	}
@@ -126,7 +126,7 @@ func (r *Register) listClusters(ctx context.Context, namespace string) (clusters
 }
 
 // listSecrets groups them by namespace.
-func (r *Register) listSecrets(ctx context.Context, namespace string, options metav1.ListOptions) (map[string][]*corev1.Secret, error) {
+func (r *HostClient) listSecrets(ctx context.Context, namespace string, options metav1.ListOptions) (map[string][]*corev1.Secret, error) {
 	list, err := r.core.Secrets(namespace).List(ctx, options)
 	if err != nil {
 		return nil, err
@@ -139,17 +139,17 @@ func (r *Register) listSecrets(ctx context.Context, namespace string, options me
 }
 
 // Refresh reads a tenant again. One that has gone is a NotFound error.
-func (r *Register) Refresh(ctx context.Context, t Tenant) (Tenant, error) {
+func (r *HostClient) Refresh(ctx context.Context, t Tenant) (Tenant, error) {
 	if t.Gardener() {
 		return asShoot(r.clusters.Get(ctx, t.Name, metav1.GetOptions{}))
 	}
 	return asEnrolled(r.core.Secrets(t.Namespace).Get(ctx, t.Secret.Name, metav1.GetOptions{}))
 }
 
-// Order replaces a tenant's orders, and returns the tenant as it then is. With
+// SetOverrides replaces a tenant's overrides, and returns the tenant as it then is. With
 // dryRun the host checks the write, and stores nothing.
-func (r *Register) Order(ctx context.Context, t Tenant, orders hold.Overrides, dryRun bool) (Tenant, error) {
-	patch, err := ordersPatch(orders)
+func (r *HostClient) SetOverrides(ctx context.Context, t Tenant, overrides hold.Overrides, dryRun bool) (Tenant, error) {
+	patch, err := overridesPatch(overrides)
 	if err != nil {
 		return t, err
 	}
@@ -168,7 +168,7 @@ func (r *Register) Order(ctx context.Context, t Tenant, orders hold.Overrides, d
 	return t, nil
 }
 
-func ordersPatch(orders hold.Overrides) ([]byte, error) {
+func overridesPatch(overrides hold.Overrides) ([]byte, error) {
 	value := func(t time.Time) *string {
 		if t.IsZero() {
 			return nil // removes the annotation
@@ -176,8 +176,8 @@ func ordersPatch(orders hold.Overrides) ([]byte, error) {
 		return new(t.UTC().Format(time.RFC3339))
 	}
 	return json.Marshal(map[string]map[string]map[string]*string{"metadata": {"annotations": {
-		HoldUntilAnnotation:  value(orders.HoldUntil),
-		ReleasedAtAnnotation: value(orders.ReleasedAt),
+		HoldUntilAnnotation:  value(overrides.HoldUntil),
+		ReleasedAtAnnotation: value(overrides.ReleasedAt),
 	}}})
 }
 

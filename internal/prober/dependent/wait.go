@@ -3,6 +3,8 @@ package dependent
 import (
 	"context"
 	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 const (
@@ -14,21 +16,8 @@ const (
 	lastRetry  = 10 * time.Second
 )
 
-// signal remembers that something has happened until someone waits for it. A
-// nil signal is never raised.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// wait returns when s is raised or d has passed, or with an error when ctx ends.
-func (s signal) wait(ctx context.Context, d time.Duration) error {
+// await returns when s is sent or d has passed, or with an error when ctx ends.
+func await(ctx context.Context, s worker.Signal, d time.Duration) error {
 	select {
 	case <-s:
 	case <-time.After(d):
@@ -37,7 +26,7 @@ func (s signal) wait(ctx context.Context, d time.Duration) error {
 	return ctx.Err()
 }
 
-func sleep(ctx context.Context, d time.Duration) error { return signal(nil).wait(ctx, d) }
+func sleep(ctx context.Context, d time.Duration) error { return await(ctx, nil, d) }
 
 // backoff is the wait before the next retry, given the last one or zero.
 func backoff(last time.Duration) time.Duration { return min(max(2*last, firstRetry), lastRetry) }

@@ -16,12 +16,13 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/holdfast-k8s/holdfast/internal/daemon/buildinfo"
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 	"github.com/holdfast-k8s/holdfast/internal/prober/status"
 )
 
 const (
-	// editionInterval gathers the changes of many tenants into one bulletin.
-	editionInterval = 500 * time.Millisecond
+	// publishInterval gathers the changes of many tenants into one bulletin.
+	publishInterval = 500 * time.Millisecond
 	identifyRetry   = time.Minute
 )
 
@@ -30,77 +31,70 @@ func (c Config) Public() *status.Config {
 	return status.NewConfig(c.SecretName, c.Grace, c.Dependents)
 }
 
-// desk gathers what the guards report into the bulletin. A standby has one
+// publisher gathers what the guards report into the bulletin. A standby has one
 // too, so that it is ready with the first write of a new term.
-type desk struct {
+type statusPublisher struct {
 	reviews authenticationv1client.SelfSubjectReviewInterface
-	changed chan struct{}
+	changed worker.Signal
 
 	mu      sync.Mutex
-	head    status.Report // without the tenants
+	header  status.Report // without the tenants
 	tenants map[types.NamespacedName]status.Tenant
 }
 
-func newDesk(cfg Config, opts Options) (*desk, error) {
+func newStatusPublisher(cfg Config, opts Options) (*statusPublisher, error) {
 	client, err := authenticationv1client.NewForConfig(opts.Cluster)
 	if err != nil {
 		return nil, err
 	}
-	return &desk{
+	return &statusPublisher{
 		reviews: client.SelfSubjectReviews(),
-		changed: make(chan struct{}, 1),
-		head:    status.Report{Prober: buildinfo.Version(), Config: cfg.Public(), Namespaces: opts.Namespaces},
+		changed: worker.NewSignal(),
+		header:  status.Report{Prober: buildinfo.Version(), Config: cfg.Public(), Namespaces: opts.Namespaces},
 		tenants: map[types.NamespacedName]status.Tenant{},
 	}, nil
 }
 
-func (d *desk) file(id types.NamespacedName, entry status.Tenant) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.tenants[id] != entry {
-		d.tenants[id] = entry
-		d.touch()
+func (p *statusPublisher) set(id types.NamespacedName, entry status.Tenant) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.tenants[id] != entry {
+		p.tenants[id] = entry
+		p.changed.Send()
 	}
 }
 
-func (d *desk) remove(id types.NamespacedName) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	delete(d.tenants, id)
-	d.touch()
-}
-
-func (d *desk) touch() {
-	select {
-	case d.changed <- struct{}{}:
-	default:
-	}
+func (p *statusPublisher) remove(id types.NamespacedName) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.tenants, id)
+	p.changed.Send()
 }
 
 // run posts a bulletin at once and after each change, until ctx ends.
-func (d *desk) run(ctx context.Context, post func(string)) {
+func (p *statusPublisher) run(ctx context.Context, publish func(string)) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { _ = wait.PollUntilContextCancel(ctx, identifyRetry, true, d.identify) })
+	wg.Go(func() { _ = wait.PollUntilContextCancel(ctx, identifyRetry, true, p.identify) })
 
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		text, err := d.edition().Encode()
+		text, err := p.report().Encode()
 		if err != nil { // an empty notice reads as unknown, where the last would mislead
 			klog.FromContext(ctx).Error(err, "Cannot encode the report for the operator's commands")
 		}
-		post(text)
+		publish(text)
 		select {
-		case <-d.changed:
+		case <-p.changed:
 		case <-ctx.Done():
 		}
-	}, editionInterval)
+	}, publishInterval)
 }
 
-func (d *desk) edition() status.Report {
-	d.mu.Lock()
-	b := d.head
-	b.Tenants = slices.Collect(maps.Values(d.tenants))
-	d.mu.Unlock()
+func (p *statusPublisher) report() status.Report {
+	p.mu.Lock()
+	b := p.header
+	b.Tenants = slices.Collect(maps.Values(p.tenants))
+	p.mu.Unlock()
 	slices.SortFunc(b.Tenants, func(a, b status.Tenant) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
@@ -108,15 +102,15 @@ func (d *desk) edition() status.Report {
 }
 
 // identify learns whose rights holdfast doctor is to check. Every user may ask that.
-func (d *desk) identify(ctx context.Context) (done bool, _ error) {
+func (p *statusPublisher) identify(ctx context.Context) (done bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, identifyRetry)
 	defer cancel()
-	review, err := d.reviews.Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	review, err := p.reviews.Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err == nil {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.head.User, d.head.Groups = review.Status.UserInfo.Username, review.Status.UserInfo.Groups
-		d.touch()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.header.User, p.header.Groups = review.Status.UserInfo.Username, review.Status.UserInfo.Groups
+		p.changed.Send()
 	}
 	return err == nil || refusal(err), nil
 }

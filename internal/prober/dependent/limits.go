@@ -8,14 +8,14 @@ import (
 )
 
 // pace is the limits on the requests of one step.
-type pace struct {
+type limits struct {
 	limiter flowcontrol.RateLimiter // nil for none
 	timeout time.Duration
 }
 
-// paced makes one request. Its timeout starts when its turn has come, so that a
+// withLimits makes one request. Its timeout starts when its turn has come, so that a
 // long queue is slow, but no fault of the workload.
-func paced[T any](ctx context.Context, p pace, request func(context.Context) (T, error)) (T, error) {
+func withLimits[T any](ctx context.Context, p limits, request func(context.Context) (T, error)) (T, error) {
 	if p.limiter != nil {
 		if err := p.limiter.Wait(ctx); err != nil {
 			var none T

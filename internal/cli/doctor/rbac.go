@@ -23,7 +23,7 @@ import (
 )
 
 // right is one thing that the prober does in the host.
-type right struct {
+type permission struct {
 	verb            string
 	resource        schema.GroupResource
 	subresource     string
@@ -31,78 +31,78 @@ type right struct {
 }
 
 // rights asks the host's authorizer what the prober may do. A nil one checks nothing.
-type rights struct {
+type rbacChecker struct {
 	reviews authorizationv1client.SubjectAccessReviewInterface
-	host    entry
+	host    scope
 	user    string
 	groups  []string
-	flawed  atomic.Bool
+	failed  atomic.Bool
 
 	mu      sync.Mutex
-	answers map[right]func() (bool, error)
+	answers map[permission]func() (bool, error)
 }
 
 // newRights returns nil if it is not known who the prober is.
-func newRights(reviews authorizationv1client.SubjectAccessReviewInterface, host entry, account types.NamespacedName, posted status.Report) *rights {
-	r := &rights{reviews: reviews, host: host, user: posted.User, groups: posted.Groups, answers: map[right]func() (bool, error){}}
+func newRBACChecker(reviews authorizationv1client.SubjectAccessReviewInterface, host scope, account types.NamespacedName, report status.Report) *rbacChecker {
+	r := &rbacChecker{reviews: reviews, host: host, user: report.User, groups: report.Groups, answers: map[permission]func() (bool, error){}}
 	if account.Name != "" {
 		r.user = "system:serviceaccount:" + account.Namespace + ":" + account.Name
 		r.groups = []string{"system:serviceaccounts", "system:serviceaccounts:" + account.Namespace, "system:authenticated"}
 	}
 	if r.user == "" {
-		host.add(Unknown, checkRights, "it is not known who the prober is to the host", "Pass --service-account NAMESPACE/NAME.")
+		host.add(Unknown, checkRBAC, "it is not known who the prober is to the host", "Pass --service-account NAMESPACE/NAME.")
 		return nil
 	}
 	return r
 }
 
 // checkHost checks the rights that are for no one tenant.
-func (r *rights) checkHost(ctx context.Context, sources []tenant.Source, home string, leaseExists bool) {
+func (r *rbacChecker) checkHost(ctx context.Context, sources []tenant.Source, leaseNamespace string, leaseExists bool) {
 	for _, source := range sources {
-		r.require(ctx, r.host, Error, "find its tenants", right{resource: source.Resource, namespace: source.Namespace}, "list", "watch")
+		r.require(ctx, r.host, Error, "find its tenants", permission{resource: source.Resource, namespace: source.Namespace}, "list", "watch")
 	}
 	leases := coordinationv1.Resource("leases")
-	r.require(ctx, r.host, Error, "lead or report", right{resource: leases, namespace: home, name: prober.LeaseName}, "get", "update")
+	r.require(ctx, r.host, Error, "lead or report", permission{resource: leases, namespace: leaseNamespace, name: prober.LeaseName}, "get", "update")
 	if !leaseExists {
-		r.require(ctx, r.host, Error, "lead or report", right{resource: leases, namespace: home}, "create")
+		r.require(ctx, r.host, Error, "lead or report", permission{resource: leases, namespace: leaseNamespace}, "create")
 	}
-	r.require(ctx, r.host, Warning, "write Events", right{resource: schema.GroupResource{Resource: "events"}, namespace: home}, "create")
+	r.require(ctx, r.host, Warning, "write Events", permission{resource: schema.GroupResource{Resource: "events"}, namespace: leaseNamespace}, "create")
 }
 
-func (r *rights) checkDependent(ctx context.Context, out entry, s dependent.Sighting) {
+func (r *rbacChecker) checkDependent(ctx context.Context, out scope, s dependent.Description) {
 	if r == nil || s.Resource.Empty() {
 		return
 	}
 	purpose := "lower " + s.Kind.Kind + " dependents"
-	one, read := right{resource: s.Resource, namespace: s.Namespace, name: s.Name}, "get"
+	one, read := permission{resource: s.Resource, namespace: s.Namespace, name: s.Name}, "get"
 	if s.Selector != "" {
 		read = "list"
 	}
 	r.require(ctx, out, Error, purpose, one, read, "patch")
-	if slices.ContainsFunc(s.Objects, func(o dependent.Sighted) bool { return o.ViaScale }) {
+	if slices.ContainsFunc(s.Objects, func(o dependent.ObjectState) bool { return o.ViaScale }) {
 		one.subresource = "scale"
 		r.require(ctx, out, Error, purpose, one, "get", "patch")
 	}
-	r.require(ctx, r.host, Warning, "notice at once when a dependent changes", right{resource: s.Resource, name: s.WatchedName}, "list", "watch")
+	r.require(ctx, r.host, Warning, "notice at once when a dependent changes", permission{resource: s.Resource, name: s.WatchedName}, "list", "watch")
 }
 
-func (r *rights) conclude() {
-	if r != nil && !r.flawed.Load() {
-		r.host.pass(checkRights, r.user+" has the rights that it needs in the host")
+func (r *rbacChecker) conclude() {
+	if r != nil && !r.failed.Load() {
+		r.host.pass(checkRBAC, r.user+" has the rights that it needs in the host")
 	}
 }
 
-func (r *rights) require(ctx context.Context, out entry, severity Severity, purpose string, need right, verbs ...string) {
+func (r *rbacChecker) require(ctx context.Context, out scope, severity Severity, purpose string, need permission, verbs ...string) {
 	var lacking []string
 	for _, need.verb = range verbs {
 		// One answer for all namespaces spares a question for each tenant.
-		allowed, err := r.allowed(ctx, right{verb: need.verb, resource: need.resource, subresource: need.subresource})
+		allowed, err := r.allowed(ctx, permission{verb: need.verb, resource: need.resource, subresource: need.subresource})
 		if err == nil && !allowed {
 			allowed, err = r.allowed(ctx, need)
 		}
 		if err != nil {
-			r.flawed.Store(true)
-			r.host.add(Unknown, checkRights, "cannot ask the host about the prober's rights: "+err.Error(), "Run this with the right to create subjectaccessreviews.")
+			r.failed.Store(true)
+			r.host.add(Unknown, checkRBAC, "cannot ask the host about the prober's rights: "+err.Error(), "Run this with the right to create subjectaccessreviews.")
 			return
 		}
 		if !allowed {
@@ -113,18 +113,18 @@ func (r *rights) require(ctx context.Context, out entry, severity Severity, purp
 		return
 	}
 
-	r.flawed.Store(true)
+	r.failed.Store(true)
 	where := "in " + cmp.Or(need.namespace, "all namespaces")
 	if out.tenant != "" && strings.HasPrefix(out.tenant, need.namespace+"/") {
 		where = "in the tenant's namespace"
 	}
 	what := strings.TrimSuffix(need.resource.String()+"/"+need.subresource, "/")
-	out.add(severity, checkRights, fmt.Sprintf("the prober cannot %s", purpose),
+	out.add(severity, checkRBAC, fmt.Sprintf("the prober cannot %s", purpose),
 		fmt.Sprintf("Let %s %s %s %s.", r.user, strings.Join(lacking, " and "), what, where))
 }
 
 // allowed asks each question once.
-func (r *rights) allowed(ctx context.Context, need right) (bool, error) {
+func (r *rbacChecker) allowed(ctx context.Context, need permission) (bool, error) {
 	r.mu.Lock()
 	if r.answers[need] == nil {
 		r.answers[need] = sync.OnceValues(func() (bool, error) {

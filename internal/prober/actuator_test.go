@@ -7,7 +7,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 )
 
-func TestKeeperGoals(t *testing.T) {
+func TestActuatorGoals(t *testing.T) {
 	const standby, blind, finished = "standby", "blind", "finished"
 	const planned, released, foundReleased = "planned and blind", "released and blind", "a released hold was found"
 	type step struct {
@@ -19,57 +19,57 @@ func TestKeeperGoals(t *testing.T) {
 		"a whole hold": {
 			{hold.Unknown, "", goalInspect},
 			{hold.Unknown, finished, goalNone},
-			{hold.Steady, "", goalTidy},
-			{hold.Total, "", goalLower},
-			{hold.Total, blind, goalLower},
-			{hold.Recovering, "", goalLower},
+			{hold.Steady, "", goalCleanUp},
+			{hold.Total, "", goalScaleDown},
+			{hold.Total, blind, goalScaleDown},
+			{hold.Recovering, "", goalScaleDown},
 			{hold.Steady, "", goalRestore},
 			{hold.Steady, blind, goalNone},
 			{hold.Steady, "", goalRestore},
-			{hold.Steady, finished, goalTidy},
+			{hold.Steady, finished, goalCleanUp},
 		},
 		"giving way": {
-			{hold.Partial, finished, goalLower},
+			{hold.Partial, finished, goalScaleDown},
 			{hold.GaveWay, "", goalGiveWay},
 			{hold.GaveWay, blind, goalKeep},
 			{hold.Recovering, "", goalKeep},
-			{hold.Total, "", goalLower},
+			{hold.Total, "", goalScaleDown},
 		},
 		"taking over a half-restored tenant lowers nothing new": {
 			{hold.Recovering, finished, goalKeep},
 			{hold.Steady, "", goalRestore},
 		},
 		"orders are carried out even while blind": {
-			{hold.Steady, finished, goalTidy},
-			{hold.Total, planned, goalLower},
+			{hold.Steady, finished, goalCleanUp},
+			{hold.Total, planned, goalScaleDown},
 			{hold.Total, released, goalRestore},
 		},
 		"a new leader restores what a release has left": {
 			{hold.Total, released, goalInspect},
 			{hold.Total, foundReleased, goalRestore},
-			{hold.Steady, finished, goalTidy},
-			{hold.Total, released, goalTidy},
+			{hold.Steady, finished, goalCleanUp},
+			{hold.Total, released, goalCleanUp},
 		},
 		"a new term starts with an inspection": {
-			{hold.Total, finished, goalLower},
+			{hold.Total, finished, goalScaleDown},
 			{hold.Total, standby, goalNone},
 			{hold.Steady, "", goalInspect},
-			{hold.Total, finished, goalLower},
+			{hold.Total, finished, goalScaleDown},
 		},
 	} {
-		k := newKeeper(nil, nil)
+		a := newActuator(nil, nil)
 		for i, s := range steps {
 			if s.while == finished || s.while == foundReleased {
-				k.finish(dependent.Finding{Held: s.while == foundReleased})
+				a.finish(dependent.Inspection{Held: s.while == foundReleased})
 			}
-			k.goal = k.next(hold.Verdict{
+			a.goal = a.next(hold.Verdict{
 				Phase:    s.phase,
 				Blind:    s.while == blind || s.while == planned || s.while == released,
 				Planned:  s.while == planned,
 				Released: s.while == released || s.while == foundReleased,
 			}, s.while != standby)
-			if k.goal != s.want {
-				t.Errorf("%s, step %d: goal %d, want %d", name, i, k.goal, s.want)
+			if a.goal != s.want {
+				t.Errorf("%s, step %d: goal %d, want %d", name, i, a.goal, s.want)
 			}
 		}
 	}

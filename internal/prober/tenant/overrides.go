@@ -9,7 +9,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/kube/managedfields"
 )
 
-// An operator's orders are annotations on the object that enrols a tenant. The
+// An operator's overrides are annotations on the object that enrols a tenant. The
 // prober watches that already, and Gardener patches only a Cluster's spec. Both
 // are times in RFC 3339.
 const (
@@ -19,13 +19,13 @@ const (
 	ReleasedAtAnnotation = "holdfast.dev/released-at"
 )
 
-func (t *Tenant) setOrders(enrolment metav1.ObjectMeta) {
+func (t *Tenant) readOverrides(enrolment metav1.ObjectMeta) {
 	read := func(key string) time.Time {
 		text, ok := enrolment.Annotations[key]
 		if !ok {
 			return time.Time{}
 		}
-		t.Ordered = true
+		t.HasOverrides = true
 		at, err := time.Parse(time.RFC3339, text)
 		// In UTC, a year at the very edge has no RFC 3339 form to be reported in.
 		if at = at.UTC(); err != nil || at.Year() < 1970 || at.Year() > 9999 {

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Sighting is how one dependent of a tenant stands.
-type Sighting struct {
+// Description is how one dependent of a tenant stands.
+type Description struct {
 	// Dependent has no placeholders.
 	Dependent
 	// Resource is empty if the host has no such kind, or it is unfit.
@@ -21,22 +21,22 @@ type Sighting struct {
 	// namespaces. Empty stands for any.
 	WatchedName string
 
-	Objects []Sighted
+	Objects []ObjectState
 	// Err is why there are no Objects. It is nil if that is no fault.
 	Err error
 }
 
-// Hopeless reports whether Err would be the same for any reader, at any retry.
-func (s Sighting) Hopeless() bool { return hopeless(s.Err) }
+// Permanent reports whether Err would be the same for any reader, at any retry.
+func (s Description) Permanent() bool { return isPermanent(s.Err) }
 
 // Absent reports whether Err says that the dependent, or its kind, does not exist.
-func (s Sighting) Absent() bool { return errors.Is(s.Err, errAbsent) }
+func (s Description) Absent() bool { return errors.Is(s.Err, errAbsent) }
 
-// Sighted is one object of a dependent.
-type Sighted struct {
+// ObjectState is one object of a dependent.
+type ObjectState struct {
 	*unstructured.Unstructured
-	// Lowered means that it is at zero, or paused, whoever did that.
-	Lowered bool
+	// ScaledDown means that it is at zero, or paused, whoever did that.
+	ScaledDown bool
 	// Ignored means that it has [IgnoreAnnotation].
 	Ignored bool
 	// ViaScale means that it is scaled through its subresource.
@@ -45,16 +45,16 @@ type Sighted struct {
 	Stranded error
 }
 
-// Sight reads the dependents of a tenant, as a hold would. It writes nothing.
-func (h *Host) Sight(ctx context.Context, tenant types.NamespacedName, dependents []Dependent) []Sighting {
-	sightings := make([]Sighting, len(dependents))
+// Describe reads the dependents of a tenant, as a hold would. It writes nothing.
+func (h *Host) Describe(ctx context.Context, tenant types.NamespacedName, dependents []Dependent) []Description {
+	descriptions := make([]Description, len(dependents))
 	for i, d := range dependents {
 		w := newWorkload(&Set{host: h, tenant: tenant}, d)
-		s := Sighting{Dependent: w.Dependent, Namespace: w.target.Namespace}
+		s := Description{Dependent: w.Dependent, Namespace: w.watchKey.Namespace}
 		if w.commonName {
 			s.WatchedName = w.Name
 		}
-		levers, err := w.read(ctx, pace{h.tidying, DefaultTimeout})
+		targets, err := w.read(ctx, limits{h.cleanUpLimit, DefaultTimeout})
 		if !w.Optional || !errors.Is(err, errAbsent) && w.unusable == nil {
 			s.Err = err
 		}
@@ -64,18 +64,18 @@ func (h *Host) Sight(ctx context.Context, tenant types.NamespacedName, dependent
 		}
 		h.mu.Unlock()
 
-		for _, l := range levers {
-			var o Sighted
-			switch l := l.(type) {
-			case *scaling:
-				o = Sighted{Unstructured: l.Unstructured, Lowered: l.replicas == 0, ViaScale: !l.builtIn()}
-			case *pausing:
-				o = Sighted{Unstructured: l.Unstructured, Lowered: w.Pause.isSetIn(l.Unstructured)}
+		for _, t := range targets {
+			var o ObjectState
+			switch t := t.(type) {
+			case *scaleTarget:
+				o = ObjectState{Unstructured: t.Unstructured, ScaledDown: t.replicas == 0, ViaScale: !t.builtIn()}
+			case *pauseTarget:
+				o = ObjectState{Unstructured: t.Unstructured, ScaledDown: w.Pause.isSetIn(t.Unstructured)}
 			}
-			o.Ignored, o.Stranded = record(o.GetAnnotations()).ignored(), l.stranded()
+			o.Ignored, o.Stranded = record(o.GetAnnotations()).ignored(), t.stranded()
 			s.Objects = append(s.Objects, o)
 		}
-		sightings[i] = s
+		descriptions[i] = s
 	}
-	return sightings
+	return descriptions
 }

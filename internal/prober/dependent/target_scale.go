@@ -12,14 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// scaling is the lever of an object that is lowered to zero replicas.
-type scaling struct {
+// scaling is the target of an object that is lowered to zero replicas.
+type scaleTarget struct {
 	object
 	replicas, ready int32
 }
 
-func newScaling(ctx context.Context, o object) (*scaling, error) {
-	s := &scaling{object: o}
+func newScaleTarget(ctx context.Context, o object) (*scaleTarget, error) {
+	s := &scaleTarget{object: o}
 	ready, reportsReady := count(o.Unstructured, "status", "readyReplicas")
 	s.ready = ready
 	if s.builtIn() {
@@ -28,7 +28,7 @@ func newScaling(ctx context.Context, o object) (*scaling, error) {
 	}
 
 	// Should the workload change between the two reads, a write will conflict.
-	scale, err := paced(ctx, o.pace, func(ctx context.Context) (*unstructured.Unstructured, error) {
+	scale, err := withLimits(ctx, o.limits, func(ctx context.Context) (*unstructured.Unstructured, error) {
 		return o.client.Get(ctx, o.GetName(), metav1.GetOptions{}, "scale")
 	})
 	if err != nil {
@@ -48,24 +48,24 @@ func count(u *unstructured.Unstructured, path ...string) (int32, bool) {
 
 // builtIn kinds are known to keep their count in spec.replicas, so that it and
 // the record can change in one write, and to report status.readyReplicas.
-func (s *scaling) builtIn() bool {
+func (s *scaleTarget) builtIn() bool {
 	group := s.workload.Kind.Group
 	return group == appsv1.GroupName || group == ""
 }
 
-func (s *scaling) claimed() bool    { return s.record().active() && !s.record().foreignTo(s.tenant()) }
-func (s *scaling) held() bool       { return s.replicas == 0 && s.claimed() && !s.record().ignored() }
-func (s *scaling) since() time.Time { return s.record().since() }
-func (s *scaling) starting() bool   { return s.replicas > 0 && s.ready == 0 && !s.record().ignored() }
+func (s *scaleTarget) claimed() bool    { return s.record().active() && !s.record().foreignTo(s.tenant()) }
+func (s *scaleTarget) held() bool       { return s.replicas == 0 && s.claimed() && !s.record().ignored() }
+func (s *scaleTarget) since() time.Time { return s.record().since() }
+func (s *scaleTarget) starting() bool   { return s.replicas > 0 && s.ready == 0 && !s.record().ignored() }
 
-func (s *scaling) stopping() int32 {
+func (s *scaleTarget) stopping() int32 {
 	if s.replicas > 0 {
 		return 0
 	}
 	return s.ready
 }
 
-func (s *scaling) stranded() error {
+func (s *scaleTarget) stranded() error {
 	r := s.record()
 	switch _, counted := r[ReplicasAnnotation]; {
 	case s.replicas > 0, r.ignored():
@@ -83,7 +83,7 @@ func heldForAnother(tenant string) error {
 	return fmt.Errorf("it is held for another tenant, %.64q", tenant)
 }
 
-func (s *scaling) lower(ctx context.Context, since time.Time) error {
+func (s *scaleTarget) scaleDown(ctx context.Context, since time.Time) error {
 	plan, err := json.Marshal(newPlan(s.GroupVersionKind(), s.workload.Up))
 	if err != nil {
 		return err
@@ -92,7 +92,7 @@ func (s *scaling) lower(ctx context.Context, since time.Time) error {
 	c, recorded := claim(s.tenant(), since, string(plan)), r.isOf(s.tenant(), since)
 	switch {
 	case r.ignored():
-		return s.annotate(ctx, r.erasure())
+		return s.annotate(ctx, r.removal())
 	case s.held() && (!recorded || r[RestoreAnnotation] != string(plan)):
 		return s.annotate(ctx, c)
 	case s.replicas == 0:
@@ -106,24 +106,24 @@ func (s *scaling) lower(ctx context.Context, since time.Time) error {
 	}
 }
 
-func (s *scaling) restore(ctx context.Context) error {
+func (s *scaleTarget) restore(ctx context.Context) error {
 	replicas, err := s.record().replicas()
 	if err != nil {
 		s.workload.set.observer.Problem(s.String(), err)
 	}
-	return s.scale(ctx, replicas, s.record().erasure())
+	return s.scale(ctx, replicas, s.record().removal())
 }
 
-func (s *scaling) tidy(ctx context.Context) error {
+func (s *scaleTarget) cleanUp(ctx context.Context) error {
 	if r := s.record(); r.ignored() || s.replicas > 0 && !r.foreignTo(s.tenant()) {
-		return s.annotate(ctx, r.erasure())
+		return s.annotate(ctx, r.removal())
 	}
 	return nil
 }
 
 // scale changes the count and the record. Where that takes two writes, their
 // order never leaves the workload at zero without a record.
-func (s *scaling) scale(ctx context.Context, replicas int32, c changes) error {
+func (s *scaleTarget) scale(ctx context.Context, replicas int32, c changes) error {
 	write := func(c changes, subresource ...string) error {
 		if err := s.write(ctx, c.patch().set(replicas, "spec", "replicas"), subresource...); err != nil {
 			return err
@@ -149,7 +149,7 @@ func (s *scaling) scale(ctx context.Context, replicas int32, c changes) error {
 	}
 }
 
-func (s *scaling) annotate(ctx context.Context, c changes) error {
+func (s *scaleTarget) annotate(ctx context.Context, c changes) error {
 	if len(c) == 0 {
 		return nil
 	}
