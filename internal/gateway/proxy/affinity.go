@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/balance"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/balance"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 

@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/balance"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/health"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/balance"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/health"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/upstream"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/upstream"
 )
 
 // connectBudget is how many connect timeouts one request may spend on finding an endpoint.

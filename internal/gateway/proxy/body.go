@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/upstream"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/upstream"
 )
 
 // smallBody is the largest body that is read before an endpoint is chosen. It can then go out in the same write as

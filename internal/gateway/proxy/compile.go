@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"net/netip"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/balance"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/match"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/balance"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/match"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/go-logr/logr"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/health"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/health"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/upstream"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/upstream"
 )
 
 // shunFor is how long others are preferred to an endpoint that could not be reached. Without it, every request

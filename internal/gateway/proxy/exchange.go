@@ -6,9 +6,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/match"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/match"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/upstream"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/upstream"
 )
 
 // exchange is one request on its way to an endpoint, and the response on its way back.

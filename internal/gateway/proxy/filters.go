@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/match"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/match"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 

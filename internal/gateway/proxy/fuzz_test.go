@@ -12,8 +12,8 @@ import (
 
 	"github.com/go-logr/logr/funcr"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/match"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/match"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/accesslog"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/health"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/accesslog"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/health"
 )
 
 func describe(name, help string, labels ...string) *prometheus.Desc {

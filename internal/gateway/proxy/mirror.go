@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/balance"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/balance"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/upstream"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/upstream"
 )
 
 // A mirror must never slow or starve real traffic, so a copy beyond these limits is not sent.

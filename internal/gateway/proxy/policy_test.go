@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/accesslog"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/health"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/accesslog"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/health"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 

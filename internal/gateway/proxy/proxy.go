@@ -15,7 +15,7 @@ import (
 
 	"github.com/go-logr/logr"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/accesslog"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/accesslog"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 

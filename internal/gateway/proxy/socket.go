@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/match"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/relay"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/sni"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/match"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/relay"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/sni"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 

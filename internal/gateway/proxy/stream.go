@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/relay"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/relay"
 )
 
 // serveStream relays a connection by the stream routes of its listener.

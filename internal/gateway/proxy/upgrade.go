@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/relay"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/upstream"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/relay"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/upstream"
 )
 
 // requestedUpgrade returns the protocol that a client asks to switch to, such as WebSocket or kubectl's SPDY.

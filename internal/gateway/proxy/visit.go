@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/accesslog"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/upstream"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/accesslog"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/upstream"
 )
 
 // visit is the record of one request or one relayed connection. It is reported once, at its end.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/sni"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/sni"
 )
 
 type recorder struct {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/balance"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/balance"
 )
 
 func endpoints(n int) (all []netip.AddrPort) {

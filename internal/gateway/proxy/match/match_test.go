@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/match"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/match"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
