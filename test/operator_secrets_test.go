@@ -127,14 +127,14 @@ func TestRunbookWithKubectl(t *testing.T) {
 
 	both("Hold")
 	r.await("planned holds", held, p.is(shootA, "planned"), p.is("blue", "planned"))
-	if out := both("See what is lowered"); len(regexp.MustCompile(`(?m) 0 +20\S+Z +1$`).FindAllString(out, -1)) != 6 {
+	if out := both("See what is scaled down"); len(regexp.MustCompile(`(?m) 0 +20\S+Z +1$`).FindAllString(out, -1)) != 6 {
 		t.Errorf("the lowered dependents are shown as:\n%s", out)
 	}
 	r.cutAll()
 	r.await("late nodes", p.shows(6, 6, "tenant_late_nodes", "tenant=blue"), p.shows(6, 6, "tenant_late_nodes", "tenant="+shootA))
 	both("Release")
 	r.await("releases", running, p.is(shootA, "released"), p.is("blue", "released"))
-	both("Take an order back")
+	both("Remove an override")
 	r.await("the holds to return", held)
 
 	r.stop(p)

@@ -1,13 +1,13 @@
 # docs/install.md explains these. Each part also takes args, env, volumes, volumeMounts, podLabels,
 # podAnnotations, nodeSelector, tolerations, affinity, topologySpreadConstraints and priorityClassName, and:
-#   podSecurityContext: {}  # each key takes the place of the chart's own
+#   podSecurityContext: {}  # each key overrides the chart's default
 #   securityContext: {}     # likewise, for the container
 #   serviceAccount: {create: true, name: "", annotations: {}}
 #   networkPolicy: {enabled: false, metricsFrom: [{namespaceSelector: {}}], egress: [{}]}
 image:
   # Required: where you have pushed the image.
   repository: ""
-  # By default, the release's version. A digest takes its place.
+  # By default, the release's version. A digest overrides the tag.
   tag: ""
   digest: ""
   pullPolicy: IfNotPresent
@@ -17,7 +17,7 @@ crds:
   install: true
 
 rbac:
-  # With false, bind the rights in files/rights yourself.
+  # With false, bind the RBAC rules in files/rights yourself.
   create: true
 
 prober:
@@ -27,7 +27,7 @@ prober:
     requests: {cpu: 200m, memory: 128Mi}
   # Required: the namespaces that may enrol tenants. Whoever can label a Secret in one of them chooses an
   # address for the prober to call. With names alone, which must exist, it reads Secrets only there.
-  # A pattern, such as "cluster-*" or "*", needs the right to read them everywhere.
+  # A pattern, such as "cluster-*" or "*", needs permission to read them everywhere.
   tenantNamespaces: []
   # Required: the config file, as a mapping or as text (--set-file prober.config=prober.yaml).
   # config:
@@ -35,7 +35,7 @@ prober:
   plurals: {}
   observeOnly: false
   releaseOnUninstall: true
-  # As serviceAccount, for the Job that does so.
+  # Like serviceAccount, for the Job that restores the dependents on uninstall.
   releaseServiceAccount: {}
 
 weeder:
@@ -72,19 +72,21 @@ recommender:
   # What a VerticalPodAutoscaler names in spec.recommenders.
   name: holdfast
 
-# Runs the two controllers that mark nodes and evict their pods. Turn them off in kube-controller-manager.
+# Runs the two controllers that set nodes NotReady and evict their pods.
+# Turn them off in kube-controller-manager.
 controllerManager:
   enabled: false
   replicas: 2
   resources:
     requests: {cpu: 100m, memory: 256Mi}
-  # Elsewhere it would be cut off with the kubelets. The label's value differs between distributions.
+  # On a worker node it would be cut off with the kubelets. The label's value differs between distributions.
   affinity:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
         nodeSelectorTerms:
           - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
-  # Only it takes the taint off a node that is uncordoned or Ready again, so no such taint may keep it out.
+  # Only this controller manager removes the taint of a node that is uncordoned or Ready again,
+  # so it must tolerate those taints.
   tolerations:
     - {operator: Exists, effect: NoSchedule}
 
@@ -93,5 +95,5 @@ monitoring:
   prometheusRule: false
   # A ConfigMap with the label grafana_dashboard, for Grafana's sidecar.
   dashboard: false
-  # For all three, as Prometheus selects them by label.
+  # Labels for the three objects above, for Prometheus to select them by.
   labels: {}

@@ -7,8 +7,8 @@ dependentResourceInfos:
   - ref: {apiVersion: cluster.x-k8s.io/v1beta2, kind: MachineHealthCheck}
     selector: cluster.x-k8s.io/cluster-name=$(TENANT)
     pause: {annotation: cluster.x-k8s.io/paused, value: ""}
-    # A check would replace the machines that are only cut off.
+    # A MachineHealthCheck would replace machines that are only cut off.
     restoreOnGiveWay: false
     scaleDown: {level: 0}
-    # A node can be Unknown for most of a minute after its lease is renewed again.
+    # A node can stay NotReady for most of a minute after its lease is renewed again.
     scaleUp: {level: 0, initialDelay: 60s}

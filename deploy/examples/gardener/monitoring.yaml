@@ -1,5 +1,5 @@
-# Has a seed's aggregate Prometheus scrape the prober and the weeder. It is the one
-# that sends alerts. Gardener declares their metrics port, and nothing more.
+# Makes a seed's aggregate Prometheus, the only one that sends alerts, scrape the prober
+# and the weeder. Gardener declares their metrics port, but does not scrape it.
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,4 +1,4 @@
-# What Gardener gives its prober. Use it to run one beside it with --observe-only.
+# Gardener's config for its prober. Use it to run holdfast beside that one with --observe-only.
 kubeConfigSecretName: shoot-access-dependency-watchdog-probe
 probeInterval: 30s
 dependentResourceInfos:

@@ -1,4 +1,4 @@
-# What Gardener gives its weeder. Use it to run one beside it with --observe-only.
+# Gardener's config for its weeder. Use it to run holdfast beside that one with --observe-only.
 watchDuration: 5m
 servicesAndDependantSelectors:
   etcd-main-client:

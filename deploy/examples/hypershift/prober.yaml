@@ -3,7 +3,7 @@
 kubeConfigSecretName: unused
 kcmNodeMonitorGraceDuration: 50s
 dependentResourceInfos:
-  # Its operator overwrites the HostedControlPlane's pausedUntil with this one.
+  # HyperShift copies this pausedUntil over the HostedControlPlane's, so both are paused.
   - ref: {apiVersion: hypershift.openshift.io/v1beta1, kind: HostedCluster, name: $(TENANT)}
     outside: {namespace: clusters, tenantNamespace: clusters-$(TENANT)}
     pause: {field: spec.pausedUntil, value: "true"}
@@ -11,7 +11,7 @@ dependentResourceInfos:
     liftPauseEvery: 5m
     scaleDown: {level: 0}
     scaleUp: {level: 4}
-  # This one runs the Deployments, and there is no time to wait for that copy.
+  # The HostedControlPlane owns the Deployments. Waiting for HyperShift's copy would take too long.
   - ref: {apiVersion: hypershift.openshift.io/v1beta1, kind: HostedControlPlane, name: $(TENANT)}
     pause: {field: spec.pausedUntil, value: "true"}
     liftPauseEvery: 5m
@@ -23,9 +23,9 @@ dependentResourceInfos:
     pause: {annotation: cluster.x-k8s.io/paused, value: ""}
     optional: true
     scaleDown: {level: 1}
-    # A node can be Unknown for most of a minute after its lease is renewed again.
+    # A node can stay NotReady for most of a minute after its lease is renewed again.
     scaleUp: {level: 1, initialDelay: 60s}
-  # It ignores the pause, and would scale karpenter up again.
+  # karpenter-operator ignores the pause, and would scale karpenter up again.
   - ref: {apiVersion: apps/v1, kind: Deployment, name: karpenter-operator}
     optional: true
     scaleDown: {level: 2}

@@ -7,7 +7,7 @@ spec:
         registry: registry.example
         controllerManagerImage: holdfast-controller-manager
       extraArgs:
-        # A merge patch replaces this list, so add the flags that it has now.
+        # A merge patch replaces this list, so add your existing flags.
         controllerManager:
-          # The pod is in the host's network, and a tenant can give its Nodes any address in it.
+          # The witness connects to Node addresses, which a tenant could point into the host's network.
           - --hold-witness=false

@@ -12,7 +12,7 @@ dependentResourceInfos:
     scaleDown: {level: 0}
     scaleUp: {level: 2}
   # The backup controller does not watch Clusters, so it stays idle after a pause until
-  # one of these changes. The annotation means nothing: its removal is that change.
+  # an EtcdBackupConfig changes. This annotation has no meaning: removing it only causes such a change.
   - ref: {apiVersion: kubermatic.k8c.io/v1, kind: EtcdBackupConfig}
     selector: project-id
     pause: {annotation: kubermatic.holdfast.dev/cluster-paused, value: "true"}
