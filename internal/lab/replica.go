@@ -12,7 +12,7 @@ import (
 type Part struct {
 	Binary, Command string
 	Credentials     Credentials
-	// Namespace is where its Lease is.
+	// Namespace is where its Lease is. Empty leaves the part's default.
 	Namespace string
 	Args      []string
 }
@@ -25,6 +25,15 @@ type Replica struct {
 
 // StartReplica returns when the replica is ready.
 func (l *Lab) StartReplica(ctx context.Context, name string, part Part) (*Replica, error) {
+	r, err := l.LaunchReplica(name, part)
+	if err != nil {
+		return nil, err
+	}
+	return r, r.Await(ctx, name+" to be ready", r.Ready)
+}
+
+// LaunchReplica is StartReplica without the wait.
+func (l *Lab) LaunchReplica(name string, part Part) (*Replica, error) {
 	kubeconfig, err := l.WriteFile(name+".kubeconfig", part.Credentials.Kubeconfig())
 	if err != nil {
 		return nil, err
@@ -35,17 +44,12 @@ func (l *Lab) StartReplica(ctx context.Context, name string, part Part) (*Replic
 			return nil, err
 		}
 	}
-	r.Process, err = l.Start(name, part.Binary, append([]string{
-		part.Command,
-		"--kubeconfig=" + kubeconfig,
-		"--leader-election-namespace=" + part.Namespace,
-		"--health-bind-addr=" + r.health.String(),
-		"--metrics-bind-addr=" + r.metrics.String(),
-	}, part.Args...)...)
-	if err != nil {
-		return nil, err
+	args := []string{part.Command, "--kubeconfig=" + kubeconfig, "--health-bind-addr=" + r.health.String(), "--metrics-bind-addr=" + r.metrics.String()}
+	if part.Namespace != "" {
+		args = append(args, "--leader-election-namespace="+part.Namespace)
 	}
-	return r, r.Await(ctx, name+" to be ready", r.Ready)
+	r.Process, err = l.Start(name, part.Binary, append(args, part.Args...)...)
+	return r, err
 }
 
 // Ready returns nil if the replica's readiness check passes.

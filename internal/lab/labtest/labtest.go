@@ -1,4 +1,5 @@
-// Package labtest gives tests a lab, the shipped binaries, and ways to wait.
+// Package labtest gives tests a lab, the shipped binaries, and ways to wait. [Rig] puts
+// them together for the tests of every part.
 //
 // With -short, tests that need a binary are skipped. The test cache does not know
 // that a result depends on the binaries, so run such tests with -count=1.
@@ -47,13 +48,13 @@ func New(t testing.TB) *lab.Lab {
 }
 
 // Eventually waits until check returns nil, and ends the test if it never does.
-func Eventually(t testing.TB, what string, check func(context.Context) error) {
+func Eventually(t testing.TB, what string, check Check) {
 	t.Helper()
 	Within(t, Patience, what, check)
 }
 
 // Within is Eventually with a limit of the caller's.
-func Within(t testing.TB, limit time.Duration, what string, check func(context.Context) error) {
+func Within(t testing.TB, limit time.Duration, what string, check Check) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), limit)
 	defer cancel()
@@ -64,7 +65,7 @@ func Within(t testing.TB, limit time.Duration, what string, check func(context.C
 
 // Throughout ends the test if check fails at any time in the next d. It is for
 // showing that something does not happen.
-func Throughout(t testing.TB, d time.Duration, what string, check func(context.Context) error) {
+func Throughout(t testing.TB, d time.Duration, what string, check Check) {
 	t.Helper()
 	for start := time.Now(); time.Since(start) < d; time.Sleep(200 * time.Millisecond) {
 		if err := check(t.Context()); err != nil {
