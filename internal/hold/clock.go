@@ -2,9 +2,9 @@ package hold
 
 import "time"
 
-// stampResolution is the precision of managedFields times and of the Date
+// timestampResolution is the precision of managedFields times and of the Date
 // header. Both are truncated, never rounded.
-const stampResolution = time.Second
+const timestampResolution = time.Second
 
 // Exchange is the timing of one request that the API server answered.
 type Exchange struct {
@@ -48,20 +48,20 @@ func (c *serverClock) sync(e Exchange) {
 	if e.Date.IsZero() {
 		return
 	}
-	local := span{e.Sent.Add(-stampResolution), e.Received}
+	local := span{e.Sent.Add(-timestampResolution), e.Received}
 	if known := c.local.shift(e.Date.Sub(c.date)); !c.date.IsZero() && known.overlaps(local) {
 		local = known.clamp(local)
 	}
 	c.date, c.local = e.Date, local
 }
 
-// locate reports when the server made a stamp, if that can be told.
-func (c *serverClock) locate(stamp time.Time) (span, bool) {
-	if c.date.IsZero() || stamp.IsZero() {
+// locate reports when the server made a timestamp, if that can be told.
+func (c *serverClock) locate(timestamp time.Time) (span, bool) {
+	if c.date.IsZero() || timestamp.IsZero() {
 		return span{}, false
 	}
-	s := c.local.shift(stamp.Sub(c.date))
-	s.latest = s.latest.Add(stampResolution)
+	s := c.local.shift(timestamp.Sub(c.date))
+	s.latest = s.latest.Add(timestampResolution)
 	return s, true
 }
 

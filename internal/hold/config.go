@@ -17,18 +17,18 @@ const (
 	// minRenewal keeps a cluster from dictating a busy loop through its leases.
 	minRenewal = time.Second
 
-	// relapseWindow is how soon after a release a new hold counts as the same
-	// fault returning, and also the longest wait for a release.
+	// relapseWindow is how soon after the end of a hold a new one counts as the same
+	// fault returning, and also the longest wait for a hold to end.
 	relapseWindow = 5 * time.Minute
 
-	// censusMaxAge bounds how wrong the count of nodes can grow while nothing is
-	// late. No hold begins on the strength of a census this old.
-	censusMaxAge = 10 * time.Minute
+	// nodeListMaxAge bounds how wrong the count of nodes can grow while nothing is
+	// late. No hold begins on the strength of a node list this old.
+	nodeListMaxAge = 10 * time.Minute
 )
 
 // Config holds the rules for one cluster.
 type Config struct {
-	// Grace is G: how long after its last renewal a node can be marked.
+	// Grace is G: how long after its last renewal a node can be marked NotReady.
 	Grace time.Duration
 	// FailureFraction is the share of counted nodes, in (0, 1], that must be
 	// late for a meltdown.
@@ -36,9 +36,9 @@ type Config struct {
 	// PartialTimeout is how long a partial hold stands before it gives way.
 	// Zero means for ever.
 	PartialTimeout time.Duration
-	// CountMarked keeps counting nodes that died earlier and on their own. Set
-	// it where the census already leaves those out by rules of its own.
-	CountMarked bool
+	// CountNotReady keeps counting nodes that died earlier and on their own. Set
+	// it where the node list already leaves those out by rules of its own.
+	CountNotReady bool
 }
 
 // ParsePartialTimeout reads a positive duration, or "never", which gives zero.
@@ -53,9 +53,9 @@ func ParsePartialTimeout(text string) (time.Duration, error) {
 	return d, nil
 }
 
-// LowerWithin is how long after a node's last renewal the dependents must have
-// been lowered: they get the last quarter of the grace to stop.
-func LowerWithin(grace time.Duration) time.Duration {
+// ScaleDownWithin is how long after a node's last renewal the dependents must have
+// been scaled down: they get the last quarter of the grace to stop.
+func ScaleDownWithin(grace time.Duration) time.Duration {
 	return grace - grace/4
 }
 
@@ -63,7 +63,7 @@ func LowerWithin(grace time.Duration) time.Duration {
 // from the last renewal of the first node to fall silent. The last node renews
 // up to one period later, and its age is known to within two timestamps.
 func VerdictWithin(renewal time.Duration) time.Duration {
-	return renewal + LateAfter(renewal) + 2*stampResolution
+	return renewal + LateAfter(renewal) + 2*timestampResolution
 }
 
 // LateAfter is the age at which a lease has missed a renewal beyond doubt.

@@ -5,30 +5,33 @@ import "time"
 // Verdict is the state of a cluster, and what must be read next.
 type Verdict struct {
 	Phase Phase
-	// Blind means that the cluster cannot be judged now. Phase keeps its last
+	// Blind means that the cluster cannot be evaluated now. Phase keeps its last
 	// value, and is no ground for a new action.
 	Blind bool
 	// Reconnecting is the tail of blindness: the API server answers again, a
 	// quorum is late, and kubelets still have time to return.
 	Reconnecting bool
-	// Planned means that an operator has ordered the hold, and that the order has
-	// not expired. Phase is then Total, whatever the leases say.
+	// Planned means that an operator has asked for the hold, until a time that is
+	// yet to come. Phase is then Total, whatever the leases say.
 	Planned bool
-	// Released means that an operator has ended the hold. Phase goes on telling
+	// Released means that an operator has released the hold. Phase goes on telling
 	// what the leases say, until the cluster has recovered.
 	Released bool
+	// Resuming means that the hold is the one given to [Monitor.Inherit], and
+	// that the leases cannot confirm it yet. Phase is then Total.
+	Resuming bool
 
-	// Late and Counted are numbers of nodes at SeenAt, the last look. All three
+	// Late and Counted are numbers of nodes at SeenAt, the last lease list. All three
 	// are zero until both leases and nodes have been read.
 	Late, Counted int
 	SeenAt        time.Time
 	// Renewal is R as the cluster's leases give it.
 	Renewal time.Duration
 
-	// Since is when the hold began, and LowerBy is when its dependents must have
-	// been lowered to stop before the first node is marked. Both are zero
+	// Since is when the hold began, and ScaleDownBy is when its dependents must have
+	// been scaled down to stop before the first node is marked. Both are zero
 	// unless Phase is held.
-	Since, LowerBy time.Time
+	Since, ScaleDownBy time.Time
 	// PartialSince is when the hold became partial. It is zero unless Phase is
 	// Partial or GaveWay.
 	PartialSince time.Time
@@ -36,55 +39,66 @@ type Verdict struct {
 	Next Schedule
 }
 
-// Held reports whether the dependents are to be down.
+// Held reports whether a hold is in force.
 func (v Verdict) Held() bool { return v.Phase.Held() && !v.Released }
 
 // Monitor follows one cluster. It is not safe for concurrent use.
 type Monitor struct {
-	cfg    Config
-	orders Overrides
-	clock  serverClock
-	sight  sight
-	fleet  fleet
-	hold   machine
+	cfg       Config
+	overrides Overrides
 
-	censusFailedAt time.Time
+	clock         serverClock
+	server        reachability
+	leases        leaseTracker
+	nodesFailedAt time.Time
+	evidence      map[string]evidence
+
+	state     state
+	inherited resumed // takes effect at resumeAt, unless that is zero
+	resumeAt  time.Time
+	verdict   Verdict
 }
 
 // NewMonitor returns a Monitor that has seen nothing yet.
 func NewMonitor(cfg Config) *Monitor {
-	return &Monitor{cfg: cfg, fleet: fleet{period: DefaultRenewal}}
+	return &Monitor{cfg: cfg, leases: leaseTracker{period: DefaultRenewal}, evidence: map[string]evidence{}}
 }
+
+// apply is the one place where the state changes.
+func (m *Monitor) apply(e event) { m.state = e.next(m.state) }
 
 // Configure changes the rules, keeping what has been seen and any hold.
 func (m *Monitor) Configure(cfg Config) { m.cfg = cfg }
 
+// SetOverrides replaces the overrides.
+func (m *Monitor) SetOverrides(o Overrides) { m.overrides = o }
+
 // Ping records an answer to [ReadPing].
 func (m *Monitor) Ping(e Exchange) { m.answer(ReadPing, e) }
 
-// ObserveLeases records an answer to [ReadLeases]. Looks must come in the order in
+// ObserveLeases records an answer to [ReadLeases]. Lists must come in the order in
 // which they were sent.
-func (m *Monitor) ObserveLeases(look LeaseList) {
-	m.answer(ReadLeases, look.Exchange)
-	m.fleet.observe(look, &m.clock)
+func (m *Monitor) ObserveLeases(list LeaseList) {
+	m.answer(ReadLeases, list.Exchange)
+	m.leases.observe(list, &m.clock)
 }
 
 // ObserveNodes records an answer to [ReadNodes].
-func (m *Monitor) ObserveNodes(census NodeList) {
-	m.answer(ReadNodes, census.Exchange)
-	m.fleet.survey(census)
+func (m *Monitor) ObserveNodes(list NodeList) {
+	m.answer(ReadNodes, list.Exchange)
+	m.leases.observeNodes(list)
 }
 
 // Fail records a request that got no usable answer.
 //
 // The list of nodes is the request that a busy API server sheds first, and is
-// made just when a verdict is due. So only the lack of any census is blindness.
+// made just when a verdict is due. So only the lack of any node list is blindness.
 func (m *Monitor) Fail(r Request, now time.Time) {
 	if r == ReadNodes {
-		m.censusFailedAt = now
+		m.nodesFailedAt = now
 	}
-	if r != ReadNodes || m.fleet.censusAt.IsZero() {
-		m.sight.fail(r, now)
+	if r != ReadNodes || m.leases.nodesListedAt.IsZero() {
+		m.server.fail(r, now)
 	}
 }
 
@@ -92,106 +106,130 @@ func (m *Monitor) Fail(r Request, now time.Time) {
 // like any other, on evidence. partialSince is when it became partial, or zero
 // if that is not known; its timeout then runs from what this Monitor has seen.
 func (m *Monitor) Resume(since, partialSince time.Time) {
-	m.hold.resume(since, partialSince)
+	m.apply(resumed{since, partialSince})
 	// Without the hold, its own late nodes may have passed for earlier deaths.
-	m.fleet.unmark()
+	m.leases.unmark()
+}
+
+// Inherit is Resume for a caller that has only just begun to watch the leases, so
+// that all seem fresh. The hold stands until silent nodes have had time to be late.
+func (m *Monitor) Inherit(since, partialSince, now time.Time) {
+	m.inherited, m.resumeAt = resumed{since, partialSince}, now.Add(LateAfter(m.leases.period))
 }
 
 // Unrecorded says that the process from which this one takes over has left no hold.
-// It may have waited less for a release than this Monitor would.
-func (m *Monitor) Unrecorded() { m.hold.unrecorded(m.fleet.seenAt) }
+// It may have waited less for the end of one than this Monitor would.
+func (m *Monitor) Unrecorded() { m.apply(notRecorded{m.leases.seenAt}) }
 
-// Renewal is R as the leases of the last look give it.
-func (m *Monitor) Renewal() time.Duration { return m.fleet.period }
+// Renewal is R as the leases of the last lease list give it.
+func (m *Monitor) Renewal() time.Duration { return m.leases.period }
 
-// Late reports whether a node's lease was late at the last look, whether or not
+// Late reports whether a node's lease was late at the last lease list, whether or not
 // the node counts.
 func (m *Monitor) Late(node string) bool {
-	n, ok := m.fleet.nodes[node]
-	return ok && !n.lateAt(m.cfg.Grace).After(m.fleet.seenAt)
+	n, ok := m.leases.nodes[node]
+	return ok && !n.lateAt(m.cfg.Grace).After(m.leases.seenAt)
 }
 
 func (m *Monitor) answer(r Request, e Exchange) {
 	m.clock.sync(e)
-	m.sight.answer(r, e, m.fleet.period)
+	m.server.answer(r, e, m.leases.period)
 }
 
-// Decide judges what has been recorded. Call it after each change, and at the
+// Decide evaluates what has been recorded. Call it after each change, and at the
 // times in the verdict's schedule.
 func (m *Monitor) Decide(now time.Time) Verdict {
-	if m.sight.lastAnswer.Received.IsZero() {
-		m.sight.lastAnswer.Received = now // silence is counted from the start
+	if !m.resumeAt.IsZero() && !now.Before(m.resumeAt) {
+		m.Resume(m.inherited.since, m.inherited.partialSince)
+		m.resumeAt = time.Time{}
 	}
-	m.sight.checkSilence(now, m.fleet.period)
+	t, reconnecting := m.advance(now)
 
-	if m.hold.phase.Held() {
-		m.fleet.markEarlierDeaths(m.hold.since, m.cfg.Grace)
-	} else if !m.fleet.censusAt.IsZero() {
-		m.fleet.markEarlierDeaths(now, m.cfg.Grace)
+	h := m.state.hold
+	v := Verdict{
+		Phase: m.state.phase, Since: h.since, ScaleDownBy: h.scaleDownBy, Renewal: m.leases.period, Next: m.schedule(now, t),
+		Blind: m.server.blind() || reconnecting, Reconnecting: reconnecting, Planned: m.overrides.Planned(now), Resuming: !m.resumeAt.IsZero(),
 	}
-	t := m.fleet.tally(m.cfg)
+	if !m.leases.nodesListedAt.IsZero() {
+		v.Late, v.Counted, v.SeenAt = t.late, t.counted, m.leases.seenAt
+	}
+	if v.Resuming {
+		v.Phase, v.Since, v.PartialSince = Total, m.inherited.since, m.inherited.partialSince
+	} else if v.Phase == Partial || v.Phase == GaveWay {
+		v.PartialSince = h.partialSince
+	}
+	v.Released = v.Phase.Held() && !v.Planned && (m.overrides.releases(h.onset) || m.overrides.names(v.Since))
 
-	v := Verdict{Blind: m.sight.blind(), Planned: m.orders.Planned(now), Renewal: m.fleet.period}
-	switch {
-	case v.Planned:
-		m.plan(now, t)
-	case v.Blind, m.fleet.censusAt.IsZero():
-		m.hold.settledSince, m.hold.unwatched = time.Time{}, true
-	case !t.meltdown():
-		m.review(t)
-		if m.released() { // Nothing is down, and the release must not cover a relapse.
-			m.hold.releaseWait = m.fleet.period
-		}
-		m.hold.calm(m.fleet.seenAt, t, m.fleet.period)
-		if m.hold.phase == Steady && m.reconnected() {
-			// Nothing stopped the controller manager from marking these.
-			m.fleet.markSilentSince(m.fleet.seenAt.Add(-m.cfg.Grace))
-			t = m.fleet.tally(m.cfg)
-		}
-	case !m.reconnected():
-		v.Blind, v.Reconnecting = true, true
-	case m.confirming(now, t):
-	default:
-		m.review(t)
-		m.hold.meltdown(m.fleet.seenAt, t, m.fleet.period, m.cfg.PartialTimeout)
+	if v.Phase == Recovering && m.overrides.names(v.Since) {
+		// There is nothing to wait for, and the release must not cover a relapse.
+		*m = Monitor{cfg: m.cfg, overrides: m.overrides, leases: leaseTracker{period: DefaultRenewal}, evidence: m.evidence}
+		return Verdict{Renewal: DefaultRenewal, Next: m.schedule(now, summary{})}
 	}
-
-	if !m.fleet.censusAt.IsZero() {
-		v.Late, v.Counted, v.SeenAt = t.late, t.counted, m.fleet.seenAt
+	if !v.Phase.Held() {
+		clear(m.evidence)
 	}
-	v.Phase, v.Released = m.hold.phase, m.released() && !v.Planned
-	if v.Phase.Held() {
-		v.Since, v.LowerBy = m.hold.since, m.hold.lowerBy
-	}
-	if v.Phase == Partial || v.Phase == GaveWay {
-		v.PartialSince = m.hold.partialSince
-	}
-	v.Next = m.schedule(now, t)
+	m.verdict = v
 	return v
 }
 
+// advance turns what has been recorded into at most one event, and applies it.
+func (m *Monitor) advance(now time.Time) (t summary, reconnecting bool) {
+	if m.server.lastAnswer.Received.IsZero() {
+		m.server.lastAnswer.Received = now // silence is counted from the start
+	}
+	m.server.checkSilence(now, m.leases.period)
+
+	if m.state.phase.Held() {
+		m.leases.markEarlierDeaths(m.state.hold.since, m.cfg.Grace)
+	} else if !m.leases.nodesListedAt.IsZero() {
+		m.leases.markEarlierDeaths(now, m.cfg.Grace)
+	}
+	t = m.leases.summarize(m.cfg)
+
+	switch {
+	case m.overrides.Planned(now) && t.meltdown():
+		m.apply(planned{now, t.scaleDownBy})
+	case m.overrides.Planned(now): // The deadline assumes that the planned work begins at once.
+		m.apply(planned{now, now.Add(ScaleDownWithin(m.cfg.Grace) - t.period)})
+	case m.server.blind(), m.leases.nodesListedAt.IsZero():
+		m.apply(blind{})
+	case !t.meltdown():
+		m.apply(calm{t, m.overrides})
+		if m.state.phase == Steady && m.reconnected() {
+			// Nothing stopped the controller manager from marking these NotReady.
+			m.leases.markSilentSince(t.at.Add(-m.cfg.Grace))
+			t = m.leases.summarize(m.cfg)
+		}
+	case !m.reconnected():
+		return t, true
+	case !m.confirming(now, t):
+		m.apply(meltdown{t, m.overrides, m.cfg.PartialTimeout})
+	}
+	return t, false
+}
+
 // reconnected reports whether kubelets had a whole period, before the last
-// look, to reach an API server that had been away.
+// lease list, to reach an API server that had been away.
 func (m *Monitor) reconnected() bool {
-	return !m.fleet.seenAt.Before(m.reconnectBy())
+	return !m.leases.seenAt.Before(m.reconnectBy())
 }
 
 func (m *Monitor) reconnectBy() time.Time {
-	return m.sight.regainedAt.Add(m.fleet.period)
+	return m.server.regainedAt.Add(m.leases.period)
 }
 
 // unconfirmed reports whether a hold would begin over nodes that may have been
-// deleted, or stopped counting, since the last census.
-func (m *Monitor) unconfirmed(t tally) bool {
-	return t.meltdown() && !m.hold.phase.Held() && m.fleet.censusAt.Before(t.lastLateAt)
+// deleted, or stopped counting, since the last node list.
+func (m *Monitor) unconfirmed(t summary) bool {
+	return t.meltdown() && !m.state.phase.Held() && m.leases.nodesListedAt.Before(t.lastLateAt)
 }
 
-// confirming reports whether the verdict waits for a census that is under way.
-func (m *Monitor) confirming(now time.Time, t tally) bool {
-	return m.unconfirmed(t) && now.Before(m.confirmBy(t)) && m.censusFailedAt.Before(m.fleet.seenAt.Add(-m.fleet.period))
+// confirming reports whether the verdict waits for a node list that is under way.
+func (m *Monitor) confirming(now time.Time, t summary) bool {
+	return m.unconfirmed(t) && now.Before(m.confirmBy(t)) && m.nodesFailedAt.Before(m.leases.seenAt.Add(-m.leases.period))
 }
 
-// confirmBy is when the old census has to do, because the new one is too slow.
-func (m *Monitor) confirmBy(t tally) time.Time {
-	return earlier(m.fleet.seenAt.Add(m.fleet.period/2), t.lowerBy)
+// confirmBy is when the old node list has to do, because the new one is too slow.
+func (m *Monitor) confirmBy(t summary) time.Time {
+	return earlier(m.leases.seenAt.Add(m.leases.period/2), t.scaleDownBy)
 }

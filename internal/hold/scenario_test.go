@@ -89,11 +89,11 @@ func (s *scenario) do(command string, args []string) {
 		s.monitor.Unrecorded()
 		s.decide()
 	case "hold":
-		s.obey(hold.Overrides{HoldUntil: s.now.Add(s.duration(args[0]))})
+		s.override(hold.Overrides{HoldUntil: s.now.Add(s.duration(args[0]))})
 	case "release":
-		s.obey(hold.Overrides{ReleasedAt: s.now.Truncate(time.Second)})
+		s.override(hold.Overrides{ReleasedAt: s.now.Truncate(time.Second)})
 	case "revoke":
-		s.obey(hold.Overrides{})
+		s.override(hold.Overrides{})
 	case "wait":
 		s.run(s.duration(args[0]))
 	default:
@@ -101,9 +101,9 @@ func (s *scenario) do(command string, args []string) {
 	}
 }
 
-func (s *scenario) obey(orders hold.Overrides) {
-	s.orders = orders
-	s.monitor.SetOverrides(orders)
+func (s *scenario) override(overrides hold.Overrides) {
+	s.overrides = overrides
+	s.monitor.SetOverrides(overrides)
 	s.decide()
 }
 
@@ -127,7 +127,7 @@ func (s *scenario) expect(command string, args []string) {
 		lead := s.firstMark().Sub(s.now)
 		s.check(lead >= s.duration(args[0]), fmt.Sprint("the first mark can come in ", lead))
 	case "deadline":
-		slack := s.firstMark().Add(-s.cfg.Grace / 4).Sub(s.verdict.LowerBy)
+		slack := s.firstMark().Add(-s.cfg.Grace / 4).Sub(s.verdict.ScaleDownBy)
 		s.check(slack >= 0 && slack <= 2*time.Second, fmt.Sprint("the deadline is early by ", slack))
 	case "reads":
 		r := s.request(args[0])
@@ -147,10 +147,10 @@ func (s *scenario) set(name, value string) {
 		s.cfg.FailureFraction = float64(s.number(value)) / 100
 	case "partial-timeout":
 		s.cfg.PartialTimeout = s.duration(value)
-	case "count-marked":
-		s.cfg.CountMarked = value == "true"
-	case "stamps":
-		s.unstamped = value != "true"
+	case "count-not-ready":
+		s.cfg.CountNotReady = value == "true"
+	case "write-times":
+		s.noWriteTimes = value != "true"
 	case "server-skew":
 		s.serverSkew = s.duration(value)
 	case "latency":

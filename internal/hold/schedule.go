@@ -12,86 +12,86 @@ type Schedule struct {
 	Decide time.Time
 }
 
-func (m *Monitor) schedule(now time.Time, t tally) Schedule {
+func (m *Monitor) schedule(now time.Time, t summary) Schedule {
 	var s Schedule
-	period := m.fleet.period
+	period := m.leases.period
 
-	s.Read[ReadPing] = later(m.sight.lastAnswer.Sent, m.sight.failedAt[ReadPing]).Add(period / 2)
-	s.Read[ReadLeases] = m.nextLook(t)
-	if m.fleet.seenAt.IsZero() {
-		s.Read[ReadPing] = later(s.Read[ReadPing], m.sight.lastAnswer.Received.Add(period/2))
+	s.Read[ReadPing] = later(m.server.lastAnswer.Sent, m.server.failedAt[ReadPing]).Add(period / 2)
+	s.Read[ReadLeases] = m.nextLeaseList(t)
+	if m.leases.seenAt.IsZero() {
+		s.Read[ReadPing] = later(s.Read[ReadPing], m.server.lastAnswer.Received.Add(period/2))
 		s.Read[ReadLeases] = now
 	} else {
-		s.Read[ReadNodes] = m.nextCensus(t)
+		s.Read[ReadNodes] = m.nextNodeList(t)
 	}
 
-	if failedAt := later(m.sight.failedAt[ReadLeases], m.sight.failedAt[ReadPing]); !failedAt.IsZero() {
+	if failedAt := later(m.server.failedAt[ReadLeases], m.server.failedAt[ReadPing]); !failedAt.IsZero() {
 		s.Read[ReadLeases] = m.retryAt(failedAt)
 	}
-	if failedAt := m.censusFailedAt; failedAt.After(m.fleet.censusAt) {
+	if failedAt := m.nodesFailedAt; failedAt.After(m.leases.nodesListedAt) {
 		s.Read[ReadNodes] = later(s.Read[ReadNodes], failedAt.Add(period))
 	}
 
-	if !m.sight.broken {
-		s.Decide = m.sight.silentAt(period)
+	if !m.server.broken {
+		s.Decide = m.server.silentAt(period)
 		if m.confirming(now, t) {
 			s.Decide = earlier(s.Decide, m.confirmBy(t))
 		}
 	}
-	if until := m.orders.HoldUntil; until.After(now) && (s.Decide.IsZero() || until.Before(s.Decide)) {
+	if until := m.overrides.HoldUntil; until.After(now) && (s.Decide.IsZero() || until.Before(s.Decide)) {
 		s.Decide = until
 	}
 	return s
 }
 
-// nextLook is the first moment at which a look could change the phase. Looking
+// nextLeaseList is the first moment at which a lease list could change the phase. Listing
 // then, and not merely before the deadline, leaves the dependents the most time
 // to stop in order.
-func (m *Monitor) nextLook(t tally) time.Time {
-	seenAt, period := m.fleet.seenAt, m.fleet.period
+func (m *Monitor) nextLeaseList(t summary) time.Time {
+	seenAt, period := m.leases.seenAt, m.leases.period
 
 	next := seenAt.Add(LateAfter(period))
-	if t.allLateAt.After(seenAt) { // whatever the census has got wrong
+	if t.allLateAt.After(seenAt) { // whatever the node list has got wrong
 		next = earlier(next, t.allLateAt)
 	}
 	if at, ok := t.earliestMeltdown(); ok {
 		next = earlier(next, at)
 	}
-	if m.hold.phase.Held() || m.fleet.undated || t.meltdown() {
+	if m.state.phase.Held() || m.leases.undated || t.meltdown() {
 		next = earlier(next, seenAt.Add(period/2))
 	}
 	if t.meltdown() && !m.reconnected() {
 		next = earlier(next, m.reconnectBy())
 	}
-	if m.hold.phase == Recovering && !m.hold.settledSince.IsZero() {
-		next = earlier(next, m.hold.releaseAt(period))
+	if m.state.phase == Recovering && !m.state.recovery.settledSince.IsZero() {
+		next = earlier(next, m.state.endAt(period))
 	}
 	return later(next, seenAt.Add(period/10))
 }
 
-// nextCensus keeps reading nodes, which are ten times the size of leases, to
+// nextNodeList keeps reading nodes, which are ten times the size of leases, to
 // the moments when the answer can matter.
-func (m *Monitor) nextCensus(t tally) time.Time {
+func (m *Monitor) nextNodeList(t summary) time.Time {
 	switch {
-	case m.fleet.censusAt.IsZero(), m.unconfirmed(t), 10*t.unsurveyed > len(m.fleet.nodes):
-		return m.fleet.seenAt
-	case m.hold.phase.Held():
-		return m.fleet.censusAt.Add(max(m.cfg.Grace, m.fleet.period))
-	case t.silent >= 2 && t.excludedLateAt.After(m.fleet.censusAt):
+	case m.leases.nodesListedAt.IsZero(), m.unconfirmed(t), 10*t.unlisted > len(m.leases.nodes):
+		return m.leases.seenAt
+	case m.state.phase.Held():
+		return m.leases.nodesListedAt.Add(max(m.cfg.Grace, m.leases.period))
+	case t.silent >= 2 && t.excludedLateAt.After(m.leases.nodesListedAt):
 		// New nodes are often left out at first, and may count by now.
-		return m.fleet.seenAt
+		return m.leases.seenAt
 	case t.silent >= max(2, t.quorum/2):
-		return m.fleet.censusAt.Add(max(m.cfg.Grace, m.fleet.period))
+		return m.leases.nodesListedAt.Add(max(m.cfg.Grace, m.leases.period))
 	default:
-		return m.fleet.censusAt.Add(censusMaxAge)
+		return m.leases.nodesListedAt.Add(nodeListMaxAge)
 	}
 }
 
 // retryAt is eager while the race can still be won, and then spares a cluster
 // that is plainly in other trouble.
 func (m *Monitor) retryAt(failedAt time.Time) time.Time {
-	if failedAt.Sub(m.sight.lostAt) < m.cfg.Grace {
-		return failedAt.Add(m.fleet.period / 4)
+	if failedAt.Sub(m.server.lostAt) < m.cfg.Grace {
+		return failedAt.Add(m.leases.period / 4)
 	}
-	return failedAt.Add(m.fleet.period)
+	return failedAt.Add(m.leases.period)
 }

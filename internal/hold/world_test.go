@@ -32,22 +32,22 @@ type reply struct {
 // world is a cluster on a fake clock, and a caller of its Monitor that does
 // just what the schedule says.
 type world struct {
-	rand    *rand.Rand
-	cfg     hold.Config
-	orders  hold.Overrides
-	monitor *hold.Monitor
-	now     time.Time
+	rand      *rand.Rand
+	cfg       hold.Config
+	overrides hold.Overrides
+	monitor   *hold.Monitor
+	now       time.Time
 
 	period     time.Duration
 	kubelets   []*kubelet
 	registered int
 
-	serverSkew time.Duration
-	unstamped  bool
-	down       bool // refuses kubelets and the monitor alike
-	denied     [hold.Requests]bool
-	hung       [hold.Requests]bool
-	latency    time.Duration
+	serverSkew   time.Duration
+	noWriteTimes bool
+	down         bool // refuses kubelets and the monitor alike
+	denied       [hold.Requests]bool
+	hung         [hold.Requests]bool
+	latency      time.Duration
 
 	pending  [hold.Requests]*reply
 	requests [hold.Requests]int
@@ -70,7 +70,7 @@ func newWorld(seed uint64, cfg hold.Config, period time.Duration) *world {
 // restart replaces the monitor with one that knows nothing.
 func (w *world) restart() {
 	w.monitor = hold.NewMonitor(w.cfg)
-	w.monitor.SetOverrides(w.orders)
+	w.monitor.SetOverrides(w.overrides)
 	w.pending = [hold.Requests]*reply{}
 	w.decide()
 }
@@ -127,7 +127,7 @@ func (w *world) renew(k *kubelet) {
 	}
 }
 
-func (w *world) stamp(t time.Time) time.Time { return t.Add(w.serverSkew).Truncate(time.Second) }
+func (w *world) timestamp(t time.Time) time.Time { return t.Add(w.serverSkew).Truncate(time.Second) }
 
 // serve reads the cluster now, and returns what hands the result over later.
 func (w *world) serve(r hold.Request) func() {
@@ -138,13 +138,13 @@ func (w *world) serve(r hold.Request) func() {
 	counted := map[string]bool{}
 	for _, k := range w.kubelets {
 		lease := hold.Lease{Node: k.name, RenewTime: k.renewedAt.Add(k.skew), Duration: 4 * w.period}
-		if !w.unstamped {
-			lease.Stamp = w.stamp(k.renewedAt)
+		if !w.noWriteTimes {
+			lease.WriteTime = w.timestamp(k.renewedAt)
 		}
 		leases = append(leases, lease)
 		counted[k.name] = !k.uncounted
 	}
-	e := hold.Exchange{Sent: w.now, Date: w.stamp(w.now)}
+	e := hold.Exchange{Sent: w.now, Date: w.timestamp(w.now)}
 	return func() {
 		e.Received = w.now
 		switch r {

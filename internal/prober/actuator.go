@@ -99,7 +99,7 @@ func (a *actuator) start(ctx context.Context, g goal, v hold.Verdict, grace time
 	a.stop()
 	a.goal, a.since = g, v.Since
 	// A controller manager that starts gives every node a whole grace.
-	hold := dependent.Hold{Since: v.Since, Deadline: v.LowerBy, Recheck: max(grace, v.Renewal) / 2, Grace: grace}
+	hold := dependent.Hold{Since: v.Since, Deadline: v.ScaleDownBy, Recheck: max(grace, v.Renewal) / 2, Grace: grace}
 
 	a.stop = goStoppable(ctx, &a.tasks, func(ctx context.Context) {
 		var inspection dependent.Inspection

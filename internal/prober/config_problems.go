@@ -78,7 +78,7 @@ func (p *problems) fraction(path *field.Path, value *float64, fallback float64) 
 var gracePath = field.NewPath("kcmNodeMonitorGraceDuration")
 
 func graceSuffices(grace, renewal time.Duration) error {
-	if needed := hold.VerdictWithin(renewal); needed > hold.LowerWithin(grace) {
+	if needed := hold.VerdictWithin(renewal); needed > hold.ScaleDownWithin(grace) {
 		return fmt.Errorf("%v is too short to be sure of stopping in time when kubelets renew every %v; that takes %v",
 			grace, renewal, (needed * 4 / 3).Round(time.Second))
 	}
@@ -98,7 +98,7 @@ func (p *problems) checkTiming(cfg Config) {
 	}
 
 	// Even if nodes fall silent at once, none is late before one and a half periods.
-	spare := hold.LowerWithin(cfg.Grace) - hold.LateAfter(renewal)
+	spare := hold.ScaleDownWithin(cfg.Grace) - hold.LateAfter(renewal)
 	for i, d := range cfg.Dependents {
 		longest := map[int]time.Duration{}
 		for _, o := range cfg.Dependents {

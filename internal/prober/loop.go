@@ -155,7 +155,7 @@ func (l *tenantLoop) rules() hold.Config {
 		Grace:           cmp.Or(l.tenant.Grace, cfg.Grace),
 		FailureFraction: cfg.FailureFraction,
 		PartialTimeout:  ptr.Deref(l.tenant.PartialTimeout, cfg.PartialTimeout),
-		CountMarked:     l.tenant.Gardener(),
+		CountNotReady:   l.tenant.Gardener(),
 	}
 }
 

@@ -86,7 +86,7 @@ func explain(s state, v hold.Verdict, overrides hold.Overrides, blindness error)
 		}
 		return cause + "; nothing is lowered or restored until the tenant can be read"
 	case stateHolding:
-		if left := time.Until(v.LowerBy); left > 0 {
+		if left := time.Until(v.ScaleDownBy); left > 0 {
 			return fmt.Sprintf("%s; lowering the dependents, within %v", numbers, left.Round(100*time.Millisecond))
 		}
 		return numbers + "; lowering the dependents at once"

@@ -54,7 +54,7 @@ func (c *checker) checkTenant(ctx context.Context, s admin.Subject) {
 	checkNoAPIServer(out, descriptions)
 	grace := cmp.Or(t.Grace, c.config.Grace)
 	compareGrace(out, grace, graceSetting(t), descriptions)
-	if renewal := cmp.Or(view.Renewal, hold.DefaultRenewal); hold.VerdictWithin(renewal) > hold.LowerWithin(grace) {
+	if renewal := cmp.Or(view.Renewal, hold.DefaultRenewal); hold.VerdictWithin(renewal) > hold.ScaleDownWithin(grace) {
 		out.add(Warning, checkGrace, fmt.Sprintf("a grace of %v is too short to be sure of lowering in time when kubelets renew every %v", grace, renewal),
 			fmt.Sprintf("Raise --node-monitor-grace-period and %s to %v or more.", graceSetting(t), (hold.VerdictWithin(renewal)*4/3).Round(time.Second)))
 	}

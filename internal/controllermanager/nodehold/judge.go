@@ -155,7 +155,7 @@ func (j *judge) review(now time.Time) status {
 		grace = j.cfg.Grace
 	}
 	j.monitor.Configure(hold.Config{
-		Grace: grace, FailureFraction: j.cfg.FailureFraction, PartialTimeout: j.cfg.PartialTimeout, CountMarked: true,
+		Grace: grace, FailureFraction: j.cfg.FailureFraction, PartialTimeout: j.cfg.PartialTimeout, CountNotReady: true,
 	})
 
 	if j.reviewedAt.IsZero() && !recorded.since.IsZero() {

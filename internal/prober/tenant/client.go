@@ -141,7 +141,7 @@ func (c *Client) list(ctx context.Context, path, query, kind string, each func(i
 
 func readLease(lease *coordinationv1.Lease) hold.Lease {
 	// Someone else labelling the lease is no sign of life.
-	l := hold.Lease{Node: lease.Name, Stamp: managedfields.WriteTime(lease.ManagedFields, "renewTime")}
+	l := hold.Lease{Node: lease.Name, WriteTime: managedfields.WriteTime(lease.ManagedFields, "renewTime")}
 	if t := lease.Spec.RenewTime; t != nil {
 		l.RenewTime = t.Time
 	}

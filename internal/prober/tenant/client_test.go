@@ -50,10 +50,10 @@ func TestListLeasesTakesTheStampOfTheRenewal(t *testing.T) {
 	if err != nil || len(list.Leases) != 2 {
 		t.Fatalf("got %v, %v", list, err)
 	}
-	if a := list.Leases[0]; !a.Stamp.Equal(renewed) || !a.RenewTime.Equal(renewed.Add(time.Hour)) || a.Duration != 40*time.Second {
+	if a := list.Leases[0]; !a.WriteTime.Equal(renewed) || !a.RenewTime.Equal(renewed.Add(time.Hour)) || a.Duration != 40*time.Second {
 		t.Errorf("got %v", a)
 	}
-	if bare := list.Leases[1]; !bare.Stamp.IsZero() || !bare.RenewTime.IsZero() || bare.Duration != 0 {
+	if bare := list.Leases[1]; !bare.WriteTime.IsZero() || !bare.RenewTime.IsZero() || bare.Duration != 0 {
 		t.Errorf("got %v", bare)
 	}
 	if !list.Date.Equal(renewed.Add(2 * time.Minute)) {

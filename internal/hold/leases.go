@@ -13,11 +13,11 @@ type Lease struct {
 	// RenewTime comes from the node's clock, which is not trusted. It serves
 	// only to tell one renewal from the next.
 	RenewTime time.Time
-	// Stamp is when the API server stored the renewal, by its own clock. Zero
-	// means unknown; the renewal is then dated by the looks around it.
-	Stamp time.Time
+	// WriteTime is when the API server stored the renewal, by its own clock. Zero
+	// means unknown; the renewal is then dated by the lease lists around it.
+	WriteTime time.Time
 	// Seen is when a caller that watches the lease saw it change, by its own
-	// clock. Unless it is zero, it takes the place of Stamp.
+	// clock. Unless it is zero, it takes the place of WriteTime.
 	Seen time.Time
 	// Duration is the lease's duration, four times R. Zero means the default.
 	Duration time.Duration
@@ -46,44 +46,44 @@ func Worker(labels map[string]string) bool {
 	return !controlPlane && !master
 }
 
-// node is what is remembered of one lease between looks.
+// node is what is remembered of one lease between lease lists.
 type node struct {
 	renewTime time.Time
 	renewed   span
 	period    time.Duration // R
 
-	surveyed bool // a census has been taken since the lease appeared
-	excluded bool // that census left it out
-	marked   bool // it died on its own and has not renewed since
+	listed   bool // the nodes have been listed since the lease appeared
+	excluded bool // that node list left it out
+	notReady bool // it died on its own and has not renewed since
 }
 
 // lateAt is when the node is late unless it renews. Doubt about its age is
 // resolved in its favour, but not past the point at which dependents must be
-// lowered, which is also when dependency-watchdog calls a lease expired. Yet no
+// scaled down, which is also when dependency-watchdog calls a lease expired. Yet no
 // grace is so short that a node is late before its renewal is due.
 func (n *node) lateAt(grace time.Duration) time.Time {
 	due := n.renewed.latest.Add(n.period + n.period/10)
-	return later(due, earlier(n.renewed.latest.Add(LateAfter(n.period)), n.lowerBy(grace)))
+	return later(due, earlier(n.renewed.latest.Add(LateAfter(n.period)), n.scaleDownBy(grace)))
 }
 
-func (n *node) lowerBy(grace time.Duration) time.Time {
-	return n.renewed.earliest.Add(LowerWithin(grace))
+func (n *node) scaleDownBy(grace time.Duration) time.Time {
+	return n.renewed.earliest.Add(ScaleDownWithin(grace))
 }
 
-// fleet is the nodes of a cluster as of the last look.
-type fleet struct {
-	nodes    map[string]*node
-	seenAt   time.Time     // when the last look was sent: the leases were at least that fresh
-	period   time.Duration // R of the typical node
-	undated  bool          // most renewals carry no usable stamp
-	censusAt time.Time
+// leaseTracker has the nodes of a cluster as of the last lease list.
+type leaseTracker struct {
+	nodes         map[string]*node
+	seenAt        time.Time     // when the last lease list was sent: the leases were at least that fresh
+	period        time.Duration // R of the typical node
+	undated       bool          // most renewals carry no usable timestamp
+	nodesListedAt time.Time
 }
 
-func (f *fleet) observe(look LeaseList, clock *serverClock) {
-	nodes := make(map[string]*node, len(look.Leases))
-	periods := make([]time.Duration, 0, len(look.Leases))
+func (f *leaseTracker) observe(list LeaseList, clock *serverClock) {
+	nodes := make(map[string]*node, len(list.Leases))
+	periods := make([]time.Duration, 0, len(list.Leases))
 	undated := 0
-	for _, lease := range look.Leases {
+	for _, lease := range list.Leases {
 		n, known := f.nodes[lease.Node]
 		if !known {
 			n = &node{}
@@ -93,53 +93,53 @@ func (f *fleet) observe(look LeaseList, clock *serverClock) {
 			n.period = max(lease.Duration/4, minRenewal)
 		}
 
-		stamped, dated := clock.locate(lease.Stamp)
+		written, dated := clock.locate(lease.WriteTime)
 		if !dated && lease.Seen.IsZero() {
 			undated++
-			stamped = span{look.Sent.Add(-n.period), look.Received}
+			written = span{list.Sent.Add(-n.period), list.Received}
 		}
 		renewed := known && !n.renewTime.Equal(lease.RenewTime)
 		switch {
 		case !lease.Seen.IsZero():
 			n.renewed = span{lease.Seen, lease.Seen}
 		case !known:
-			n.renewed = stamped.clamp(span{latest: look.Received})
+			n.renewed = written.clamp(span{latest: list.Received})
 		case renewed:
-			// What was seen outranks any stamp: it changed between two looks.
-			n.renewed = stamped.clamp(span{f.seenAt, look.Received})
-		case dated && stamped.overlaps(n.renewed):
-			n.renewed = n.renewed.clamp(stamped)
+			// What was seen outranks any timestamp: it changed between two lease lists.
+			n.renewed = written.clamp(span{f.seenAt, list.Received})
+		case dated && written.overlaps(n.renewed):
+			n.renewed = n.renewed.clamp(written)
 		}
-		n.renewTime, n.marked = lease.RenewTime, n.marked && !renewed
+		n.renewTime, n.notReady = lease.RenewTime, n.notReady && !renewed
 		nodes[lease.Node] = n
 		periods = append(periods, n.period)
 	}
 
-	f.nodes, f.seenAt, f.undated = nodes, look.Sent, 2*undated > len(nodes)
+	f.nodes, f.seenAt, f.undated = nodes, list.Sent, 2*undated > len(nodes)
 	if len(periods) > 0 {
 		slices.Sort(periods)
 		f.period = periods[len(periods)/2]
 	}
 }
 
-func (f *fleet) survey(census NodeList) {
+func (f *leaseTracker) observeNodes(list NodeList) {
 	for name, n := range f.nodes {
-		n.surveyed, n.excluded = true, !census.Counted[name]
+		n.listed, n.excluded = true, !list.Counted[name]
 	}
-	f.censusAt = census.Sent
+	f.nodesListedAt = list.Sent
 }
 
-// markSilentSince takes the nodes that have not renewed since t for marked.
-func (f *fleet) markSilentSince(t time.Time) {
+// markSilentSince assumes that the nodes which have not renewed since t are NotReady.
+func (f *leaseTracker) markSilentSince(t time.Time) {
 	for _, n := range f.nodes {
-		n.marked = n.marked || n.renewed.latest.Before(t)
+		n.notReady = n.notReady || n.renewed.latest.Before(t)
 	}
 }
 
-// markEarlierDeaths takes for marked the nodes whose grace had run out when the
+// markEarlierDeaths assumes the same of the nodes whose grace had run out when the
 // last of the late ones fell silent. Nodes that fell silent after limit do not
 // move that moment.
-func (f *fleet) markEarlierDeaths(limit time.Time, grace time.Duration) {
+func (f *leaseTracker) markEarlierDeaths(limit time.Time, grace time.Duration) {
 	var lastSilence time.Time
 	for _, n := range f.nodes {
 		if !n.excluded && !n.lateAt(grace).After(f.seenAt) && !n.renewed.earliest.After(limit) {
@@ -149,45 +149,48 @@ func (f *fleet) markEarlierDeaths(limit time.Time, grace time.Duration) {
 	f.markSilentSince(lastSilence.Add(-grace))
 }
 
-func (f *fleet) unmark() {
+func (f *leaseTracker) unmark() {
 	for _, n := range f.nodes {
-		n.marked = false
+		n.notReady = false
 	}
 }
 
-// tally sums up the last look.
-type tally struct {
+// summary sums up the last lease list.
+type summary struct {
+	at     time.Time // when it was requested
+	period time.Duration
+
 	late, counted int
 	quorum        int // late nodes that make a meltdown
-	silent        int // late leases, counted or not, that are not known to be marked
-	unsurveyed    int
+	silent        int // late leases, counted or not, that are not known to be NotReady
+	unlisted      int
 
 	allLateAt      time.Time // when every lease, counted or not, is late
 	excludedLateAt time.Time // when the last of the uncounted leases that are late became so
 
-	onset      time.Time   // the earliest that a quorum of the late nodes can have been so
-	lastLateAt time.Time   // when the last of them became so
-	lowerBy    time.Time   // the deadline that the first of them sets
-	upcoming   []time.Time // when each other counted node will be late, in order
+	onset       time.Time   // the earliest that a quorum of the late nodes can have been so
+	lastLateAt  time.Time   // when the last of them became so
+	scaleDownBy time.Time   // the deadline that the first of them sets
+	upcoming    []time.Time // when each other counted node will be late, in order
 }
 
-func (f *fleet) tally(cfg Config) tally {
-	t := tally{lowerBy: f.seenAt.Add(LowerWithin(cfg.Grace))}
+func (f *leaseTracker) summarize(cfg Config) summary {
+	t := summary{at: f.seenAt, period: f.period, scaleDownBy: f.seenAt.Add(ScaleDownWithin(cfg.Grace))}
 	var lateSince []time.Time
 	for _, n := range f.nodes {
 		lateAt := n.lateAt(cfg.Grace)
 		late := !lateAt.After(f.seenAt)
-		if !n.surveyed {
-			t.unsurveyed++
+		if !n.listed {
+			t.unlisted++
 		}
-		if late && !n.marked {
+		if late && !n.notReady {
 			t.silent++
 		}
 		if late && n.excluded {
 			t.excludedLateAt = later(t.excludedLateAt, lateAt)
 		}
 		t.allLateAt = later(t.allLateAt, lateAt)
-		if n.excluded || n.marked && !cfg.CountMarked {
+		if n.excluded || n.notReady && !cfg.CountNotReady {
 			continue
 		}
 		t.counted++
@@ -198,8 +201,8 @@ func (f *fleet) tally(cfg Config) tally {
 		t.late++
 		lateSince = append(lateSince, earlier(lateAt, n.renewed.earliest.Add(LateAfter(n.period))))
 		t.lastLateAt = later(t.lastLateAt, lateAt)
-		if !n.marked {
-			t.lowerBy = earlier(t.lowerBy, n.lowerBy(cfg.Grace))
+		if !n.notReady {
+			t.scaleDownBy = earlier(t.scaleDownBy, n.scaleDownBy(cfg.Grace))
 		}
 	}
 	slices.SortFunc(t.upcoming, time.Time.Compare)
@@ -214,13 +217,13 @@ func (f *fleet) tally(cfg Config) tally {
 	return t
 }
 
-func (t tally) meltdown() bool { return t.late >= t.quorum }
+func (t summary) meltdown() bool { return t.late >= t.quorum }
 
 // partial reports whether enough nodes renew for traffic to have somewhere to go.
-func (t tally) partial() bool { return 5*(t.counted-t.late) >= t.counted }
+func (t summary) partial() bool { return 5*(t.counted-t.late) >= t.counted }
 
 // earliestMeltdown is when a quorum is late if no lease is renewed again.
-func (t tally) earliestMeltdown() (time.Time, bool) {
+func (t summary) earliestMeltdown() (time.Time, bool) {
 	missing := t.quorum - t.late
 	if missing < 1 || missing > len(t.upcoming) {
 		return time.Time{}, false

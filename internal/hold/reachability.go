@@ -17,12 +17,12 @@ const (
 	Requests
 )
 
-// sight tracks whether the API server can be read, and since when.
+// reachability tracks whether the API server can be read, and since when.
 //
 // An API server that was away leaves the leases just as a cut would. So an
-// interruption matters even when it is over: sight remembers when the last one
+// interruption matters even when it is over: reachability remembers when the last one
 // ended.
-type sight struct {
+type reachability struct {
 	lastAnswer Exchange
 	failedAt   [Requests]time.Time // zero once the failure has been made good
 
@@ -31,11 +31,11 @@ type sight struct {
 	broken     bool      // no answer since the last interruption
 }
 
-func (s *sight) blind() bool {
+func (s *reachability) blind() bool {
 	return s.failedAt != [Requests]time.Time{}
 }
 
-func (s *sight) fail(r Request, now time.Time) {
+func (s *reachability) fail(r Request, now time.Time) {
 	if !s.blind() {
 		s.lostAt = now
 	}
@@ -44,17 +44,17 @@ func (s *sight) fail(r Request, now time.Time) {
 
 // checkSilence treats an API server that has not answered for a whole period as
 // away. Requests to it may be hanging, and take much longer to fail.
-func (s *sight) checkSilence(now time.Time, period time.Duration) {
+func (s *reachability) checkSilence(now time.Time, period time.Duration) {
 	if !s.broken && !now.Before(s.silentAt(period)) {
 		s.fail(ReadPing, now)
 	}
 }
 
-func (s *sight) silentAt(period time.Duration) time.Time {
+func (s *reachability) silentAt(period time.Duration) time.Time {
 	return s.lastAnswer.Received.Add(period)
 }
 
-func (s *sight) answer(r Request, e Exchange, period time.Duration) {
+func (s *reachability) answer(r Request, e Exchange, period time.Duration) {
 	if !s.lastAnswer.Received.IsZero() {
 		s.checkSilence(e.Received, period)
 	}
@@ -63,7 +63,7 @@ func (s *sight) answer(r Request, e Exchange, period time.Duration) {
 	}
 	s.lastAnswer = Exchange{Sent: later(s.lastAnswer.Sent, e.Sent), Received: later(s.lastAnswer.Received, e.Received)}
 
-	// An answered ping ends an interruption, but only a look ends the blindness.
+	// An answered ping ends an interruption, but only a lease list ends the blindness.
 	switch r {
 	case ReadLeases:
 		s.failedAt[ReadLeases], s.failedAt[ReadPing] = time.Time{}, time.Time{}

@@ -1,0 +1,39 @@
+package hold
+
+// The annotations by which one part sees another's hold.
+const (
+	// ActiveAnnotation, whatever its value, says that a hold has scaled the workload down.
+	// dependency-watchdog writes it too, and Gardener leaves such a workload at zero.
+	ActiveAnnotation = "dependency-watchdog.gardener.cloud/meltdown-protection-active"
+	// SinceAnnotation is when the hold began, in RFC 3339.
+	SinceAnnotation = "holdfast.dev/held-since"
+)
+
+// State is the name that metrics, annotations and holdfast status give a verdict.
+type State string
+
+// The values of [Verdict.State].
+const (
+	StateSteady     State = "steady"
+	StateHolding    State = "holding"
+	StatePartial    State = "partial"
+	StateGaveWay    State = "gave_way"
+	StateRecovering State = "recovering"
+	StateResuming   State = "resuming"
+	StatePlanned    State = "planned"
+	StateReleased   State = "released"
+)
+
+// State names v, whether or not it is blind.
+func (v Verdict) State() State {
+	switch {
+	case v.Planned:
+		return StatePlanned
+	case v.Released:
+		return StateReleased
+	case v.Resuming:
+		return StateResuming
+	default:
+		return [...]State{StateSteady, StateSteady, StateHolding, StatePartial, StateGaveWay, StateRecovering}[v.Phase]
+	}
+}
