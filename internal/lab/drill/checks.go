@@ -32,21 +32,21 @@ func (c check) run(ctx context.Context) error {
 		switch {
 		case err == nil || ctx.Err() != nil:
 			passed = time.Now()
-		case !away || time.Since(passed) > patience:
+		case !away || time.Since(passed) > timeout:
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *site) checks(ctx context.Context) ([]check, error) {
+func (e *environment) checks(ctx context.Context) ([]check, error) {
 	checks := []check{
-		{time.Second, s.dependents.checkUntouched},
-		{time.Second, s.checkProcesses},
-		{5 * time.Second, s.checkRecommendation},
-		s.traffic(0), s.traffic(1),
+		{time.Second, e.dependents.checkUntouched},
+		{time.Second, e.checkProcesses},
+		{5 * time.Second, e.checkRecommendation},
+		e.traffic(0), e.traffic(1),
 	}
-	for _, cluster := range []*lab.Cluster{s.hosted.Cluster, s.standalone} {
+	for _, cluster := range []*lab.Cluster{e.hosted.Cluster, e.standalone} {
 		first, err := readReadiness(ctx, cluster)
 		if err != nil {
 			return nil, err
@@ -62,11 +62,11 @@ func (s *site) checks(ctx context.Context) ([]check, error) {
 	return checks, nil
 }
 
-func (s *site) checkProcesses(context.Context) error {
+func (e *environment) checkProcesses(context.Context) error {
 	var errs []error
-	for _, p := range s.parts {
+	for _, p := range e.parts {
 		for _, r := range p.replicas {
-			errs = append(errs, r.excused(func() error {
+			errs = append(errs, r.unlessDisturbed(func() error {
 				if process := r.process.Load(); checkExited(process) == nil {
 					return fmt.Errorf("it has exited; its log ends:\n%s", lab.Tail(process.LogPath(), 10))
 				}
@@ -79,8 +79,8 @@ func (s *site) checkProcesses(context.Context) error {
 
 // checkNoRace finds the reports of binaries that were built with -race. A replica's log has
 // those of all its processes.
-func (s *site) checkNoRace() (errs error) {
-	for _, p := range s.parts {
+func (e *environment) checkNoRace() (errs error) {
+	for _, p := range e.parts {
 		for _, r := range p.replicas {
 			if process := r.process.Load(); process != nil {
 				log, err := os.ReadFile(process.LogPath())

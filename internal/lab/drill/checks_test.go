@@ -50,16 +50,16 @@ func TestACheckThatStaysUnreadableFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
 		err := check{time.Second, func(context.Context) error { return unreadable{errors.New("refused")} }}.run(t.Context())
-		if took := time.Since(start); err == nil || took < patience {
+		if took := time.Since(start); err == nil || took < timeout {
 			t.Errorf("it returned %v after %v", err, took)
 		}
 	})
 }
 
 func TestEveryOptionIsDealtInTurn(t *testing.T) {
-	d := &dice{Rand: rand.New(rand.NewPCG(1, 2))}
+	d := &random{Rand: rand.New(rand.NewPCG(1, 2))}
 	for range 10 {
-		hand := []int{deal(d, 1, 2, 3), deal(d, 1, 2, 3), deal(d, 1, 2, 3)}
+		hand := []int{choose(d, 1, 2, 3), choose(d, 1, 2, 3), choose(d, 1, 2, 3)}
 		if slices.Sort(hand); !slices.Equal(hand, []int{1, 2, 3}) {
 			t.Fatalf("it dealt %v", hand)
 		}

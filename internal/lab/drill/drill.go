@@ -1,7 +1,7 @@
 // Package drill runs all of holdfast's parts together under random faults, and
 // checks throughout that they keep their promises.
 //
-// A drill has two acts, with a rest after each. In the first, leaders are killed.
+// A drill has two phases, with a rest after each. In the first, leaders are killed.
 // In the second they are only frozen, so that the same processes live through all
 // its faults, and what they have gained between the two rests is a leak.
 package drill
@@ -21,18 +21,18 @@ import (
 )
 
 const (
-	// firstAct is the share of the drill in which leaders are killed.
-	firstAct = 0.4
-	// patience is how long anything may take, but the release of a hold.
-	patience = 2 * time.Minute
-	// releasePatience allows for the longest wait that repeated holds can earn.
-	releasePatience = 5*time.Minute + patience
+	// firstPhase is the share of the drill in which leaders are killed.
+	firstPhase = 0.4
+	// timeout is how long anything may take, but the release of a hold.
+	timeout = 2 * time.Minute
+	// releaseTimeout allows for the longest wait that repeated holds can earn.
+	releaseTimeout = 5*time.Minute + timeout
 )
 
 // Options configure a drill.
 type Options struct {
 	// Duration is how long new faults begin. Each kind comes at least once in each
-	// act, and those under way are seen to their end.
+	// phase, and those under way are seen to their end.
 	Duration time.Duration
 	// Seed settles the sequence of each kind of fault. How the kinds interleave
 	// depends on the machine too.
@@ -49,13 +49,13 @@ func Run(ctx context.Context, l *lab.Lab, opts Options, out io.Writer) error {
 		return err
 	}
 	klog.SetLogger(clients) // They complain of every fault.
-	j := newJournal(out)
-	j.say("Starting three clusters, and two replicas of each part; the seed is %d", opts.Seed)
-	s, err := newSite(ctx, l, opts.Nodes, j)
+	j := newProgress(out)
+	j.printf("Starting three clusters, and two replicas of each part; the seed is %d", opts.Seed)
+	e, err := newEnvironment(ctx, l, opts.Nodes, j)
 	if err != nil {
 		return err
 	}
-	checks, err := s.checks(ctx)
+	checks, err := e.checks(ctx)
 	if err != nil {
 		return err
 	}
@@ -68,77 +68,77 @@ func Run(ctx context.Context, l *lab.Lab, opts Options, out io.Writer) error {
 		g.Go(func() error { return c.run(watching) })
 	}
 	g.Go(func() (err error) {
-		lanes := s.lanes(opts.Seed)
-		first := time.Duration(firstAct * float64(opts.Duration))
-		j.say("First act: leaders are killed")
-		if before, err = s.act(watching, lanes, first, nil); err != nil {
+		faultLoops := e.faultLoops(opts.Seed)
+		first := time.Duration(firstPhase * float64(opts.Duration))
+		j.printf("First phase: leaders are killed")
+		if before, err = e.phase(watching, faultLoops, first, nil); err != nil {
 			return err
 		}
-		j.say("Second act: leaders are frozen, and every process must last")
-		s.sparing = true
-		g.Go(func() error { return s.ceiling(before).run(watching) })
-		if after, err = s.act(watching, lanes, opts.Duration-first, before); err != nil {
+		j.printf("Second phase: leaders are frozen, and every process must last")
+		e.freezeOnly = true
+		g.Go(func() error { return e.ceiling(before).run(watching) })
+		if after, err = e.phase(watching, faultLoops, opts.Duration-first, before); err != nil {
 			return err
 		}
 		stop()
 		return nil
 	})
-	if err := errors.Join(g.Wait(), s.checkNoRace()); err != nil {
-		j.say("FAILED: %v", err)
+	if err := errors.Join(g.Wait(), e.checkNoRace()); err != nil {
+		j.printf("FAILED: %v", err)
 		return err
 	}
-	return j.conclude(s.parts, before, after)
+	return j.printSummary(e.parts, before, after)
 }
 
-// act lets all lanes run for a while. It returns what each part takes up once all
+// phase lets all fault loops run for a while. It returns what each part takes up once all
 // is quiet again, which must be about what it took up before, if that is known.
-func (s *site) act(ctx context.Context, lanes []*lane, d time.Duration, before footprints) (footprints, error) {
+func (e *environment) phase(ctx context.Context, faultLoops []*faultLoop, d time.Duration, before footprints) (footprints, error) {
 	end := time.Now().Add(d)
 	g, faulty := errgroup.WithContext(ctx)
-	for _, l := range lanes {
+	for _, l := range faultLoops {
 		g.Go(func() error { return l.run(faulty, end) })
 	}
 	if err := g.Wait(); err != nil {
 		return nil, err
 	}
-	s.say("Resting")
-	if err := s.untune(ctx); err != nil {
+	e.printf("Resting")
+	if err := e.untune(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.awaitWork(ctx); err != nil {
+	if err := e.awaitWork(ctx); err != nil {
 		return nil, err
 	}
-	return s.restingFootprints(ctx, before)
+	return e.restingFootprints(ctx, before)
 }
 
-// A lane brings about faults of one kind, one after the other.
-type lane struct {
-	fault func(context.Context, *dice) error
+// A faultLoop brings about faults of one kind, one after the other.
+type faultLoop struct {
+	fault func(context.Context, *random) error
 	// pause is the longest wait before a fault. The shortest is a third of it.
-	pause time.Duration
-	dice  *dice
+	pause  time.Duration
+	random *random
 }
 
-func (s *site) lanes(seed uint64) []*lane {
-	lanes := []*lane{
-		{fault: s.cutHosted, pause: 30 * time.Second},
-		{fault: s.cutStandalone, pause: 30 * time.Second},
-		{fault: s.restartAPIServer, pause: 75 * time.Second},
-		{fault: s.deposeLeader, pause: 30 * time.Second},
-		{fault: s.rotateToken, pause: 45 * time.Second},
-		{fault: s.changeRoute, pause: 6 * time.Second},
-		{fault: s.retune, pause: 15 * time.Second},
-		{fault: s.crashPod, pause: 45 * time.Second},
+func (e *environment) faultLoops(seed uint64) []*faultLoop {
+	faultLoops := []*faultLoop{
+		{fault: e.cutHosted, pause: 30 * time.Second},
+		{fault: e.cutStandalone, pause: 30 * time.Second},
+		{fault: e.restartAPIServer, pause: 75 * time.Second},
+		{fault: e.stopLeader, pause: 30 * time.Second},
+		{fault: e.rotateToken, pause: 45 * time.Second},
+		{fault: e.changeRoute, pause: 6 * time.Second},
+		{fault: e.retune, pause: 15 * time.Second},
+		{fault: e.crashPod, pause: 45 * time.Second},
 	}
-	for i, l := range lanes {
-		l.dice = &dice{Rand: rand.New(rand.NewPCG(seed, uint64(i)))}
+	for i, l := range faultLoops {
+		l.random = &random{Rand: rand.New(rand.NewPCG(seed, uint64(i)))}
 	}
-	return lanes
+	return faultLoops
 }
 
-func (l *lane) run(ctx context.Context, end time.Time) error {
+func (l *faultLoop) run(ctx context.Context, end time.Time) error {
 	for first := true; ; first = false {
-		pause := l.dice.between(l.pause/3, l.pause)
+		pause := l.random.between(l.pause/3, l.pause)
 		if left := time.Until(end); first {
 			pause = time.Duration(float64(pause) * min(1, left.Seconds()/l.pause.Seconds()))
 		} else if pause > left {
@@ -147,29 +147,29 @@ func (l *lane) run(ctx context.Context, end time.Time) error {
 		if err := sleep(ctx, pause); err != nil {
 			return err
 		}
-		if err := l.fault(ctx, l.dice); err != nil {
+		if err := l.fault(ctx, l.random); err != nil {
 			return err
 		}
 	}
 }
 
-// dice are one lane's source of chance.
-type dice struct {
+// A random is one faultLoop's source of chance.
+type random struct {
 	*rand.Rand
-	deck []int
+	unused []int
 }
 
-func (d *dice) between(least, most time.Duration) time.Duration {
+func (d *random) between(least, most time.Duration) time.Duration {
 	return least + time.Duration(d.Int64N(int64(most-least)))
 }
 
-// deal returns each of a lane's options once, before it returns any again.
-func deal[T any](d *dice, options ...T) T {
-	if len(d.deck) == 0 {
-		d.deck = d.Perm(len(options))
+// choose returns each of a faultLoop's options once, before it returns any again.
+func choose[T any](d *random, options ...T) T {
+	if len(d.unused) == 0 {
+		d.unused = d.Perm(len(options))
 	}
-	i := d.deck[0]
-	d.deck = d.deck[1:]
+	i := d.unused[0]
+	d.unused = d.unused[1:]
 	return options[i]
 }
 

@@ -18,80 +18,80 @@ type exclusion chan struct{}
 
 func newExclusion() exclusion { return make(exclusion, 1) }
 
-func (e exclusion) hold(ctx context.Context, f func() error) error {
+func (x exclusion) run(ctx context.Context, f func() error) error {
 	select {
-	case e <- struct{}{}:
-		defer func() { <-e }()
+	case x <- struct{}{}:
+		defer func() { <-x }()
 		return f()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-func (s *site) restartAPIServer(ctx context.Context, d *dice) error {
-	cluster := deal(d, s.host.Cluster, s.hosted.Cluster, s.standalone)
+func (e *environment) restartAPIServer(ctx context.Context, d *random) error {
+	cluster := choose(d, e.host.Cluster, e.hosted.Cluster, e.standalone)
 	away := d.between(0, 4*time.Second)
 	restart := func() error {
-		s.say("%s: the API server is killed", cluster.Name)
+		e.printf("%s: the API server is killed", cluster.Name)
 		cluster.StopAPIServer()
 		if err := sleep(ctx, away); err != nil {
 			return err
 		}
-		starting, cancel := context.WithTimeout(ctx, patience)
+		starting, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		if err := cluster.StartAPIServer(starting); err != nil {
 			return err
 		}
-		s.say("%s: the API server is back", cluster.Name)
-		s.count(restarts)
+		e.printf("%s: the API server is back", cluster.Name)
+		e.count(restarts)
 		return nil
 	}
 
 	switch cluster {
-	case s.host.Cluster:
-		return s.race.hold(ctx, restart)
-	case s.hosted.Cluster:
-		return s.race.hold(ctx, func() error {
-			return s.blindness.hold(ctx, func() error {
+	case e.host.Cluster:
+		return e.race.run(ctx, restart)
+	case e.hosted.Cluster:
+		return e.race.run(ctx, func() error {
+			return e.blindness.run(ctx, func() error {
 				if err := restart(); err != nil {
 					return err
 				}
-				return awaitRenewals(ctx, cluster, s.hosted.Nodes)
+				return awaitRenewals(ctx, cluster, e.hosted.Nodes)
 			})
 		})
 	default:
-		return s.succession.hold(ctx, restart)
+		return e.managerStart.run(ctx, restart)
 	}
 }
 
-// deposeLeader takes a part's leader away until the standby has taken over.
-func (s *site) deposeLeader(ctx context.Context, d *dice) error {
-	p, signal := deal(d, s.parts...), syscall.SIGKILL
+// stopLeader takes a part's leader away until the standby has taken over.
+func (e *environment) stopLeader(ctx context.Context, d *random) error {
+	p, signal := choose(d, e.parts...), syscall.SIGKILL
 	if d.IntN(3) == 0 {
 		signal = syscall.SIGTERM
 	}
-	if s.sparing {
-		if signal = syscall.SIGSTOP; p == s.manager { // It would exit on waking.
-			p = s.prober
+	if e.freezeOnly {
+		if signal = syscall.SIGSTOP; p == e.manager { // It would exit on waking.
+			p = e.prober
 		}
 	}
 	switch p {
-	case s.prober:
-		return s.blindness.hold(ctx, func() error { return s.depose(ctx, p, signal) })
-	case s.manager:
-		return s.succession.hold(ctx, func() error {
-			if err := s.depose(ctx, p, signal); err != nil {
+	case e.prober:
+		return e.blindness.run(ctx, func() error { return e.signalLeader(ctx, p, signal) })
+	case e.manager:
+		return e.managerStart.run(ctx, func() error {
+			if err := e.signalLeader(ctx, p, signal); err != nil {
 				return err
 			}
-			return await(ctx, patience, "the controllers to run", s.checkControllers)
+			return await(ctx, timeout, "the controllers to run", e.checkControllers)
 		})
 	default:
-		return s.depose(ctx, p, signal)
+		return e.signalLeader(ctx, p, signal)
 	}
 }
 
-func (s *site) checkControllers(ctx context.Context) error {
-	leader, _, err := s.manager.roles(ctx)
+func (e *environment) checkControllers(ctx context.Context) error {
+	leader, _, err := e.manager.roles(ctx)
 	if err != nil {
 		return err
 	}
@@ -103,9 +103,9 @@ func (s *site) checkControllers(ctx context.Context) error {
 	return err
 }
 
-func (s *site) depose(ctx context.Context, p *part, signal syscall.Signal) error {
+func (e *environment) signalLeader(ctx context.Context, p *part, signal syscall.Signal) error {
 	var leader, standby *replica
-	err := await(ctx, patience, "one leader of "+p.name, func(ctx context.Context) (err error) {
+	err := await(ctx, timeout, "one leader of "+p.name, func(ctx context.Context) (err error) {
 		leader, standby, err = p.roles(ctx)
 		return err
 	})
@@ -115,22 +115,22 @@ func (s *site) depose(ctx context.Context, p *part, signal syscall.Signal) error
 
 	leader.disturbances.Add(1)
 	defer leader.disturbances.Add(1)
-	s.say("%s, the leader, is sent %s", leader.name, unix.SignalName(signal))
+	e.printf("%s, the leader, is sent %s", leader.name, unix.SignalName(signal))
 	process := leader.process.Load()
 	if err := process.Signal(signal); err != nil {
 		return err
 	}
-	if err := await(ctx, patience, standby.name+" to take over", func(ctx context.Context) error { return standby.shows(ctx, p.leading) }); err != nil {
+	if err := await(ctx, timeout, standby.name+" to take over", func(ctx context.Context) error { return standby.shows(ctx, p.leading) }); err != nil {
 		return err
 	}
-	s.say("%s has taken over", standby.name)
+	e.printf("%s has taken over", standby.name)
 
 	if signal == syscall.SIGSTOP {
-		s.count(freezes)
+		e.count(freezes)
 		return process.Signal(syscall.SIGCONT)
 	}
-	s.count(kills)
-	if err := await(ctx, patience, leader.name+" to exit", func(context.Context) error { return checkExited(process) }); err != nil {
+	e.count(kills)
+	if err := await(ctx, timeout, leader.name+" to exit", func(context.Context) error { return checkExited(process) }); err != nil {
 		return err
 	}
 	return leader.start(ctx)
@@ -144,15 +144,15 @@ func checkExited(p *lab.Process) error {
 }
 
 // rotateToken gives the prober a new token for the tenant, and voids all before it.
-func (s *site) rotateToken(ctx context.Context, _ *dice) error {
+func (e *environment) rotateToken(ctx context.Context, _ *random) error {
 	// Nothing is read between the voiding and the new Secret, so no race may be on.
-	return s.race.hold(ctx, func() error {
-		s.say("%s: the prober's token is voided and replaced", s.hosted.Name)
-		err := s.hosted.Client.CoreV1().ServiceAccounts(metav1.NamespaceSystem).Delete(ctx, host.ProbeAccount, metav1.DeleteOptions{})
+	return e.race.run(ctx, func() error {
+		e.printf("%s: the prober's token is voided and replaced", e.hosted.Name)
+		err := e.hosted.Client.CoreV1().ServiceAccounts(metav1.NamespaceSystem).Delete(ctx, host.ProbeAccount, metav1.DeleteOptions{})
 		if err != nil {
 			return err
 		}
-		s.count(rotations)
-		return await(ctx, patience, "a new token", s.hosted.Enrol)
+		e.count(rotations)
+		return await(ctx, timeout, "a new token", e.hosted.Enrol)
 	})
 }

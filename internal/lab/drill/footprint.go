@@ -56,13 +56,13 @@ func (p *part) footprint(ctx context.Context) (f footprint, err error) {
 
 // restingFootprints waits until no part's goroutines change any more, and each part
 // is back at about its earlier footprint, if there is one.
-func (s *site) restingFootprints(ctx context.Context, before footprints) (footprints, error) {
+func (e *environment) restingFootprints(ctx context.Context, before footprints) (footprints, error) {
 	last := footprints{}
-	return last, await(ctx, patience, "goroutines and memory to be flat", func(ctx context.Context) (unsettled error) {
+	return last, await(ctx, timeout, "goroutines and memory to be flat", func(ctx context.Context) (unsettled error) {
 		if err := sleep(ctx, 2*time.Second); err != nil {
 			return err
 		}
-		for _, p := range s.parts {
+		for _, p := range e.parts {
 			f, err := p.footprint(ctx)
 			if change := f.goroutines - last[p].goroutines; err == nil && max(change, -change) > 2+f.goroutines/200 {
 				err = fmt.Errorf("its goroutines went from %d to %d", last[p].goroutines, f.goroutines)
@@ -78,9 +78,9 @@ func (s *site) restingFootprints(ctx context.Context, before footprints) (footpr
 }
 
 // ceiling catches a part that runs away, without waiting for the next rest.
-func (s *site) ceiling(before footprints) check {
+func (e *environment) ceiling(before footprints) check {
 	return check{20 * time.Second, func(ctx context.Context) error {
-		for _, p := range s.parts {
+		for _, p := range e.parts {
 			if f, err := p.footprint(ctx); err == nil { // A frozen replica does not answer.
 				if err := f.within(before[p].bounded()); err != nil {
 					return fmt.Errorf("%s has %w", p.name, err)

@@ -38,15 +38,15 @@ type replica struct {
 }
 
 func (r *replica) start(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	p, err := r.launch(ctx)
 	r.process.Store(p)
 	return err
 }
 
-// excused runs f, and drops its error if the replica was disturbed meanwhile.
-func (r *replica) excused(f func() error) error {
+// unlessDisturbed runs f, and drops its error if the replica was disturbed meanwhile.
+func (r *replica) unlessDisturbed(f func() error) error {
 	before := r.disturbances.Load()
 	if before%2 == 1 {
 		return nil

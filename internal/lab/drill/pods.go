@@ -21,8 +21,8 @@ const weederConfig = `servicesAndDependantSelectors: {etcd: {podSelectors: [{mat
 
 // crashPod has one of two pods crash-loop while their Service is away, and returns
 // when the weeder has deleted that one alone.
-func (s *site) crashPod(ctx context.Context, _ *dice) error {
-	bed := weeds.Bed{Client: s.host.Client, Namespace: namespace}
+func (e *environment) crashPod(ctx context.Context, _ *random) error {
+	bed := weeds.Bed{Client: e.host.Client, Namespace: namespace}
 	plant := func(name string, state weeds.State) func(context.Context) error {
 		return func(ctx context.Context) error {
 			err := bed.Plant(ctx, name, map[string]string{"needs": "etcd"}, state)
@@ -32,7 +32,7 @@ func (s *site) crashPod(ctx context.Context, _ *dice) error {
 			return err
 		}
 	}
-	s.say("%s: a pod crash-loops until its Service is back", s.host.Name)
+	e.printf("%s: a pod crash-loops until its Service is back", e.host.Name)
 	for _, step := range []func(context.Context) error{
 		func(ctx context.Context) error { return bed.SetReady(ctx, "etcd", false) },
 		plant("sound", weeds.Running),
@@ -46,11 +46,11 @@ func (s *site) crashPod(ctx context.Context, _ *dice) error {
 			return err
 		},
 	} {
-		if err := await(ctx, patience, "the weeder", step); err != nil {
+		if err := await(ctx, timeout, "the weeder", step); err != nil {
 			return err
 		}
 	}
-	s.count(weedings)
+	e.count(weedings)
 	return nil
 }
 
@@ -65,8 +65,8 @@ func wanderingUsage() podmetrics.Usage {
 
 // checkRecommendation fails if the recommender has withdrawn its advice, or taken a
 // gap in the metrics for idleness.
-func (s *site) checkRecommendation(ctx context.Context) error {
-	object, err := vpa.Get(ctx, s.standalone, metav1.NamespaceDefault, web.Name)
+func (e *environment) checkRecommendation(ctx context.Context) error {
+	object, err := vpa.Get(ctx, e.standalone, metav1.NamespaceDefault, web.Name)
 	if err != nil {
 		return unreadable{err}
 	}

@@ -32,21 +32,21 @@ spec:
 `
 
 // changeRoute returns when both replicas serve the change.
-func (s *site) changeRoute(ctx context.Context, d *dice) error {
-	if err := s.route(ctx, fmt.Sprintf("changing-%d.example", d.IntN(changingRoutes)), fmt.Sprint(d.Uint32())); err != nil {
+func (e *environment) changeRoute(ctx context.Context, d *random) error {
+	if err := e.route(ctx, fmt.Sprintf("changing-%d.example", d.IntN(changingRoutes)), fmt.Sprint(d.Uint32())); err != nil {
 		return err
 	}
-	s.count(routeChanges)
+	e.count(routeChanges)
 	return nil
 }
 
-func (s *site) route(ctx context.Context, hostname, revision string) error {
-	if err := apply(ctx, s.standalone, fmt.Appendf(nil, routeManifest, hostname, revision)); err != nil {
+func (e *environment) route(ctx context.Context, hostname, revision string) error {
+	if err := apply(ctx, e.standalone, fmt.Appendf(nil, routeManifest, hostname, revision)); err != nil {
 		return err
 	}
-	for i, r := range s.gateway.replicas {
-		err := await(ctx, patience, "the route of "+hostname, func(ctx context.Context) error {
-			return r.excused(func() error { return request(ctx, gatewayAddrs[i], hostname, revision) })
+	for i, r := range e.gateway.replicas {
+		err := await(ctx, timeout, "the route of "+hostname, func(ctx context.Context) error {
+			return r.unlessDisturbed(func() error { return request(ctx, gatewayAddrs[i], hostname, revision) })
 		})
 		if err != nil {
 			return err
@@ -56,12 +56,12 @@ func (s *site) route(ctx context.Context, hostname, revision string) error {
 }
 
 // traffic checks that a replica answers every request, unless it is itself the victim.
-func (s *site) traffic(i int) check {
+func (e *environment) traffic(i int) check {
 	return check{100 * time.Millisecond, func(ctx context.Context) error {
-		return s.gateway.replicas[i].excused(func() error {
+		return e.gateway.replicas[i].unlessDisturbed(func() error {
 			err := request(ctx, gatewayAddrs[i], steadyHost, "0")
 			if err == nil {
-				s.count(requests)
+				e.count(requests)
 			}
 			return err
 		})

@@ -21,22 +21,22 @@ var rateLimits = []*v1alpha1.RateLimit{
 	{QPS: new(500.0), Burst: new(int64(500))},
 }
 
-func (s *site) retune(ctx context.Context, d *dice) error {
-	p, limit := deal(d, s.parts...), rateLimits[d.IntN(len(rateLimits))]
+func (e *environment) retune(ctx context.Context, d *random) error {
+	p, limit := choose(d, e.parts...), rateLimits[d.IntN(len(rateLimits))]
 	if limit == nil {
-		s.say("%s is put back on its flags", p.name)
+		e.printf("%s is put back on its flags", p.name)
 	} else {
-		s.say("%s is tuned to %v requests a second", p.name, ptr.Deref(limit.QPS, v1alpha1.DefaultQPS))
+		e.printf("%s is tuned to %v requests a second", p.name, ptr.Deref(limit.QPS, v1alpha1.DefaultQPS))
 	}
 	delay, err := p.tune(ctx, limit)
 	if err == nil {
-		s.retuned(delay)
+		e.retuned(delay)
 	}
 	return err
 }
 
-func (s *site) untune(ctx context.Context) error {
-	for _, p := range s.parts {
+func (e *environment) untune(ctx context.Context) error {
+	for _, p := range e.parts {
 		if _, err := p.tune(ctx, nil); err != nil {
 			return err
 		}
@@ -59,7 +59,7 @@ func (p *part) tune(ctx context.Context, limit *v1alpha1.RateLimit) (time.Durati
 		return 0, err
 	}
 	written := time.Now()
-	err = await(ctx, patience, p.name+" to apply its tuning", func(ctx context.Context) error {
+	err = await(ctx, timeout, p.name+" to apply its tuning", func(ctx context.Context) error {
 		var object v1alpha1.ControllerReconciler
 		body, err := p.cluster.Client.Discovery().RESTClient().Get().
 			AbsPath("/apis", v1alpha1.GroupVersion.String(), v1alpha1.Resource.Resource, p.name).DoRaw(ctx)

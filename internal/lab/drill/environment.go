@@ -22,19 +22,19 @@ import (
 )
 
 const (
-	// grace is Gardener's. The kubelets renew every 10 s, as real ones do.
+	// grace is Gardener'e. The kubelets renew every 10 s, as real ones do.
 	grace     = 40 * time.Second
 	nodeCount = 10
 	// namespace has the parts' accounts and Leases.
 	namespace = "holdfast-system"
 )
 
-//go:embed site.yaml
-var siteManifest []byte
+//go:embed environment.yaml
+var manifest []byte
 
-// A site is where a drill takes place.
-type site struct {
-	*journal
+// An environment is where a drill takes place.
+type environment struct {
+	*progress
 
 	// host runs the prober and the weeder, and the stock controller manager of hosted.
 	host       *host.Host
@@ -53,63 +53,63 @@ type site struct {
 	// blindness keeps a prober from starting just as hosted's API server returns,
 	// when it could not tell that from a cut.
 	blindness exclusion
-	// succession keeps standalone's API server up while a controller manager starts its
+	// managerStart keeps standalone's API server up while a controller manager starts its
 	// controllers. As upstream's, it would exit.
-	succession exclusion
-	// sparing is set between the acts.
-	sparing bool
+	managerStart exclusion
+	// freezeOnly is set between the phases.
+	freezeOnly bool
 }
 
-func newSite(ctx context.Context, l *lab.Lab, kind lab.NodeKind, j *journal) (*site, error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*patience)
+func newEnvironment(ctx context.Context, l *lab.Lab, kind lab.NodeKind, j *progress) (*environment, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*timeout)
 	defer cancel()
-	s := &site{journal: j, race: newExclusion(), blindness: newExclusion(), succession: newExclusion()}
+	e := &environment{progress: j, race: newExclusion(), blindness: newExclusion(), managerStart: newExclusion()}
 
 	var inHost, inStandalone []*part
 	g, starting := errgroup.WithContext(ctx)
 	g.Go(func() (err error) {
-		inHost, err = s.setUpHost(starting, l, kind)
+		inHost, err = e.setUpHost(starting, l, kind)
 		return err
 	})
 	g.Go(func() (err error) {
-		inStandalone, err = s.setUpStandalone(starting, l, kind)
+		inStandalone, err = e.setUpStandalone(starting, l, kind)
 		return err
 	})
 	if err := g.Wait(); err != nil {
 		return nil, err
 	}
-	s.parts = slices.Concat(inHost, inStandalone)
-	return s, s.awaitWork(ctx)
+	e.parts = slices.Concat(inHost, inStandalone)
+	return e, e.awaitWork(ctx)
 }
 
-func (s *site) setUpHost(ctx context.Context, l *lab.Lab, kind lab.NodeKind) (_ []*part, err error) {
-	if s.host, err = host.StartLight(ctx, l, "host"); err != nil {
+func (e *environment) setUpHost(ctx context.Context, l *lab.Lab, kind lab.NodeKind) (_ []*part, err error) {
+	if e.host, err = host.StartLight(ctx, l, "host"); err != nil {
 		return nil, err
 	}
-	if s.hosted, err = s.host.StartTenant(ctx, "hosted", lab.ControllerManagerOptions{Grace: grace}, kind, lab.NodeOptions{Count: nodeCount}); err != nil {
+	if e.hosted, err = e.host.StartTenant(ctx, "hosted", lab.ControllerManagerOptions{Grace: grace}, kind, lab.NodeOptions{Count: nodeCount}); err != nil {
 		return nil, err
 	}
-	s.dependents = newDependents(s.host.Client.AppsV1().Deployments(s.hosted.Name))
-	_, err = web.Deploy(ctx, s.hosted.Cluster, s.hosted.Nodes, nodeCount)
+	e.dependents = newDependents(e.host.Client.AppsV1().Deployments(e.hosted.Name))
+	_, err = web.Deploy(ctx, e.hosted.Cluster, e.hosted.Nodes, nodeCount)
 	proberConfig, proberErr := l.WriteFile("prober.yaml", host.ProberConfig(grace))
 	weederConfig, weederErr := l.WriteFile("weeder.yaml", []byte(weederConfig))
-	if err := errors.Join(err, proberErr, weederErr, s.hosted.Enrol(ctx), vpa.InstallCheckpointCRD(ctx, s.host.Cluster)); err != nil {
+	if err := errors.Join(err, proberErr, weederErr, e.hosted.Enrol(ctx), vpa.InstallCheckpointCRD(ctx, e.host.Cluster)); err != nil {
 		return nil, err
 	}
 
 	scaling := rbacv1.PolicyRule{APIGroups: []string{"apps"}, Resources: []string{"deployments"}, Verbs: []string{"get", "list", "watch", "patch"}}
-	if s.prober, err = startDaemon(ctx, s.host.Cluster, "prober", "acting", both("--config-file="+proberConfig), scaling); err != nil {
+	if e.prober, err = startDaemon(ctx, e.host.Cluster, "prober", "acting", both("--config-file="+proberConfig), scaling); err != nil {
 		return nil, err
 	}
-	weeder, err := startDaemon(ctx, s.host.Cluster, "weeder", "acting", both("--config-file="+weederConfig))
-	return []*part{s.prober, weeder}, errors.Join(err, s.dependents.checkRestored(ctx))
+	weeder, err := startDaemon(ctx, e.host.Cluster, "weeder", "acting", both("--config-file="+weederConfig))
+	return []*part{e.prober, weeder}, errors.Join(err, e.dependents.checkRestored(ctx))
 }
 
-func (s *site) setUpStandalone(ctx context.Context, l *lab.Lab, kind lab.NodeKind) (_ []*part, err error) {
-	if s.standalone, err = l.StartCluster(ctx, "standalone", lab.ClusterOptions{Scheduler: true}); err != nil {
+func (e *environment) setUpStandalone(ctx context.Context, l *lab.Lab, kind lab.NodeKind) (_ []*part, err error) {
+	if e.standalone, err = l.StartCluster(ctx, "standalone", lab.ClusterOptions{Scheduler: true}); err != nil {
 		return nil, err
 	}
-	c := s.standalone
+	c := e.standalone
 	reporting := rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"controllerreconcilers/status"}, Verbs: []string{"patch"}}
 	_, grantErr := c.User(ctx, user.KubeControllerManager, lab.Grant{Rules: []rbacv1.PolicyRule{reporting}})
 	usage, metricsErr := podmetrics.Start(ctx, c)
@@ -120,25 +120,25 @@ func (s *site) setUpStandalone(ctx context.Context, l *lab.Lab, kind lab.NodeKin
 	}
 	usage.Vary(podmetrics.Match{}, wanderingUsage)
 
-	if s.manager, err = startControllerManager(ctx, c); err != nil {
+	if e.manager, err = startControllerManager(ctx, c); err != nil {
 		return nil, err
 	}
-	if s.nodes, err = kind(ctx, c, lab.NodeOptions{Count: nodeCount}); err != nil {
+	if e.nodes, err = kind(ctx, c, lab.NodeOptions{Count: nodeCount}); err != nil {
 		return nil, err
 	}
-	if _, err := web.Deploy(ctx, c, s.nodes, nodeCount); err != nil {
+	if _, err := web.Deploy(ctx, c, e.nodes, nodeCount); err != nil {
 		return nil, err
 	}
-	if err := c.Apply(ctx, siteManifest); err != nil {
+	if err := c.Apply(ctx, manifest); err != nil {
 		return nil, err
 	}
 
-	s.gateway, err = startDaemon(ctx, c, "gateway", "leader", [2][]string{{"--bind-address=" + gatewayAddrs[0]}, {"--bind-address=" + gatewayAddrs[1]}})
+	e.gateway, err = startDaemon(ctx, c, "gateway", "leader", [2][]string{{"--bind-address=" + gatewayAddrs[0]}, {"--bind-address=" + gatewayAddrs[1]}})
 	if err != nil {
 		return nil, err
 	}
 	recommender, err := startDaemon(ctx, c, "recommender", "leader", both("--recommender-interval=2s"))
-	return []*part{s.manager, s.gateway, recommender}, err
+	return []*part{e.manager, e.gateway, recommender}, err
 }
 
 func both(args ...string) [2][]string { return [2][]string{args, args} }
@@ -158,10 +158,10 @@ func chartAccount(ctx context.Context, cluster *lab.Cluster, command string, mor
 }
 
 // awaitWork returns when each part has one leader, and is seen to do its job.
-func (s *site) awaitWork(ctx context.Context) error {
-	err := await(ctx, patience, "every part to be at work", func(ctx context.Context) error {
-		errs := []error{s.checkProtected(ctx), s.checkRecommendation(ctx)}
-		for _, p := range s.parts {
+func (e *environment) awaitWork(ctx context.Context) error {
+	err := await(ctx, timeout, "every part to be at work", func(ctx context.Context) error {
+		errs := []error{e.checkProtected(ctx), e.checkRecommendation(ctx)}
+		for _, p := range e.parts {
 			_, _, err := p.roles(ctx)
 			errs = append(errs, err)
 		}
@@ -170,10 +170,10 @@ func (s *site) awaitWork(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.route(ctx, steadyHost, "0")
+	return e.route(ctx, steadyHost, "0")
 }
 
 // apply outlasts a restart of the API server.
 func apply(ctx context.Context, cluster *lab.Cluster, manifest []byte) error {
-	return await(ctx, patience, fmt.Sprint("the API server of ", cluster.Name), func(ctx context.Context) error { return cluster.Apply(ctx, manifest) })
+	return await(ctx, timeout, fmt.Sprint("the API server of ", cluster.Name), func(ctx context.Context) error { return cluster.Apply(ctx, manifest) })
 }
