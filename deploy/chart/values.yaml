@@ -79,12 +79,8 @@ controllerManager:
   replicas: 2
   resources:
     requests: {cpu: 100m, memory: 256Mi}
-  # On a worker node it would be cut off with the kubelets. The label's value differs between distributions.
-  affinity:
-    nodeAffinity:
-      requiredDuringSchedulingIgnoredDuringExecution:
-        nodeSelectorTerms:
-          - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
+  # On a worker node it would be cut off with the kubelets. This is added to any affinity of yours.
+  onControlPlane: true
   # Only this controller manager removes the taint of a node that is uncordoned or Ready again,
   # so it must tolerate those taints.
   tolerations:

@@ -66,6 +66,8 @@ func compile(ctx context.Context, opts Options, p platform) (build, error) {
 	}
 	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", dir)
 	cmd.Dir, cmd.Env = opts.Source, append(os.Environ(), "GOOS="+p.os, "GOARCH="+p.arch, "GOWORK=off", "GOTMPDIR="+dir)
+	// An interrupted go command waits for its compilers and its linker. A killed one cannot.
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	link := "-ldflags=-s -w -X " + versionSymbol + "=" + opts.Version
 	if opts.Quick {
 		if gobuild.Default.CgoEnabled {

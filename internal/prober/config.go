@@ -193,6 +193,6 @@ func (p *problems) usable(all []dependent.Dependent, entries []dependentFile) []
 // config says otherwise: the nodes that a hold gives up on may only be cut off. What
 // is paused is a health check or an operator, and either can replace a machine.
 func mayDeleteMachines(d dependent.Dependent) bool {
-	return d.Pause != nil || slices.ContainsFunc([]string{"machine-controller", "cluster-autoscaler", "karpenter", "cluster-api"},
+	return d.Pause != nil || slices.ContainsFunc([]string{"machine", "autoscaler", "karpenter", "cluster-api", "capi-"},
 		func(name string) bool { return strings.Contains(d.Name, name) })
 }

@@ -119,6 +119,8 @@ func TestWhatGivingWayRestores(t *testing.T) {
 		{"check", "0", pause, false},
 		{"check", "0", pause + ", restoreOnGiveWay: true", true},
 		{"machine-controller-manager", "0", "", false},
+		{"machine-api-controllers", "0", "", false},
+		{"capi-controller-manager", "0", "", false},
 		{"$(TENANT)-cluster-autoscaler", "0", "", false},
 	} {
 		cfg, problems := ParseConfig([]byte(minimalConfig +

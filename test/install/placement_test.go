@@ -18,7 +18,10 @@ func TestControllerManagerPlacement(t *testing.T) {
 	newHelm(t, "") // to skip before anything starts
 	cluster, err := labtest.New(t).StartCluster(t.Context(), "cluster", lab.ClusterOptions{Scheduler: true})
 	labtest.Must(t, err)
-	newHelm(t, cluster.KubeconfigPath()).run(t, on("install", enable("controllerManager"), "--create-namespace", "--set=crds.install=false")...)
+	newHelm(t, cluster.KubeconfigPath()).run(t, on("install", enable("controllerManager"), "--create-namespace", "--set=crds.install=false",
+		// A term of the user's own must not let it onto a worker.
+		`--set-json=controllerManager.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms=`+
+			`[{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]}]`)...)
 	d, err := cluster.Client.AppsV1().Deployments(namespace).Get(t.Context(), "holdfast-controller-manager", metav1.GetOptions{})
 	labtest.Must(t, err)
 

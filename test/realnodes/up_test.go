@@ -28,16 +28,16 @@ func TestRealUp(t *testing.T) {
 	up, err := labtest.New(t).Start("up", labtest.HoldfastLab(t), "up", "--real", "--dir", dir,
 		"--nodes=2", "--grace=12s", "--renewal=2s", "--controller-manager=holdfast")
 	labtest.Must(t, err)
-	var kubeconfig string
+	var printed, kubeconfig string
 	// It may have to compile a release first.
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Minute)
 	defer cancel()
 	labtest.Must(t, up.Await(ctx, "the lab", func(context.Context) error {
-		match := regexp.MustCompile(`(?s)export KUBECONFIG=(\S+).*The lab is up`).FindStringSubmatch(lab.Tail(up.LogPath(), 100))
+		match := regexp.MustCompile(`(?s)(export KUBECONFIG=(\S+).*)Cut kubelets.*The lab is up`).FindStringSubmatch(lab.Tail(up.LogPath(), 100))
 		if match == nil {
 			return errors.New("it has not said that it is up")
 		}
-		kubeconfig = match[1]
+		printed, kubeconfig = match[1], match[2]
 		return nil
 	}))
 	t.Parallel() // The build would starve the other tests.
@@ -51,8 +51,11 @@ func TestRealUp(t *testing.T) {
 		t.Helper()
 		labtest.Eventually(t, want, kubectl.prints(want, args...))
 	}
+	script := "HOME=" + t.TempDir() + "\n" + regexp.MustCompile(`(?m)^Install .*`).ReplaceAllString(printed, "")
+	labtest.Must(t, command{"sh", "-ec"}.prints(`STATUS: deployed`, script)(t.Context()))
+	await(`holdfast-gateway +2/2`, "get", "deployments")
 	await(`holdfast v0.0.0-lab`, "exec", "--namespace=kube-system", "kube-controller-manager-control-plane", "--", "kube-controller-manager", "--version")
-	pod, err := kubectl.run(t.Context(), "get", "pods", "--field-selector=spec.nodeName=node-0", "--output=jsonpath={.items[0].metadata.name}")
+	pod, err := kubectl.run(t.Context(), "get", "pods", "--selector=app=web", "--field-selector=spec.nodeName=node-0", "--output=jsonpath={.items[0].metadata.name}")
 	labtest.Must(t, err)
 
 	fault("killed a container of default/"+pod, "crash", pod)

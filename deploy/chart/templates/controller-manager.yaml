@@ -32,7 +32,17 @@ readinessProbe:
 {{- end }}
 {{- $rights := $.Files.Get "files/rights/controller-manager.yaml" | fromYaml }}
 {{- $container := include "holdfast.controllerManager" $ | fromYaml }}
+{{- $values := deepCopy . }}
+{{- if .onControlPlane }}
+{{- /* A node needs to match only one term, so each gets the label. Its value differs between distributions. */}}
+{{- $required := "requiredDuringSchedulingIgnoredDuringExecution" }}
+{{- $terms := dig "affinity" "nodeAffinity" $required "nodeSelectorTerms" (list dict) $values }}
+{{- range $terms }}
+{{- $_ := set . "matchExpressions" (append (.matchExpressions | default list) (dict "key" "node-role.kubernetes.io/control-plane" "operator" "Exists")) }}
+{{- end }}
+{{- $_ := mergeOverwrite $values (dict "affinity" (dict "nodeAffinity" (dict $required (dict "nodeSelectorTerms" $terms)))) }}
+{{- end }}
 {{- /* Nothing else marks nodes, so the loss of one node must not take both replicas. */}}
-{{- $part := dict "root" $ "part" "controller-manager" "values" . "rights" $rights "container" $container "apart" true }}
+{{- $part := dict "root" $ "part" "controller-manager" "values" $values "rights" $rights "container" $container "apart" true }}
 {{- include "holdfast.part" (set $part "metricsPort" "https-metrics") }}
 {{- end }}{{ end }}

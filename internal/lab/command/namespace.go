@@ -21,7 +21,11 @@ func inNamespace(cmd *cobra.Command, realNodes bool, files []*os.File, run func(
 		}
 		return run()
 	case realNodes:
-		if err := realnodes.Check(); err != nil {
+		var dirs []string
+		if dir := cmd.Flag("dir"); dir != nil {
+			dirs = append(dirs, dir.Value.String())
+		}
+		if err := realnodes.Check(dirs...); err != nil {
 			return err
 		}
 		status, err = netns.RerunAsRoot(cmd.Context(), files...)

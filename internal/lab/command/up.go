@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -105,12 +106,16 @@ func (o *upOptions) run(ctx context.Context, out io.Writer, start func(context.C
 	}
 
 	fmt.Fprintf(out, "Starting. Logs are in %s\n\n", l.LogDir())
+	var ready atomic.Pointer[control.Clusters]
+	served := make(chan error, 1)
+	go func() { served <- control.Serve(ctx, listener, &ready) }() // It ends with the listener.
 	clusters, err := start(ctx, l, out)
 	if err == nil {
+		ready.Store(&clusters)
 		fmt.Fprintf(out, "Cut kubelets off and heal them from another terminal:\n\n"+
 			"  holdfast-lab cut 70%% --dir %[1]s\n  holdfast-lab heal --dir %[1]s\n\n"+
 			"The lab is up. Ctrl-C stops it and deletes its data.\n", shellQuote(string(o.dir)))
-		err = control.Serve(ctx, listener, clusters)
+		err = <-served
 	}
 	l.Close()
 	if ctx.Err() == nil {

@@ -6,13 +6,16 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/control"
+	"github.com/holdfast-k8s/holdfast/internal/lab/gatewayapi"
 	"github.com/holdfast-k8s/holdfast/internal/lab/netns"
+	"github.com/holdfast-k8s/holdfast/internal/lab/programs"
 	"github.com/holdfast-k8s/holdfast/internal/lab/realnodes"
 	"github.com/holdfast-k8s/holdfast/internal/lab/relay"
 	"github.com/holdfast-k8s/holdfast/internal/lab/web"
@@ -68,6 +71,14 @@ func (o *upOptions) startReal(ctx context.Context, l *lab.Lab, outside *net.TCPL
 	if _, err := web.Deploy(ctx, cluster.Cluster, cluster.Nodes, o.nodes); err != nil {
 		return nil, err
 	}
+	// The chart's gateway needs them.
+	if err := gatewayapi.InstallCRDs(ctx, cluster.Cluster, gatewayapi.Resources...); err != nil {
+		return nil, err
+	}
+	helm, err := programs.Find("helm")
+	if err != nil {
+		return nil, err
+	}
 	if err := l.Go(func(ctx context.Context) { relay.Serve(ctx, outside, cluster.Addr()) }); err != nil {
 		return nil, err
 	}
@@ -75,9 +86,9 @@ func (o *upOptions) startReal(ctx context.Context, l *lab.Lab, outside *net.TCPL
 	if err != nil {
 		return nil, err
 	}
-	fmt.Fprintf(out, "Use the cluster, which has a Service named %s:\n\n  export KUBECONFIG=%s\n  kubectl get nodes,pods --output wide\n\n"+
+	fmt.Fprintf(out, "Use the cluster, which has a Service named %s:\n\n  export KUBECONFIG=%s\n  export PATH=\"$PATH\":%s\n  kubectl get nodes,pods --output wide\n\n"+
 		"Install a part of holdfast. Its image is on every node:\n\n"+
 		"  helm install holdfast %s \\\n    --set image.repository=%s --set gateway.enabled=true\n\n",
-		web.Name, shellQuote(kubeconfig), shellQuote(chart), realnodes.ReleaseRepository)
+		web.Name, shellQuote(kubeconfig), shellQuote(filepath.Dir(helm)), shellQuote(chart), realnodes.ReleaseRepository)
 	return control.Clusters{cluster.Name: {Client: cluster.Client, Nodes: cluster.Nodes}}, nil
 }

@@ -81,7 +81,7 @@ func (cs Clusters) do(ctx context.Context, req Request) ([]Outcome, error) {
 	for i, name := range names {
 		c, o := cs[name], &outcomes[i]
 		if err := c.act(ctx, req, o.Targets); err != nil {
-			return nil, err
+			return outcomes[:i], fmt.Errorf("%s: %w", name, err)
 		}
 		o.Nodes, o.CutOff = len(c.Nodes.Names()), len(c.Nodes.CutOff())
 	}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 )
 
 // An Outcome is the state of one cluster after a request.
@@ -25,8 +26,9 @@ type response struct {
 	Error    string
 }
 
-// Serve answers requests until ctx ends, and closes the listener.
-func Serve(ctx context.Context, listener net.Listener, clusters Clusters) error {
+// Serve answers requests until ctx ends, and closes the listener. While clusters is nil it
+// refuses them: one that waited could take effect long after its sender had given up.
+func Serve(ctx context.Context, listener net.Listener, clusters *atomic.Pointer[Clusters]) error {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -40,18 +42,20 @@ func Serve(ctx context.Context, listener net.Listener, clusters Clusters) error 
 		if err != nil {
 			return err
 		}
-		wg.Go(func() { clusters.answer(ctx, conn) })
+		wg.Go(func() { answer(ctx, conn, clusters.Load()) })
 	}
 }
 
-func (cs Clusters) answer(ctx context.Context, conn net.Conn) {
+func answer(ctx context.Context, conn net.Conn, clusters *Clusters) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	var req Request
 	var resp response
 	err := json.NewDecoder(conn).Decode(&req)
-	if err == nil {
-		resp.Outcomes, err = cs.do(ctx, req)
+	if err == nil && clusters == nil {
+		err = errors.New("the lab is still starting; try again when it says that it is up")
+	} else if err == nil {
+		resp.Outcomes, err = clusters.do(ctx, req)
 	}
 	if err != nil {
 		resp.Error = err.Error()
@@ -75,7 +79,7 @@ func (d Dir) Send(ctx context.Context, req Request) ([]Outcome, error) {
 		return nil, fmt.Errorf("the lab did not answer: %w", err)
 	}
 	if resp.Error != "" {
-		return nil, errors.New(resp.Error)
+		return resp.Outcomes, errors.New(resp.Error)
 	}
 	return resp.Outcomes, nil
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -49,6 +50,19 @@ func TestClaim(t *testing.T) {
 	release()
 	if _, err := dir.Send(t.Context(), Request{Action: Heal}); !strings.Contains(fmt.Sprint(err), "no lab is running") {
 		t.Errorf("a request after the release: %v", err)
+	}
+}
+
+func TestARequestDuringTheStartIsRefused(t *testing.T) {
+	dir := Dir(t.TempDir())
+	listener, release, err := dir.Claim()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer release()
+	go func() { _ = Serve(t.Context(), listener, new(atomic.Pointer[Clusters])) }()
+	if _, err := dir.Send(t.Context(), Request{Action: PowerOff}); !strings.Contains(fmt.Sprint(err), "still starting") {
+		t.Error(err)
 	}
 }
 

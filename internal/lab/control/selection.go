@@ -26,7 +26,7 @@ func (s Selection) pick(candidates []string) ([]string, error) {
 	if !slices.ContainsFunc(s.Nodes, isAmount) {
 		for _, name := range s.Nodes {
 			if !slices.Contains(candidates, name) {
-				return nil, fmt.Errorf("no node is named %q%s", name, s.inZone())
+				return nil, fmt.Errorf("no node is named %q%s among the workers, which alone take faults", name, s.inZone())
 			}
 		}
 		return s.Nodes, nil

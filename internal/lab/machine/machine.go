@@ -114,13 +114,26 @@ func (m *Machine) PowerOff() error {
 	return err
 }
 
+// CheckOn returns an error if the machine is off.
+func (m *Machine) CheckOn() error {
+	_, err := m.process()
+	return err
+}
+
+func (m *Machine) process() (*lab.Process, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.init == nil {
+		return nil, fmt.Errorf("%s is powered off", m.Name)
+	}
+	return m.init, nil
+}
+
 // Run runs a program of BinDir on the machine, as its root, and returns the output.
 func (m *Machine) Run(ctx context.Context, stdin io.Reader, name string, args ...string) (string, error) {
-	m.mu.Lock()
-	p := m.init
-	m.mu.Unlock()
-	if p == nil {
-		return "", fmt.Errorf("%s is powered off", m.Name)
+	p, err := m.process()
+	if err != nil {
+		return "", err
 	}
 	nsenter, err := programs.Find("nsenter")
 	if err != nil {

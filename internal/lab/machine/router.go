@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,6 +19,16 @@ import (
 
 // Programs are those that this package runs.
 var Programs = []string{"go", "ip", "ldd", "nft", "nsenter"}
+
+// CheckVisible fails for a path that the lab's tmpfs would hide.
+func CheckVisible(paths ...string) error {
+	for _, path := range paths {
+		if path, _ = filepath.Abs(path); strings.HasPrefix(path+"/", diskDir+"/") {
+			return fmt.Errorf("real nodes get a new %s, which would hide %s; use another place", diskDir, path)
+		}
+	}
+	return nil
+}
 
 var (
 	// clientAddr is where DialContext's connections come from. Any other connection of the

@@ -16,9 +16,25 @@ import (
 // A MissingError names programs that are not installed.
 type MissingError []string
 
+// systemPrograms come with Go, glibc and util-linux. The script does not install them.
+var systemPrograms = []string{"go", "ldd", "mount", "nsenter", "umount"}
+
 func (e MissingError) Error() string {
-	return fmt.Sprintf("not installed: %s; run .ci/install-programs in the checkout as this user, which puts them in %s",
-		strings.Join(e, ", "), dir())
+	var system, others, advice []string
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(e))) {
+		if slices.Contains(systemPrograms, name) {
+			system = append(system, name)
+		} else {
+			others = append(others, name)
+		}
+	}
+	if system != nil {
+		advice = append(advice, fmt.Sprintf(`not in PATH: %s (sudo resets PATH: use sudo env "PATH=$PATH")`, strings.Join(system, ", ")))
+	}
+	if others != nil {
+		advice = append(advice, fmt.Sprintf("not installed: %s (run .ci/install-programs in the checkout as this user, which puts them in %s)", strings.Join(others, ", "), dir()))
+	}
+	return strings.Join(advice, "; ")
 }
 
 // dir is empty for a user without a home, who has only PATH.

@@ -24,12 +24,17 @@ var (
 var containerdConfig []byte
 
 // Check says what this system lacks for real nodes, as far as that shows without trying.
-func Check() error {
+// dirs are where the lab will write, if not in the temporary directory.
+func Check(dirs ...string) error {
 	switch {
 	case runtime.GOOS != "linux":
 		return errors.New("real nodes need Linux")
 	case os.Geteuid() != 0:
 		return errors.New("real nodes need root, to give each a range of user IDs: run .ci/install-programs and then this as root")
+	}
+	cache, _ := os.UserCacheDir()
+	if err := machine.CheckVisible(append(dirs, ".", os.Args[0], os.TempDir(), cache, os.Getenv("GOCACHE"))...); err != nil {
+		return err
 	}
 	return programs.Check(slices.Concat(machine.Programs, nodePrograms, cniPlugins, slices.Concat(stockImages...), []string{"helm"})...)
 }

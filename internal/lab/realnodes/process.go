@@ -44,7 +44,12 @@ func (n *Nodes) CrashContainer(ctx context.Context, pod *corev1.Pod) error {
 
 // FailReadiness implements [lab.Nodes].
 func (n *Nodes) FailReadiness(ctx context.Context, pod *corev1.Pod, fail bool) error {
-	return web.FailReadiness(ctx, n, pod, fail)
+	return n.each([]string{pod.Spec.NodeName}, func(node *node) error {
+		if err := node.CheckOn(); err != nil {
+			return err
+		}
+		return web.FailReadiness(ctx, n, pod, fail)
+	})
 }
 
 // killContainer returns when it has ended. It asks containerd, since during a cut the pod's status may name an older container.

@@ -20,6 +20,7 @@ const (
 	// bootedFile tells the lab that the services have started.
 	bootedFile   = "/run/holdfast-lab-booted"
 	restartDelay = time.Second
+	pollInterval = 20 * time.Millisecond
 )
 
 func pidFile(service string) string { return "/run/" + service + ".pid" }
@@ -79,16 +80,18 @@ func start(service string) (pid int, err error) {
 
 // restart ends a service, and returns when it is gone. Process 1 then starts it again.
 func restart(service string) error {
-	text, err := os.ReadFile(pidFile(service))
-	if err != nil {
-		return err
+	var pid int
+	// A service that has just exited is waited for.
+	for pid == 0 || syscall.Kill(pid, syscall.SIGTERM) != nil {
+		time.Sleep(pollInterval)
+		text, err := os.ReadFile(pidFile(service))
+		if err != nil {
+			return err
+		}
+		pid, _ = strconv.Atoi(string(text)) // It is empty while it is being written.
 	}
-	pid, err := strconv.Atoi(string(text))
-	if err != nil {
-		return err
-	}
-	for signal := syscall.SIGTERM; syscall.Kill(pid, signal) == nil; signal = 0 {
-		time.Sleep(20 * time.Millisecond)
+	for syscall.Kill(pid, 0) == nil {
+		time.Sleep(pollInterval)
 	}
 	return nil
 }
