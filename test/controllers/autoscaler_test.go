@@ -2,29 +2,25 @@ package controllers
 
 import (
 	_ "embed"
-	"fmt"
-	"testing"
 	"time"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-
-	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
 //go:embed testdata/podmetrics.yaml
 var podMetricsCRD []byte
 
-func (r *rig) testHPA(t *testing.T) {
-	ns := newNamespace(t, r)
-	create(t, r.AppsV1().Deployments(ns), deployment(1))
-	pod := &r.awaitPods(t, ns, 1)[0]
+func (r *rig) testHPA() {
+	ns := newNamespace(r.T, r)
+	create(r.T, r.AppsV1().Deployments(ns), deployment(1))
+	pod := &r.awaitPods(ns, 1)[0]
 
 	// 30% over the target is beyond the default tolerance, but within the set one.
-	r.reportMemory(t, pod, "130Mi")
+	r.reportMemory(pod, "130Mi")
 	autoscalers := r.AutoscalingV2().HorizontalPodAutoscalers(ns)
-	create(t, autoscalers, &autoscalingv2.HorizontalPodAutoscaler{
+	create(r.T, autoscalers, &autoscalingv2.HorizontalPodAutoscaler{
 		ObjectMeta: appMeta,
 		Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
 			ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: app},
@@ -39,25 +35,25 @@ func (r *rig) testHPA(t *testing.T) {
 			}},
 		},
 	})
-	hpa := await(t, autoscalers, app, "the load to be read", func(h *autoscalingv2.HorizontalPodAutoscaler) bool {
+	hpa := await(r.T, autoscalers, app, "the load to be read", func(h *autoscalingv2.HorizontalPodAutoscaler) bool {
 		return len(h.Status.CurrentMetrics) == 1 && h.Status.CurrentMetrics[0].Resource != nil
 	})
 	if n := hpa.Status.DesiredReplicas; n != 1 {
-		t.Fatalf("a load within the tolerance asks for %d replicas, want 1", n)
+		r.Fatalf("a load within the tolerance asks for %d replicas, want 1", n)
 	}
 
-	r.reportMemory(t, pod, "300Mi")
-	r.awaitPods(t, ns, 3)
+	r.reportMemory(pod, "300Mi")
+	r.awaitPods(ns, 3)
 }
 
-func (r *rig) reportMemory(t *testing.T, pod *corev1.Pod, usage string) {
-	t.Helper()
-	labtest.Must(t, r.cluster.Apply(t.Context(), fmt.Appendf(nil, `
+func (r *rig) reportMemory(pod *corev1.Pod, usage string) {
+	r.Helper()
+	r.Apply(`
 apiVersion: metrics.k8s.io/v1beta1
 kind: PodMetrics
 metadata: {namespace: %s, name: %s, labels: {name: %[3]s}}
 timestamp: %[4]q
 window: 30s
 containers: [{name: %[3]s, usage: {memory: %[5]s}}]
-`, pod.Namespace, pod.Name, app, time.Now().Format(time.RFC3339), usage)))
+`, pod.Namespace, pod.Name, app, time.Now().Format(time.RFC3339), usage)
 }

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
@@ -15,8 +16,8 @@ import (
 func TestCoordinatedElection(t *testing.T) {
 	t.Parallel()
 	const gate = "--feature-gates=CoordinatedLeaderElection=true"
-	a := newArena(t, gate, "--runtime-config=coordination.k8s.io/v1beta1=true")
-	candidates := a.Client.CoordinationV1beta1().LeaseCandidates(metav1.NamespaceSystem)
+	r := newRig(t, lab.ClusterOptions{APIServerArgs: []string{gate, "--runtime-config=coordination.k8s.io/v1beta1=true"}})
+	candidates := r.CoordinationV1beta1().LeaseCandidates(metav1.NamespaceSystem)
 
 	type candidacy struct {
 		lease, binaryVersion, emulationVersion string
@@ -25,13 +26,13 @@ func TestCoordinatedElection(t *testing.T) {
 	announced := map[program]candidacy{}
 	for _, p := range []program{stock, holdfast} {
 		labtest.Must(t, candidates.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
-		a.run(t, string(p), func(t *testing.T) {
-			a.awaitWork(t, p.start(t, a.Cluster, gate))
-			lease := await(t, a.leases, electionLease, "a holder", isHeld)
+		r.run(string(p), func(r *rig) {
+			r.awaitWork(r.start(p, gate))
+			lease := await(r.T, r.leases, electionLease, "a holder", isHeld)
 			if got := ptr.Deref(lease.Spec.Strategy, ""); got != coordinationv1.OldestEmulationVersion {
-				t.Errorf("the Lease's strategy is %q, so the API server did not pick its holder", got)
+				r.Errorf("the Lease's strategy is %q, so the API server did not pick its holder", got)
 			}
-			spec := await(t, candidates, holder(lease), "the holder's LeaseCandidate", exists).Spec
+			spec := await(r.T, candidates, holder(lease), "the holder's LeaseCandidate", exists).Spec
 			announced[p] = candidacy{spec.LeaseName, spec.BinaryVersion, spec.EmulationVersion, spec.Strategy}
 		})
 	}

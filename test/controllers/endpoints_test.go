@@ -3,33 +3,30 @@ package controllers
 import (
 	"context"
 	"fmt"
-	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
-
-	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
-func (r *rig) testEndpoints(t *testing.T) {
+func (r *rig) testEndpoints() {
 	const replicas = endpointsPerSlice + 1
-	ns := newNamespace(t, r)
-	create(t, r.AppsV1().Deployments(ns), deployment(replicas))
-	create(t, r.CoreV1().Services(ns), &corev1.Service{
+	ns := newNamespace(r.T, r)
+	create(r.T, r.AppsV1().Deployments(ns), deployment(replicas))
+	create(r.T, r.CoreV1().Services(ns), &corev1.Service{
 		ObjectMeta: appMeta,
 		Spec:       corev1.ServiceSpec{Selector: appLabels, Ports: []corev1.ServicePort{{Port: 80}}},
 	})
 	want := sets.New[string]()
-	for _, pod := range r.awaitPods(t, ns, replicas) {
+	for _, pod := range r.awaitPods(ns, replicas) {
 		want.Insert(pod.Status.PodIP)
 	}
 	compare := func(got sets.Set[string]) error {
 		return expect(got.Equal(want), fmt.Sprint("got ", sets.List(got), ", want ", sets.List(want)))
 	}
 
-	labtest.Eventually(t, "the pods in the Endpoints", func(ctx context.Context) error {
+	r.Eventually("the pods in the Endpoints", func(ctx context.Context) error {
 		endpoints, err := r.CoreV1().Endpoints(ns).Get(ctx, app, metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -42,7 +39,7 @@ func (r *rig) testEndpoints(t *testing.T) {
 		}
 		return compare(got)
 	})
-	labtest.Eventually(t, "the pods in EndpointSlices of the set size", func(ctx context.Context) error {
+	r.Eventually("the pods in EndpointSlices of the set size", func(ctx context.Context) error {
 		list, err := r.DiscoveryV1().EndpointSlices(ns).List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return err

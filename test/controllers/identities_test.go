@@ -7,12 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
-
-	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
 const auditPolicy = `
@@ -22,10 +19,10 @@ omitStages: [RequestReceived]
 rules: [{level: Metadata, verbs: [create]}]
 `
 
-func (r *rig) testIdentities(t *testing.T) {
-	ns := newNamespace(t, r)
-	create(t, r.AppsV1().Deployments(ns), deployment(1))
-	create(t, r.CoreV1().Services(ns), &corev1.Service{
+func (r *rig) testIdentities() {
+	ns := newNamespace(r.T, r)
+	create(r.T, r.AppsV1().Deployments(ns), deployment(1))
+	create(r.T, r.CoreV1().Services(ns), &corev1.Service{
 		ObjectMeta: appMeta,
 		Spec:       corev1.ServiceSpec{Selector: appLabels, Ports: []corev1.ServicePort{{Port: 80}}},
 	})
@@ -39,7 +36,7 @@ func (r *rig) testIdentities(t *testing.T) {
 		"replicasets":     account + "deployment-controller",
 		"serviceaccounts": account + "service-account-controller",
 	}
-	labtest.Eventually(t, "each controller to act as itself", func(context.Context) error {
+	r.Eventually("each controller to act as itself", func(context.Context) error {
 		got, err := r.creators(ns)
 		if err != nil {
 			return err

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"regexp"
-	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -25,30 +24,20 @@ const (
 )
 
 // A manager is a running controller manager.
-type manager struct {
-	*lab.Process
-	addr  string
-	admin lab.Credentials
-}
+type manager struct{ *labtest.Manager }
 
-// start runs p as kubeadm would, until the test ends.
-func (p program) start(t *testing.T, cluster *lab.Cluster, args ...string) *manager {
-	t.Helper()
-	addr, err := cluster.Lab().FreeAddr()
-	labtest.Must(t, err)
-	opts := lab.ControllerManagerOptions{Name: fmt.Sprint(p, "-", addr.Port()), Addr: addr, AsKubeadm: true, Args: args}
+func (r *rig) start(p program, args ...string) *manager {
+	r.Helper()
+	opts := lab.ControllerManagerOptions{Args: args}
 	if p == holdfast {
-		opts.Binary = labtest.HoldfastControllerManager(t)
+		opts.Binary = labtest.HoldfastControllerManager(r)
 	}
-	process, err := cluster.StartControllerManager(t.Context(), opts)
-	labtest.Must(t, err)
-	t.Cleanup(process.Kill)
-	return &manager{Process: process, addr: addr.String(), admin: cluster.Admin}
+	return &manager{r.StartManager(opts)}
 }
 
 // request gets a path from the secure port, as someone.
 func (m *manager) request(ctx context.Context, as lab.Credentials, path string) (status int, body string, err error) {
-	config := as.Via(m.addr).Config()
+	config := as.Via(m.Admin.Addr).Config()
 	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return 0, "", err
@@ -66,21 +55,12 @@ func (m *manager) request(ctx context.Context, as lab.Credentials, path string) 
 	return resp.StatusCode, string(data), err
 }
 
-// page returns what the cluster's admin sees at a path.
-func (m *manager) page(ctx context.Context, path string) (string, error) {
-	status, body, err := m.request(ctx, m.admin, path)
-	if err == nil && status != http.StatusOK {
-		err = fmt.Errorf("%s: status %d: %s", path, status, body)
-	}
-	return body, err
-}
-
 var passingCheck = regexp.MustCompile(`(?m)^\[\+\](\S+) ok$`)
 
 // checks returns the names of the health checks. A controller has one from when
 // it is built, which is after the election.
 func (m *manager) checks(ctx context.Context) (sets.Set[string], error) {
-	page, err := m.page(ctx, "/healthz?verbose")
+	page, err := m.Page(ctx, "/healthz?verbose")
 	return captures(passingCheck, page), err
 }
 
@@ -98,11 +78,7 @@ func (m *manager) awaitChecks(t *testing.T, want ...string) (checks sets.Set[str
 
 // leads returns nil if the process itself says that it holds the Lease.
 func (m *manager) leads(ctx context.Context) error {
-	metrics, err := m.page(ctx, "/metrics")
-	if err != nil {
-		return err
-	}
-	return expect(strings.Contains(metrics, `leader_election_master_status{name="`+electionLease+`"} 1`), "it does not lead")
+	return m.Reports(`leader_election_master_status{name="` + electionLease + `"} 1`)(ctx)
 }
 
 // captures returns what the pattern's first group matches anywhere in text.

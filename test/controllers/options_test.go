@@ -3,12 +3,9 @@ package controllers
 import (
 	"encoding/json"
 	"fmt"
-	"testing"
 	"time"
 
 	"k8s.io/kube-controller-manager/config/v1alpha1"
-
-	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
 // The options whose effect a test can see. None has its default.
@@ -89,16 +86,16 @@ func quietFlags() (flags []string) {
 	return flags
 }
 
-func (r *rig) testConfigz(t *testing.T) {
-	page, err := r.manager.page(t.Context(), "/configz")
-	labtest.Must(t, err)
+func (r *rig) testConfigz() {
+	page, err := r.manager.Page(r.Context(), "/configz")
+	r.Must(err)
 	var configz struct {
 		Config config `json:"kubecontrollermanager.config.k8s.io"`
 	}
-	labtest.Must(t, json.Unmarshal([]byte(page), &configz))
+	r.Must(json.Unmarshal([]byte(page), &configz))
 	for _, o := range quietOptions {
 		if got := o.read(&configz.Config); got != o.value {
-			t.Errorf("--%s=%s arrived as %s", o.flag, o.value, got)
+			r.Errorf("--%s=%s arrived as %s", o.flag, o.value, got)
 		}
 	}
 }

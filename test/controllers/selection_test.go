@@ -21,20 +21,20 @@ const (
 )
 
 // The node lifecycle controller is switched off too, since the hold builds it apart.
-func (a *arena) testControllerSwitchedOff(t *testing.T) {
-	m := holdfast.start(t, a.Cluster, "--controllers=-"+publisher+",-nodelifecycle")
-	a.expectNoPublisher(t)
-	if checks := m.awaitChecks(t, "deployment-controller"); checks.HasAny(publisher, "node-lifecycle-controller") {
-		t.Errorf("a controller that is off has a health check: %v", checks)
+func (r *rig) testControllerSwitchedOff() {
+	m := r.start(holdfast, "--controllers=-"+publisher+",-nodelifecycle")
+	r.expectNoPublisher()
+	if checks := m.awaitChecks(r.T, "deployment-controller"); checks.HasAny(publisher, "node-lifecycle-controller") {
+		r.Errorf("a controller that is off has a health check: %v", checks)
 	}
 }
 
 // expectNoPublisher returns a namespace that other controllers have served.
-func (a *arena) expectNoPublisher(t *testing.T) string {
-	t.Helper()
-	ns := a.awaitServedNamespace(t)
-	labtest.Throughout(t, 2*time.Second, "the publisher not to run", func(ctx context.Context) error {
-		return absent(ctx, a.Client.CoreV1().ConfigMaps(ns), publishedConfig)
+func (r *rig) expectNoPublisher() string {
+	r.Helper()
+	ns := r.awaitServedNamespace()
+	r.Throughout(2*time.Second, "the publisher not to run", func(ctx context.Context) error {
+		return absent(ctx, r.CoreV1().ConfigMaps(ns), publishedConfig)
 	})
 	return ns
 }
@@ -53,23 +53,23 @@ controllerLeaders:
 
 func TestLeaderMigration(t *testing.T) {
 	t.Parallel()
-	a := newArena(t)
-	_, err := a.User(t.Context(), user.KubeControllerManager, lab.Grant{Namespace: metav1.NamespaceSystem, Rules: []rbacv1.PolicyRule{{
+	r := newRig(t, lab.ClusterOptions{})
+	_, err := r.Cluster.User(t.Context(), user.KubeControllerManager, lab.Grant{Namespace: metav1.NamespaceSystem, Rules: []rbacv1.PolicyRule{{
 		APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}, ResourceNames: []string{migrationLease}, Verbs: []string{"get", "update"},
 	}}})
 	labtest.Must(t, err)
-	config := writeFile(t, a.Lab(), "migration.yaml", []byte(migrationConfig))
+	config := labtest.WriteFile(t, migrationConfig)
 
-	create(t, a.leases, &coordinationv1.Lease{
+	create(t, r.leases, &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Name: migrationLease},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("another"), LeaseDurationSeconds: new(int32(3600))},
 	})
-	m := holdfast.start(t, a.Cluster, "--enable-leader-migration", "--leader-migration-config="+config)
-	ns := a.expectNoPublisher(t)
+	m := r.start(holdfast, "--enable-leader-migration", "--leader-migration-config="+config)
+	ns := r.expectNoPublisher()
 
-	labtest.Must(t, a.leases.Delete(t.Context(), migrationLease, metav1.DeleteOptions{}))
-	await(t, a.leases, migrationLease, "the migration Lease to be taken", isHeld)
-	await(t, a.Client.CoreV1().ConfigMaps(ns), publishedConfig, "the migrated controller to run", exists)
+	labtest.Must(t, r.leases.Delete(t.Context(), migrationLease, metav1.DeleteOptions{}))
+	await(t, r.leases, migrationLease, "the migration Lease to be taken", isHeld)
+	await(t, r.CoreV1().ConfigMaps(ns), publishedConfig, "the migrated controller to run", exists)
 	if m.awaitChecks(t, publisher).Has("ttl-controller") {
 		t.Error("it runs a controller that belongs to another component")
 	}

@@ -16,8 +16,8 @@ import (
 )
 
 // TestElections/MixedRollout compares the whole list with the stock one's.
-func (r *rig) testHealthz(t *testing.T) {
-	r.manager.awaitChecks(t,
+func (r *rig) testHealthz() {
+	r.manager.awaitChecks(r.T,
 		"leaderElection",
 		"certificatesigningrequest-signing-controller",
 		"daemonset-controller",
@@ -41,9 +41,9 @@ func (r *rig) testHealthz(t *testing.T) {
 	)
 }
 
-func (r *rig) testMetrics(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Version}}", "k8s.io/kubernetes").Output()
-	labtest.Must(t, err)
+func (r *rig) testMetrics() {
+	out, err := exec.CommandContext(r.Context(), "go", "list", "-m", "-f", "{{.Version}}", "k8s.io/kubernetes").Output()
+	r.Must(err)
 	version := regexp.QuoteMeta(strings.TrimSpace(string(out)))
 
 	for _, sample := range []string{
@@ -53,8 +53,8 @@ func (r *rig) testMetrics(t *testing.T) {
 		`rest_client_requests_total\{code="200".*\} [1-9]`,
 	} {
 		pattern := regexp.MustCompile(`(?m)^` + sample)
-		labtest.Eventually(t, sample, func(ctx context.Context) error {
-			metrics, err := r.manager.page(ctx, "/metrics")
+		r.Eventually(sample, func(ctx context.Context) error {
+			metrics, err := r.manager.Page(ctx, "/metrics")
 			if err != nil {
 				return err
 			}
@@ -63,15 +63,15 @@ func (r *rig) testMetrics(t *testing.T) {
 	}
 }
 
-func (r *rig) testAuthorization(t *testing.T) {
+func (r *rig) testAuthorization() {
 	readMetrics := lab.Grant{Rules: []rbacv1.PolicyRule{{Verbs: []string{"get"}, NonResourceURLs: []string{"/metrics"}}}}
-	stranger, err := r.cluster.User(t.Context(), "stranger")
-	labtest.Must(t, err)
-	reader, err := r.cluster.User(t.Context(), "reader", readMetrics)
-	labtest.Must(t, err)
+	stranger, err := r.Cluster.User(r.Context(), "stranger")
+	r.Must(err)
+	reader, err := r.Cluster.User(r.Context(), "reader", readMetrics)
+	r.Must(err)
 	// Unlike a certificate, a token can be checked only by the API server.
-	scraper, err := r.cluster.ServiceAccount(t.Context(), newNamespace(t, r), "scraper", readMetrics)
-	labtest.Must(t, err)
+	scraper, err := r.Cluster.ServiceAccount(r.Context(), newNamespace(r.T, r), "scraper", readMetrics)
+	r.Must(err)
 
 	for _, c := range []struct {
 		who  string
@@ -81,20 +81,20 @@ func (r *rig) testAuthorization(t *testing.T) {
 	}{
 		{"an anonymous client", lab.Credentials{CA: reader.CA}, "/metrics", http.StatusForbidden},
 		{"an unknown token", lab.Credentials{CA: reader.CA, Token: "unknown"}, "/metrics", http.StatusUnauthorized},
-		{"a user without rights", stranger, "/metrics", http.StatusForbidden},
-		{"a user with the right", reader, "/metrics", http.StatusOK},
-		{"a user with another right", reader, "/configz", http.StatusForbidden},
-		{"a service account with the right", scraper, "/metrics", http.StatusOK},
+		{"a user without permission", stranger, "/metrics", http.StatusForbidden},
+		{"a user with the permission", reader, "/metrics", http.StatusOK},
+		{"a user with another permission", reader, "/configz", http.StatusForbidden},
+		{"a service account with the permission", scraper, "/metrics", http.StatusOK},
 	} {
-		r.manager.expectStatus(t, c.who, c.as, c.path, c.want)
+		r.manager.expectStatus(r.T, c.who, c.as, c.path, c.want)
 	}
 }
 
-func (r *rig) testProfiling(t *testing.T) {
-	r.manager.expectStatus(t, "the admin", r.cluster.Admin, "/debug/pprof/heap", http.StatusOK)
+func (r *rig) testProfiling() {
+	r.manager.expectStatus(r.T, "the admin", r.Cluster.Admin, "/debug/pprof/heap", http.StatusOK)
 
-	standby := holdfast.start(t, r.cluster, "--profiling=false")
-	standby.expectStatus(t, "the admin", r.cluster.Admin, "/debug/pprof/heap", http.StatusNotFound)
+	standby := r.start(holdfast, "--profiling=false")
+	standby.expectStatus(r.T, "the admin", r.Cluster.Admin, "/debug/pprof/heap", http.StatusNotFound)
 }
 
 // expectStatus asks again after a server error, which is what a delegated check

@@ -3,7 +3,6 @@ package controllers
 import (
 	"context"
 	"slices"
-	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -11,38 +10,36 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
-
-	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
 const csiDriver = "disks.example.com"
 
-func (r *rig) testVolumeBinder(t *testing.T) {
-	ns := newNamespace(t, r)
-	r.createVolume(t, ns, "1Gi")
-	fitting := r.createVolume(t, ns, "3Gi")
-	if claim := r.bindClaim(t, ns, "2Gi"); claim.Spec.VolumeName != fitting {
-		t.Errorf("the claim is bound to %s, want %s", claim.Spec.VolumeName, fitting)
+func (r *rig) testVolumeBinder() {
+	ns := newNamespace(r.T, r)
+	r.createVolume(ns, "1Gi")
+	fitting := r.createVolume(ns, "3Gi")
+	if claim := r.bindClaim(ns, "2Gi"); claim.Spec.VolumeName != fitting {
+		r.Errorf("the claim is bound to %s, want %s", claim.Spec.VolumeName, fitting)
 	}
 }
 
-func (r *rig) testAttachDetach(t *testing.T) {
-	ns, node := newNamespace(t, r), r.nodes.Names()[0]
+func (r *rig) testAttachDetach() {
+	ns, node := newNamespace(r.T, r), r.Nodes.Names()[0]
 	// A real kubelet sets this when it registers.
-	_, err := r.CoreV1().Nodes().Patch(t.Context(), node, types.MergePatchType,
+	_, err := r.CoreV1().Nodes().Patch(r.Context(), node, types.MergePatchType,
 		[]byte(`{"metadata": {"annotations": {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}}}`), metav1.PatchOptions{})
-	labtest.Must(t, err)
-	volume := r.createVolume(t, ns, "1Gi")
-	r.bindClaim(t, ns, "1Gi")
+	r.Must(err)
+	volume := r.createVolume(ns, "1Gi")
+	r.bindClaim(ns, "1Gi")
 
 	spec := podSpec()
 	spec.NodeName = node
 	spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: app},
 	}}}
-	create(t, r.CoreV1().Pods(ns), &corev1.Pod{ObjectMeta: appMeta, Spec: spec})
+	create(r.T, r.CoreV1().Pods(ns), &corev1.Pod{ObjectMeta: appMeta, Spec: spec})
 
-	labtest.Eventually(t, "a VolumeAttachment", func(ctx context.Context) error {
+	r.Eventually("a VolumeAttachment", func(ctx context.Context) error {
 		list, err := r.StorageV1().VolumeAttachments().List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return err
@@ -55,10 +52,10 @@ func (r *rig) testAttachDetach(t *testing.T) {
 
 // createVolume returns the name of an available volume that only claims in the
 // namespace ask for: its class has the namespace's name.
-func (r *rig) createVolume(t *testing.T, namespace, size string) string {
-	t.Helper()
+func (r *rig) createVolume(namespace, size string) string {
+	r.Helper()
 	volumes := r.CoreV1().PersistentVolumes()
-	name := create(t, volumes, &corev1.PersistentVolume{
+	name := create(r.T, volumes, &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: namespace + "-"},
 		Spec: corev1.PersistentVolumeSpec{
 			StorageClassName: namespace,
@@ -69,14 +66,14 @@ func (r *rig) createVolume(t *testing.T, namespace, size string) string {
 			},
 		},
 	}).Name
-	await(t, volumes, name, "an available volume", func(v *corev1.PersistentVolume) bool { return v.Status.Phase == corev1.VolumeAvailable })
+	await(r.T, volumes, name, "an available volume", func(v *corev1.PersistentVolume) bool { return v.Status.Phase == corev1.VolumeAvailable })
 	return name
 }
 
-func (r *rig) bindClaim(t *testing.T, namespace, size string) *corev1.PersistentVolumeClaim {
-	t.Helper()
+func (r *rig) bindClaim(namespace, size string) *corev1.PersistentVolumeClaim {
+	r.Helper()
 	claims := r.CoreV1().PersistentVolumeClaims(namespace)
-	create(t, claims, &corev1.PersistentVolumeClaim{
+	create(r.T, claims, &corev1.PersistentVolumeClaim{
 		ObjectMeta: appMeta,
 		Spec: corev1.PersistentVolumeClaimSpec{
 			StorageClassName: &namespace,
@@ -84,5 +81,5 @@ func (r *rig) bindClaim(t *testing.T, namespace, size string) *corev1.Persistent
 			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(size)}},
 		},
 	})
-	return await(t, claims, app, "the claim to bind", func(c *corev1.PersistentVolumeClaim) bool { return c.Status.Phase == corev1.ClaimBound })
+	return await(r.T, claims, app, "the claim to bind", func(c *corev1.PersistentVolumeClaim) bool { return c.Status.Phase == corev1.ClaimBound })
 }

@@ -20,13 +20,13 @@ import (
 func enrolScript(r *rig) {
 	kubectl := labtest.Program(r, "kubectl")
 	const namespace, account = "clusters-a-b", "holdfast-prober"
-	ctx, core, admin := r.Context(), r.cluster.Client.CoreV1(), r.cluster.KubeconfigPath()
-	r.must(r.cluster.EnsureNamespace(ctx, namespace))
+	ctx, core, admin := r.Context(), r.Cluster.Client.CoreV1(), r.Cluster.KubeconfigPath()
+	r.Must(r.Cluster.EnsureNamespace(ctx, namespace))
 	bin := r.TempDir()
-	r.must(os.Symlink(kubectl, filepath.Join(bin, "kubectl")))
+	r.Must(os.Symlink(kubectl, filepath.Join(bin, "kubectl")))
 	script, home := r.example("tenant/enrol.sh"), r.TempDir()
 	run := func() {
-		cmd := exec.CommandContext(ctx, script, "a.b", namespace, "https://"+r.cluster.Addr(), admin)
+		cmd := exec.CommandContext(ctx, script, "a.b", namespace, "https://"+r.Cluster.Addr(), admin)
 		cmd.Env = []string{"KUBECONFIG=" + admin, "HOME=" + home, "PATH=" + bin + ":" + os.Getenv("PATH")}
 		if out, err := cmd.CombinedOutput(); err != nil {
 			r.Errorf("%v: %s", err, out)
@@ -36,7 +36,7 @@ func enrolScript(r *rig) {
 	var first sync.WaitGroup
 	first.Go(run)
 	r.Cleanup(first.Wait)
-	labtest.Eventually(r, "to do the token controller's work", func(ctx context.Context) error {
+	r.Eventually("to do the token controller's work", func(ctx context.Context) error {
 		secret, err := core.Secrets(metav1.NamespaceSystem).Get(ctx, account, metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -46,7 +46,7 @@ func enrolScript(r *rig) {
 		if err != nil {
 			return err
 		}
-		secret.Data = map[string][]byte{corev1.ServiceAccountTokenKey: []byte(token.Status.Token), corev1.ServiceAccountRootCAKey: r.cluster.Admin.CA}
+		secret.Data = map[string][]byte{corev1.ServiceAccountTokenKey: []byte(token.Status.Token), corev1.ServiceAccountRootCAKey: r.Cluster.Admin.CA}
 		_, err = core.Secrets(metav1.NamespaceSystem).Update(ctx, secret, metav1.UpdateOptions{})
 		return err
 	})
@@ -54,15 +54,15 @@ func enrolScript(r *rig) {
 	run()
 
 	secret, err := core.Secrets(namespace).Get(ctx, "holdfast-a.b", metav1.GetOptions{})
-	r.must(err)
+	r.Must(err)
 	r.Cleanup(func() {
-		r.must(core.Secrets(namespace).Delete(context.Background(), secret.Name, metav1.DeleteOptions{}))
+		r.Must(core.Secrets(namespace).Delete(context.Background(), secret.Name, metav1.DeleteOptions{}))
 	})
 	config, err := clientcmd.RESTConfigFromKubeConfig(secret.Data["kubeconfig"])
-	r.must(err)
+	r.Must(err)
 	if _, err := kubernetes.NewForConfigOrDie(config).CoreV1().Secrets("").List(ctx, metav1.ListOptions{}); !apierrors.IsForbidden(err) {
 		r.Errorf("listing the tenant's Secrets with the prober's account: %v", err)
 	}
-	p := r.start("prober", "cluster-api/prober.yaml", r.rights("cluster.x-k8s.io", "machinehealthchecks"))
+	p := r.start("prober", "cluster-api/prober.yaml", r.account("cluster.x-k8s.io", "machinehealthchecks"))
 	r.awaitLog(p, `"tenant":"a.b","namespace":"`+namespace+`","state":"healthy"`, 1)
 }

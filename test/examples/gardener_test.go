@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os/exec"
 	"slices"
 	"strings"
 
@@ -22,11 +21,11 @@ import (
 const shoot = "shoot--a--b"
 
 func gardener(r *rig) {
-	s, err := seed.Install(r.Context(), r.host)
-	r.must(err)
+	s, err := seed.Install(r.Context(), r.Host)
+	r.Must(err)
 	plane := host.ControlPlane{Namespace: shoot}
-	_, err = s.AddShoot(r.Context(), seed.ShootOptions{ControlPlane: plane, Kubeconfig: r.probeKubeconfig(), Nodes: r.nodes.Names()})
-	r.must(err)
+	_, err = s.AddShoot(r.Context(), seed.ShootOptions{ControlPlane: plane, Kubeconfig: r.ProbeCredentials().Kubeconfig(), Nodes: r.Nodes.Names()})
+	r.Must(err)
 	held := map[string]string{}
 	for _, name := range plane.Deployments() {
 		held[deploymentPath(shoot, name)] = atZero
@@ -35,18 +34,18 @@ func gardener(r *rig) {
 }
 
 func gardenerWeeder(r *rig) {
-	r.must(r.cluster.EnsureNamespace(r.Context(), shoot))
-	bed := weeds.Bed{Client: r.cluster.Client, Namespace: shoot}
+	r.Must(r.Cluster.EnsureNamespace(r.Context(), shoot))
+	bed := weeds.Bed{Client: r.Cluster.Client, Namespace: shoot}
 	for _, role := range []string{"apiserver", "main", "scheduler"} {
-		r.must(bed.Plant(r.Context(), role, map[string]string{"gardener.cloud/role": "controlplane", "role": role}, weeds.CrashLooping))
+		r.Must(bed.Plant(r.Context(), role, map[string]string{"gardener.cloud/role": "controlplane", "role": role}, weeds.CrashLooping))
 	}
-	creds, err := r.cluster.User(r.Context(), "weeder", weeds.Grants(seed.Namespace, weeds.EndpointSlices)...)
-	r.must(err)
+	creds, err := r.Cluster.User(r.Context(), "weeder", weeds.Grants(seed.Namespace, weeds.EndpointSlices)...)
+	r.Must(err)
 	r.start("weeder", "gardener/weeder.yaml", creds, "--enable-leader-election=true")
 
 	recovers := func(service string, left ...string) {
-		r.must(bed.SetReady(r.Context(), service, true))
-		labtest.Eventually(r, "the pods that need "+service+" to go", func(ctx context.Context) error {
+		r.Must(bed.SetReady(r.Context(), service, true))
+		r.Eventually("the pods that need "+service+" to go", func(ctx context.Context) error {
 			if pods, err := bed.Pods(ctx); !slices.Equal(pods, left) {
 				return fmt.Errorf("the pods are %q, error %w", pods, err)
 			}
@@ -60,9 +59,9 @@ func gardenerWeeder(r *rig) {
 // gardenerMonitoring follows the selectors from Prometheus to the pods, as Gardener
 // labels them. The lab has no operator or network plugin that would.
 func gardenerMonitoring(r *rig) {
-	r.must(r.cluster.EnsureNamespace(r.Context(), seed.Namespace))
-	r.apply(string(r.read(r.example("gardener/monitoring.yaml"))))
-	r.apply(string(r.read(r.example("gardener/alerts.yaml"))))
+	r.Must(r.Cluster.EnsureNamespace(r.Context(), seed.Namespace))
+	r.ApplyFile(r.example("gardener/monitoring.yaml"))
+	r.ApplyFile(r.example("gardener/alerts.yaml"))
 	const api = "/apis/monitoring.coreos.com/v1/namespaces/garden/"
 
 	var monitor struct {
@@ -73,10 +72,10 @@ func gardenerMonitoring(r *rig) {
 		}
 	}
 	r.get(api+"servicemonitors/aggregate-holdfast", &monitor)
-	services, err := r.cluster.Client.CoreV1().Services(seed.Namespace).List(r.Context(), metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(&monitor.Spec.Selector)})
-	r.must(err)
-	policies, err := r.cluster.Client.NetworkingV1().NetworkPolicies(seed.Namespace).List(r.Context(), metav1.ListOptions{})
-	r.must(err)
+	services, err := r.Cluster.Client.CoreV1().Services(seed.Namespace).List(r.Context(), metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(&monitor.Spec.Selector)})
+	r.Must(err)
+	policies, err := r.Cluster.Client.NetworkingV1().NetworkPolicies(seed.Namespace).List(r.Context(), metav1.ListOptions{})
+	r.Must(err)
 
 	prometheus := labels.Set{"networking.resources.gardener.cloud/to-all-seed-scrape-targets": "allowed"}
 	for _, part := range []string{"prober", "weeder"} {
@@ -87,8 +86,7 @@ func gardenerMonitoring(r *rig) {
 		}) {
 			r.Errorf("no Service leads to the %s", part)
 		}
-		help, err := exec.CommandContext(r.Context(), labtest.Holdfast(r), part, "--help").Output()
-		if r.must(err); !strings.Contains(string(help), fmt.Sprintf(`(default ":%d")`, metricsPort)) {
+		if help := labtest.Run(r, "", labtest.Holdfast(r), part, "--help"); !strings.Contains(help, fmt.Sprintf(`(default ":%d")`, metricsPort)) {
 			r.Errorf("the %s has another metrics port", part)
 		}
 		if !r.allows(policies.Items, prometheus, pod) || r.allows(policies.Items, labels.Set{"app": "other"}, pod) {
@@ -113,7 +111,7 @@ const metricsPort = 9643
 func (r *rig) allows(policies []networkingv1.NetworkPolicy, from, to labels.Set) bool {
 	matches := func(s *metav1.LabelSelector, pod labels.Set) bool {
 		selector, err := metav1.LabelSelectorAsSelector(s)
-		r.must(err)
+		r.Must(err)
 		return selector.Matches(pod)
 	}
 	admits := func(ports []networkingv1.NetworkPolicyPort, peers []networkingv1.NetworkPolicyPeer, pod labels.Set) bool {
@@ -133,19 +131,13 @@ func (r *rig) allows(policies []networkingv1.NetworkPolicy, from, to labels.Set)
 
 // checkAlert has promtool fire one of the rules, with the labels that a seed routes by.
 func (r *rig) checkAlert(rules []byte) {
-	promtool := labtest.Program(r, "promtool")
-	rulesPath, err := r.cluster.Lab().WriteFile("rules.json", rules)
-	r.must(err)
-	test, err := r.cluster.Lab().WriteFile("rules-test.yaml", fmt.Appendf(nil, `rule_files: [%q]
+	test := labtest.WriteFile(r, fmt.Sprintf(`rule_files: [%q]
 tests:
   - interval: 1m
     promql_expr_test:
       - eval_time: 10m
         expr: count(ALERTS{alertname="HoldfastProberAbsent", alertstate="firing", visibility="operator"})
         exp_samples: [{value: 1}]
-`, rulesPath))
-	r.must(err)
-	if out, err := exec.CommandContext(r.Context(), promtool, "test", "rules", test).CombinedOutput(); err != nil {
-		r.Errorf("%v: %s", err, out)
-	}
+`, labtest.WriteFile(r, rules)))
+	labtest.Run(r, "", labtest.Program(r, "promtool"), "test", "rules", test)
 }

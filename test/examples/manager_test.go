@@ -1,9 +1,6 @@
 package examples
 
 import (
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -20,30 +17,13 @@ import (
 // TestControlPlanes is for the hosts whose controller manager cannot be scaled.
 func TestControlPlanes(t *testing.T) {
 	t.Parallel()
-	cluster, err := labtest.New(t).StartCluster(t.Context(), "cluster", lab.ClusterOptions{})
-	labtest.Must(t, err)
-	r := newRig(t, cluster)
-	r.turn("kubeadm", kubeadm)
-	r.turn("kamaji", kamaji)
+	r := newRig(labtest.Start(t, lab.ClusterOptions{}))
+	r.run("kubeadm", kubeadm)
+	r.run("kamaji", kamaji)
 }
 
 func kubeadm(r *rig) {
-	program, dir := labtest.Program(r, "kubeadm"), r.TempDir()
-	// The address is never dialled; without one, kubeadm wants a default route.
-	config, err := r.cluster.Lab().WriteFile("kubeadm.yaml", []byte(`apiVersion: kubeadm.k8s.io/v1beta4
-kind: InitConfiguration
-localAPIEndpoint: {advertiseAddress: 192.0.2.1}
-patches: {directory: "`+r.example("kubeadm")+`"}
----
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: ClusterConfiguration
-kubernetesVersion: v1.34.3
-`))
-	r.must(err)
-	render := exec.CommandContext(r.Context(), program, "init", "phase", "control-plane", "controller-manager", "--dry-run", "--config", config)
-	render.Env, render.Stderr = []string{"KUBEADM_INIT_DRYRUN_DIR=" + dir}, os.Stderr
-	r.must(render.Run())
-	r.apply(string(r.read(filepath.Join(dir, "kube-controller-manager.yaml"))))
+	r.ApplyFile(labtest.KubeadmManifest(r, r.example("kubeadm"), "v1.34.3"))
 
 	var pod corev1.Pod
 	r.get("/api/v1/namespaces/kube-system/pods/kube-controller-manager", &pod)
@@ -55,10 +35,10 @@ kubernetesVersion: v1.34.3
 
 func kamaji(r *rig) {
 	const path = "/apis/kamaji.clastix.io/v1alpha1/namespaces/default/tenantcontrolplanes/blue"
-	r.apply(`{apiVersion: kamaji.clastix.io/v1alpha1, kind: TenantControlPlane, metadata: {name: blue}}`)
-	patch, err := yaml.YAMLToJSON(r.read(r.example("kamaji/patch.yaml")))
-	r.must(err)
-	r.must(r.cluster.Client.Discovery().RESTClient().Patch(types.MergePatchType).AbsPath(path).
+	r.Apply(`{apiVersion: kamaji.clastix.io/v1alpha1, kind: TenantControlPlane, metadata: {name: blue}}`)
+	patch, err := yaml.YAMLToJSON([]byte(labtest.ReadFile(r, r.example("kamaji/patch.yaml"))))
+	r.Must(err)
+	r.Must(r.Cluster.Client.Discovery().RESTClient().Patch(types.MergePatchType).AbsPath(path).
 		Param("fieldValidation", metav1.FieldValidationStrict).Body(patch).Do(r.Context()).Error())
 
 	var plane struct {
@@ -88,20 +68,15 @@ func (r *rig) holds(image string, flags []string) {
 	if !strings.HasPrefix(image, "registry.example/holdfast-controller-manager") {
 		r.Fatalf("the image is %s", image)
 	}
-	manager, err := r.cluster.StartControllerManager(r.Context(), lab.ControllerManagerOptions{
-		Binary: labtest.HoldfastControllerManager(r), Name: filepath.Base(r.Name()), AsKubeadm: true, Args: flags,
-	})
-	r.must(err)
-	r.Cleanup(manager.Kill)
-
+	manager := r.StartManager(lab.ControllerManagerOptions{Binary: labtest.HoldfastControllerManager(r), Args: flags}).Process
 	const lease = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager"
 	r.awaitLog(manager, "Starting node controller", 1)
-	r.cut()
+	r.CutAll()
 	r.await(map[string]string{lease: `"holdfast.dev/hold":"holding"`})
-	r.heal()
+	r.HealAll()
 	r.await(map[string]string{lease: `"metadata":{}`})
 
 	// The next one need not wait for the Lease to expire.
 	manager.Kill()
-	r.must(r.cluster.Client.Discovery().RESTClient().Delete().AbsPath(lease).Do(r.Context()).Error())
+	r.Must(r.Cluster.Client.Discovery().RESTClient().Delete().AbsPath(lease).Do(r.Context()).Error())
 }

@@ -27,24 +27,21 @@ const (
 
 func TestHosts(t *testing.T) {
 	t.Parallel()
-	h, err := host.StartLight(t.Context(), labtest.New(t), "host")
-	labtest.Must(t, err)
-	r := newRig(t, h.Cluster)
-	r.host = h
-	r.turn("cluster-api", clusterAPI)
-	r.turn("kubermatic", kubermatic)
-	r.turn("hypershift", hyperShift)
-	r.turn("enrol", enrolScript)
-	r.turn("gardener", gardener)
-	r.turn("gardener-weeder", gardenerWeeder)
-	r.turn("gardener-monitoring", gardenerMonitoring)
+	r := newRig(labtest.StartHost(t, host.StartLight))
+	r.run("cluster-api", clusterAPI)
+	r.run("kubermatic", kubermatic)
+	r.run("hypershift", hyperShift)
+	r.run("enrol", enrolScript)
+	r.run("gardener", gardener)
+	r.run("gardener-weeder", gardenerWeeder)
+	r.run("gardener-monitoring", gardenerMonitoring)
 }
 
 func clusterAPI(r *rig) {
 	r.enrol("fleet", "blue", "value", "holdfast.dev/partial-hold-timeout", "1s")
 	check := func(name, cluster, annotations string) string {
-		r.apply(fmt.Sprintf(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: MachineHealthCheck,
-  metadata: {namespace: fleet, name: %s, labels: {cluster.x-k8s.io/cluster-name: %s}, annotations: {%s}}}`, name, cluster, annotations))
+		r.Apply(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: MachineHealthCheck,
+  metadata: {namespace: fleet, name: %s, labels: {cluster.x-k8s.io/cluster-name: %s}, annotations: {%s}}}`, name, cluster, annotations)
 		return "/apis/cluster.x-k8s.io/v1beta2/namespaces/fleet/machinehealthchecks/" + name
 	}
 	const paused = `"cluster.x-k8s.io/paused":""`
@@ -53,12 +50,12 @@ func clusterAPI(r *rig) {
 		check("gpus", "blue", "cluster.x-k8s.io/paused: upkeep"): paused,
 		check("green", "green", ""):                              untouched,
 	}
-	r.outage("cluster-api", r.rights("cluster.x-k8s.io", "machinehealthchecks"), held, func(p *lab.Process) {
-		r.must(r.nodes.Heal(r.nodes.Names()[0]))
+	r.outage("cluster-api", r.account("cluster.x-k8s.io", "machinehealthchecks"), held, func(p *lab.Process) {
+		r.Must(r.Nodes.Heal(r.Nodes.Names()[0]))
 		r.awaitLog(p, `"state":"gave_way"`, 1)
 		// Longer than the delay on the way up.
-		labtest.Throughout(r, 3*time.Second, "the checks to stay paused", func(context.Context) error {
-			if log := string(r.read(p.LogPath())); strings.Contains(log, "Resumed a dependent") {
+		r.Throughout(3*time.Second, "the checks to stay paused", func(context.Context) error {
+			if log := labtest.ReadFile(r, p.LogPath()); strings.Contains(log, "Resumed a dependent") {
 				return fmt.Errorf("the log is %s", log)
 			}
 			return nil
@@ -70,11 +67,11 @@ func kubermatic(r *rig) {
 	r.enrol("cluster-abc", "abc", "kubeconfig")
 	r.enrol("cluster-other", "xyz", "kubeconfig") // another's name
 	cluster := func(name string) string {
-		r.apply(`{apiVersion: kubermatic.k8c.io/v1, kind: Cluster, metadata: {name: ` + name + `}, spec: {}}`)
+		r.Apply(`{apiVersion: kubermatic.k8c.io/v1, kind: Cluster, metadata: {name: %s}, spec: {}}`, name)
 		return "/apis/kubermatic.k8c.io/v1/clusters/" + name
 	}
-	r.apply(`{apiVersion: kubermatic.k8c.io/v1, kind: EtcdBackupConfig, metadata: {namespace: cluster-abc, name: default-backups, labels: {project-id: p}}}`)
-	steps := r.outage("kubermatic", r.rights("kubermatic.k8c.io", "clusters", "etcdbackupconfigs"), map[string]string{
+	r.Apply(`{apiVersion: kubermatic.k8c.io/v1, kind: EtcdBackupConfig, metadata: {namespace: cluster-abc, name: default-backups, labels: {project-id: p}}}`)
+	steps := r.outage("kubermatic", r.account("kubermatic.k8c.io", "clusters", "etcdbackupconfigs"), map[string]string{
 		cluster("abc"): `"pause":true`,
 		cluster("xyz"): untouched,
 		r.deployment("cluster-abc", "controller-manager"): atZero,
@@ -89,15 +86,15 @@ func kubermatic(r *rig) {
 func hyperShift(r *rig) {
 	const namespace = "clusters-blue-eu" // of the HostedCluster blue.eu
 	r.enrol(namespace, "blue.eu", "kubeconfig")
-	r.must(r.cluster.EnsureNamespace(r.Context(), "clusters"))
-	r.apply(`{apiVersion: hypershift.openshift.io/v1beta1, kind: HostedCluster, metadata: {namespace: clusters, name: blue.eu}, spec: {}}
+	r.Must(r.Cluster.EnsureNamespace(r.Context(), "clusters"))
+	r.Apply(`{apiVersion: hypershift.openshift.io/v1beta1, kind: HostedCluster, metadata: {namespace: clusters, name: blue.eu}, spec: {}}
 ---
 {apiVersion: hypershift.openshift.io/v1beta1, kind: HostedControlPlane, metadata: {namespace: clusters-blue-eu, name: blue.eu}, spec: {}}
 ---
 {apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineHealthCheck,
   metadata: {namespace: clusters-blue-eu, name: pool, labels: {cluster.x-k8s.io/cluster-name: infra-id}}}`)
 	const api, paused = "/apis/hypershift.openshift.io/v1beta1/namespaces/", `"pausedUntil":"true"`
-	creds := r.rights("hypershift.openshift.io", "hostedclusters", "hostedcontrolplanes", "machinehealthchecks")
+	creds := r.account("hypershift.openshift.io", "hostedclusters", "hostedcontrolplanes", "machinehealthchecks")
 	steps := r.outage("hypershift", creds, map[string]string{
 		api + "clusters/hostedclusters/blue.eu":            paused,
 		api + namespace + "/hostedcontrolplanes/blue.eu":   paused,
@@ -119,7 +116,7 @@ func hyperShift(r *rig) {
 	}
 }
 
-// enrol makes the cluster itself a tenant, until the turn ends.
+// enrol makes the cluster itself a tenant, until the example ends.
 func (r *rig) enrol(namespace, tenant, key string, keysAndValues ...string) {
 	r.Helper()
 	r.enrolled++
@@ -127,28 +124,22 @@ func (r *rig) enrol(namespace, tenant, key string, keysAndValues ...string) {
 	for pair := range slices.Chunk(keysAndValues, 2) {
 		annotations[pair[0]] = pair[1]
 	}
-	r.must(r.cluster.EnsureNamespace(r.Context(), namespace))
-	secrets := r.cluster.Client.CoreV1().Secrets(namespace)
+	r.Must(r.Cluster.EnsureNamespace(r.Context(), namespace))
+	secrets := r.Cluster.Client.CoreV1().Secrets(namespace)
 	_, err := secrets.Create(r.Context(), &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: tenant, Labels: map[string]string{"holdfast.dev/tenant": tenant}, Annotations: annotations,
 		},
-		Data: map[string][]byte{key: r.probeKubeconfig()},
+		Data: map[string][]byte{key: r.ProbeCredentials().Kubeconfig()},
 	}, metav1.CreateOptions{})
-	r.must(err)
-	r.Cleanup(func() { r.must(secrets.Delete(context.Background(), tenant, metav1.DeleteOptions{})) })
-}
-
-func (r *rig) probeKubeconfig() []byte {
-	creds, err := host.ProbeCredentials(r.Context(), r.cluster)
-	r.must(err)
-	return creds.Kubeconfig()
+	r.Must(err)
+	r.Cleanup(func() { r.Must(secrets.Delete(context.Background(), tenant, metav1.DeleteOptions{})) })
 }
 
 // deployment creates one, and returns its path.
 func (r *rig) deployment(namespace, name string) string {
-	_, err := r.cluster.Client.AppsV1().Deployments(namespace).Create(r.Context(), host.Deployment(name), metav1.CreateOptions{})
-	r.must(err)
+	_, err := r.Cluster.Client.AppsV1().Deployments(namespace).Create(r.Context(), host.Deployment(name), metav1.CreateOptions{})
+	r.Must(err)
 	return deploymentPath(namespace, name)
 }
 
@@ -156,17 +147,17 @@ func deploymentPath(namespace, name string) string {
 	return "/apis/apps/v1/namespaces/" + namespace + "/deployments/" + name
 }
 
-// rights are the documented ones, for Deployments and these resources of the group or
+// account has the documented permissions, for Deployments and these resources of the group or
 // of Cluster API.
-func (r *rig) rights(group string, resources ...string) lab.Credentials {
+func (r *rig) account(group string, resources ...string) lab.Credentials {
 	dependent := []string{"get", "list", "watch", "patch"}
-	creds, err := r.cluster.User(r.Context(), group, lab.Grant{Rules: []rbacv1.PolicyRule{
+	creds, err := r.Cluster.User(r.Context(), group, lab.Grant{Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"list", "watch"}},
 		{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create"}},
 		{APIGroups: []string{"apps"}, Resources: []string{"deployments"}, Verbs: dependent},
 		{APIGroups: []string{group, "cluster.x-k8s.io"}, Resources: resources, Verbs: dependent},
 	}})
-	r.must(err)
+	r.Must(err)
 	return creds
 }
 
@@ -186,18 +177,18 @@ func (r *rig) outage(example string, creds lab.Credentials, held map[string]stri
 	const healthy = `"state":"healthy"`
 	tenants := max(r.enrolled, 1)
 	r.awaitLog(p, healthy, tenants)
-	r.cut()
+	r.CutAll()
 	r.await(held)
 	r.await(during)
 	for _, f := range meanwhile {
 		f(p)
 	}
-	r.heal()
+	r.HealAll()
 	r.await(before)
 	r.awaitLog(p, healthy, 2*tenants)
 
-	for _, match := range stepLine.FindAllSubmatch(r.read(p.LogPath()), -1) {
-		steps = append(steps, string(match[1]))
+	for _, match := range stepLine.FindAllStringSubmatch(labtest.ReadFile(r, p.LogPath()), -1) {
+		steps = append(steps, match[1])
 	}
 	return steps
 }

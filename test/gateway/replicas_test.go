@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"regexp"
 	"strings"
 	"syscall"
@@ -24,41 +23,39 @@ const (
 	firstURL, secondURL         = "http://" + firstAddress, "http://" + secondAddress
 )
 
-// TestTwoReplicas is one story, in which each step starts from the last one's end.
+// TestTwoReplicas is one sequence, in which each step starts from the last one's end.
 func TestTwoReplicas(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	s := r.newSite(t)
+	r := newRig(t).inNamespace(t)
 	backends := newBackends(t)
-	first := r.startReplica(t, "first", "--bind-address="+firstAddress)
-	s.serve(backends...)
-	second := r.startReplica(t, "second", "--bind-address="+secondAddress)
+	first := r.startReplica("first", "--bind-address="+firstAddress)
+	r.serve(backends...)
+	second := r.startReplica("second", "--bind-address="+secondAddress)
 
 	t.Log("Both serve, and only the leader writes.")
 	awaitAnswers(t, secondURL, backends...)
-	expectNoWrites(s, firstAddress)
+	expectNoWrites(r, firstAddress)
 
 	t.Log("A missing CRD costs one line of the log, and is used once it is installed.")
-	r.installPolicyCRD(t)
-	s.policy("p", "", `sessionAffinity: {affinityType: CLIENT_IP}`, "Attached")
-	log, err := os.ReadFile(first.LogPath())
-	labtest.Must(t, err)
-	if lines := regexp.MustCompile(`.*tcproutes.*`).FindAllString(string(log), -1); len(lines) != 1 || !strings.Contains(lines[0], "Skipping") {
+	r.InstallCRDs()
+	r.policy("p", "", `sessionAffinity: {affinityType: CLIENT_IP}`, "Attached")
+	log := labtest.ReadFile(t, first.LogPath())
+	if lines := regexp.MustCompile(`.*tcproutes.*`).FindAllString(log, -1); len(lines) != 1 || !strings.Contains(lines[0], "Skipping") {
 		t.Errorf("of TCPRoutes the log says %q", lines)
 	}
 
 	t.Log("The replicas agree on each client's endpoint.")
 	labtest.Eventually(t, "the replicas to agree", checkAgreement)
-	s.policy("p", "", `sessionAffinity: {affinityType: NONE}`, "Attached")
+	r.policy("p", "", `sessionAffinity: {affinityType: NONE}`, "Attached")
 
 	t.Log("SIGTERM drains, and hands over.")
-	s.endpoints(backends[0])
+	r.endpoints(backends[0])
 	awaitAnswers(t, firstURL, backends[0])
 	finish := hold(t, firstURL)
 	labtest.Must(t, first.Signal(syscall.SIGTERM))
 	awaitRefused(t, firstAddress+":80")
 	labtest.Eventually(t, "readiness to end and the other replica to write", func(ctx context.Context) error {
-		if address := s.awaitProgrammed(); address != secondAddress || first.Ready(ctx) == nil {
+		if address := r.awaitProgrammed(); address != secondAddress || first.Ready(ctx) == nil {
 			return fmt.Errorf("the address is %s, and readiness says %v", address, first.Ready(ctx) == nil)
 		}
 		return nil
@@ -71,33 +68,33 @@ func TestTwoReplicas(t *testing.T) {
 
 	t.Log("Without the API server the last table is served, also once the Lease is lost.")
 	awaitAnswers(t, secondURL, backends[0])
-	r.cluster.StopAPIServer()
-	labtest.Eventually(t, "the term to end", func(ctx context.Context) error {
+	r.Cluster.StopAPIServer()
+	labtest.Eventually(t, "leadership to end", func(ctx context.Context) error {
 		labtest.Must(t, errors.Join(answeredBy(secondURL, backends[0])(ctx), second.Ready(ctx)))
 		return checkNotLeading(ctx, second)
 	})
 	labtest.Must(t, errors.Join(answeredBy(secondURL, backends[0])(t.Context()), second.Ready(t.Context())))
 
 	t.Log("With it back, changes count again.")
-	labtest.Must(t, r.cluster.StartAPIServer(t.Context()))
-	s.route("web", "/moved")
+	labtest.Must(t, r.Cluster.StartAPIServer(t.Context()))
+	r.route("web", "/moved")
 	awaitStatus(t, secondURL, http.StatusNotFound)
 	awaitAnswers(t, secondURL+"/moved", backends[0])
 }
 
 // expectNoWrites would catch a standby that writes, and a leader that rewrites.
-func expectNoWrites(s *site, address string) {
-	s.t.Helper()
+func expectNoWrites(r *rig, address string) {
+	r.Helper()
 	var settled gatewayv1.Gateway
-	labtest.Eventually(s.t, "the route to be counted", func(ctx context.Context) error {
-		if err := s.get(ctx, "main", &settled); err != nil || settled.Status.Listeners[0].AttachedRoutes == 1 {
+	r.Eventually("the route to be counted", func(ctx context.Context) error {
+		if err := r.get(ctx, "main", &settled); err != nil || settled.Status.Listeners[0].AttachedRoutes == 1 {
 			return err
 		}
 		return errors.New("it is not")
 	})
-	labtest.Throughout(s.t, 2*time.Second, "the status to stay", func(ctx context.Context) error {
+	r.Throughout(2*time.Second, "the status to stay", func(ctx context.Context) error {
 		var g gatewayv1.Gateway
-		if err := s.get(ctx, "main", &g); err != nil {
+		if err := r.get(ctx, "main", &g); err != nil {
 			return err
 		}
 		if g.ResourceVersion != settled.ResourceVersion || g.Status.Addresses[0].Value != address {
@@ -109,7 +106,7 @@ func expectNoWrites(s *site, address string) {
 
 func checkAgreement(ctx context.Context) error {
 	for range 20 {
-		v := visitor{from: newAddress()}
+		v := caller{from: newAddress()}
 		one, firstErr := v.ask(ctx, firstURL)
 		other, secondErr := v.ask(ctx, secondURL)
 		if err := errors.Join(firstErr, secondErr); err != nil {

@@ -73,14 +73,14 @@ func (b *backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprint(w, b.name)
 }
 
-// A visitor opens a new connection for each request.
-type visitor struct {
+// A caller opens a new connection for each request.
+type caller struct {
 	from    netip.Addr // zero for any
 	header  http.Header
 	cookies http.CookieJar
 }
 
-func (v visitor) open(ctx context.Context, url string) (*http.Response, error) {
+func (v caller) open(ctx context.Context, url string) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func (v visitor) open(ctx context.Context, url string) (*http.Response, error) {
 }
 
 // ask returns who answered, or the status if that is not 200.
-func (v visitor) ask(ctx context.Context, url string) (string, error) {
+func (v caller) ask(ctx context.Context, url string) (string, error) {
 	resp, err := v.open(ctx, url)
 	if err != nil {
 		return "", err
@@ -106,7 +106,7 @@ func (v visitor) ask(ctx context.Context, url string) (string, error) {
 }
 
 // survey returns the different answers to many requests.
-func (v visitor) survey(ctx context.Context, url string) (sets.Set[string], error) {
+func (v caller) survey(ctx context.Context, url string) (sets.Set[string], error) {
 	answers := sets.New[string]()
 	for range 30 {
 		answer, err := v.ask(ctx, url)
@@ -125,7 +125,7 @@ func answeredBy(url string, backends ...*backend) func(context.Context) error {
 		want.Insert(b.name)
 	}
 	return func(ctx context.Context) error {
-		got, err := visitor{}.survey(ctx, url)
+		got, err := caller{}.survey(ctx, url)
 		if err == nil && !got.Equal(want) {
 			err = fmt.Errorf("the answers are %v, want %v", sets.List(got), sets.List(want))
 		}
@@ -141,7 +141,7 @@ func awaitAnswers(t *testing.T, url string, backends ...*backend) {
 func awaitStatus(t *testing.T, url string, want int) {
 	t.Helper()
 	labtest.Eventually(t, fmt.Sprint(url, " to answer ", want), func(ctx context.Context) error {
-		got, err := visitor{}.ask(ctx, url)
+		got, err := caller{}.ask(ctx, url)
 		if err == nil && got != strconv.Itoa(want) {
 			err = errors.New("it answers " + got)
 		}
@@ -152,7 +152,7 @@ func awaitStatus(t *testing.T, url string, want int) {
 // hold returns once a request is with a backend. finish reads the rest of the response.
 func hold(t *testing.T, url string) (finish func() (string, error)) {
 	t.Helper()
-	resp, err := visitor{}.open(t.Context(), url+"/hold")
+	resp, err := caller{}.open(t.Context(), url+"/hold")
 	labtest.Must(t, err)
 	t.Cleanup(func() { resp.Body.Close() })
 	return func() (string, error) {

@@ -25,7 +25,7 @@ func agree(t *testing.T, part, config, want string) {
 		t.Errorf("of %s, validate says %v", config, problems)
 	}
 	_, err := newHelm(t, "").try(t.Context(), "template", "holdfast", chartDir, enable(part),
-		"--set=image.repository=a,image.tag=b,prober.tenantNamespaces={blue}", "--set-file="+part+".config="+write(t, config))
+		"--set=image.repository=a,image.tag=b,prober.tenantNamespaces={blue}", "--set-file="+part+".config="+labtest.WriteFile(t, config))
 	if (err != nil) != (want != "") || err != nil && !strings.Contains(err.Error(), want) {
 		t.Errorf("of %s, the chart says %v, want %q", config, err, want)
 	}
@@ -40,7 +40,7 @@ func TestChartTakesTheExamples(t *testing.T) {
 			t.Fatalf("there is no example for the %s", part)
 		}
 		for _, path := range paths {
-			agree(t, part, string(read(t, path)), "")
+			agree(t, part, labtest.ReadFile(t, path), "")
 		}
 	}
 }

@@ -42,7 +42,7 @@ func chartAt(t *testing.T, version string) string {
 	replace := func(pattern, old, text string) {
 		paths, _ := filepath.Glob(filepath.Join(dir, pattern))
 		for _, path := range paths {
-			labtest.Must(t, os.WriteFile(path, []byte(strings.Replace(string(read(t, path)), old, text, 1)), 0o600))
+			labtest.Must(t, os.WriteFile(path, []byte(strings.Replace(labtest.ReadFile(t, path), old, text, 1)), 0o600))
 		}
 	}
 	replace("Chart.yaml", "version: 0.0.0", "version: "+version)

@@ -38,7 +38,7 @@ func newHelm(t *testing.T, kubeconfig string) helm {
 func (h helm) try(ctx context.Context, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, h.program, args...)
 	cmd.Env = h.env
-	return output(cmd)
+	return labtest.Output(cmd)
 }
 
 func (h helm) run(t *testing.T, args ...string) string {

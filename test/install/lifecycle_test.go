@@ -17,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 	"github.com/holdfast-k8s/holdfast/internal/lab/gatewayapi"
 	"github.com/holdfast-k8s/holdfast/internal/lab/host"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
@@ -33,34 +32,34 @@ const (
 
 // An installation is a release with every part, and a pod of each.
 type installation struct {
-	site
+	rig
 	helm helm
 	pods map[string]*pod
 }
 
 // One release goes through its whole life: each part does its job under the
-// chart's rights, and then the release is upgraded and uninstalled during a hold.
+// chart's RBAC, and then the release is upgraded and uninstalled during a hold.
 func TestChart(t *testing.T) {
 	t.Parallel()
 	in := install(t)
 	for _, step := range []struct {
 		name string
-		run  func(*testing.T)
+		run  func(*installation)
 	}{
-		{"each part is tuned", in.tune},
-		{"the gateway routes", in.route},
-		{"the weeder weeds", in.weed},
-		{"the recommender recommends", in.recommend},
-		{"a dead node's pod is evicted", in.evict},
-		{"an outage is held", in.hold},
-		{"the metrics of the alerts and the dashboard exist", in.scrape},
-		{"an upgrade leaves the hold", in.upgrade},
-		{"no request was forbidden", in.checkNothingForbidden},
-		{"another namespace enrols no tenant", in.enrolElsewhere},
-		{"a lost namespace does not stop the others", in.loseNamespace},
-		{"uninstalling ends the hold", in.uninstall},
+		{"each part is tuned", (*installation).tune},
+		{"the gateway routes", (*installation).route},
+		{"the weeder weeds", (*installation).weed},
+		{"the recommender recommends", (*installation).recommend},
+		{"a dead node's pod is evicted", (*installation).evict},
+		{"an outage is held", (*installation).hold},
+		{"the metrics of the alerts and the dashboard exist", (*installation).scrape},
+		{"an upgrade leaves the hold", (*installation).upgrade},
+		{"no request was forbidden", (*installation).checkNothingForbidden},
+		{"another namespace enrols no tenant", (*installation).enrolElsewhere},
+		{"a lost namespace does not stop the others", (*installation).loseNamespace},
+		{"uninstalling ends the hold", (*installation).uninstall},
 	} {
-		if !t.Run(step.name, step.run) {
+		if !t.Run(step.name, func(t *testing.T) { step.run(&installation{rig{in.For(t)}, in.helm, in.pods}) }) {
 			return
 		}
 	}
@@ -68,28 +67,28 @@ func TestChart(t *testing.T) {
 
 func install(t *testing.T) *installation {
 	newHelm(t, "") // to skip before anything starts
-	s := newSite(t, fleet.Options{})
-	in := &installation{site: s, helm: newHelm(t, s.KubeconfigPath()), pods: map[string]*pod{}}
-	labtest.Must(t, s.Deploy(t.Context(), host.ControlPlane{Namespace: tenant}))
-	labtest.Must(t, s.Apply(t.Context(), read(t, "testdata/dependents.yaml")))
-	labtest.Must(t, gatewayapi.InstallCRDs(t.Context(), s.Cluster, "gatewayclasses", "gateways", "httproutes"))
-	labtest.Must(t, vpa.InstallCRDs(t.Context(), s.Cluster))
-	_, err := podmetrics.Start(t.Context(), s.Cluster)
+	r := newRig(t)
+	in := &installation{rig: r, helm: newHelm(t, r.Cluster.KubeconfigPath()), pods: map[string]*pod{}}
+	labtest.Must(t, r.Host.Deploy(t.Context(), host.ControlPlane{Namespace: tenant}))
+	r.ApplyFile("testdata/dependents.yaml")
+	labtest.Must(t, gatewayapi.InstallCRDs(t.Context(), r.Cluster, "gatewayclasses", "gateways", "httproutes"))
+	labtest.Must(t, vpa.InstallCRDs(t.Context(), r.Cluster))
+	_, err := podmetrics.Start(t.Context(), r.Cluster)
 	labtest.Must(t, err)
-	in.apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {pod-security.kubernetes.io/enforce: restricted}}}", namespace)
+	in.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {pod-security.kubernetes.io/enforce: restricted}}}", namespace)
 	plain := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "plain"}, Spec: host.Deployment("plain").Spec.Template.Spec}
-	if _, err := s.Client.CoreV1().Pods(namespace).Create(t.Context(), plain, metav1.CreateOptions{}); !apierrors.IsForbidden(err) {
+	if _, err := r.Cluster.Client.CoreV1().Pods(namespace).Create(t.Context(), plain, metav1.CreateOptions{}); !apierrors.IsForbidden(err) {
 		t.Fatalf("Pod Security is not enforced: %v", err)
 	}
 
 	// As dependency-watchdog leaves it.
-	in.apply(t, "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: %s, name: dwd-weeder-leader-election}}", namespace)
-	labtest.Must(t, s.EnsureNamespace(t.Context(), spare))
+	in.Apply("{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: %s, name: dwd-weeder-leader-election}}", namespace)
+	labtest.Must(t, r.Cluster.EnsureNamespace(t.Context(), spare))
 	in.helm.run(t, on("install", everyPart(), forEach("networkPolicy.enabled=true"))...)
 	for part := range parts {
-		d, err := s.Client.AppsV1().Deployments(namespace).Get(t.Context(), "holdfast-"+part, metav1.GetOptions{})
+		d, err := r.Cluster.Client.AppsV1().Deployments(namespace).Get(t.Context(), "holdfast-"+part, metav1.GetOptions{})
 		labtest.Must(t, err)
-		in.pods[part] = s.startPod(t, d.Spec.Template, fmt.Sprint("10.128.200.", len(in.pods)+1))
+		in.pods[part] = r.startPod(d.Spec.Template, fmt.Sprint("10.128.200.", len(in.pods)+1))
 	}
 	for part, p := range in.pods {
 		ctx, cancel := context.WithTimeout(t.Context(), labtest.Patience)
@@ -99,20 +98,15 @@ func install(t *testing.T) *installation {
 	return in
 }
 
-func (in *installation) apply(t *testing.T, format string, args ...any) {
-	t.Helper()
-	labtest.Must(t, in.Apply(t.Context(), fmt.Appendf(nil, format, args...)))
-}
-
 func (in *installation) get(ctx context.Context, path string) (string, error) {
-	body, err := in.Client.Discovery().RESTClient().Get().AbsPath(path).DoRaw(ctx)
+	body, err := in.Get(ctx, path)
 	return string(body), err
 }
 
 // await waits for the JSON of an object to have some text.
-func (in *installation) await(t *testing.T, path, text string) {
-	t.Helper()
-	labtest.Eventually(t, path+" to have "+text, func(ctx context.Context) error {
+func (in *installation) await(path, text string) {
+	in.Helper()
+	in.Eventually(path+" to have "+text, func(ctx context.Context) error {
 		object, err := in.get(ctx, path)
 		if err == nil && !strings.Contains(object, text) {
 			return errors.New(object)
@@ -121,24 +115,24 @@ func (in *installation) await(t *testing.T, path, text string) {
 	})
 }
 
-func (in *installation) hold(t *testing.T) {
-	labtest.Must(t, in.nodes.Cut(in.nodes.Names()...))
+func (in *installation) hold() {
+	in.CutAll()
 	cutAt := time.Now()
-	labtest.Eventually(t, "the dependents to be lowered", in.replicas(0))
-	in.checkHeld(t)
-	in.outlastGrace(t, cutAt)
+	in.Eventually("the dependents to be scaled down", in.ScaledTo(tenant, 0))
+	in.checkHeld()
+	in.outlastGrace(cutAt)
 }
 
-func (in *installation) checkHeld(t *testing.T) {
-	labtest.Must(t, in.replicas(0)(t.Context()))
-	in.await(t, workersPath, `"spec":{"replicas":0}`)
-	in.await(t, repairsPath, `"example.com/paused":""`)
-	in.await(t, "/apis/coordination.k8s.io/v1/namespaces/"+namespace+"/leases/holdfast-controller-manager", `"holdfast.dev/hold":"holding"`)
+func (in *installation) checkHeld() {
+	in.Must(in.ScaledTo(tenant, 0)(in.Context()))
+	in.await(workersPath, `"spec":{"replicas":0}`)
+	in.await(repairsPath, `"example.com/paused":""`)
+	in.await("/apis/coordination.k8s.io/v1/namespaces/"+namespace+"/leases/holdfast-controller-manager", `"holdfast.dev/hold":"holding"`)
 }
 
-func (in *installation) scrape(t *testing.T) {
-	monitor := pick[podMonitor](t, render(t, everyPart(), "--set=monitoring.podMonitor=true"), "PodMonitor/holdfast")
-	labtest.Eventually(t, "every metric to be exported", func(ctx context.Context) error {
+func (in *installation) scrape() {
+	monitor := pick[podMonitor](in.T, render(in.T, everyPart(), "--set=monitoring.podMonitor=true"), "PodMonitor/holdfast")
+	in.Eventually("every metric to be exported", func(ctx context.Context) error {
 		var all strings.Builder
 		for _, p := range in.pods {
 			text, err := p.scrape(ctx, monitor)
@@ -147,48 +141,48 @@ func (in *installation) scrape(t *testing.T) {
 			}
 			all.WriteString(text)
 		}
-		return unexported(t, all.String())
+		return unexported(in.T, all.String())
 	})
 }
 
-func (in *installation) upgrade(t *testing.T) {
-	in.helm.run(t, on("upgrade", everyPart(), forEach("networkPolicy.enabled=true"), "--set=prober.config.probeInterval=7s,image.tag=next")...)
-	in.await(t, "/api/v1/namespaces/"+namespace+"/configmaps/holdfast-prober", "probeInterval: 7s")
-	in.await(t, "/apis/apps/v1/namespaces/"+namespace+"/deployments/holdfast-prober", "holdfast:next")
-	in.checkHeld(t)
+func (in *installation) upgrade() {
+	in.helm.run(in.T, on("upgrade", everyPart(), forEach("networkPolicy.enabled=true"), "--set=prober.config.probeInterval=7s,image.tag=next")...)
+	in.await("/api/v1/namespaces/"+namespace+"/configmaps/holdfast-prober", "probeInterval: 7s")
+	in.await("/apis/apps/v1/namespaces/"+namespace+"/deployments/holdfast-prober", "holdfast:next")
+	in.checkHeld()
 }
 
 // The API server counts a request that no role allows as one on which it has no opinion.
 var refusals = regexp.MustCompile(`(?m)^authorization_attempts_total\{result="(no-opinion|denied)"\}.*`)
 
-func (in *installation) checkNothingForbidden(t *testing.T) {
+func (in *installation) checkNothingForbidden() {
 	count := func() string {
-		metrics, err := in.get(t.Context(), "/metrics")
-		labtest.Must(t, err)
+		metrics, err := in.get(in.Context(), "/metrics")
+		in.Must(err)
 		return refusals.FindString(metrics)
 	}
 	if got := count(); got != "" {
-		t.Fatalf("the API server has %s", got)
+		in.Fatalf("the API server has %s", got)
 	}
 	// It would have shown.
-	weeder := kubernetes.NewForConfigOrDie(in.account(t, "holdfast-weeder").Config())
-	if _, err := weeder.CoreV1().Secrets(tenant).List(t.Context(), metav1.ListOptions{}); !apierrors.IsForbidden(err) || count() == "" {
-		t.Fatalf("the weeder's list of Secrets gave %v, and the API server has %q", err, count())
+	weeder := kubernetes.NewForConfigOrDie(in.account("holdfast-weeder").Config())
+	if _, err := weeder.CoreV1().Secrets(tenant).List(in.Context(), metav1.ListOptions{}); !apierrors.IsForbidden(err) || count() == "" {
+		in.Fatalf("the weeder's list of Secrets gave %v, and the API server has %q", err, count())
 	}
 }
 
-func (in *installation) uninstall(t *testing.T) {
-	run(t, "", labtest.Holdfast(t), "hold", tenant, "--for=1h", "--namespace="+tenant, "--kubeconfig="+in.KubeconfigPath())
+func (in *installation) uninstall() {
+	labtest.Run(in.T, "", labtest.Holdfast(in.T), "hold", tenant, "--for=1h", "--namespace="+tenant, "--kubeconfig="+in.Cluster.KubeconfigPath())
 	uninstalled := make(chan error, 1)
 	go func() {
-		_, err := in.helm.try(t.Context(), "uninstall", "holdfast")
+		_, err := in.helm.try(in.Context(), "uninstall", "holdfast")
 		uninstalled <- err
 	}()
-	in.runJob(t, "holdfast-release")
-	labtest.Must(t, <-uninstalled)
+	in.runJob("holdfast-release")
+	in.Must(<-uninstalled)
 
-	labtest.Must(t, in.replicas(1)(t.Context()))
-	in.await(t, workersPath, `"spec":{"replicas":3}`)
+	in.Must(in.ScaledTo(tenant, 1)(in.Context()))
+	in.await(workersPath, `"spec":{"replicas":3}`)
 	// What enrols the tenant is the operator's own.
 	traces := regexp.MustCompile(`"(holdfast\.dev|dependency-watchdog\.gardener\.cloud|example\.com)/[\w-]+":|"app.kubernetes.io/name":"holdfast"`)
 	for _, path := range []string{
@@ -197,38 +191,38 @@ func (in *installation) uninstall(t *testing.T) {
 		"/apis/rbac.authorization.k8s.io/v1/clusterroles", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
 		"/apis/rbac.authorization.k8s.io/v1/roles", "/apis/rbac.authorization.k8s.io/v1/rolebindings", "/apis/networking.k8s.io/v1/networkpolicies",
 	} {
-		objects, err := in.get(t.Context(), path)
-		labtest.Must(t, err)
+		objects, err := in.get(in.Context(), path)
+		in.Must(err)
 		if left := slices.DeleteFunc(traces.FindAllString(objects, -1), func(key string) bool { return key == `"holdfast.dev/tenant":` }); len(left) > 0 {
-			t.Errorf("%s still has %s", path, left)
+			in.Errorf("%s still has %s", path, left)
 		}
 	}
 	// The CRDs stay, with what users have stored in them.
-	in.await(t, tuningPath+"holdfast-prober", `"qps":100`)
-	in.await(t, "/apis/networking.gke.io/v1alpha1/lbpolicies", `"name":"web"`)
+	in.await(tuningPath+"holdfast-prober", `"qps":100`)
+	in.await("/apis/networking.gke.io/v1alpha1/lbpolicies", `"name":"web"`)
 }
 
 // runJob does the work of the Job controller and of the kubelets. The parts' pods
 // are told to stop only as the Job starts, which is as late as can be.
-func (in *installation) runJob(t *testing.T, name string) {
-	jobs := in.Client.BatchV1().Jobs(namespace)
+func (in *installation) runJob(name string) {
+	jobs := in.Cluster.Client.BatchV1().Jobs(namespace)
 	var job *batchv1.Job
-	labtest.Eventually(t, "the hook's Job", func(ctx context.Context) (err error) {
+	in.Eventually("the hook's Job", func(ctx context.Context) (err error) {
 		job, err = jobs.Get(ctx, name, metav1.GetOptions{})
 		return err
 	})
-	p := in.startPod(t, job.Spec.Template, "")
+	p := in.startPod(job.Spec.Template, "")
 	for _, part := range in.pods {
-		labtest.Must(t, part.Signal(syscall.SIGTERM))
+		in.Must(part.Signal(syscall.SIGTERM))
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), labtest.Patience)
+	ctx, cancel := context.WithTimeout(in.Context(), labtest.Patience)
 	defer cancel()
-	labtest.Must(t, p.Wait(ctx))
+	in.Must(p.Wait(ctx))
 
 	now := metav1.Now()
 	job.Status = batchv1.JobStatus{StartTime: &now, CompletionTime: &now, Succeeded: 1, Conditions: []batchv1.JobCondition{
 		{Type: batchv1.JobSuccessCriteriaMet, Status: corev1.ConditionTrue}, {Type: batchv1.JobComplete, Status: corev1.ConditionTrue},
 	}}
 	_, err := jobs.UpdateStatus(ctx, job, metav1.UpdateOptions{})
-	labtest.Must(t, err)
+	in.Must(err)
 }

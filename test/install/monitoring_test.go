@@ -47,7 +47,7 @@ func (f ruleFile) rules() (all []rule) {
 func alerts(t *testing.T) (all []rule) {
 	for _, path := range []string{alertsFile, managerAlertsFile} {
 		var file ruleFile
-		labtest.Must(t, yaml.Unmarshal(read(t, path), &file))
+		labtest.Must(t, yaml.Unmarshal([]byte(labtest.ReadFile(t, path)), &file))
 		all = append(all, file.rules()...)
 	}
 	return all
@@ -61,7 +61,7 @@ func panelQueries(t *testing.T) (queries []rule) {
 			Targets []struct{ RefID, Expr string }
 		}
 	}
-	labtest.Must(t, json.Unmarshal(read(t, dashboardFile), &dashboard))
+	labtest.Must(t, json.Unmarshal([]byte(labtest.ReadFile(t, dashboardFile)), &dashboard))
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			queries = append(queries, rule{Alert: panel.Title + " " + target.RefID, Expr: strings.ReplaceAll(target.Expr, "$__rate_interval", "2m")})
@@ -75,7 +75,7 @@ func panelQueries(t *testing.T) (queries []rule) {
 
 func promtool(t *testing.T, args ...string) {
 	t.Helper()
-	run(t, "", labtest.Program(t, "promtool"), args...)
+	labtest.Run(t, "", labtest.Program(t, "promtool"), args...)
 }
 
 func TestAlerts(t *testing.T) {
@@ -84,7 +84,7 @@ func TestAlerts(t *testing.T) {
 }
 
 func TestEachAlertIsInTheRunbook(t *testing.T) {
-	runbook := read(t, checkout+"/docs/runbook.md")
+	runbook := []byte(labtest.ReadFile(t, checkout+"/docs/runbook.md"))
 	for _, alert := range alerts(t) {
 		if !regexp.MustCompile(`(?m)^#+ ` + alert.Alert + `$`).Match(runbook) {
 			t.Errorf("the runbook has no heading %s", alert.Alert)
@@ -98,7 +98,7 @@ func TestEachAlertIsInTheRunbook(t *testing.T) {
 func TestDashboardQueriesParse(t *testing.T) {
 	file, err := yaml.Marshal(ruleFile{[]ruleGroup{{"dashboard", panelQueries(t)}}})
 	labtest.Must(t, err)
-	promtool(t, "check", "rules", write(t, string(file)))
+	promtool(t, "check", "rules", labtest.WriteFile(t, string(file)))
 }
 
 func TestChartOffersMonitoring(t *testing.T) {
@@ -112,7 +112,7 @@ func TestChartOffersMonitoring(t *testing.T) {
 	if got, want := fmt.Sprint(offered(m)), fmt.Sprint(alerts(t)); got != want {
 		t.Errorf("the chart has the rules %s, want %s", got, want)
 	}
-	if pick[corev1.ConfigMap](t, m, "ConfigMap/holdfast-dashboard").Data["holdfast.json"] != string(read(t, dashboardFile)) {
+	if pick[corev1.ConfigMap](t, m, "ConfigMap/holdfast-dashboard").Data["holdfast.json"] != labtest.ReadFile(t, dashboardFile) {
 		t.Error("the chart has another dashboard")
 	}
 	if got := pick[metav1.PartialObjectMetadata](t, m, "PodMonitor/holdfast").Labels; got["release"] != "mine" {

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 
@@ -24,8 +22,8 @@ import (
 // spare is in prober.tenantNamespaces, and has no tenant.
 const spare = "green"
 
-func TestNamedNamespacesNarrowTheProbersRights(t *testing.T) {
-	m := parse(t, newHelm(t, "").run(t, "template", "holdfast", chartDir, enable("prober"), "--values="+write(t, `
+func TestNamedNamespacesNarrowTheProbersRBAC(t *testing.T) {
+	m := parse(t, newHelm(t, "").run(t, "template", "holdfast", chartDir, enable("prober"), "--values="+labtest.WriteFile(t, `
 image: {repository: a, tag: b}
 prober:
   tenantNamespaces: [blue, green]
@@ -58,69 +56,56 @@ prober:
 }
 
 // enrolElsewhere labels a Secret in a namespace that is not in prober.tenantNamespaces.
-func (in *installation) enrolElsewhere(t *testing.T) {
-	labtest.Must(t, in.Enrol(t.Context(), "stranger", "stranger", nil))
+func (in *installation) enrolElsewhere() {
+	in.Must(in.Host.Enrol(in.Context(), "stranger", "stranger", nil))
 
-	client := kubernetes.NewForConfigOrDie(in.account(t, "holdfast-prober").Config())
-	_, listErr := client.CoreV1().Secrets("stranger").List(t.Context(), metav1.ListOptions{})
-	_, patchErr := client.AppsV1().Deployments("stranger").Patch(t.Context(), "kube-controller-manager", types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
+	client := kubernetes.NewForConfigOrDie(in.account("holdfast-prober").Config())
+	_, listErr := client.CoreV1().Secrets("stranger").List(in.Context(), metav1.ListOptions{})
+	_, patchErr := client.AppsV1().Deployments("stranger").Patch(in.Context(), "kube-controller-manager", types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
 	if !apierrors.IsForbidden(listErr) || !apierrors.IsForbidden(patchErr) {
-		t.Errorf("there, the prober's list of Secrets gives %v, and its patch %v", listErr, patchErr)
+		in.Errorf("there, the prober's list of Secrets gives %v, and its patch %v", listErr, patchErr)
 	}
 
 	// RBAC does not help with a pattern.
 	for pattern, want := range map[string][]string{"bl*": {tenant}, "*": {tenant, "stranger"}} {
-		if got := found(t, in.Config(), pattern); !slices.Equal(got, want) {
-			t.Errorf("%s finds %q, want %q", pattern, got, want)
+		if got := found(in.T, in.Cluster.Config(), pattern); !slices.Equal(got, want) {
+			in.Errorf("%s finds %q, want %q", pattern, got, want)
 		}
 	}
 
-	for command, lines := range map[string][]string{
-		"status": {"holding", "stranger/stranger is left out"},
-		"doctor": {"has the rights that it needs", "it is not protected: its namespace is not among the prober's --tenant-namespaces"},
-	} {
-		out, _ := exec.CommandContext(t.Context(), labtest.Holdfast(t), command, "-A", "--kubeconfig="+in.KubeconfigPath()).CombinedOutput()
-		for _, want := range lines {
-			if !strings.Contains(string(out), want) {
-				t.Errorf("%s does not say %q:\n%s", command, want, out)
-			}
-		}
-	}
-	labtest.Must(t, in.Client.CoreV1().Secrets("stranger").DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	cli := labtest.CLI{Test: in.T, Kubeconfig: in.Cluster.KubeconfigPath()}
+	in.Now(cli.Says("status -A", labtest.AnyCode, "holding", "stranger/stranger is left out"),
+		cli.Says("doctor -A", labtest.AnyCode, "has the rights that it needs", "it is not protected: its namespace is not among the prober's --tenant-namespaces"))
+	in.Must(in.Cluster.Client.CoreV1().Secrets("stranger").DeleteCollection(in.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 }
 
 // loseNamespace takes away the RoleBinding, as the deletion of its namespace does.
-func (in *installation) loseNamespace(t *testing.T) {
-	labtest.Must(t, in.Client.RbacV1().RoleBindings(spare).Delete(t.Context(), "holdfast-prober-tenants", metav1.DeleteOptions{}))
-	labtest.Eventually(t, "doctor to name the right", func(ctx context.Context) error {
-		out, _ := exec.CommandContext(ctx, labtest.Holdfast(t), "doctor", "-A", "--kubeconfig="+in.KubeconfigPath()).CombinedOutput()
-		if !strings.Contains(string(out), "list and watch secrets in "+spare) {
-			return errors.New(string(out))
-		}
-		return nil
-	})
-	if got := found(t, in.account(t, "holdfast-prober").Config(), tenant, spare); !slices.Equal(got, []string{tenant}) {
-		t.Errorf("a prober that starts now finds %q", got)
+func (in *installation) loseNamespace() {
+	in.Must(in.Cluster.Client.RbacV1().RoleBindings(spare).Delete(in.Context(), "holdfast-prober-tenants", metav1.DeleteOptions{}))
+	cli := labtest.CLI{Test: in.T, Kubeconfig: in.Cluster.KubeconfigPath()}
+	in.Eventually("doctor to name the permission", cli.Says("doctor -A", labtest.AnyCode, "list and watch secrets in "+spare))
+	if got := found(in.T, in.account("holdfast-prober").Config(), tenant, spare); !slices.Equal(got, []string{tenant}) {
+		in.Errorf("a prober that starts now finds %q", got)
 	}
 }
 
 // found returns the tenants that a prober has when it becomes ready.
 func found(t *testing.T, host *rest.Config, allowed ...string) (names []string) {
 	t.Helper()
-	directory, err := tenants.NewDirectory(host, "kubeconfig", allowed)
+	watcher, err := tenants.NewWatcher(host, "kubeconfig", allowed)
 	labtest.Must(t, err)
 	var running sync.WaitGroup
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	running.Go(func() {
-		directory.Run(ctx, func(listing tenants.Listing) {
+		watcher.Run(ctx, func(listing tenants.Listing) {
 			for _, one := range listing.Tenants {
 				names = append(names, one.Name)
 			}
 		})
 	})
 	labtest.Eventually(t, "the tenants to be found", func(context.Context) error {
-		if !directory.Ready() {
+		if !watcher.Ready() {
 			return errors.New("not ready")
 		}
 		return nil

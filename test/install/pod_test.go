@@ -36,22 +36,22 @@ type pod struct {
 
 // startPod changes only what a container would supply: where its config is, and
 // that all addresses are one.
-func (s site) startPod(t *testing.T, template corev1.PodTemplateSpec, ip string) *pod {
-	t.Helper()
+func (r rig) startPod(template corev1.PodTemplateSpec, ip string) *pod {
+	r.Helper()
 	spec, c := template.Spec, template.Spec.Containers[0]
 	// The namespace enforces the restricted Pod Security Standard.
 	probe := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: c.Name}, Spec: spec}
-	_, err := s.Client.CoreV1().Pods(namespace).Create(t.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	labtest.Must(t, err)
+	_, err := r.Cluster.Client.CoreV1().Pods(namespace).Create(r.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	r.Must(err)
 
 	moves := []string{"=0.0.0.0", "=" + ip, "-addr=:", "-addr=" + ip + ":"}
 	for _, mount := range c.VolumeMounts {
 		volume := spec.Volumes[slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })]
-		config, err := s.Client.CoreV1().ConfigMaps(namespace).Get(t.Context(), volume.ConfigMap.Name, metav1.GetOptions{})
-		labtest.Must(t, err)
-		dir := t.TempDir()
+		config, err := r.Cluster.Client.CoreV1().ConfigMaps(namespace).Get(r.Context(), volume.ConfigMap.Name, metav1.GetOptions{})
+		r.Must(err)
+		dir := r.TempDir()
 		for name, text := range config.Data {
-			labtest.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+			r.Must(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 		}
 		moves = append(moves, mount.MountPath, dir)
 	}
@@ -60,9 +60,9 @@ func (s site) startPod(t *testing.T, template corev1.PodTemplateSpec, ip string)
 		args[i] = strings.NewReplacer(moves...).Replace(arg)
 	}
 
-	binary := map[string]func(testing.TB) string{"holdfast": labtest.Holdfast, "holdfast-controller-manager": labtest.HoldfastControllerManager}[c.Command[0]](t)
-	process, err := s.Lab().Start(c.Name, "unshare", slices.Concat(inCluster(t, s.account(t, spec.ServiceAccountName)), []string{binary}, args)...)
-	labtest.Must(t, err)
+	binary := map[string]func(testing.TB) string{"holdfast": labtest.Holdfast, "holdfast-controller-manager": labtest.HoldfastControllerManager}[c.Command[0]](r.T)
+	process, err := r.Cluster.Lab().Start(c.Name, "unshare", slices.Concat(inCluster(r.T, r.account(spec.ServiceAccountName)), []string{binary}, args)...)
+	r.Must(err)
 	return &pod{process, ip, c}
 }
 
@@ -85,18 +85,18 @@ func inCluster(t *testing.T, account lab.Credentials) []string {
 
 // account returns a token of one of the chart's ServiceAccounts, once the
 // authorizer's cache has both of its roles.
-func (s site) account(t *testing.T, name string) lab.Credentials {
-	t.Helper()
-	_, err := s.Client.CoreV1().ServiceAccounts(namespace).Get(t.Context(), name, metav1.GetOptions{})
-	labtest.Must(t, err)
-	credentials, err := s.ServiceAccount(t.Context(), namespace, name)
-	labtest.Must(t, err)
-	wide, wideErr := s.Client.RbacV1().ClusterRoles().Get(t.Context(), name, metav1.GetOptions{})
-	local, localErr := s.Client.RbacV1().Roles(namespace).Get(t.Context(), name, metav1.GetOptions{})
-	labtest.Must(t, errors.Join(wideErr, localErr))
+func (r rig) account(name string) lab.Credentials {
+	r.Helper()
+	_, err := r.Cluster.Client.CoreV1().ServiceAccounts(namespace).Get(r.Context(), name, metav1.GetOptions{})
+	r.Must(err)
+	credentials, err := r.Cluster.ServiceAccount(r.Context(), namespace, name)
+	r.Must(err)
+	wide, wideErr := r.Cluster.Client.RbacV1().ClusterRoles().Get(r.Context(), name, metav1.GetOptions{})
+	local, localErr := r.Cluster.Client.RbacV1().Roles(namespace).Get(r.Context(), name, metav1.GetOptions{})
+	r.Must(errors.Join(wideErr, localErr))
 
 	reviews := kubernetes.NewForConfigOrDie(credentials.Config()).AuthorizationV1().SelfSubjectRulesReviews()
-	labtest.Eventually(t, "the rights of "+name, func(ctx context.Context) error {
+	r.Eventually("the permissions of "+name, func(ctx context.Context) error {
 		review, err := reviews.Create(ctx, &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}, metav1.CreateOptions{})
 		if err != nil {
 			return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"debug/buildinfo"
 	"encoding/json"
-	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/dist"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
-	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 	"github.com/holdfast-k8s/holdfast/internal/lab/host"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
@@ -29,8 +27,8 @@ func TestRelease(t *testing.T) {
 	labtest.NeedNamespace(t)
 	const version = "v1.2.3-test"
 	out := t.TempDir()
-	run(t, checkout, "go", "run", "./cmd/holdfast-release", "--quick", "--output", out, version)
-	run(t, out, "sha256sum", "--check", "--strict", "SHA256SUMS")
+	labtest.Run(t, checkout, "go", "run", "./cmd/holdfast-release", "--quick", "--output", out, version)
+	labtest.Run(t, out, "sha256sum", "--check", "--strict", "SHA256SUMS")
 	checkImage(t, filepath.Join(out, "holdfast_"+version+"_image.tar"), version)
 	t.Run("the chart names its image", func(t *testing.T) {
 		m := parse(t, newHelm(t, "").run(t, "template", "holdfast", filepath.Join(out, "holdfast-1.2.3-test.tgz"), enable("gateway"), "--set=image.repository=mine"))
@@ -40,7 +38,7 @@ func TestRelease(t *testing.T) {
 	})
 
 	name := "holdfast_" + version + "_" + strings.Replace(dist.ThisPlatform, "/", "_", 1)
-	run(t, out, "tar", "-xzf", name+".tar.gz", name+"/holdfast")
+	labtest.Run(t, out, "tar", "-xzf", name+".tar.gz", name+"/holdfast")
 	checkProtection(t, filepath.Join(out, name, "holdfast"), version)
 }
 
@@ -53,10 +51,10 @@ func TestGoInstall(t *testing.T) {
 // checkImage runs what each host would, with nothing but the image's files.
 func checkImage(t *testing.T, image, version string) {
 	layout, root := t.TempDir(), t.TempDir()
-	run(t, layout, "tar", "-xf", image)
+	labtest.Run(t, layout, "tar", "-xf", image)
 	var manifests []struct{ Layers []string }
-	labtest.Must(t, json.Unmarshal(read(t, filepath.Join(layout, "manifest.json")), &manifests))
-	run(t, root, "tar", "-xzf", filepath.Join(layout, manifests[0].Layers[0]))
+	labtest.Must(t, json.Unmarshal([]byte(labtest.ReadFile(t, filepath.Join(layout, "manifest.json"))), &manifests))
+	labtest.Run(t, root, "tar", "-xzf", filepath.Join(layout, manifests[0].Layers[0]))
 
 	for command, want := range map[string]string{
 		"holdfast --version":                    version,
@@ -68,7 +66,7 @@ func checkImage(t *testing.T, image, version string) {
 		words := strings.Fields("/usr/local/bin/" + command)
 		cmd := exec.CommandContext(t.Context(), words[0], words[1:]...)
 		cmd.Dir, cmd.Env, cmd.SysProcAttr = "/", []string{}, &syscall.SysProcAttr{Chroot: root}
-		if out, err := output(cmd); err != nil || !strings.Contains(out, want) {
+		if out, err := labtest.Output(cmd); err != nil || !strings.Contains(out, want) {
 			t.Errorf("%s: got %q and %v, want %q", command, out, err, want)
 		}
 	}
@@ -81,12 +79,12 @@ func goInstall(t *testing.T) (binary, version string) {
 	if _, err := os.Stat(filepath.Join(repository, ".git")); err != nil {
 		t.Skip("needs a git checkout")
 	}
-	commit := strings.TrimSpace(run(t, repository, "git", "rev-parse", "HEAD"))
+	commit := strings.TrimSpace(labtest.Run(t, repository, "git", "rev-parse", "HEAD"))
 	dir := t.TempDir()
 	cmd := exec.CommandContext(t.Context(), "go", "install", module+"/cmd/holdfast@"+commit)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOBIN="+dir, "GOPRIVATE="+module, "GOPROXY=off", "GOSUMDB=off",
 		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+repository+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module)
-	_, err = output(cmd)
+	_, err = labtest.Output(cmd)
 	labtest.Must(t, err)
 
 	binary = filepath.Join(dir, "holdfast")
@@ -99,7 +97,7 @@ func goInstall(t *testing.T) (binary, version string) {
 // forget takes a version of this module out of the module cache, which would grow
 // with each commit. With a cache of its own, the test would compile every library again.
 func forget(t *testing.T, version string) {
-	out, err := output(exec.CommandContext(context.Background(), "go", "env", "GOMODCACHE"))
+	out, err := labtest.Output(exec.CommandContext(context.Background(), "go", "env", "GOMODCACHE"))
 	labtest.Must(t, err)
 	cache := strings.TrimSpace(out)
 	source := filepath.Join(cache, module+"@"+version)
@@ -117,28 +115,23 @@ func forget(t *testing.T, version string) {
 
 // checkProtection takes a cluster with the stock controller manager through an outage.
 func checkProtection(t *testing.T, binary, version string) {
-	if got := run(t, "/", binary, "--version"); !strings.Contains(got, version) {
+	if got := labtest.Run(t, "/", binary, "--version"); !strings.Contains(got, version) {
 		t.Errorf("it calls itself %q, want %s", got, version)
 	}
 	t.Parallel() // Only now, so that no cluster of this package runs beside a build.
-	s := newSite(t, fleet.Options{})
-	labtest.Must(t, s.Deploy(t.Context(), host.ControlPlane{Namespace: tenant, Tenant: s.Cluster, ControllerManager: lab.ControllerManagerOptions{
-		Grace: grace, MonitorPeriod: time.Second, Args: []string{"--controllers=node-lifecycle-controller"},
+	r := newRig(t)
+	labtest.Must(t, r.Host.Deploy(t.Context(), host.ControlPlane{Namespace: tenant, Tenant: r.Cluster, ControllerManager: lab.ControllerManagerOptions{
+		Grace: labtest.Grace, MonitorPeriod: time.Second, Args: []string{"--controllers=node-lifecycle-controller"},
 	}}))
-	health, err := s.Lab().FreeAddr()
-	labtest.Must(t, err)
-	prober, err := s.Lab().Start("prober", binary, "prober", "--config-file", write(t, string(host.ProberConfig(grace))),
-		"--kubeconfig", s.KubeconfigPath(), "--metrics-bind-addr=0", "--health-bind-addr", health.String())
-	labtest.Must(t, err)
-	labtest.Must(t, prober.Await(t.Context(), "the prober to be ready", func(ctx context.Context) error {
-		_, err := lab.Get(ctx, fmt.Sprintf("http://%s/readyz", health))
-		return err
-	}))
+	_, err := r.Cluster.Lab().StartReplica(t.Context(), "prober", lab.Part{
+		Binary: binary, Command: "prober", Credentials: r.Cluster.Admin, Args: []string{"--config-file", labtest.WriteFile(t, host.ProberConfig(labtest.Grace))},
+	})
+	r.Must(err)
 
-	labtest.Must(t, s.nodes.Cut(s.nodes.Names()...))
+	r.CutAll()
 	cutAt := time.Now()
-	labtest.Eventually(t, "the dependents to be lowered", s.replicas(0))
-	s.outlastGrace(t, cutAt)
-	labtest.Must(t, s.nodes.Heal(s.nodes.Names()...))
-	labtest.Eventually(t, "the dependents to be restored", s.replicas(1))
+	labtest.Eventually(t, "the dependents to be scaled down", r.ScaledTo(tenant, 0))
+	r.outlastGrace(cutAt)
+	r.HealAll()
+	labtest.Eventually(t, "the dependents to be restored", r.ScaledTo(tenant, 1))
 }

@@ -11,6 +11,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
 func TestEachPartRendersAlone(t *testing.T) {
@@ -89,7 +91,7 @@ func TestControllerManagerToleratesTheTaintsThatItRemoves(t *testing.T) {
 
 func TestValuesReachThePod(t *testing.T) {
 	digest := "sha256:" + strings.Repeat("0", 64)
-	m := render(t, "--values="+write(t, `
+	m := render(t, "--values="+labtest.WriteFile(t, `
 image: {digest: "`+digest+`", pullSecrets: [pull]}
 gateway:
   enabled: true
@@ -132,7 +134,7 @@ prober:
 	}
 }
 
-func TestProberRightsFollowItsConfig(t *testing.T) {
+func TestProberRBACFollowItsConfig(t *testing.T) {
 	onDependents := func(args ...string) (rules []string) {
 		for _, r := range pick[rbacv1.ClusterRole](t, render(t, append(args, enable("prober"), "--set=prober.tenantNamespaces={blue,cluster-*}")...), "ClusterRole/holdfast-prober").Rules {
 			if r.APIGroups[0] == "apps" || r.APIGroups[0] == "example.com" {
@@ -175,7 +177,7 @@ func TestConfigFileArrivesAsItIs(t *testing.T) {
 	const config = "\ufeff# {{ .Release.Name }}\r\nkubeConfigSecretName: a\r\ndependentResourceInfos:\r\n- ref: {apiVersion: apps/v1, kind: StatefulSet, name: b}\r\n  scaleUp: {}\r\n  scaleDown: {}\r\n"
 	checksums := map[string]bool{}
 	for _, text := range []string{config, config + "probeInterval: 5s\r\n"} {
-		m := parse(t, newHelm(t, "").run(t, "template", "holdfast", chartDir, enable("prober"), "--set=image.repository=a,image.tag=b,prober.tenantNamespaces={*}", "--set-file=prober.config="+write(t, text)))
+		m := parse(t, newHelm(t, "").run(t, "template", "holdfast", chartDir, enable("prober"), "--set=image.repository=a,image.tag=b,prober.tenantNamespaces={*}", "--set-file=prober.config="+labtest.WriteFile(t, text)))
 		if got := pick[corev1.ConfigMap](t, m, "ConfigMap/holdfast-prober").Data["config.yaml"]; got != text {
 			t.Errorf("got %q, want %q", got, text)
 		}
@@ -198,7 +200,7 @@ func TestTemplateHasNoCRDs(t *testing.T) {
 	}
 }
 
-func TestGatewayRightsAgreeWithThePlainManifest(t *testing.T) {
+func TestGatewayRBACAgreeWithThePlainManifest(t *testing.T) {
 	rights := func(m manifest) (all []string) {
 		for _, r := range pick[rbacv1.ClusterRole](t, m, "ClusterRole/holdfast-gateway").Rules {
 			if len(r.ResourceNames) == 0 { // The others are for tuning.
@@ -207,7 +209,7 @@ func TestGatewayRightsAgreeWithThePlainManifest(t *testing.T) {
 		}
 		return slices.Sorted(slices.Values(all))
 	}
-	chart, plain := rights(render(t, enable("gateway"))), rights(parse(t, string(read(t, checkout+"/deploy/gateway/gateway.yaml"))))
+	chart, plain := rights(render(t, enable("gateway"))), rights(parse(t, labtest.ReadFile(t, checkout+"/deploy/gateway/gateway.yaml")))
 	if !slices.Equal(chart, plain) {
 		t.Errorf("the chart has %q, and deploy/gateway has %q", chart, plain)
 	}

@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
 // podsOf returns the pod of each part and of the Job, by its component.
@@ -53,7 +55,7 @@ func TestSecurityContextsAddToTheCharts(t *testing.T) {
 }
 
 func TestOwnServiceAccounts(t *testing.T) {
-	m := render(t, enable("prober", "weeder"), "--values="+write(t, `
+	m := render(t, enable("prober", "weeder"), "--values="+labtest.WriteFile(t, `
 prober:
   serviceAccount: {create: false, name: existing}
   releaseServiceAccount: {name: cleaner, annotations: {role: x}}
@@ -114,7 +116,7 @@ func TestNetworkPolicies(t *testing.T) {
 		}
 	}
 
-	m = render(t, "--values="+write(t, `gateway: {enabled: true, service: {ports: []}, networkPolicy: {enabled: true, metricsFrom: [], egress: [{ports: [{port: 6443}]}]}}`))
+	m = render(t, "--values="+labtest.WriteFile(t, `gateway: {enabled: true, service: {ports: []}, networkPolicy: {enabled: true, metricsFrom: [], egress: [{ports: [{port: 6443}]}]}}`))
 	if got, want := open(m, "gateway"), []string{"1-9642 to all", "9645-65535 to all"}; !slices.Equal(got, want) {
 		t.Errorf("without a Service or scrapers it opens %q, want %q", got, want)
 	}

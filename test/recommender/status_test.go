@@ -10,79 +10,79 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/podmetrics"
 )
 
-func testFollowsUsage(s *scene) {
-	s.use(200, 500*mi)
-	s.web(app)
-	r := s.start()
-	first := s.awaitApp("web")
+func testFollowsUsage(r *rig) {
+	r.use(200, 500*mi)
+	r.web(app)
+	replica := r.start()
+	first := r.awaitApp("web")
 	if cpu, memory := first.cpu("app"), first.memory("app"); cpu < 200 || cpu > 600 || memory < 500*mi || memory > 1500*mi {
-		s.Errorf("for 200m and 500Mi: %s", first)
+		r.Errorf("for 200m and 500Mi: %s", first)
 	}
 	if !first.is(vpav1.RecommendationProvided) || !first.is(vpav1.LowConfidence) || first.is(vpav1.NoPodsMatched) {
-		s.Errorf("wrong conditions: %s", first)
+		r.Errorf("wrong conditions: %s", first)
 	}
 	// The updater evicts a pod whose request is outside the bounds.
 	if bounds := first.of("app"); bounds.LowerBound.Cpu().MilliValue() > 100 || bounds.UpperBound.Cpu().MilliValue() < 2000 || bounds.UpperBound.Memory().Value() < 5*gi {
-		s.Errorf("the bounds are narrow after a few samples: %s", first)
+		r.Errorf("the bounds are narrow after a few samples: %s", first)
 	}
 
-	s.use(2000, 3*gi)
-	s.await("web", "the target to follow the usage", func(st status) bool { return st.cpu("app") >= 2000 && st.memory("app") >= 3*gi })
+	r.use(2000, 3*gi)
+	r.await("web", "the target to follow the usage", func(st status) bool { return st.cpu("app") >= 2000 && st.memory("app") >= 3*gi })
 
-	s.freeze(2000, 3*gi)
-	s.awaitSaved(r)
+	r.freeze(2000, 3*gi)
+	r.awaitSaved(replica)
 	counters := []string{"samples_total", `writes_total{kind="status"}`, `writes_total{kind="checkpoint"}`}
 	before := map[string]float64{}
 	for _, counter := range counters {
-		before[counter] = s.metric(r, counter)
+		before[counter] = r.metric(replica, counter)
 	}
-	s.awaitPasses(r)
+	r.awaitPasses(replica)
 	for _, counter := range counters {
-		if now := s.metric(r, counter); now != before[counter] {
-			s.Errorf("without a new sample, %s went from %v to %v", counter, before[counter], now)
+		if now := r.metric(replica, counter); now != before[counter] {
+			r.Errorf("without a new sample, %s went from %v to %v", counter, before[counter], now)
 		}
 	}
 }
 
-func testFailingMetrics(s *scene) {
-	s.use(700, gi)
-	s.web(app)
-	r := s.start()
-	s.awaitApp("web")
-	s.usage.SetFailing(true)
-	defer s.usage.SetFailing(false)
-	s.awaitMetric(r, `errors_total{operation="read_usage"}`, 1)
-	s.awaitPasses(r)
-	before, samples := s.status("web"), s.metric(r, "samples_total")
+func testFailingMetrics(r *rig) {
+	r.use(700, gi)
+	r.web(app)
+	replica := r.start()
+	r.awaitApp("web")
+	r.usage.SetFailing(true)
+	defer r.usage.SetFailing(false)
+	r.awaitMetric(replica, `errors_total{operation="read_usage"}`, 1)
+	r.awaitPasses(replica)
+	before, samples := r.status("web"), r.metric(replica, "samples_total")
 
 	for _, lose := range []func(){
-		func() { s.usage.Omit(podmetrics.Match{Namespace: s.namespace}) },
-		func() { s.use(0, 0) },
+		func() { r.usage.Omit(podmetrics.Match{Namespace: r.Namespace}) },
+		func() { r.use(0, 0) },
 	} {
 		lose()
-		s.usage.SetFailing(false)
-		s.awaitPasses(r)
+		r.usage.SetFailing(false)
+		r.awaitPasses(replica)
 	}
-	if after := s.status("web"); after.ResourceVersion != before.ResourceVersion || s.metric(r, "samples_total") != samples || after.cpu("app") < 700 {
-		s.Errorf("missing metrics were learned from: %s became %s", before, after)
+	if after := r.status("web"); after.ResourceVersion != before.ResourceVersion || r.metric(replica, "samples_total") != samples || after.cpu("app") < 700 {
+		r.Errorf("missing metrics were learned from: %s became %s", before, after)
 	}
 }
 
-func testPolicy(s *scene) {
-	s.use(500, gi)
-	s.usage.Set(podmetrics.Match{Namespace: s.namespace, Container: "tiny"}, podmetrics.Usage{Millicores: 1, Bytes: mi})
-	s.deploy("web", `
+func testPolicy(r *rig) {
+	r.use(500, gi)
+	r.usage.Set(podmetrics.Match{Namespace: r.Namespace, Container: "tiny"}, podmetrics.Usage{Millicores: 1, Bytes: mi})
+	r.deploy("web", `
   initContainers: [{name: setup, image: app}, {name: sidecar, image: app, restartPolicy: Always}],
   containers: [{name: app, image: app}, {name: "off", image: app}, {name: crossed, image: app}, {name: tiny, image: app}]`)
-	s.autoscale("web", "apps/v1", "Deployment", "web", forHoldfast+`, resourcePolicy: {containerPolicies: [
+	r.autoscale("web", "apps/v1", "Deployment", "web", forHoldfast+`, resourcePolicy: {containerPolicies: [
   {containerName: "*", controlledResources: [cpu]},
   {containerName: app, minAllowed: {cpu: 9}, maxAllowed: {cpu: 10}},
   {containerName: "off", mode: "Off"},
   {containerName: crossed, minAllowed: {memory: 8Gi}, maxAllowed: {memory: 4Gi}},
   {containerName: tiny}]}`)
-	s.start("--container-recommendation-max-allowed-cpu=300m", "--container-recommendation-max-allowed-memory=600Mi", "--pod-recommendation-min-cpu-millicores=100")
+	r.start("--container-recommendation-max-allowed-cpu=300m", "--container-recommendation-max-allowed-memory=600Mi", "--pod-recommendation-min-cpu-millicores=100")
 
-	st := s.awaitApp("web")
+	st := r.awaitApp("web")
 	uncapped := st.of("app").UncappedTarget
 	for claim, holds := range map[string]bool{
 		"minAllowed and maxAllowed override the flag": st.cpu("app") == 9000,
@@ -94,35 +94,35 @@ func testPolicy(s *scene) {
 		"four containers share the floor":             st.cpu("tiny") == 25 && st.memory("tiny") == 250*mi/4,
 	} {
 		if !holds {
-			s.Errorf("want that %s: %s", claim, st)
+			r.Errorf("want that %s: %s", claim, st)
 		}
 	}
 
-	s.autoscale("web", "apps/v1", "Deployment", "web", forHoldfast+`, resourcePolicy: {containerPolicies: [{containerName: "*", mode: "Off"}]}`)
-	s.await("web", "the recommendations to go", func(st status) bool {
+	r.autoscale("web", "apps/v1", "Deployment", "web", forHoldfast+`, resourcePolicy: {containerPolicies: [{containerName: "*", mode: "Off"}]}`)
+	r.await("web", "the recommendations to go", func(st status) bool {
 		return st.Status.Recommendation == nil && !st.is(vpav1.RecommendationProvided) && *st.Status.ObservedGeneration == st.Generation
 	})
 }
 
-func testNames(s *scene) {
-	s.deploy("web", app)
-	s.autoscale("ours", "apps/v1", "Deployment", "web", forHoldfast)
-	s.autoscale("plain", "apps/v1", "Deployment", "web", "")
-	s.autoscale("foreign", "apps/v1", "Deployment", "web", "recommenders: [{name: other}]")
+func testNames(r *rig) {
+	r.deploy("web", app)
+	r.autoscale("ours", "apps/v1", "Deployment", "web", forHoldfast)
+	r.autoscale("plain", "apps/v1", "Deployment", "web", "")
+	r.autoscale("foreign", "apps/v1", "Deployment", "web", "recommenders: [{name: other}]")
 
-	beside := s.start("--leader-elect=true")
-	s.awaitApp("ours")
-	s.awaitPasses(beside)
-	if st := s.status("plain"); len(st.Status.Conditions) > 0 {
-		s.Errorf("it took a VPA of the default recommender: %s", st)
+	beside := r.start("--leader-elect=true")
+	r.awaitApp("ours")
+	r.awaitPasses(beside)
+	if st := r.status("plain"); len(st.Status.Conditions) > 0 {
+		r.Errorf("it took a VPA of the default recommender: %s", st)
 	}
 
 	// It has a Lease of its own, or it would be a standby.
-	instead := s.start("--leader-elect=true", "--recommender-name=default")
-	s.awaitApp("plain")
-	s.awaitPasses(instead)
-	if st := s.status("foreign"); len(st.Status.Conditions) > 0 || s.metric(instead, "vpas") != 1 {
-		s.Errorf("it took a VPA of another recommender: %s", st)
+	instead := r.start("--leader-elect=true", "--recommender-name=default")
+	r.awaitApp("plain")
+	r.awaitPasses(instead)
+	if st := r.status("foreign"); len(st.Status.Conditions) > 0 || r.metric(instead, "vpas") != 1 {
+		r.Errorf("it took a VPA of another recommender: %s", st)
 	}
 }
 
@@ -142,18 +142,18 @@ spec:
       subresources: {scale: {specReplicasPath: .spec.replicas, statusReplicasPath: .status.replicas, labelSelectorPath: .status.selector}}
 `
 
-func testTargets(s *scene) {
-	s.use(100, 300*mi)
-	s.apply(widgets)
+func testTargets(r *rig) {
+	r.use(100, 300*mi)
+	r.apply(widgets)
 	workload := func(apiVersion, kind, name, spec string) {
-		s.apply("{apiVersion: %s, kind: %s, metadata: {namespace: NAMESPACE, name: %s}, %s}", apiVersion, kind, name, spec)
-		s.autoscale(name, apiVersion, kind, name, forHoldfast)
+		r.apply("{apiVersion: %s, kind: %s, metadata: {namespace: NAMESPACE, name: %s}, %s}", apiVersion, kind, name, spec)
+		r.autoscale(name, apiVersion, kind, name, forHoldfast)
 	}
 	selecting := func(name string) string {
 		return "spec: {selector: {matchLabels: {app: " + name + "}}, template: " + template(name, app) + "}"
 	}
 	ownedPod := func(name, labels, apiVersion, kind, owner string) {
-		s.apply(`
+		r.apply(`
 apiVersion: v1
 kind: Pod
 metadata: {namespace: NAMESPACE, name: %s, labels: %s, ownerReferences: [{apiVersion: %s, kind: %s, name: %s, uid: "1", controller: true}]}
@@ -169,7 +169,7 @@ spec: {nodeName: node-0, %s}`, name, labels, apiVersion, kind, owner, app)
 	workload("batch/v1", "Job", "job", "spec: {template: "+once+"}")
 	// Its template has no labels, so its selector matches every pod.
 	workload("batch/v1", "CronJob", "cronjob", `spec: {schedule: "0 0 1 1 *", suspend: true, jobTemplate: {spec: {template: {spec: {restartPolicy: Never, `+app+`}}}}}`)
-	s.apply(`
+	r.apply(`
 apiVersion: batch/v1
 kind: Job
 metadata: {namespace: NAMESPACE, name: by-hand, ownerReferences: [{apiVersion: batch/v1, kind: CronJob, name: cronjob, uid: "1", controller: true}]}
@@ -179,24 +179,24 @@ spec: {template: %s}`, once)
 
 	// These have the labels of one workload, and belong to another.
 	for name, labels := range map[string]string{"stranger-1": "{app: deployment}", "stranger-2": "{app: widget}"} {
-		s.usage.Set(podmetrics.Match{Namespace: s.namespace, Pod: name}, podmetrics.Usage{Millicores: 9000, Bytes: 9 * gi})
+		r.usage.Set(podmetrics.Match{Namespace: r.Namespace, Pod: name}, podmetrics.Usage{Millicores: 9000, Bytes: 9 * gi})
 		ownedPod(name, labels, "example.com/v1", "Widget", "another")
 	}
-	s.autoscale("twin", "v1", "Deployment", "deployment", forHoldfast)
-	s.autoscale("no-object", "apps/v1", "Deployment", "nothing", forHoldfast)
-	s.autoscale("no-widget", "example.com/v1", "Widget", "nothing", forHoldfast)
-	s.autoscale("no-kind", "example.org/v1", "Gadget", "gadget", forHoldfast)
-	s.autoscale("a-part", "batch/v1", "Job", "by-hand", forHoldfast)
+	r.autoscale("twin", "v1", "Deployment", "deployment", forHoldfast)
+	r.autoscale("no-object", "apps/v1", "Deployment", "nothing", forHoldfast)
+	r.autoscale("no-widget", "example.com/v1", "Widget", "nothing", forHoldfast)
+	r.autoscale("no-kind", "example.org/v1", "Gadget", "gadget", forHoldfast)
+	r.autoscale("a-part", "batch/v1", "Job", "by-hand", forHoldfast)
 
-	r := s.start()
+	replica := r.start()
 	good := []string{"deployment", "statefulset", "replicaset", "daemonset", "controller", "job", "cronjob", "widget", "twin"}
 	for _, name := range good {
-		s.awaitApp(name)
+		r.awaitApp(name)
 	}
-	s.awaitPasses(r)
+	r.awaitPasses(replica)
 	for _, name := range good {
-		if st := s.status(name); st.memory("app") < 300*mi || st.memory("app") > gi || st.is(vpav1.ConfigUnsupported) {
-			s.Errorf("%s uses 300Mi: %s", name, st)
+		if st := r.status(name); st.memory("app") < 300*mi || st.memory("app") > gi || st.is(vpav1.ConfigUnsupported) {
+			r.Errorf("%s uses 300Mi: %s", name, st)
 		}
 	}
 	for name, why := range map[string]string{
@@ -205,24 +205,24 @@ spec: {template: %s}`, once)
 		"no-kind":   "no kind Gadget.example.org",
 		"a-part":    "is part of CronJob/cronjob",
 	} {
-		s.await(name, why, func(st status) bool {
+		r.await(name, why, func(st status) bool {
 			return strings.Contains(st.condition(vpav1.ConfigUnsupported).Message, why) && st.condition(vpav1.RecommendationProvided).Status == corev1.ConditionFalse
 		})
 	}
 }
 
-func testContainersComeAndGo(s *scene) {
-	s.use(100, 300*mi)
-	s.web("containers: [{name: app, image: app}, {name: old, image: app}]")
-	s.start()
-	s.await("web", "two containers", func(st status) bool { return st.has("app") && st.has("old") })
+func testContainersComeAndGo(r *rig) {
+	r.use(100, 300*mi)
+	r.web("containers: [{name: app, image: app}, {name: old, image: app}]")
+	r.start()
+	r.await("web", "two containers", func(st status) bool { return st.has("app") && st.has("old") })
 
-	s.deploy("web", "containers: [{name: app, image: app}, {name: new, image: app}]")
-	s.await("web", "the containers of the new template", func(st status) bool { return st.has("new") && !st.has("old") })
+	r.deploy("web", "containers: [{name: app, image: app}, {name: new, image: app}]")
+	r.await("web", "the containers of the new template", func(st status) bool { return st.has("new") && !st.has("old") })
 
-	s.must(s.dynamic.Resource(deployments).Namespace(s.namespace).Delete(s.Context(), "web", metav1.DeleteOptions{}))
-	st := s.await("web", "the target to be missed", func(st status) bool { return st.is(vpav1.ConfigUnsupported) && st.is(vpav1.NoPodsMatched) })
+	r.Must(r.dynamic.Resource(deployments).Namespace(r.Namespace).Delete(r.Context(), "web", metav1.DeleteOptions{}))
+	st := r.await("web", "the target to be missed", func(st status) bool { return st.is(vpav1.ConfigUnsupported) && st.is(vpav1.NoPodsMatched) })
 	if !st.has("app") || !st.has("new") || st.has("old") {
-		s.Errorf("without pods, the last recommendations should stay: %s", st)
+		r.Errorf("without pods, the last recommendations should stay: %s", st)
 	}
 }

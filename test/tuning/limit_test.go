@@ -1,11 +1,10 @@
 package tuning
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,10 +16,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
-const (
-	manager = "holdfast-controller-manager"
-	grace   = 20 * time.Second
-)
+const manager = "holdfast-controller-manager"
 
 // auditPolicy logs each request that a controller manager's bucket is to cover.
 const auditPolicy = `
@@ -36,18 +32,18 @@ rules:
 
 // work gives three controllers 100 requests each to make. The namespace
 // controller is one of those that make their own clients.
-func (r *rig) work(name string) (done check) {
+func (r *rig) work(name string) (done labtest.Check) {
 	r.Helper()
-	r.must(r.cluster.Apply(r.Context(), fmt.Appendf(nil, `
+	r.Apply(`
 {apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: %[1]s}, spec: {replicas: 100, selector: {matchLabels: {work: %[1]s, by: set}},
   template: {metadata: {labels: {work: %[1]s, by: set}}, spec: {containers: [{name: c, image: i}]}}}}
 ---
 {apiVersion: batch/v1, kind: Job, metadata: {name: %[1]s}, spec: {parallelism: 100,
   template: {metadata: {labels: {work: %[1]s}}, spec: {restartPolicy: Never, containers: [{name: c, image: i}]}}}}
 ---
-{apiVersion: v1, kind: Namespace, metadata: {name: %[1]s}}`, name)))
-	core := r.cluster.Client.CoreV1()
-	r.must(core.Namespaces().Delete(r.Context(), name, metav1.DeleteOptions{}))
+{apiVersion: v1, kind: Namespace, metadata: {name: %[1]s}}`, name)
+	core := r.Cluster.Client.CoreV1()
+	r.Must(core.Namespaces().Delete(r.Context(), name, metav1.DeleteOptions{}))
 	return func(ctx context.Context) error {
 		pods, podsErr := core.Pods(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{LabelSelector: "work=" + name})
 		left, leftErr := core.Namespaces().List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
@@ -60,33 +56,27 @@ func (r *rig) work(name string) (done check) {
 
 func TestTheControllersShareOneBucket(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
-	policy, audit := filepath.Join(dir, "policy.yaml"), filepath.Join(dir, "audit.jsonl")
-	labtest.Must(t, os.WriteFile(policy, []byte(auditPolicy), 0o600))
-	r := startRig(t, lab.ClusterOptions{APIServerArgs: []string{"--audit-policy-file=" + policy, "--audit-log-path=" + audit}})
-	requests := func() int {
-		log, err := os.ReadFile(audit)
-		r.must(err)
-		return bytes.Count(log, []byte("\n"))
-	}
-	r.installCRDs()
-	_, err := r.cluster.User(t.Context(), "system:kube-controller-manager", lab.Grant{Rules: toReport(manager)})
-	r.must(err)
+	policy, audit := labtest.WriteFile(t, auditPolicy), filepath.Join(t.TempDir(), "audit.jsonl")
+	r := newRig(labtest.Start(t, lab.ClusterOptions{APIServerArgs: []string{"--audit-policy-file=" + policy, "--audit-log-path=" + audit}}))
+	requests := func() int { return strings.Count(labtest.ReadFile(t, audit), "\n") }
+	r.InstallCRDs()
+	_, err := r.Cluster.User(t.Context(), "system:kube-controller-manager", lab.Grant{Rules: toReport(manager)})
+	r.Must(err)
 	// It exits if it cannot renew its Lease for 6 s.
-	p, err := r.cluster.StartControllerManager(t.Context(), lab.ControllerManagerOptions{
+	p, err := r.Cluster.StartControllerManager(t.Context(), lab.ControllerManagerOptions{
 		Binary: labtest.HoldfastControllerManager(t), Name: manager, AsKubeadm: true,
 		Args: []string{"--kube-api-qps=500", "--kube-api-burst=500", "--leader-elect-renew-deadline=6s", "--leader-elect-retry-period=1s"},
 	})
-	r.must(err)
+	r.Must(err)
 
 	const qps, burst = 0.2, 5
 	allowed := func(since time.Time) int { return burst + int(qps*time.Since(since).Seconds()) }
 
-	addr := r.addr()
+	addr := r.FreeAddr()
 	r.tune(manager, pprofAt(addr))
-	r.await("the endpoint", r.reports(manager), profiles(addr, manager))
+	r.Eventually("the endpoint", r.reports(manager), profiles(addr, manager))
 	began, before := time.Now(), requests()
-	r.await("the work, at the flags' rate", r.work("before"))
+	r.Eventually("the work, at the flags' rate", r.work("before"))
 	made := requests() - before
 	t.Logf("%d requests in %v on the flags", made, time.Since(began))
 	if made <= allowed(began) {
@@ -95,10 +85,10 @@ func TestTheControllersShareOneBucket(t *testing.T) {
 
 	began = time.Now()
 	r.tune(manager, fmt.Sprintf("{rateLimit: {qps: %v, burst: %d}}", qps, burst))
-	r.await("the limit", r.reports(manager), closed(addr))
+	r.Eventually("the limit", r.reports(manager), closed(addr))
 	// A request that was on its way then is not the bucket's.
 	before = -1
-	r.await("a quiet moment", func(ctx context.Context) error {
+	r.Eventually("a quiet moment", func(ctx context.Context) error {
 		last := before
 		before = requests()
 		if lab.Sleep(ctx, time.Second); before != last {
@@ -116,49 +106,32 @@ func TestTheControllersShareOneBucket(t *testing.T) {
 	t.Logf("%d requests in %v under the limit", made, time.Since(began))
 
 	r.tune(manager, "{rateLimit: {qps: 200}}")
-	r.await("the backlog, at the new rate", done)
+	r.Eventually("the backlog, at the new rate", done)
 	if _, exited := p.ExitedAt(); exited {
 		t.Error("the controller manager has exited")
 	}
 }
 
-func TestLoweringHasNoLimit(t *testing.T) {
+func TestScalingDownHasNoLimit(t *testing.T) {
 	t.Parallel()
-	h, err := host.StartLight(t.Context(), labtest.New(t), "host")
-	labtest.Must(t, err)
-	r := newRig(t, h.Cluster)
-	nodes, err := fleet.Start(t.Context(), h.Cluster, fleet.Options{Count: 3, LeaseDurationSeconds: 12})
-	r.must(err)
-	plane := host.ControlPlane{Namespace: "blue"}
-	r.must(h.Deploy(t.Context(), plane))
-	r.must(h.Enrol(t.Context(), "blue", "blue", h.Admin.Kubeconfig()))
-	r.installCRDs()
+	r := newRig(labtest.StartHost(t, host.StartLight))
+	r.StartNodes(r.Cluster, fleet.Options{Count: 3})
+	r.Must(r.Host.Deploy(t.Context(), host.ControlPlane{Namespace: "blue"}))
+	r.Must(r.Host.Enrol(t.Context(), "blue", "blue", r.Host.Admin.Kubeconfig()))
+	r.InstallCRDs()
 	// One request in 100 s: the test has the patience for two.
-	const stifled = "{rateLimit: {qps: 0.01, burst: 1}}"
-	replicas := func(want int32) check {
-		return func(ctx context.Context) error {
-			for _, name := range plane.Deployments() {
-				d, err := h.Client.AppsV1().Deployments("blue").Get(ctx, name, metav1.GetOptions{})
-				if err != nil {
-					return err
-				} else if *d.Spec.Replicas != want {
-					return fmt.Errorf("%s has %d replicas", name, *d.Spec.Replicas)
-				}
-			}
-			return nil
-		}
-	}
+	const slow = "{rateLimit: {qps: 0.01, burst: 1}}"
 
-	p := r.startProber(h.Admin, "--enable-leader-election", "--leader-election-namespace=blue")
-	r.await("a healthy tenant", logs(p, "healthy"))
-	r.tune(prober, stifled)
-	r.await("the limit", r.reports(prober))
-	r.must(nodes.Cut(nodes.Names()...))
-	r.await("the hold", replicas(0))
+	p := r.startProber(r.Host.Admin, "--enable-leader-election", "--leader-election-namespace=blue")
+	r.Eventually("a healthy tenant", labtest.Logged(p, "healthy"))
+	r.tune(prober, slow)
+	r.Eventually("the limit", r.reports(prober))
+	r.CutAll()
+	r.Eventually("the hold", r.ScaledTo("blue", 0))
 
-	r.must(nodes.Heal(nodes.Names()...))
-	r.await("the release", logs(p, "restoring"))
-	labtest.Throughout(t, 3*time.Second, "restoring to wait for the bucket", replicas(0))
-	r.must(r.objects.Delete(t.Context(), prober, metav1.DeleteOptions{}))
-	r.await("the dependents", replicas(1))
+	r.HealAll()
+	r.Eventually("the release", labtest.Logged(p, "restoring"))
+	labtest.Throughout(t, 3*time.Second, "restoring to wait for the bucket", r.ScaledTo("blue", 0))
+	r.Must(r.objects.Delete(t.Context(), prober, metav1.DeleteOptions{}))
+	r.Eventually("the dependents", r.ScaledTo("blue", 1))
 }

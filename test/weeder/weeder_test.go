@@ -4,12 +4,10 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os"
 	"path"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -25,41 +23,40 @@ import (
 const elect = "--enable-leader-election=true"
 
 func TestWeeder(t *testing.T) {
-	cluster, err := labtest.New(t).StartCluster(t.Context(), "seed", lab.ClusterOptions{})
-	labtest.Must(t, err)
+	shared := labtest.Start(t, lab.ClusterOptions{})
 	for name, test := range map[string]func(*rig){
-		"slices":       func(r *rig) { asInGardener(r, weeds.EndpointSlices) },
-		"endpoints":    func(r *rig) { asInGardener(r, weeds.Endpoints) },
-		"window":       window,
-		"which-pods":   whichPods,
-		"many-slices":  manySlices,
-		"very-pod":     veryPod,
-		"failure":      failure,
-		"takeover":     takeover,
-		"restart":      restart,
-		"observe-only": observeOnly,
-		"new-rights":   newRights,
+		"slices":          func(r *rig) { asInGardener(r, weeds.EndpointSlices) },
+		"endpoints":       func(r *rig) { asInGardener(r, weeds.Endpoints) },
+		"window":          window,
+		"which-pods":      whichPods,
+		"many-slices":     manySlices,
+		"changed-pod":     changedPod,
+		"failure":         failure,
+		"takeover":        takeover,
+		"restart":         restart,
+		"observe-only":    observeOnly,
+		"new-permissions": newPermissions,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			labtest.Must(t, cluster.EnsureNamespace(t.Context(), name))
-			test(&rig{T: t, Bed: weeds.Bed{Client: cluster.Client, Namespace: name}, cluster: cluster})
+			test(newRig(shared.InNamespace(t)))
 		})
 	}
 }
 
 func asInGardener(r *rig, endpoints rbacv1.PolicyRule) {
-	neighbour := *r
-	neighbour.Namespace += "-neighbour"
-	r.must(r.cluster.EnsureNamespace(r.Context(), neighbour.Namespace))
-	neighbour.plant("crashing", weeds.CrashLooping)
+	other := r.For(r.T)
+	other.Namespace += "-neighbour"
+	r.Must(r.Cluster.EnsureNamespace(r.Context(), other.Namespace))
+	neighbour := newRig(other)
+	neighbour.addPod("crashing", weeds.CrashLooping)
 	r.setReady(false)
-	r.plant("crashing", weeds.CrashLooping)
-	r.plant("init", weeds.InitCrashLooping)
-	r.plant("pulling", weeds.PullingImage)
-	r.plant("running", weeds.Running)
-	r.must(r.Plant(r.Context(), "scheduler", map[string]string{"role": "scheduler"}, weeds.CrashLooping))
-	r.must(r.Plant(r.Context(), "unselected", map[string]string{"role": "main"}, weeds.CrashLooping))
+	r.addPod("crashing", weeds.CrashLooping)
+	r.addPod("init", weeds.InitCrashLooping)
+	r.addPod("pulling", weeds.PullingImage)
+	r.addPod("running", weeds.Running)
+	r.Must(r.pods.Plant(r.Context(), "scheduler", map[string]string{"role": "scheduler"}, weeds.CrashLooping))
+	r.Must(r.pods.Plant(r.Context(), "unselected", map[string]string{"role": "main"}, weeds.CrashLooping))
 
 	var mu sync.Mutex
 	var wide []string
@@ -73,19 +70,19 @@ func asInGardener(r *rig, endpoints rbacv1.PolicyRule) {
 		}
 		return false
 	}), time.Hour, elect)
-	w.shows("acting 1")
+	r.awaitMetric(w, 1, "acting")
 	r.keepsPods("crashing", "init", "pulling", "running", "scheduler", "unselected")
 
 	r.setReady(true)
 	r.awaitPods("pulling", "running", "unselected")
-	r.must(r.SetState(r.Context(), "running", weeds.CrashLooping))
+	r.Must(r.pods.SetState(r.Context(), "running", weeds.CrashLooping))
 	r.awaitPods("pulling", "unselected")
-	w.counts("deleted", 4)
-	w.shows("recoveries_total{service=%q} 1", r.Namespace)
+	r.awaitDeletions(w, "deleted", 4)
+	r.awaitMetric(w, 1, "recoveries_total", "service="+r.Namespace)
 	r.awaitEvent(r.leaseNamespace(), "Lease", "Weeded", fmt.Sprintf("Deleted pod %s/init, whose container init was in", r.Namespace))
 	neighbour.awaitPods("crashing")
-	_, err := r.Client.CoordinationV1().Leases(r.leaseNamespace()).Get(r.Context(), "dwd-weeder-leader-election", metav1.GetOptions{})
-	r.must(err)
+	_, err := r.Cluster.Client.CoordinationV1().Leases(r.leaseNamespace()).Get(r.Context(), "dwd-weeder-leader-election", metav1.GetOptions{})
+	r.Must(err)
 
 	mu.Lock()
 	defer mu.Unlock()
@@ -95,15 +92,15 @@ func asInGardener(r *rig, endpoints rbacv1.PolicyRule) {
 }
 
 func window(r *rig) {
-	w := r.start(r.account(weeds.EndpointSlices, weeds.Events).Kubeconfig(), 8*time.Second)
-	r.plant("first", weeds.CrashLooping)
+	w := r.start(r.account(weeds.EndpointSlices, weeds.Events), 8*time.Second)
+	r.addPod("first", weeds.CrashLooping)
 	r.setReady(true) // a new Service
 	r.awaitPods()
 	r.awaitEvent(r.Namespace, "Pod", "Weeded", "window/first")
 
-	w.shows("open_windows 0")
-	r.plant("second", weeds.CrashLooping)
-	r.must(r.SetSlice(r.Context(), r.Namespace, r.Namespace, true, true)) // a change, but no recovery
+	r.awaitMetric(w, 0, "open_windows")
+	r.addPod("second", weeds.CrashLooping)
+	r.Must(r.pods.SetSlice(r.Context(), r.Namespace, r.Namespace, true, true)) // a change, but no recovery
 	r.keepsPods("second")
 
 	r.setReady(false)
@@ -119,55 +116,55 @@ func whichPods(r *rig) {
 			p.Annotations, p.Spec.NodeName = map[string]string{corev1.MirrorPodAnnotationKey: "hash"}, "node"
 		},
 	} {
-		r.must(r.Plant(r.Context(), name, dependant, weeds.CrashLooping, change))
+		r.Must(r.pods.Plant(r.Context(), name, dependant, weeds.CrashLooping, change))
 	}
-	r.plant("exited-once", weeds.ExitedOnce)
-	r.plant("terminated", weeds.BackingOff)
-	w := r.start(r.account(weeds.EndpointSlices).Kubeconfig(), time.Hour)
+	r.addPod("exited-once", weeds.ExitedOnce)
+	r.addPod("terminated", weeds.BackingOff)
+	w := r.start(r.account(weeds.EndpointSlices), time.Hour)
 
 	r.setReady(true)
 	r.awaitPods("bare", "exited-once", "job", "mirror")
 	r.keepsPods("bare", "exited-once", "job", "mirror")
-	w.counts("deleted", 1) // the mirror pod is on a node, and would linger if deleted
+	r.awaitDeletions(w, "deleted", 1) // the mirror pod is on a node, and would linger if deleted
 }
 
 func manySlices(r *rig) {
-	slice := func(name string, ready ...bool) { r.must(r.SetSlice(r.Context(), r.Namespace, name, ready...)) }
+	slice := func(name string, ready ...bool) { r.Must(r.pods.SetSlice(r.Context(), r.Namespace, name, ready...)) }
 	slice("a")
 	slice("b", false)
-	r.plant("first", weeds.CrashLooping)
-	w := r.start(r.account(weeds.EndpointSlices).Kubeconfig(), time.Hour)
+	r.addPod("first", weeds.CrashLooping)
+	w := r.start(r.account(weeds.EndpointSlices), time.Hour)
 	r.keepsPods("first")
 
 	slice("b", false, true)
 	r.awaitPods()
 	slice("a", true)
 	slice("b", false)
-	r.plant("second", weeds.CrashLooping)
+	r.addPod("second", weeds.CrashLooping)
 	r.awaitPods()
-	w.shows("recoveries_total{service=%q} 1", r.Namespace)
+	r.awaitMetric(w, 1, "recoveries_total", "service="+r.Namespace)
 
-	r.must(r.Client.DiscoveryV1().EndpointSlices(r.Namespace).Delete(r.Context(), "a", metav1.DeleteOptions{}))
-	w.shows("open_windows 0")
-	r.plant("third", weeds.CrashLooping)
+	r.Must(r.Cluster.Client.DiscoveryV1().EndpointSlices(r.Namespace).Delete(r.Context(), "a", metav1.DeleteOptions{}))
+	r.awaitMetric(w, 0, "open_windows")
+	r.addPod("third", weeds.CrashLooping)
 	r.keepsPods("third")
 }
 
-// veryPod changes each pod while the request to delete it is on its way.
-func veryPod(r *rig) {
+// changedPod changes each pod while the request to delete it is on its way.
+func changedPod(r *rig) {
 	ctx := r.Context()
 	changes := map[string]func() error{
-		"started": func() error { return r.SetState(ctx, "started", weeds.Running) },
+		"started": func() error { return r.pods.SetState(ctx, "started", weeds.Running) },
 		"replaced": func() error {
-			if err := r.Client.CoreV1().Pods(r.Namespace).Delete(ctx, "replaced", metav1.DeleteOptions{}); err != nil {
+			if err := r.Cluster.Client.CoreV1().Pods(r.Namespace).Delete(ctx, "replaced", metav1.DeleteOptions{}); err != nil {
 				return err
 			}
-			return r.Plant(ctx, "replaced", dependant, weeds.Running)
+			return r.pods.Plant(ctx, "replaced", dependant, weeds.Running)
 		},
-		"still-crashing": func() error { return r.SetState(ctx, "still-crashing", weeds.InitCrashLooping) },
+		"still-crashing": func() error { return r.pods.SetState(ctx, "still-crashing", weeds.InitCrashLooping) },
 	}
 	for name, change := range changes {
-		r.plant(name, weeds.CrashLooping)
+		r.addPod(name, weeds.CrashLooping)
 		changes[name] = sync.OnceValue(change)
 	}
 	w := r.start(r.through(r.account(weeds.EndpointSlices), func(_ http.ResponseWriter, req *http.Request) bool {
@@ -180,118 +177,111 @@ func veryPod(r *rig) {
 	}), time.Hour)
 
 	r.setReady(true)
-	w.counts("spared", 3)
-	w.counts("deleted", 1)
+	r.awaitDeletions(w, "spared", 3)
+	r.awaitDeletions(w, "deleted", 1)
 	r.keepsPods("replaced", "started")
 }
 
 func failure(r *rig) {
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	w := r.start(r.through(r.account(weeds.EndpointSlices, weeds.Events), func(w http.ResponseWriter, req *http.Request) bool {
-		refuse := req.Method == http.MethodDelete && path.Base(req.URL.Path) == "stuck" && !mended.Load()
+		refuse := req.Method == http.MethodDelete && path.Base(req.URL.Path) == "stuck" && !fixed.Load()
 		if refuse {
 			http.Error(w, "a webhook is down", http.StatusInternalServerError)
 		}
 		return refuse
 	}), time.Hour)
-	r.plant("stuck", weeds.CrashLooping)
+	r.addPod("stuck", weeds.CrashLooping)
 	r.setReady(true)
 	r.awaitEvent(r.Namespace, "Pod", "WeedingFailed", "a webhook is down")
-	r.plant("other", weeds.CrashLooping)
+	r.addPod("other", weeds.CrashLooping)
 	r.awaitPods("stuck")
 
-	mended.Store(true)
+	fixed.Store(true)
 	r.awaitPods()
-	w.counts("deleted", 2)
+	r.awaitDeletions(w, "deleted", 2)
 }
 
 func takeover(r *rig) {
-	kubeconfig := r.account(weeds.EndpointSlices).Kubeconfig()
-	leader := r.start(kubeconfig, time.Hour, elect)
-	leader.shows("acting 1")
-	standby := r.start(kubeconfig, time.Hour, elect)
-	r.plant("first", weeds.CrashLooping)
+	account := r.account(weeds.EndpointSlices)
+	leader := r.start(account, time.Hour, elect)
+	r.awaitMetric(leader, 1, "acting")
+	standby := r.start(account, time.Hour, elect)
+	r.addPod("first", weeds.CrashLooping)
 	r.setReady(true)
-	leader.counts("deleted", 1)
-	standby.shows("recoveries_total{service=%q} 1", r.Namespace)
-	standby.shows("open_windows 0")
+	r.awaitDeletions(leader, "deleted", 1)
+	r.awaitMetric(standby, 1, "recoveries_total", "service="+r.Namespace)
+	r.awaitMetric(standby, 0, "open_windows")
 
-	r.must(leader.Signal(syscall.SIGTERM))
-	r.must(leader.Wait(r.Context()))
-	r.plant("second", weeds.CrashLooping)
+	r.Stop(leader.Process)
+	r.addPod("second", weeds.CrashLooping)
 	r.awaitPods()
-	standby.counts("deleted", 1)
+	r.awaitDeletions(standby, "deleted", 1)
 }
 
 func restart(r *rig) {
 	const short = time.Second
-	kubeconfig := r.account(weeds.EndpointSlices).Kubeconfig()
-	r.plant("crashing", weeds.CrashLooping)
+	account := r.account(weeds.EndpointSlices)
+	r.addPod("crashing", weeds.CrashLooping)
 	r.setReady(true)
 	r.keepsPods("crashing") // and the short window passes
-	r.must(r.SetSlice(r.Context(), r.Namespace, "newer", true))
+	r.Must(r.pods.SetSlice(r.Context(), r.Namespace, "newer", true))
 
-	w := r.start(kubeconfig, short)
+	w := r.start(account, short)
 	r.keepsPods("crashing")
 	w.Kill()
 
-	r.start(kubeconfig, time.Hour)
+	r.start(account, time.Hour)
 	r.awaitPods()
 }
 
 func observeOnly(r *rig) {
-	w := r.start(r.account(weeds.EndpointSlices).Kubeconfig(), time.Hour, elect, "--observe-only")
-	r.plant("crashing", weeds.CrashLooping)
+	w := r.start(r.account(weeds.EndpointSlices), time.Hour, elect, "--observe-only")
+	r.addPod("crashing", weeds.CrashLooping)
 	r.setReady(true)
 	r.awaitEvent(r.leaseNamespace(), "Lease", "ObservedWeeded", "Would have deleted pod observe-only/crashing")
-	r.must(r.SetState(r.Context(), "crashing", weeds.InitCrashLooping))
+	r.Must(r.pods.SetState(r.Context(), "crashing", weeds.InitCrashLooping))
 	r.keepsPods("crashing")
-	w.counts("observed", 1)
-	w.shows("acting 0")
-	leases, err := r.Client.CoordinationV1().Leases(r.leaseNamespace()).List(r.Context(), metav1.ListOptions{})
+	r.awaitDeletions(w, "observed", 1)
+	r.awaitMetric(w, 0, "acting")
+	leases, err := r.Cluster.Client.CoordinationV1().Leases(r.leaseNamespace()).List(r.Context(), metav1.ListOptions{})
 	if err != nil || len(leases.Items) > 0 {
 		r.Errorf("leases: %v, %v", leases, err)
 	}
 }
 
-// newRights begins without either kind, and then goes through Gardener's upgrade.
-func newRights(r *rig) {
+// newPermissions begins without either kind, and then goes through Gardener's upgrade.
+func newPermissions(r *rig) {
 	var mu sync.Mutex
 	var hangUps []context.CancelFunc
-	kubeconfig := r.through(r.account(), func(_ http.ResponseWriter, req *http.Request) bool {
+	account := r.through(r.account(), func(_ http.ResponseWriter, req *http.Request) bool {
 		mu.Lock()
 		defer mu.Unlock()
 		ctx, hangUp := context.WithCancel(req.Context())
 		*req, hangUps = *req.WithContext(ctx), append(hangUps, hangUp)
 		return false
 	})
-	w := r.launch(kubeconfig, time.Hour)
-	labtest.Eventually(r, "a complaint", func(context.Context) error {
-		log, err := os.ReadFile(w.LogPath())
-		if err == nil && !strings.Contains(string(log), "Cannot watch EndpointSlices or Endpoints") {
-			err = fmt.Errorf("the log is %s", log)
-		}
-		return err
-	})
-	if w.ready(r.Context()) == nil {
+	w := r.LaunchReplica("weeder", account, r.flags(time.Hour)...)
+	r.Eventually("an error", labtest.Logged(w.Process, "Cannot watch EndpointSlices or Endpoints"))
+	if w.Ready(r.Context()) == nil {
 		r.Error("it is ready, though it sees no Service")
 	}
 
 	r.account(weeds.Endpoints)
-	r.plant("first", weeds.CrashLooping)
+	r.addPod("first", weeds.CrashLooping)
 	r.setReady(true)
 	r.awaitPods()
 	r.setReady(false)
-	w.shows("open_windows 0")
+	r.awaitMetric(w, 0, "open_windows")
 
-	// A watch outlives its right, until the API server ends it.
+	// A watch outlives its permission, until the API server ends it.
 	r.account(weeds.EndpointSlices)
 	mu.Lock()
 	for _, hangUp := range hangUps {
 		hangUp()
 	}
 	mu.Unlock()
-	r.plant("second", weeds.CrashLooping)
-	r.must(r.SetSlice(r.Context(), r.Namespace, r.Namespace, true))
+	r.addPod("second", weeds.CrashLooping)
+	r.Must(r.pods.SetSlice(r.Context(), r.Namespace, r.Namespace, true))
 	r.awaitPods()
 }

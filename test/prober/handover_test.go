@@ -1,15 +1,12 @@
-package e2e
+package prober
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"net/http/httputil"
-	"net/url"
 	"strings"
-	"syscall"
 	"testing"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -19,10 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/host"
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 	"github.com/holdfast-k8s/holdfast/internal/lab/seed"
 )
 
@@ -43,38 +40,25 @@ spec:
       subresources: {scale: {specReplicasPath: .spec.size, statusReplicasPath: .status.size}}
 `
 
-// deathTrap is a way to the host that stops at each write to a dependent: once
+// pauseAtWrites returns a way to the host that pauses at each write to a dependent: once
 // it has been stored, the test gets to kill the writer before it hears back.
-type deathTrap struct {
-	kubeconfig []byte
-	written    chan chan<- struct{}
-}
-
-func newDeathTrap(r *rig) *deathTrap {
-	transport, err := rest.TransportFor(r.host.Config())
-	r.must(err)
-	trap := &deathTrap{written: make(chan chan<- struct{})}
-	server := httptest.NewServer(&httputil.ReverseProxy{
-		Transport:    transport,
-		Rewrite:      func(req *httputil.ProxyRequest) { req.SetURL(&url.URL{Scheme: "https", Host: r.host.Addr()}) },
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
-		ModifyResponse: func(resp *http.Response) error {
+func (r *rig) pauseAtWrites() (lab.Credentials, <-chan chan<- struct{}) {
+	written := make(chan chan<- struct{})
+	return r.Proxy(r.Host.Admin, func(proxy *httputil.ReverseProxy) http.Handler {
+		proxy.ModifyResponse = func(resp *http.Response) error {
 			if resp.Request.Method != http.MethodPatch || resp.StatusCode != http.StatusOK {
 				return nil
 			}
 			killed := make(chan struct{})
 			select {
-			case trap.written <- killed:
+			case written <- killed:
 				<-killed
 			case <-r.Context().Done():
 			}
 			return errors.New("the writer is dead")
-		},
-	})
-	r.lab.OnClose(server.Close)
-	trap.kubeconfig = fmt.Appendf(nil, `{apiVersion: v1, kind: Config, current-context: c,
-contexts: [{name: c, context: {cluster: k}}], clusters: [{name: k, cluster: {server: %q}}]}`, server.URL)
-	return trap
+		}
+		return proxy
+	}), written
 }
 
 func TestProberKilledAfterEachWrite(t *testing.T) {
@@ -82,35 +66,35 @@ func TestProberKilledAfterEachWrite(t *testing.T) {
 	const tenant = "crash"
 	r.enrol(tenant)
 	r.scale(tenant, kcm, 2)
-	r.must(r.host.Apply(t.Context(), []byte(widgets)))
-	r.must(r.host.Apply(t.Context(), []byte(`{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, namespace: crash}, spec: {size: 5}, status: {size: 1}}`)))
+	r.Apply(widgets)
+	r.Apply(`{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, namespace: crash}, spec: {size: 5}, status: {size: 1}}`)
 	config := proberConfig("") +
 		"  - {ref: {apiVersion: example.com/v1, kind: Widget, name: w}, scaleDown: {level: 2}, scaleUp: {level: 3}}\n"
 
-	client := dynamic.NewForConfigOrDie(r.host.Config()).
+	client := dynamic.NewForConfigOrDie(r.Host.Config()).
 		Resource(schema.GroupVersionResource{Group: "example.com", Version: "v1", Resource: "widgets"}).Namespace(tenant)
-	widget := func(size int64, recorded string) check {
+	widget := func(size int64, recorded string) labtest.Check {
 		return func(ctx context.Context) error {
 			w, err := client.Get(ctx, "w", metav1.GetOptions{})
 			if err != nil {
 				return err
 			}
-			_, marked := w.GetAnnotations()[activeAnnotation]
-			if got, _, _ := unstructured.NestedInt64(w.Object, "spec", "size"); got != size || w.GetAnnotations()[replicasAnnotation] != recorded || marked != (recorded != "") {
+			_, annotated := w.GetAnnotations()[activeAnnotation]
+			if got, _, _ := unstructured.NestedInt64(w.Object, "spec", "size"); got != size || w.GetAnnotations()[replicasAnnotation] != recorded || annotated != (recorded != "") {
 				return fmt.Errorf("the Widget is %v", w.Object)
 			}
 			return nil
 		}
 	}
 
-	trap := newDeathTrap(r)
+	proxied, written := r.pauseAtWrites()
 	// afterWrite gives a new prober one write, and checks what that has left.
-	afterWrite := func(want ...check) {
+	afterWrite := func(want ...labtest.Check) {
 		t.Helper()
-		p := r.startProber(trap.kubeconfig, config)
-		r.await("a write", func(context.Context) error {
+		p := r.startProber(proxied, config)
+		r.Eventually("a write", func(context.Context) error {
 			select {
-			case killed := <-trap.written:
+			case killed := <-written:
 				p.Kill()
 				close(killed)
 				return nil
@@ -118,21 +102,21 @@ func TestProberKilledAfterEachWrite(t *testing.T) {
 				return errors.New("none yet")
 			}
 		})
-		r.must(all(want...)(t.Context()))
+		r.Now(want...)
 	}
 
 	// One dependent to a level, so that no two writes are ever under way.
 	config = strings.Replace(config, "scaleDown: {level: 0}", "scaleDown: {level: -1}", 1)
-	config = strings.Replace(config, "Duration: "+grace.String(), "Duration: 10m", 1)
+	config = strings.Replace(config, "Duration: "+labtest.Grace.String(), "Duration: 10m", 1)
 
-	r.cutAll()
+	r.CutAll()
 	afterWrite(r.are(0, true, tenant, mcm), r.are(1, false, tenant, ca))
 	afterWrite(r.are(0, true, tenant, mcm, ca), r.are(2, false, tenant, kcm))
 	afterWrite(r.held(tenant), widget(5, ""))
 	afterWrite(r.held(tenant), widget(5, "5"))
 	afterWrite(r.held(tenant), widget(0, "5"))
 
-	r.healAll()
+	r.HealAll()
 	afterWrite(r.are(2, false, tenant, kcm), r.are(0, true, tenant, mcm, ca))
 	afterWrite(r.are(1, false, tenant, mcm), r.are(0, true, tenant, ca))
 	afterWrite(r.are(1, false, tenant, ca), widget(0, "5"))
@@ -141,7 +125,7 @@ func TestProberKilledAfterEachWrite(t *testing.T) {
 }
 
 func (r *rig) electionLease(ctx context.Context) (*coordinationv1.Lease, error) {
-	return r.host.Client.CoordinationV1().Leases(seed.Namespace).Get(ctx, seed.ElectionLease, metav1.GetOptions{})
+	return r.Host.Client.CoordinationV1().Leases(seed.Namespace).Get(ctx, seed.ElectionLease, metav1.GetOptions{})
 }
 
 func TestProberLeaderChangesDuringAHold(t *testing.T) {
@@ -151,35 +135,34 @@ func TestProberLeaderChangesDuringAHold(t *testing.T) {
 	r.addShoot(s, shoot)
 	r.scale(shoot, kcm, 2)
 	start := func(leaseDuration string) *prober {
-		p := r.startProber(s.Prober.Kubeconfig(), proberConfig(""), "--enable-leader-election", "--leader-elect-lease-duration", leaseDuration,
+		p := r.startProber(s.Prober, proberConfig(""), "--enable-leader-election", "--leader-elect-lease-duration", leaseDuration,
 			"--leader-elect-renew-deadline=6s", "--leader-elect-retry-period=500ms")
-		r.await("a prober that has looked", p.shows(6, 6, "tenant_counted_nodes"))
+		r.Eventually("a prober that has probed", p.Shows(6, "tenant_counted_nodes"))
 		return p
 	}
 	// The first one's Lease outlasts the test, so only a handover can free it.
 	first := start("1h")
-	r.await("a leader", first.acting())
+	r.Eventually("a leader", first.acting())
 	second := start("8s")
 	history := r.history(shoot)
 
-	r.cutAll()
-	r.await("a hold that the standby knows of", r.held(shoot), second.is(shoot, "holding"), second.shows(0, 0, "acting"))
-	if strings.Contains(second.log(t), "Scaled") {
+	r.CutAll()
+	r.Eventually("a hold that the standby knows of", r.held(shoot), second.is(shoot, "holding"), second.Shows(0, "acting"))
+	if strings.Contains(labtest.ReadFile(t, second.LogPath()), "Scaled") {
 		t.Error("the standby has scaled a dependent")
 	}
 
-	r.must(first.Signal(syscall.SIGTERM))
-	r.must(first.Wait(t.Context()))
-	r.await("the second to take over", second.acting())
-	r.keep(renewal, "the hold to stand", changes(history, 3))
+	r.Stop(first.Process)
+	r.Eventually("the second to take over", second.acting())
+	r.Throughout(labtest.Renewal, "the hold to stand", changes(history, 3))
 
 	third := start("8s")
 	second.Kill()
-	r.await("the third to take over", third.acting())
-	r.keep(renewal, "the hold to stand", changes(history, 3))
+	r.Eventually("the third to take over", third.acting())
+	r.Throughout(labtest.Renewal, "the hold to stand", changes(history, 3))
 
-	r.healAll()
-	r.await("the first one's record to be restored", r.are(2, false, shoot, kcm), r.are(1, false, shoot, mcm, ca), changes(history, 6))
+	r.HealAll()
+	r.Eventually("the first one's record to be restored", r.are(2, false, shoot, kcm), r.are(1, false, shoot, mcm, ca), changes(history, 6))
 }
 
 func TestProberFinishesAHoldOfDependencyWatchdog(t *testing.T) {
@@ -190,13 +173,13 @@ func TestProberFinishesAHoldOfDependencyWatchdog(t *testing.T) {
 	r.scale(shoot, ca, 0) // not by a hold
 	for _, name := range []string{kcm, mcm} {
 		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"",%q:"2"}},"spec":{"replicas":0}}`, activeAnnotation, replicasAnnotation)
-		_, err := r.host.Client.AppsV1().Deployments(shoot).Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
-		r.must(err)
+		_, err := r.Host.Client.AppsV1().Deployments(shoot).Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
+		r.Must(err)
 	}
 
-	p := r.startProber(s.Prober.Kubeconfig(), proberConfig(""), gardenerFlags...)
-	r.await("a release on evidence", r.are(2, false, shoot, kcm, mcm), p.is(shoot, "healthy"), r.hasEvent(seed.Namespace, "Lease", "Recovering", shoot))
-	r.must(r.are(0, false, shoot, ca)(t.Context()))
+	p := r.startProber(s.Prober, proberConfig(""), gardenerFlags...)
+	r.Eventually("a release on evidence", r.are(2, false, shoot, kcm, mcm), p.is(shoot, "healthy"), r.hasEvent(seed.Namespace, "Lease", "Recovering", shoot))
+	r.Must(r.are(0, false, shoot, ca)(t.Context()))
 }
 
 func TestProberObserveOnly(t *testing.T) {
@@ -206,22 +189,21 @@ func TestProberObserveOnly(t *testing.T) {
 	r.addShoot(s, shoot)
 	// Even a leftover, which an acting prober would remove, must stay.
 	leftover := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:""}}}`, activeAnnotation)
-	_, err := r.host.Client.AppsV1().Deployments(shoot).Patch(t.Context(), host.ClusterAutoscaler, types.MergePatchType, leftover, metav1.PatchOptions{})
-	r.must(err)
-	untouched := all(r.are(1, false, shoot, kcm, mcm), r.are(1, true, shoot, ca))
+	_, err := r.Host.Client.AppsV1().Deployments(shoot).Patch(t.Context(), host.ClusterAutoscaler, types.MergePatchType, leftover, metav1.PatchOptions{})
+	r.Must(err)
+	untouched := labtest.All(r.are(1, false, shoot, kcm, mcm), r.are(1, true, shoot, ca))
 
-	pprofAddr, err := r.lab.FreeAddr()
-	r.must(err)
-	p := r.startProber(s.Prober.Kubeconfig(), proberConfig(""), "--observe-only", "--enable-leader-election", "--pprof-bind-addr", pprofAddr.String())
-	r.await("a healthy tenant", p.is(shoot, "healthy"), p.shows(0, 0, "acting"))
+	pprofAddr := r.FreeAddr()
+	p := r.startProber(s.Prober, proberConfig(""), "--observe-only", "--enable-leader-election", "--pprof-bind-addr", pprofAddr.String())
+	r.Eventually("a healthy tenant", p.is(shoot, "healthy"), p.Shows(0, "acting"))
 	_, err = lab.Get(t.Context(), "http://"+pprofAddr.String()+"/debug/pprof/goroutine")
-	r.must(err)
+	r.Must(err)
 
-	r.cutAll()
-	r.await("a report", p.shows(1, 1, "tenant_holds_total"), r.hasEvent(seed.Namespace, "Lease", "ObservedHolding", "observing only"))
-	r.keep(renewal, "no write", untouched)
-	r.healAll()
-	r.await("a healthy tenant", p.is(shoot, "healthy"), untouched)
+	r.CutAll()
+	r.Eventually("a report", p.Shows(1, "tenant_holds_total"), r.hasEvent(seed.Namespace, "Lease", "ObservedHolding", "observing only"))
+	r.Throughout(labtest.Renewal, "no write", untouched)
+	r.HealAll()
+	r.Eventually("a healthy tenant", p.is(shoot, "healthy"), untouched)
 	if _, err := r.electionLease(t.Context()); !apierrors.IsNotFound(err) {
 		t.Errorf("the election Lease: %v, want NotFound", err)
 	}

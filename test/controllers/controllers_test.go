@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
@@ -23,11 +24,13 @@ const steadyNodes = 4
 
 var steadyLabels = map[string]string{"pool": "steady"}
 
-// A rig is the cluster that the controllers' tests share.
+// A rig is a cluster in which tests start controller managers.
 type rig struct {
+	*labtest.Rig
 	kubernetes.Interface
-	cluster *lab.Cluster
-	nodes   *fleet.Fleet
+	leases coordinationclient.LeaseInterface
+
+	// Only newSharedRig sets the rest.
 	manager *manager
 
 	// Neither is the cluster's own authority, so that a mix-up shows.
@@ -38,8 +41,8 @@ type rig struct {
 // TestControllers runs a test for each group of options, all against one process.
 func TestControllers(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	for name, test := range map[string]func(*rig, *testing.T){
+	r := newSharedRig(t)
+	for name, test := range map[string]func(*rig){
 		"AttachDetach":           (*rig).testAttachDetach,
 		"CSRSigning":             (*rig).testCSRSigning,
 		"DaemonSet":              (*rig).testDaemonSet,
@@ -68,48 +71,50 @@ func TestControllers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(r, t)
+			test(r.forTest(t))
 		})
 	}
 }
 
-func newRig(t *testing.T) *rig {
-	l := labtest.New(t)
-	r := &rig{auditLog: filepath.Join(l.Dir(), "audit.jsonl")}
+func newRig(t *testing.T, opts lab.ClusterOptions) *rig {
+	r := labtest.Start(t, opts)
+	return &rig{Rig: r, Interface: r.Cluster.Client, leases: r.Cluster.Client.CoordinationV1().Leases(metav1.NamespaceSystem)}
+}
+
+func (r *rig) forTest(sub *testing.T) *rig {
+	shared := *r
+	shared.Rig = r.For(sub)
+	return &shared
+}
+
+// newSharedRig also has nodes and a controller manager.
+func newSharedRig(t *testing.T) *rig {
+	auditLog := filepath.Join(t.TempDir(), "audit.jsonl")
+	r := newRig(t, lab.ClusterOptions{Scheduler: true, APIServerArgs: []string{
+		"--audit-policy-file=" + labtest.WriteFile(t, auditPolicy), "--audit-log-path=" + auditLog,
+	}})
+	r.auditLog = auditLog
 	var err error
 	r.signingCA, err = pki.NewAuthority("signing")
 	labtest.Must(t, err)
 	r.rootCA, err = pki.NewAuthority("root")
 	labtest.Must(t, err)
 
-	r.cluster, err = l.StartCluster(t.Context(), "shared", lab.ClusterOptions{Scheduler: true, APIServerArgs: []string{
-		"--audit-policy-file=" + writeFile(t, l, "audit-policy.yaml", []byte(auditPolicy)),
-		"--audit-log-path=" + r.auditLog,
-	}})
-	labtest.Must(t, err)
-	r.Interface = r.cluster.Client
 	// Before the controllers start, so that they discover it at once.
-	labtest.Must(t, r.cluster.Apply(t.Context(), podMetricsCRD))
-	r.nodes, err = fleet.Start(t.Context(), r.cluster, fleet.Options{Count: steadyNodes, Labels: steadyLabels, LeaseDurationSeconds: 8})
+	labtest.Must(t, r.Cluster.Apply(t.Context(), podMetricsCRD))
+	r.Nodes, err = fleet.Start(t.Context(), r.Cluster, fleet.Options{Count: steadyNodes, Labels: steadyLabels, LeaseDurationSeconds: 8})
 	labtest.Must(t, err)
 
-	r.manager = holdfast.start(t, r.cluster, slices.Concat(visibleFlags, quietFlags(), []string{
-		"--cluster-signing-cert-file=" + writeFile(t, l, "signing.crt", r.signingCA.Cert),
-		"--cluster-signing-key-file=" + writeFile(t, l, "signing.key", r.signingCA.Key),
-		"--root-ca-file=" + writeFile(t, l, "root.crt", r.rootCA.Cert),
+	r.manager = r.start(holdfast, slices.Concat(visibleFlags, quietFlags(), []string{
+		"--cluster-signing-cert-file=" + labtest.WriteFile(t, r.signingCA.Cert),
+		"--cluster-signing-key-file=" + labtest.WriteFile(t, r.signingCA.Key),
+		"--root-ca-file=" + labtest.WriteFile(t, r.rootCA.Cert),
 	})...)
 	// Until their first taint is lifted, nodes take no pods.
-	for _, name := range r.nodes.Names() {
+	for _, name := range r.Nodes.Names() {
 		await(t, r.CoreV1().Nodes(), name, "an untainted node", func(n *corev1.Node) bool { return len(n.Spec.Taints) == 0 })
 	}
 	return r
-}
-
-func writeFile(t *testing.T, l *lab.Lab, name string, data []byte) string {
-	t.Helper()
-	path, err := l.WriteFile(name, data)
-	labtest.Must(t, err)
-	return path
 }
 
 func newNamespace(t *testing.T, c kubernetes.Interface) string {
@@ -118,9 +123,9 @@ func newNamespace(t *testing.T, c kubernetes.Interface) string {
 }
 
 // awaitPods returns a namespace's pods, once there are n and all of them run.
-func (r *rig) awaitPods(t *testing.T, namespace string, n int) (pods []corev1.Pod) {
-	t.Helper()
-	labtest.Eventually(t, fmt.Sprint(n, " running pods"), func(ctx context.Context) error {
+func (r *rig) awaitPods(namespace string, n int) (pods []corev1.Pod) {
+	r.Helper()
+	r.Eventually(fmt.Sprint(n, " running pods"), func(ctx context.Context) error {
 		list, err := r.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return err
@@ -137,9 +142,9 @@ func (r *rig) awaitPods(t *testing.T, namespace string, n int) (pods []corev1.Po
 }
 
 // succeed ends a pod as its kubelet would if the container exited with 0.
-func (r *rig) succeed(t *testing.T, pod *corev1.Pod) {
-	t.Helper()
-	_, err := r.CoreV1().Pods(pod.Namespace).Patch(t.Context(), pod.Name, types.MergePatchType,
+func (r *rig) succeed(pod *corev1.Pod) {
+	r.Helper()
+	_, err := r.CoreV1().Pods(pod.Namespace).Patch(r.Context(), pod.Name, types.MergePatchType,
 		[]byte(`{"status": {"phase": "Succeeded"}}`), metav1.PatchOptions{}, "status")
-	labtest.Must(t, err)
+	r.Must(err)
 }

@@ -1,4 +1,4 @@
-package e2e
+package lab
 
 import (
 	"os"
@@ -40,19 +40,23 @@ func TestDemoGateway(t *testing.T) {
 }
 
 // expectOutage is for the demos that compare two clusters.
-func expectOutage(t *testing.T, args []string, story ...string) {
-	story = append(story,
+func expectOutage(t *testing.T, args []string, steps ...string) {
+	steps = append(steps,
 		`First node marked, after the cut +never +\d+s`,
 		`Fewest Ready nodes +10 of 10 +0 of 10`,
 		`Fewest ready endpoints +10 of 10 +0 of 10`,
 		`Ready nodes at the end +10 of 10 +10 of 10`,
 		`Failed requests +0 of [1-9]\d+ +[1-9]\d* of`,
 	)
-	expectDemo(t, args, story...)
+	expectDemo(t, args, steps...)
 }
 
-// A demo has a time limit, so these tests do not run beside others.
-func expectDemo(t *testing.T, args []string, story ...string) {
+func expectDemo(t *testing.T, args []string, steps ...string) {
+	t.Parallel()
+	// A demo is busy only while its clusters start, and its time limit runs from here.
+	release := labtest.AwaitCPU(t)
+	defer release()
+	time.AfterFunc(15*time.Second, release)
 	cmd := exec.CommandContext(t.Context(), labtest.HoldfastLab(t), args...)
 	scratch := t.TempDir()
 	cmd.Env = append(os.Environ(), "TMPDIR="+scratch)
@@ -65,7 +69,7 @@ func expectDemo(t *testing.T, args []string, story ...string) {
 	}
 
 	rest := out
-	for _, step := range story {
+	for _, step := range steps {
 		match := regexp.MustCompile(step).FindIndex(rest)
 		if match == nil {
 			t.Fatalf("it did not go on to print %q", step)

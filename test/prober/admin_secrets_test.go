@@ -1,4 +1,4 @@
-package e2e
+package prober
 
 import (
 	"context"
@@ -15,18 +15,18 @@ import (
 )
 
 // Two tenants of one name, and a prober without an election or its namespace.
-func TestOperatorWithLabelledSecrets(t *testing.T) {
-	c := newConsole(newRig(t))
+func TestAdminWithLabelledSecrets(t *testing.T) {
+	c := newAdmin(newRig(t))
 	ctx := t.Context()
 	const east, west = "east", "west"
 	for _, namespace := range []string{east, west} {
-		c.must(c.host.Deploy(ctx, host.ControlPlane{Namespace: namespace}))
-		c.must(c.host.Enrol(ctx, namespace, "blue", c.probe.Kubeconfig()))
-		c.must(c.host.Apply(ctx, fmt.Appendf(nil, `{apiVersion: v1, kind: ConfigMap, metadata: {name: switch, namespace: %s}, data: {paused: "no"}}`, namespace)))
+		c.Must(c.Host.Deploy(ctx, host.ControlPlane{Namespace: namespace}))
+		c.Must(c.Host.Enrol(ctx, namespace, "blue", c.probe.Kubeconfig()))
+		c.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: switch, namespace: %s}, data: {paused: "no"}}`, namespace)
 	}
-	paused := func(namespace, want string) check {
+	paused := func(namespace, want string) labtest.Check {
 		return func(ctx context.Context) error {
-			m, err := c.host.Client.CoreV1().ConfigMaps(namespace).Get(ctx, "switch", metav1.GetOptions{})
+			m, err := c.Host.Client.CoreV1().ConfigMaps(namespace).Get(ctx, "switch", metav1.GetOptions{})
 			if err == nil && m.Data["paused"] != want {
 				return fmt.Errorf("the switch in %s is %v", namespace, m.Data)
 			}
@@ -35,11 +35,11 @@ func TestOperatorWithLabelledSecrets(t *testing.T) {
 	}
 	config := proberConfig("") + `  - {ref: {apiVersion: v1, kind: ConfigMap, name: switch}, pause: {field: data.paused, value: "yes"}, scaleDown: {level: 0}, scaleUp: {level: 3}}` + "\n"
 	grant := func(deploymentVerbs ...string) lab.Credentials {
-		user, err := c.host.User(ctx, "prober", lab.Grant{Rules: []rbacv1.PolicyRule{
+		user, err := c.Host.User(ctx, "prober", lab.Grant{Rules: []rbacv1.PolicyRule{
 			rule("", "secrets", "list", "watch"), rule("", "events", "create"), rule("coordination.k8s.io", "leases", "get", "create", "update"),
 			rule("", "configmaps", "get", "list", "watch", "patch"), rule("apps", "deployments", append(deploymentVerbs, "get", "list", "watch")...),
 		}})
-		c.must(err)
+		c.Must(err)
 		return user
 	}
 
@@ -49,63 +49,63 @@ func TestOperatorWithLabelledSecrets(t *testing.T) {
 	c.do("__complete release w", 0, "^west/blue$", "!east")
 	c.do("__complete release -n east b", 0, "^blue$")
 	c.do("hold east/blue --for 1h", 1, "the order is stored until .*, but no prober is acting")
-	c.now(c.running(east))
+	c.Now(c.running(east))
 
-	p := c.startProber(grant("patch").Kubeconfig(), config)
-	c.await("the stored order to be obeyed", c.held(east), paused(east, "yes"),
-		c.says("status", 0, `^east +blue +planned .*ConfigMap/switch \(data.paused="no"\)`, `^west +blue +healthy`))
+	p := c.startProber(grant("patch"), config)
+	c.Eventually("the stored order to be obeyed", c.held(east), paused(east, "yes"),
+		c.Says("status", 0, `^east +blue +planned .*ConfigMap/switch \(data.paused="no"\)`, `^west +blue +healthy`))
 
 	grant()
-	c.await("the right to be gone", c.says("doctor -n east", 2, "Let prober patch deployments.apps"))
+	c.Eventually("the permission to be gone", c.Says("doctor -n east", 2, "Let prober patch deployments.apps"))
 	c.expire("east/blue")
-	c.await("the failure to show", p.shows(1, 1, "tenant_restore_failing", "tenant_namespace="+east), c.says("status -n east", 0, "restoring .*forbidden"))
+	c.Eventually("the failure to show", p.Shows(1, "tenant_restore_failing", "tenant_namespace="+east), c.Says("status -n east", 0, "restoring .*forbidden"))
 	c.do("doctor -n east", 2, "^error +dependents +the prober fails to restore Deployment/kube-controller-manager")
 	c.do("release blue -n east", 0, "scaled Deployment/kube-controller-manager to 1")
-	c.now(c.running(east), paused(east, "no"))
-	c.await("the failure to end", p.shows(0, 0, "tenant_restore_failing", "tenant_namespace="+east))
+	c.Now(c.running(east), paused(east, "no"))
+	c.Eventually("the failure to end", p.Shows(0, "tenant_restore_failing", "tenant_namespace="+east))
 	grant("patch")
 
-	// Orders need no sight of the tenant.
+	// Orders need no connection to the tenant.
 	expired := c.probe
 	expired.Token = "expired"
-	c.must(c.host.Enrol(ctx, west, "blue", expired.Kubeconfig()))
-	c.await("blindness", c.says("status west/blue", 0, "blind .* 401 Unauthorized"))
+	c.Must(c.Host.Enrol(ctx, west, "blue", expired.Kubeconfig()))
+	c.Eventually("a blind tenant", c.Says("status west/blue", 0, "blind .* 401 Unauthorized"))
 	c.do("hold west/blue --for 1h", 0)
-	c.now(c.held(west))
+	c.Now(c.held(west))
 	c.do("release west/blue", 0, "!scaled")
-	c.now(c.running(west), paused(west, "no"))
+	c.Now(c.running(west), paused(west, "no"))
 
 	// A kind that is no dependent has a record that cannot be read.
-	c.must(c.host.Apply(ctx, []byte(`{apiVersion: v1, kind: Secret, metadata: {name: stray, namespace: east,
-  labels: {holdfast.dev/paused: east}, annotations: {holdfast.dev/pause: garbled}}}`)))
+	c.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: stray, namespace: east,
+  labels: {holdfast.dev/paused: east}, annotations: {holdfast.dev/pause: garbled}}}`)
 	c.do("status -n east", 0, "Warning: Secret/stray", `^east +blue +healthy .* -$`)
-	c.must(c.host.Client.CoreV1().Secrets(east).Delete(ctx, "stray", metav1.DeleteOptions{}))
+	c.Must(c.Host.Client.CoreV1().Secrets(east).Delete(ctx, "stray", metav1.DeleteOptions{}))
 
 	const bare = "bare"
-	c.must(c.host.Deploy(ctx, host.ControlPlane{Namespace: bare}))
+	c.Must(c.Host.Deploy(ctx, host.ControlPlane{Namespace: bare}))
 	for _, name := range []string{kcm, mcm, ca} {
 		c.patchDeployment(bare, name, `{"metadata":{"annotations":{"dependency-watchdog.gardener.cloud/ignore-scaling":"true"}}}`)
 	}
-	c.must(c.host.Apply(ctx, []byte(`{apiVersion: v1, kind: ConfigMap, metadata: {name: switch, namespace: bare,
-  annotations: {dependency-watchdog.gardener.cloud/ignore-scaling: "true"}}}`)))
-	c.must(c.host.Enrol(ctx, bare, "grey", c.probe.Kubeconfig()))
+	c.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: switch, namespace: bare,
+  annotations: {dependency-watchdog.gardener.cloud/ignore-scaling: "true"}}}`)
+	c.Must(c.Host.Enrol(ctx, bare, "grey", c.probe.Kubeconfig()))
 	c.do("hold grey --for 1h", 1, "each of its dependents is absent or ignored")
-	c.must(c.host.Client.CoreV1().Secrets(bare).Delete(ctx, host.SecretName("grey"), metav1.DeleteOptions{}))
-	c.must(c.host.Client.CoreV1().ConfigMaps(bare).Delete(ctx, "switch", metav1.DeleteOptions{}))
-	c.must(c.host.Client.AppsV1().Deployments(bare).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	c.Must(c.Host.Client.CoreV1().Secrets(bare).Delete(ctx, host.SecretName("grey"), metav1.DeleteOptions{}))
+	c.Must(c.Host.Client.CoreV1().ConfigMaps(bare).Delete(ctx, "switch", metav1.DeleteOptions{}))
+	c.Must(c.Host.Client.AppsV1().Deployments(bare).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 
 	c.do("hold --all --for 1h", 0)
-	c.must(c.host.Client.CoreV1().Secrets(west).Delete(ctx, host.SecretName("blue"), metav1.DeleteOptions{}))
+	c.Must(c.Host.Client.CoreV1().Secrets(west).Delete(ctx, host.SecretName("blue"), metav1.DeleteOptions{}))
 	c.do("status -n west", 0, `blue +unenrolled .*kube-controller-manager \(1\)`)
 	c.do("doctor -n west", 2, "^error +tenants +.* nothing will restore its dependents")
 	c.do("release --all -n west", 0, "skipped: .*by name")
 
 	uninstall, printed := c.background("uninstall")
-	c.await("uninstall to wait", printed("Waiting for the prober"))
-	c.now(c.held(east), c.held(west))
-	c.stop(p)
-	c.must(uninstall.Wait(ctx))
-	c.now(c.running(east), c.running(west), paused(east, "no"), paused(west, "no"),
+	c.Eventually("uninstall to wait", printed("Waiting for the prober"))
+	c.Now(c.held(east), c.held(west))
+	c.Stop(p.Process)
+	c.Must(uninstall.Wait(ctx))
+	c.Now(c.running(east), c.running(west), paused(east, "no"), paused(west, "no"),
 		c.unannotated("/api/v1/secrets", "/api/v1/configmaps", "/apis/apps/v1/deployments", "/apis/coordination.k8s.io/v1/leases"))
 }
 
@@ -122,24 +122,24 @@ func TestRunbookWithKubectl(t *testing.T) {
 		}
 		return out
 	}
-	p := r.startProber(s.Prober.Kubeconfig(), proberConfig(""), gardenerFlags...)
-	held, running := all(r.held(shootA), r.held("blue")), all(r.running(shootA), r.running("blue"))
+	p := r.startProber(s.Prober, proberConfig(""), gardenerFlags...)
+	held, running := labtest.All(r.held(shootA), r.held("blue")), labtest.All(r.running(shootA), r.running("blue"))
 
 	both("Hold")
-	r.await("planned holds", held, p.is(shootA, "planned"), p.is("blue", "planned"))
+	r.Eventually("planned holds", held, p.is(shootA, "planned"), p.is("blue", "planned"))
 	if out := both("See what is scaled down"); len(regexp.MustCompile(`(?m) 0 +20\S+Z +1$`).FindAllString(out, -1)) != 6 {
 		t.Errorf("the lowered dependents are shown as:\n%s", out)
 	}
-	r.cutAll()
-	r.await("late nodes", p.shows(6, 6, "tenant_late_nodes", "tenant=blue"), p.shows(6, 6, "tenant_late_nodes", "tenant="+shootA))
+	r.CutAll()
+	r.Eventually("late nodes", p.Shows(6, "tenant_late_nodes", "tenant=blue"), p.Shows(6, "tenant_late_nodes", "tenant="+shootA))
 	both("Release")
-	r.await("releases", running, p.is(shootA, "released"), p.is("blue", "released"))
+	r.Eventually("releases", running, p.is(shootA, "released"), p.is("blue", "released"))
 	both("Remove an override")
-	r.await("the holds to return", held)
+	r.Eventually("the holds to return", held)
 
-	r.stop(p)
+	r.Stop(p.Process)
 	for _, name := range []string{kcm, mcm, ca} {
 		both("Restore without a prober", "name="+name)
 	}
-	r.now(running, r.unannotated("/apis/apps/v1/deployments", "/api/v1/secrets"))
+	r.Now(running, r.unannotated("/apis/apps/v1/deployments", "/api/v1/secrets"))
 }

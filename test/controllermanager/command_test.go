@@ -1,10 +1,9 @@
-package e2e
+package controllermanager
 
 import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -50,12 +49,11 @@ func TestManagerRefuses(t *testing.T) {
 // In the table of options, a flag that is struck out must be refused with advice,
 // and one in the second column must be taken.
 func TestManagerOptionsTable(t *testing.T) {
-	page, err := os.ReadFile("../docs/controller-manager-options.md")
-	labtest.Must(t, err)
+	page := labtest.ReadFile(t, "../../docs/controller-manager-options.md")
 	help, err := runManager(t, "--help")
 	labtest.Must(t, err)
 
-	flags := regexp.MustCompile("(?m)(?:^\\|[^|]+\\| |, )(~~)?`(--[a-z0-9-]+)`").FindAllStringSubmatch(string(page), -1)
+	flags := regexp.MustCompile("(?m)(?:^\\|[^|]+\\| |, )(~~)?`(--[a-z0-9-]+)`").FindAllStringSubmatch(page, -1)
 	if len(flags) < 70 {
 		t.Fatalf("found only %d flags in the table", len(flags))
 	}

@@ -1,4 +1,4 @@
-package e2e
+package controllermanager
 
 import (
 	"crypto/sha256"

@@ -1,16 +1,14 @@
-package e2e
+package controllermanager
 
 import (
 	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/discovery"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
@@ -18,27 +16,21 @@ import (
 
 func TestManagerIsHealthyBeforeTheAPIServer(t *testing.T) {
 	t.Parallel()
-	cluster, err := labtest.New(t).StartCluster(t.Context(), "cluster", lab.ClusterOptions{})
-	labtest.Must(t, err)
-	cluster.StopAPIServer()
-	addr, err := cluster.Lab().FreeAddr()
-	labtest.Must(t, err)
-	opts := lab.ControllerManagerOptions{Binary: labtest.HoldfastControllerManager(t), Addr: addr, AsKubeadm: true}
-	ctx, cancel := context.WithTimeout(t.Context(), labtest.Patience)
-	defer cancel()
-	_, err = cluster.StartControllerManager(ctx, opts) // it waits for /healthz
-	labtest.Must(t, err)
-
-	pages := discovery.NewDiscoveryClientForConfigOrDie(cluster.Admin.Via(addr.String()).Config()).RESTClient()
-	metrics := func(ctx context.Context) error { return pages.Get().AbsPath("/metrics").MaxRetries(0).Do(ctx).Error() }
+	r := labtest.Start(t, lab.ClusterOptions{})
+	r.Cluster.StopAPIServer()
+	m := r.StartManager(lab.ControllerManagerOptions{Binary: labtest.HoldfastControllerManager(t)}) // it waits for /healthz
+	metrics := func(ctx context.Context) error {
+		_, err := m.Page(ctx, "/metrics")
+		return err
+	}
 	if metrics(t.Context()) == nil {
 		t.Error("it serves its metrics before it can check who asks")
 	}
 
-	labtest.Must(t, cluster.StartAPIServer(t.Context()))
+	labtest.Must(t, r.Cluster.StartAPIServer(t.Context()))
 	labtest.Eventually(t, "the other pages, on the same port", metrics)
 	labtest.Eventually(t, "it to lead", func(ctx context.Context) error {
-		_, err := cluster.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, "kube-controller-manager", metav1.GetOptions{})
+		_, err := r.Cluster.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, "kube-controller-manager", metav1.GetOptions{})
 		return err
 	})
 }
@@ -69,11 +61,5 @@ func TestManagerRunsOneVersionBehind(t *testing.T) {
 	case <-p.Done():
 		t.Fatal("it has exited")
 	}
-	log, err := os.ReadFile(p.LogPath())
-	labtest.Must(t, err)
-	for _, want := range []string{"one minor version newer", `emulatedVersion="1.37"`} {
-		if !strings.Contains(string(log), want) {
-			t.Errorf("its log lacks %q", want)
-		}
-	}
+	labtest.Must(t, labtest.All(labtest.Logged(p, "one minor version newer"), labtest.Logged(p, `emulatedVersion="1.37"`))(t.Context()))
 }

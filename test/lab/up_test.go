@@ -1,4 +1,4 @@
-package e2e
+package lab
 
 import (
 	"context"
@@ -27,27 +27,28 @@ import (
 )
 
 func TestLabUp(t *testing.T) {
+	t.Parallel()
 	up := startLabUp(t, "--nodes", "4", "--zones", "a,b", "--grace", "8s", "--renewal", "1s")
 	client := kubernetes.NewForConfigOrDie(up.config)
-	awaitMarked := func(want ...string) {
+	awaitNotReady := func(want ...string) {
 		t.Helper()
-		labtest.Eventually(t, fmt.Sprintf("exactly %v to be marked", want), func(ctx context.Context) error {
-			return checkMarkedNodes(ctx, client, want)
+		labtest.Eventually(t, fmt.Sprintf("exactly %v to be NotReady", want), func(ctx context.Context) error {
+			return checkNotReadyNodes(ctx, client, want)
 		})
 	}
-	awaitMarked()
+	awaitNotReady()
 
 	up.expect(t, "2 of 4 nodes are cut off", "cut", "50%")
-	awaitMarked("node-0", "node-1")
+	awaitNotReady("node-0", "node-1")
 	up.expect(t, "3 of 4 nodes are cut off", "cut", "--zone", "b", "--hang")
 	up.expect(t, "2 of 4 nodes are cut off", "heal", "node-0")
-	awaitMarked("node-1", "node-3")
+	awaitNotReady("node-1", "node-3")
 	up.expectFailure(t, `no node is named "node-9"`, "cut", "node-0", "node-9")
 	up.expectFailure(t, `no node is in zone "c"`, "cut", "--zone", "c")
 	up.expectFailure(t, `no cluster is named "other"`, "heal", "--cluster", "other")
 	up.expectFailure(t, "already running", "up")
 	up.expect(t, "0 of 4 nodes are cut off", "heal")
-	awaitMarked()
+	awaitNotReady()
 
 	stranger := kubernetes.NewForConfigOrDie(rest.AnonymousClientConfig(up.config))
 	if _, err := stranger.Discovery().ServerVersion(); !apierrors.IsUnauthorized(err) {
@@ -61,6 +62,7 @@ func TestLabUp(t *testing.T) {
 }
 
 func TestLabHost(t *testing.T) {
+	t.Parallel()
 	up := startLabUp(t, "--tenants", "1", "--nodes", "2")
 	secrets, err := kubernetes.NewForConfigOrDie(up.config).CoreV1().Secrets("tenant-0").
 		List(t.Context(), metav1.ListOptions{LabelSelector: "holdfast.dev/tenant=tenant-0"})
@@ -80,6 +82,7 @@ func TestLabHost(t *testing.T) {
 }
 
 func TestLabBadInput(t *testing.T) {
+	t.Parallel()
 	up := labUp{dir: t.TempDir()}
 	up.expectFailure(t, "no lab is running", "cut", "70%")
 	up.expectFailure(t, "say which nodes", "cut")
@@ -91,6 +94,7 @@ func TestLabBadInput(t *testing.T) {
 
 // On Linux the kernel would kill a component too. Elsewhere this is all there is.
 func TestLabLifeline(t *testing.T) {
+	t.Parallel()
 	cmd := exec.CommandContext(t.Context(), labtest.HoldfastLab(t), string(lab.Etcd))
 	cmd.Dir = t.TempDir()
 	lifeline, err := cmd.StdinPipe()
@@ -113,6 +117,7 @@ type labUp struct {
 
 func startLabUp(t *testing.T, flags ...string) labUp {
 	t.Helper()
+	defer labtest.AwaitCPU(t)()
 	up := labUp{dir: t.TempDir()}
 	var err error
 	up.Process, err = labtest.New(t).Start("up", labtest.HoldfastLab(t), append([]string{"up", "--dir", up.dir}, flags...)...)
@@ -194,21 +199,21 @@ func parentOfProcess(entry string) (pid int, running bool) {
 	return pid, err == nil && fields[0] != "Z"
 }
 
-func checkMarkedNodes(ctx context.Context, client kubernetes.Interface, want []string) error {
+func checkNotReadyNodes(ctx context.Context, client kubernetes.Interface, want []string) error {
 	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
-	var marked []string
+	var notReady []string
 	for _, node := range nodes.Items {
 		for _, c := range node.Status.Conditions {
 			if c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue {
-				marked = append(marked, node.Name)
+				notReady = append(notReady, node.Name)
 			}
 		}
 	}
-	if len(nodes.Items) == 0 || !slices.Equal(marked, want) {
-		return fmt.Errorf("of %d nodes, %v are marked", len(nodes.Items), marked)
+	if len(nodes.Items) == 0 || !slices.Equal(notReady, want) {
+		return fmt.Errorf("of %d nodes, %v are NotReady", len(nodes.Items), notReady)
 	}
 	return nil
 }

@@ -1,0 +1,197 @@
+package controllermanager
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
+	"github.com/holdfast-k8s/holdfast/internal/lab/host"
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+)
+
+func TestManagerHoldsWhenAllAreCutOff(t *testing.T) {
+	r := newRig(t, "", 50)
+	m := r.startManager()
+	service := r.Serve()
+
+	r.CutAll()
+	r.Eventually("a hold", r.untouched(service), r.holdIs("holding"), m.Reports("holdfast_hold_active 1"),
+		r.leaseEvent("HoldStarted", "of 50 counted nodes are late"), labtest.Logged(m.Process, `reason="HoldStarted"`))
+	signed := r.requestCertificate()
+	r.Throughout(3*labtest.Grace, "nothing to become NotReady", r.untouched(service))
+	r.Eventually("a certificate during the hold", signed, m.Reports(`holdfast_hold_nodes{kind="held"} 50`))
+
+	r.HealAll()
+	r.Eventually("the hold to end", r.holdIs(""), m.Reports("holdfast_hold_active 0"),
+		r.leaseEvent("HoldEnded", "0 of 50"), labtest.Logged(m.Process, `reason="HoldEnded"`), r.untouched(service))
+
+	r.Must(r.Nodes.Kill(r.Nodes.Names()[:2]...))
+	r.Eventually("two dead nodes to become NotReady", r.NotReady(2), r.tainted(2), r.podsNotReady(2), labtest.Endpoints(service, 48), r.holdIs(""))
+}
+
+func TestManagerHoldsWhenMostAreCutOff(t *testing.T) {
+	r := newRig(t, "", 50)
+	// The nodes answer the witness, which alone must keep them held past this.
+	r.startManager("--hold-partial-timeout", labtest.Grace.String())
+	service := r.Serve()
+
+	r.Must(r.Nodes.Cut(r.Nodes.Names()[:35]...))
+	r.Eventually("a hold", r.leaseEvent("HoldStarted", ""))
+	signed := r.requestCertificate()
+	r.Throughout(3*labtest.Grace, "nothing to become NotReady", r.untouched(service))
+	r.Eventually("a certificate during the hold", signed, r.holdIs("gave_way"), r.leaseEvent("HoldGaveWay", "35 answer"))
+
+	r.Must(r.Nodes.SetCondition(corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionFalse, Reason: "KubeletNotReady"}, r.Nodes.Names()[49]))
+	r.Eventually("a kubelet's own NotReady to be acted on", r.NotReady(1), r.tainted(1))
+
+	r.Must(r.Tenant.EnsureNamespace(t.Context(), "other"))
+	deployment := host.Deployment("scaled")
+	deployment.Spec.Replicas = new(int32(3))
+	_, err := r.Tenant.Client.AppsV1().Deployments("other").Create(t.Context(), deployment, metav1.CreateOptions{})
+	r.Must(err)
+	r.Eventually("a Deployment to get its pods", func(ctx context.Context) error {
+		pods, err := r.Tenant.Client.CoreV1().Pods("other").List(ctx, metav1.ListOptions{})
+		if err == nil && len(pods.Items) != 3 {
+			return fmt.Errorf("it has %d", len(pods.Items))
+		}
+		return err
+	})
+}
+
+// The control for the two tests above, and the two ways to get the same.
+func TestManagerWithoutTheHoldMeltsDown(t *testing.T) {
+	for name, tc := range map[string]struct {
+		args       []string
+		nodes, cut int
+	}{
+		"stock":        {nil, 50, 35},
+		"off":          {[]string{"--hold=false"}, 5, 5},
+		"observe-only": {[]string{"--hold-observe-only"}, 5, 5},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "", tc.nodes)
+			if tc.args == nil {
+				r.startManagerBinary("")
+			} else {
+				r.startManager(tc.args...)
+			}
+			service := r.Serve()
+			r.Must(r.Nodes.Cut(r.Nodes.Names()[:tc.cut]...))
+			r.Eventually("a meltdown", r.NotReady(tc.cut), r.podsNotReady(tc.cut), labtest.Endpoints(service, tc.nodes-tc.cut))
+			r.Now(r.holdIs(""))
+			if name == "observe-only" {
+				r.Eventually("a report", r.leaseEvent("ObservedHoldStarted", "observing only"))
+			}
+		})
+	}
+}
+
+func TestManagerMarksNodesThatReallyDied(t *testing.T) {
+	r := newRig(t, "", 50)
+	r.startManager()
+	service := r.Serve()
+
+	r.Must(r.Nodes.Kill(r.Nodes.Names()[:35]...))
+	labtest.Within(t, 2*labtest.Grace, "the dead nodes to become NotReady", r.NotReady(35))
+	r.Eventually("their endpoints to go, and the hold to end", labtest.Endpoints(service, 15), r.leaseEvent("HoldLetGo", "do not answer"), r.holdIs(""))
+	r.Throughout(labtest.Renewal, "traffic to flow", service.Get)
+}
+
+func TestManagerTakesNoControlPlaneNodeForAWitness(t *testing.T) {
+	r := newRig(t, "", 4)
+	workers := r.Nodes.Names()
+	for i := range 3 {
+		r.Must(r.Nodes.Join(t.Context(), fleet.Node{Name: fmt.Sprint("control-", i), Labels: map[string]string{"node-role.kubernetes.io/control-plane": ""}}))
+	}
+	r.startManager("--hold-partial-timeout=1s")
+	service := r.Serve()
+
+	r.Must(r.Nodes.Isolate(workers...))
+	r.Throughout(3*labtest.Grace, "nothing to become NotReady", r.untouched(service))
+	r.Eventually("a total hold", r.holdIs("holding"))
+}
+
+// Upstream evicts nothing once all nodes are down. Nor may the hold, from the nodes
+// that were NotReady before it began.
+func TestManagerEvictsNothingDuringATotalHold(t *testing.T) {
+	r := newRig(t, "", 5)
+	r.startManager("--controllers=-cloud-node-lifecycle")
+	first := r.Nodes.Names()[0]
+	pods := r.Tenant.Client.CoreV1().Pods(metav1.NamespaceDefault)
+	_, err := pods.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "early"}, Spec: corev1.PodSpec{
+		NodeName: first, Containers: []corev1.Container{{Name: "main", Image: "web"}},
+		Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(labtest.Grace.Seconds()))}},
+	}}, metav1.CreateOptions{})
+	r.Must(err)
+	evicted := func(want bool) labtest.Check {
+		return func(ctx context.Context) error {
+			pod, err := pods.Get(ctx, "early", metav1.GetOptions{})
+			if err == nil && (pod.DeletionTimestamp != nil) != want {
+				return fmt.Errorf("its deletion time is %v", pod.DeletionTimestamp)
+			}
+			return err
+		}
+	}
+	r.Eventually("the pod to run", r.podsNotReady(0))
+
+	r.Must(r.Nodes.Cut(first))
+	r.Eventually("the first node to become NotReady", r.NotReady(1), r.tainted(1))
+	r.CutAll()
+	r.Throughout(labtest.Grace+4*labtest.Renewal, "its pod to stay", evicted(false))
+	r.Must(r.Nodes.Heal(r.Nodes.Names()[1:]...))
+	r.Eventually("its pod to go, once there is somewhere to", evicted(true))
+}
+
+func TestManagerTakeoverAndRelease(t *testing.T) {
+	r := newRig(t, "", 6)
+	first := r.startManager()
+	service := r.Serve()
+	second := r.startManager()
+
+	r.CutAll()
+	r.Eventually("a hold", r.holdIs("holding"))
+	first.Kill()
+	r.Eventually("the second to take over", r.leaseEvent("HoldResumed", ""), second.Reports("holdfast_hold_active 1"))
+	r.Throughout(labtest.Grace+2*labtest.Renewal, "nothing to become NotReady", r.untouched(service))
+
+	r.release()
+	r.Eventually("the release", r.holdIs("released"), r.leaseEvent("HoldReleased", "operator"))
+	r.Eventually("the nodes to become NotReady", r.NotReady(6), r.holdIs(""))
+
+	r.HealAll()
+	r.Eventually("recovery", r.untouched(service))
+	r.CutAll()
+	r.Throughout(labtest.Grace+2*labtest.Renewal, "the next outage to be held", r.untouched(service))
+}
+
+// Also without a witness, without leader election, and with a grace that would
+// end before the meltdown shows.
+func TestManagerPartialHoldGivesWay(t *testing.T) {
+	r := newRig(t, "", 10)
+	m := r.startManager("--hold-witness=false", "--hold-partial-timeout", labtest.Grace.String(), "--hold-failure-fraction=0.4",
+		"--node-monitor-grace-period", labtest.Renewal.String(), "--leader-elect=false")
+	service := r.Serve()
+	r.Eventually("the grace to be raised", labtest.Logged(m.Process, "Raising --node-monitor-grace-period"))
+
+	r.Must(r.Nodes.Cut(r.Nodes.Names()[:4]...))
+	r.Throughout(labtest.Grace, "nothing to become NotReady", r.untouched(service))
+	r.Eventually("the hold to give way", r.NotReady(4), labtest.Endpoints(service, 6), r.leaseEvent("HoldGaveWay", "0 answer"), r.holdIs(""))
+}
+
+func TestManagerOnAnOlderCluster(t *testing.T) {
+	r := newRig(t, labtest.Program(t, "kube-apiserver"), 6)
+	m := r.startManager()
+	r.Eventually("emulation", labtest.Logged(m.Process, `emulatedVersion="1.34"`))
+	service := r.Serve()
+
+	r.CutAll()
+	r.Throughout(labtest.Grace+2*labtest.Renewal, "nothing to become NotReady", r.untouched(service))
+	r.HealAll()
+	r.Eventually("the hold to end", r.leaseEvent("HoldEnded", ""), r.holdIs(""))
+	r.Must(r.Nodes.Kill(r.Nodes.Names()[0]))
+	r.Eventually("a dead node to become NotReady", r.NotReady(1), r.tainted(1), labtest.Endpoints(service, 5))
+}

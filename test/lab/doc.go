@@ -1,0 +1,2 @@
+// Package lab tests the commands of holdfast-lab: up, its faults, and the demos.
+package lab

@@ -1,0 +1,3 @@
+// Package prober tests the shipped prober, and the commands that administer its holds,
+// against real API servers.
+package prober
