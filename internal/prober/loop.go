@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/go-logr/logr"
 	"k8s.io/utils/ptr"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
@@ -21,10 +20,7 @@ type tenantLoop struct {
 	report  *reporter
 	tenant  tenant.Tenant
 	updates chan tenant.Tenant // holds the latest only
-}
-
-func newTenantLoop(p *Prober, log logr.Logger, t tenant.Tenant) *tenantLoop {
-	return &tenantLoop{prober: p, report: newReporter(p, log, t), tenant: t, updates: make(chan tenant.Tenant, 1)}
+	stop    func()
 }
 
 // update must not be called concurrently with itself.
@@ -75,7 +71,7 @@ func (l *tenantLoop) idle(ctx context.Context, until <-chan time.Time) bool {
 func (l *tenantLoop) protect(ctx context.Context) {
 	cfg := l.prober.cfg
 	monitor := hold.NewMonitor(l.rules())
-	reader := newReader(cfg.Timeout)
+	reader := newReader(l.prober.connect, cfg.Timeout)
 	defer reader.close()
 	actuator := newActuator(l.prober.host.Set(l.tenant.NamespacedName, cfg.Dependents, l.report), l.report.gaveWay)
 	defer actuator.close()

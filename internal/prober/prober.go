@@ -4,12 +4,14 @@
 package prober
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
 	"k8s.io/klog/v2"
 
 	"github.com/holdfast-k8s/holdfast/internal/daemon"
+	"github.com/holdfast-k8s/holdfast/internal/kube/events"
 	"github.com/holdfast-k8s/holdfast/internal/kube/throttle"
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
@@ -35,30 +37,25 @@ type Prober struct {
 	opts      Options
 	tenants   *tenant.Watcher
 	host      *dependent.Host
-	events    *events
+	events    *events.Writer
 	metrics   *metrics
 	publisher *statusPublisher
+	connect   connector
 }
 
 // New returns a Prober. It makes no request.
 func New(cfg Config, opts Options) (*Prober, error) {
-	tenants, err := tenant.NewWatcher(opts.Cluster, cfg.SecretName, opts.Namespaces)
-	if err != nil {
+	tenants, tenantsErr := tenant.NewWatcher(opts.Cluster, cfg.SecretName, opts.Namespaces)
+	host, hostErr := dependent.NewHost(opts.Cluster)
+	writer, writerErr := events.NewWriter(throttle.Apart(opts.Cluster), "holdfast-prober", opts.Elector.Lease())
+	publisher, publisherErr := newStatusPublisher(cfg, opts)
+	if err := cmp.Or(tenantsErr, hostErr, writerErr, publisherErr); err != nil {
 		return nil, err
 	}
-	host, err := dependent.NewHost(opts.Cluster)
-	if err != nil {
-		return nil, err
-	}
-	events, err := newEvents(throttle.Apart(opts.Cluster), opts.Elector.Lease())
-	if err != nil {
-		return nil, err
-	}
-	publisher, err := newStatusPublisher(cfg, opts)
-	if err != nil {
-		return nil, err
-	}
-	return &Prober{cfg: cfg, opts: opts, tenants: tenants, host: host, events: events, metrics: newMetrics(opts), publisher: publisher}, nil
+	return &Prober{
+		cfg: cfg, opts: opts, tenants: tenants, host: host, events: writer, metrics: newMetrics(opts), publisher: publisher,
+		connect: func(access tenant.Access) (tenantClient, error) { return tenant.NewClient(access) },
+	}, nil
 }
 
 // Ready reports whether the tenants have been found.
@@ -75,36 +72,31 @@ func (p *Prober) run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { p.host.Run(ctx) })
-	wg.Go(func() { p.events.run(ctx) })
+	wg.Go(func() { p.events.Run(ctx) })
 	if !p.opts.ObserveOnly {
 		wg.Go(func() { p.publisher.run(ctx, p.opts.Elector.SetAnnotation) })
 	}
 
-	type running struct {
-		*tenantLoop
-		stop func()
-	}
-	namespaces := map[string]map[string]running{}
-	p.tenants.Run(ctx, func(listing tenant.Listing) {
-		gone, kept := namespaces[listing.Namespace], map[string]running{}
-		for _, t := range listing.Tenants {
-			r, ok := gone[t.Name]
-			if ok {
-				r.update(t)
+	loops := map[string]map[string]*tenantLoop{} // by namespace and name
+	p.tenants.Run(ctx, func(update tenant.Update) {
+		gone, kept := loops[update.Namespace], map[string]*tenantLoop{}
+		for _, t := range update.Tenants {
+			l, running := gone[t.Name]
+			if running {
+				l.update(t)
 			} else {
-				r.tenantLoop = newTenantLoop(p, klog.FromContext(ctx), t)
-				r.stop = goStoppable(ctx, &wg, func(ctx context.Context) { r.run(ctx, listing.Existing) })
+				l = &tenantLoop{prober: p, report: newReporter(p, klog.FromContext(ctx), t), tenant: t, updates: make(chan tenant.Tenant, 1)}
+				l.stop = goStoppable(ctx, &wg, func(ctx context.Context) { l.run(ctx, update.Initial) })
 			}
-			kept[t.Name] = r
+			kept[t.Name] = l
 			delete(gone, t.Name)
 		}
-		for _, r := range gone {
-			r.stop()
-			r.report.removed()
+		for _, l := range gone {
+			l.stop()
+			l.report.removed()
 		}
-		namespaces[listing.Namespace] = kept
-		if len(kept) == 0 {
-			delete(namespaces, listing.Namespace)
+		if loops[update.Namespace] = kept; len(kept) == 0 {
+			delete(loops, update.Namespace)
 		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -112,5 +113,5 @@ func (p *statusPublisher) identify(ctx context.Context) (done bool, _ error) {
 		p.header.User, p.header.Groups = review.Status.UserInfo.Username, review.Status.UserInfo.Groups
 		p.changed.Send()
 	}
-	return err == nil || refusal(err), nil
+	return err == nil || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err), nil
 }

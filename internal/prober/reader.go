@@ -9,6 +9,16 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
+// tenantClient is what the reader needs of a [tenant.Client].
+type tenantClient interface {
+	ListLeases(context.Context) (hold.LeaseList, error)
+	ListNodes(context.Context, tenant.Tenant) (hold.NodeList, error)
+	Ping(context.Context) (hold.Exchange, error)
+	Close()
+}
+
+type connector func(tenant.Access) (tenantClient, error)
+
 // reader makes the requests that a verdict's schedule asks for.
 //
 // A request that hangs must not cost the race, and one that is merely slow must
@@ -16,13 +26,14 @@ import (
 // attempt joins it, on a connection of its own, and the first answer wins. One
 // error does not decide either, since blindness costs a whole renewal period.
 type reader struct {
+	connect connector
 	timeout time.Duration
 	answers chan answer
 	rounds  [hold.Requests]*round // nil unless a request is out
 	took    [hold.Requests]time.Duration
 
 	access    tenant.Access
-	client    *tenant.Client
+	client    tenantClient
 	clientErr error
 
 	attempts sync.WaitGroup
@@ -30,12 +41,12 @@ type reader struct {
 
 // round is all the attempts at one request.
 type round struct {
-	ctx       context.Context
-	cancel    context.CancelFunc
-	patience  time.Duration
-	attemptAt time.Time // when the next attempt joins
-	pending   int       // attempts that have not answered
-	failed    bool      // one has, with an error
+	ctx        context.Context
+	cancel     context.CancelFunc
+	hedgeDelay time.Duration
+	attemptAt  time.Time // when the next attempt joins
+	pending    int       // attempts that have not answered
+	failed     bool      // one has, with an error
 }
 
 type answer struct {
@@ -46,29 +57,29 @@ type answer struct {
 	err     error
 }
 
-func newReader(timeout time.Duration) *reader {
-	return &reader{timeout: timeout, answers: make(chan answer)}
+func newReader(connect connector, timeout time.Duration) *reader {
+	return &reader{connect: connect, timeout: timeout, answers: make(chan answer)}
 }
 
 // send starts the attempts that are due, and returns when to call it again.
 func (r *reader) send(ctx context.Context, t tenant.Tenant, v hold.Verdict, now time.Time) time.Time {
-	r.connect(t.Access)
+	r.reconnect(t.Access)
 	wake := v.Next.Decide
 	for request := range hold.Requests {
 		due := v.Next.Read[request]
 		if r.rounds[request] == nil && !due.IsZero() && !due.After(now) {
-			next := &round{attemptAt: now, patience: max(v.Renewal/4, 2*r.took[request])}
+			next := &round{attemptAt: now, hedgeDelay: max(v.Renewal/4, 2*r.took[request])}
 			next.ctx, next.cancel = context.WithCancel(ctx)
 			r.rounds[request] = next
 		}
-		if out := r.rounds[request]; out != nil {
-			if !out.attemptAt.After(now) {
-				r.attempt(out, request, t)
-				out.attemptAt = now.Add(out.patience)
-				out.patience *= 2
-				out.pending++
+		if current := r.rounds[request]; current != nil {
+			if !current.attemptAt.After(now) {
+				r.attempt(current, request, t)
+				current.attemptAt = now.Add(current.hedgeDelay)
+				current.hedgeDelay *= 2
+				current.pending++
 			}
-			due = out.attemptAt
+			due = current.attemptAt
 		}
 		if wake.IsZero() || !due.IsZero() && due.Before(wake) {
 			wake = due
@@ -77,9 +88,9 @@ func (r *reader) send(ctx context.Context, t tenant.Tenant, v hold.Verdict, now 
 	return wake
 }
 
-// connect picks up a rotated token or certificate. Attempts that are out end on
+// reconnect picks up a rotated token or certificate. Attempts that are out end on
 // the old client.
-func (r *reader) connect(access tenant.Access) {
+func (r *reader) reconnect(access tenant.Access) {
 	if access == r.access && (r.client != nil || r.clientErr != nil) {
 		return
 	}
@@ -87,27 +98,29 @@ func (r *reader) connect(access tenant.Access) {
 		r.client.Close()
 	}
 	r.access = access
-	r.client, r.clientErr = tenant.NewClient(access)
+	if r.client, r.clientErr = r.connect(access); r.clientErr != nil {
+		r.client = nil
+	}
 }
 
-func (r *reader) attempt(out *round, request hold.Request, t tenant.Tenant) {
-	client, a := r.client, answer{round: out, request: request, err: r.clientErr}
+func (r *reader) attempt(current *round, request hold.Request, t tenant.Tenant) {
+	client, a := r.client, answer{round: current, request: request, err: r.clientErr}
 	r.attempts.Go(func() {
 		if a.err == nil {
 			began := time.Now()
-			ctx, cancel := context.WithTimeout(out.ctx, r.timeout)
+			ctx, cancel := context.WithTimeout(current.ctx, r.timeout)
 			defer cancel()
 			a.deliver, a.err = read(ctx, client, request, t)
 			a.took = time.Since(began)
 		}
 		select {
 		case r.answers <- a:
-		case <-out.ctx.Done():
+		case <-current.ctx.Done():
 		}
 	})
 }
 
-func read(ctx context.Context, client *tenant.Client, request hold.Request, t tenant.Tenant) (func(*hold.Monitor), error) {
+func read(ctx context.Context, client tenantClient, request hold.Request, t tenant.Tenant) (func(*hold.Monitor), error) {
 	switch request {
 	case hold.ReadLeases:
 		leases, err := client.ListLeases(ctx)
@@ -145,9 +158,9 @@ func (r *reader) accept(a answer) (current, final bool) {
 }
 
 func (r *reader) close() {
-	for _, out := range r.rounds {
-		if out != nil {
-			out.cancel()
+	for _, current := range r.rounds {
+		if current != nil {
+			current.cancel()
 		}
 	}
 	r.attempts.Wait()

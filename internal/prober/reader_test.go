@@ -1,17 +1,13 @@
 package prober
 
 import (
-	"fmt"
-	"net/http"
-	"net/http/httptest"
+	"context"
+	"errors"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
-	coordinationv1 "k8s.io/api/coordination/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
@@ -19,24 +15,17 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// serve returns a reader of a tenant whose nth request is answered with a list
-// unless handle returns true, and a function that sends what is due for a look.
-func serve(t *testing.T, handle func(n int32, w http.ResponseWriter, r *http.Request) bool) (*reader, func(time.Time) time.Time) {
-	var requests atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !handle(requests.Add(1), w, r) {
-			_ = protobuf.NewSerializer(nil, nil).Encode(&coordinationv1.LeaseList{TypeMeta: metav1.TypeMeta{Kind: "LeaseList"}}, w)
-		}
-	}))
-	t.Cleanup(server.Close)
-	subject := tenant.Tenant{Access: tenant.Access{Kubeconfig: fmt.Sprintf(
-		`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: k}}], clusters: [{name: k, cluster: {server: %q}}]}`, server.URL)}}
+var errBusy = errors.New("429 Too Many Requests")
 
-	r := newReader(time.Hour)
+// testReader returns a reader of a tenant whose nth request ends as handle says, and a
+// function that sends the attempts to list leases that are due.
+func testReader(t *testing.T, handle func(ctx context.Context, n int32) error) (*reader, func(time.Time) time.Time) {
+	var requests atomic.Int32
+	r := newReader(fakeTenant(func(ctx context.Context) (time.Time, error) { return time.Now(), handle(ctx, requests.Add(1)) }).connect, time.Hour)
 	t.Cleanup(r.close)
 	verdict := hold.Verdict{Renewal: 10 * time.Second}
 	verdict.Next.Read[hold.ReadLeases] = time.Unix(1, 0)
-	return r, func(now time.Time) time.Time { return r.send(t.Context(), subject, verdict, now) }
+	return r, func(now time.Time) time.Time { return r.send(t.Context(), tenant.Tenant{}, verdict, now) }
 }
 
 func expectAnswer(t *testing.T, r *reader, wantErr, wantFinal bool) {
@@ -47,18 +36,15 @@ func expectAnswer(t *testing.T, r *reader, wantErr, wantFinal bool) {
 	}
 }
 
-func TestLaterAttemptOvertakesAHungLook(t *testing.T) {
+func TestLaterAttemptOvertakesAHungRequest(t *testing.T) {
 	hanging, abandoned := make(chan struct{}), make(chan struct{})
-	r, send := serve(t, func(n int32, w http.ResponseWriter, req *http.Request) bool {
-		switch n {
-		case 1:
+	r, send := testReader(t, func(ctx context.Context, n int32) error {
+		if n == 1 {
 			close(hanging)
-			<-req.Context().Done()
+			<-ctx.Done()
 			close(abandoned)
-		case 2:
-			w.WriteHeader(http.StatusTooManyRequests)
 		}
-		return n <= 2
+		return map[int32]error{1: ctx.Err(), 2: errBusy}[n]
 	})
 
 	now := time.Now()
@@ -79,11 +65,11 @@ func TestLaterAttemptOvertakesAHungLook(t *testing.T) {
 
 func TestOneErrorIsRetriedAtOnce(t *testing.T) {
 	for failures := range int32(3) {
-		r, send := serve(t, func(n int32, w http.ResponseWriter, _ *http.Request) bool {
+		r, send := testReader(t, func(_ context.Context, n int32) error {
 			if n <= failures {
-				w.WriteHeader(http.StatusTooManyRequests)
+				return errBusy
 			}
-			return n <= failures
+			return nil
 		})
 		now := time.Now()
 		send(now)

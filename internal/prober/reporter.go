@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/events"
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/prober/status"
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
@@ -25,7 +26,7 @@ const readErrorInterval = 30 * time.Second
 type reporter struct {
 	log         logr.Logger
 	metrics     *tenantMetrics
-	events      *events
+	events      *events.Writer
 	publisher   *statusPublisher
 	observeOnly bool
 
@@ -217,7 +218,12 @@ func (r *reporter) event(eventType, reason, message string) {
 	if r.observeOnly {
 		reason = "Observed" + reason
 	}
-	r.events.send(event{tenant: r.tenant.NamespacedName, secret: r.tenant.Secret, eventType: eventType, reason: reason, message: r.qualify(message)})
+	text := func(name string) string { return fmt.Sprintf("Tenant %s: %.1000s", name, r.qualify(message)) }
+	e := events.Event{About: r.tenant.Secret, Type: eventType, Reason: reason, Message: text(r.tenant.Name)}
+	if r.tenant.Name != r.tenant.Namespace {
+		e.LeaseMessage = text(r.tenant.String())
+	}
+	r.events.Send(e)
 }
 
 func (r *reporter) qualify(message string) string {
@@ -249,8 +255,27 @@ func (r *reporter) Scaled(workload string, from, to int32) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.log.Info("Scaled a dependent", "dependent", workload, "from", from, "to", to)
-	if to == 0 && !r.scaledDown.Has(workload) {
-		r.scaledDown.Insert(workload)
+	if to == 0 {
+		r.observeScaleDown(workload)
+	}
+}
+
+// Paused implements [dependent.Observer].
+func (r *reporter) Paused(workload string, paused bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !paused {
+		r.log.Info("Resumed a dependent", "dependent", workload)
+		return
+	}
+	r.log.Info("Paused a dependent", "dependent", workload)
+	r.observeScaleDown(workload + " paused") // The same object may be scaled as well.
+}
+
+// observeScaleDown times only the first scale-down of each key after a verdict.
+func (r *reporter) observeScaleDown(key string) {
+	if !r.scaledDown.Has(key) {
+		r.scaledDown.Insert(key)
 		r.metrics.scaleDownTime.Set(time.Since(r.verdictAt).Seconds())
 	}
 }
@@ -276,20 +301,4 @@ func (r *reporter) removed() {
 	r.idle(tenant.Tenant{NamespacedName: r.tenant.NamespacedName, Secret: r.tenant.Secret, Inactive: "it has been removed"}, r.leading)
 	r.metrics.remove()
 	r.publisher.remove(r.tenant.NamespacedName)
-}
-
-// Paused implements [dependent.Observer].
-func (r *reporter) Paused(workload string, paused bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !paused {
-		r.log.Info("Resumed a dependent", "dependent", workload)
-		return
-	}
-	r.log.Info("Paused a dependent", "dependent", workload)
-	// The same object may be scaled as well.
-	if key := workload + " paused"; !r.scaledDown.Has(key) {
-		r.scaledDown.Insert(key)
-		r.metrics.scaleDownTime.Set(time.Since(r.verdictAt).Seconds())
-	}
 }

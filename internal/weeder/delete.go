@@ -9,11 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/events"
+	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 const (
@@ -27,98 +29,79 @@ type attempt struct {
 	result  result
 }
 
-// settles reports whether nothing is left to do about this version of the pod.
-func (a attempt) settles(p *pod) bool {
-	return a.result == deleted || a.result == observed || a.result == spared && a.version == p.ResourceVersion
+// isFinal reports whether nothing is left to do about this version of the pod.
+func (a attempt) isFinal(p *pod) bool {
+	return a.result == deleted || a.result == observed || a.result == skipped && a.version == p.ResourceVersion
 }
 
-// sweep deletes the crash-looping pods that depend on a Service, until ctx ends.
-func (w *Weeder) sweep(ctx context.Context, service types.NamespacedName) {
+// deleteCrashingPods deletes the crash-looping pods that depend on a Service, until ctx ends.
+func (w *Weeder) deleteCrashingPods(ctx context.Context, service types.NamespacedName) {
 	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("namespace", service.Namespace, "service", service.Name))
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	changed := make(chan struct{}, 1)
-	var stores []cache.Store
-	for _, selector := range w.cfg.Selectors[service.Name] {
-		informer := w.podInformer(service.Namespace, selector, changed)
-		stores = append(stores, informer.GetStore())
-		wg.Go(func() { informer.RunWithContext(ctx) })
-	}
-
+	var caches []*informer.Informer[*pod] // one for each selector
 	attempts := map[types.UID]attempt{}
-	for retry := firstRetry; ctx.Err() == nil; {
-		failures := false
-		for _, store := range stores {
-			for _, o := range store.List() {
-				if p := o.(*pod); p.crashing != "" && !attempts[p.UID].settles(p) {
-					result := w.weed(ctx, service.Name, p, attempts[p.UID].result == failed)
-					attempts[p.UID], failures = attempt{p.ResourceVersion, result}, failures || result == failed
+	queue := worker.New(worker.Options{Workers: 1, FirstRetry: firstRetry, LastRetry: lastRetry}, func(ctx context.Context, name cache.ObjectName) error {
+		for _, pods := range caches {
+			if p, found := pods.Get(name); found && p.crashing != "" && !attempts[p.UID].isFinal(p) {
+				result, err := w.delete(ctx, p)
+				if err == nil || ctx.Err() == nil { // A window that closes is no failure.
+					w.report(ctx, service.Name, p, result, err, attempts[p.UID].result == failed)
+				}
+				if attempts[p.UID] = (attempt{p.ResourceVersion, result}); err != nil {
+					return err
 				}
 			}
 		}
-
-		var again <-chan time.Time
-		if failures {
-			again, retry = time.After(retry), min(2*retry, lastRetry)
-		}
-		select {
-		case <-changed:
-		case <-again:
-		case <-ctx.Done():
-		}
-	}
-}
-
-// podInformer wakes changed whenever it sees a pod that is crash-looping.
-func (w *Weeder) podInformer(namespace string, selector labels.Selector, changed chan<- struct{}) cache.SharedIndexInformer {
-	source := cache.NewFilteredListWatchFromClient(w.core.RESTClient(), "pods", namespace, func(o *metav1.ListOptions) {
-		o.LabelSelector = selector.String()
+		return nil
 	})
-	informer := newInformer(source, &corev1.Pod{}, newPod)
-	utilruntime.Must(informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
-		if ctx.Err() == nil {
-			w.metrics.podErrors.Inc()
-			cache.DefaultWatchErrorHandler(ctx, r, err)
-		}
-	}))
-	seen := func(o any) {
-		if o.(*pod).crashing != "" {
-			wake(changed)
-		}
+
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	for _, selector := range w.cfg.Selectors[service.Name] {
+		pods := informer.New(informer.Source(w.core.Pods(service.Namespace), selector.String(), ""), &corev1.Pod{}, newPod, informer.Options[*pod]{
+			Changed: func(c informer.Change[*pod]) {
+				if c.New != nil && c.New.crashing != "" {
+					queue.Add(cache.MetaObjectToName(c.New))
+				}
+			},
+			Failed: func(ctx context.Context, r *cache.Reflector, err error) {
+				if ctx.Err() == nil {
+					w.metrics.podErrors.Inc()
+					cache.DefaultWatchErrorHandler(ctx, r, err)
+				}
+			},
+		})
+		caches = append(caches, pods)
+		wg.Go(func() { pods.Run(ctx) })
 	}
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: seen, UpdateFunc: func(_, o any) { seen(o) }})
-	utilruntime.Must(err) // only a stopped informer refuses
-	return informer
+	queue.Run(ctx)
 }
 
-// weed deletes a pod, and reports the result. A failure is told only once.
-func (w *Weeder) weed(ctx context.Context, service string, p *pod, failedBefore bool) result {
-	r, err := w.delete(ctx, p)
-	if err != nil && ctx.Err() != nil {
-		return failed // the window has closed, which is no fault
-	}
+// report counts every attempt, but logs and records only a pod's first failure.
+func (w *Weeder) report(ctx context.Context, service string, p *pod, r result, err error, failedBefore bool) {
 	w.metrics.deletions.WithLabelValues(service, string(r)).Inc()
 
 	log := klog.FromContext(ctx).WithValues("pod", p.Name, "container", p.crashing)
-	about := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name, UID: p.UID}
+	event := func(eventType, reason, message string) {
+		about := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name, UID: p.UID}
+		w.events.Send(events.Event{About: about, Type: eventType, Reason: reason, Message: message})
+	}
 	why := fmt.Sprintf("pod %s/%s, whose container %s was in CrashLoopBackOff after Service %s had recovered", p.Namespace, p.Name, p.crashing, service)
 	switch {
 	case r == deleted:
 		log.Info("Deleted a pod")
-		w.events.Event(about, corev1.EventTypeNormal, "Weeded", "Deleted "+why)
+		event(corev1.EventTypeNormal, "Weeded", "Deleted "+why)
 	case r == observed:
 		log.Info("Would have deleted a pod")
-		w.events.Event(about, corev1.EventTypeNormal, "ObservedWeeded", "Would have deleted "+why)
-	case r == spared:
+		event(corev1.EventTypeNormal, "ObservedWeeded", "Would have deleted "+why)
+	case r == skipped:
 		log.V(1).Info("Spared a pod that has changed since it was seen")
 	case !failedBefore:
 		log.Error(err, "Cannot delete a pod")
-		w.events.Eventf(about, corev1.EventTypeWarning, "WeedingFailed", "Cannot delete %s: %.500s", why, err)
+		event(corev1.EventTypeWarning, "WeedingFailed", fmt.Sprintf("Cannot delete %s: %.500s", why, err))
 	}
-	return r
 }
 
-// delete is conditional on the very version that was seen. Since then the pod may
+// delete is conditional on the exact version that was seen. Since then the pod may
 // have started, or a StatefulSet may have made another of its name.
 func (w *Weeder) delete(ctx context.Context, p *pod) (result, error) {
 	if w.runtime.ObserveOnly {
@@ -132,7 +115,7 @@ func (w *Weeder) delete(ctx context.Context, p *pod) (result, error) {
 	case err == nil:
 		return deleted, nil
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
-		return spared, nil
+		return skipped, nil
 	default:
 		return failed, err
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,32 +13,33 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
 )
 
-// refusalWait passes when both kinds of endpoints have been refused.
-const refusalWait = 5 * time.Second
+// forbiddenRetry is the wait after RBAC has refused both kinds of endpoints.
+const forbiddenRetry = 5 * time.Second
 
-// share is what is kept of an EndpointSlice, or of an Endpoints object.
-type share struct {
+// endpointSet is what is kept of an EndpointSlice, or of an Endpoints object.
+type endpointSet struct {
 	metav1.ObjectMeta
 	service types.NamespacedName
 	ready   bool
-	// written is its last change. It has been as it is since then at least.
+	// written is the time of its last write. Its readiness is at least that old.
 	written time.Time
 }
 
-func newShare(m *metav1.ObjectMeta, service string, ready bool) *share {
-	sh := &share{ObjectMeta: identity(m), service: types.NamespacedName{Namespace: m.Namespace, Name: service}, ready: ready, written: m.CreationTimestamp.Time}
+func newEndpointSet(m *metav1.ObjectMeta, service string, ready bool) *endpointSet {
+	set := &endpointSet{ObjectMeta: identity(m), service: types.NamespacedName{Namespace: m.Namespace, Name: service}, ready: ready, written: m.CreationTimestamp.Time}
 	for _, entry := range m.ManagedFields {
-		if entry.Time != nil && entry.Time.After(sh.written) {
-			sh.written = entry.Time.Time
+		if entry.Time != nil && entry.Time.After(set.written) {
+			set.written = entry.Time.Time
 		}
 	}
-	return sh
+	return set
 }
 
 // watchEndpoints keeps w.services current until ctx ends. Gardener grants either
@@ -47,109 +47,85 @@ func newShare(m *metav1.ObjectMeta, service string, ready bool) *share {
 func (w *Weeder) watchEndpoints(ctx context.Context) {
 	log := klog.FromContext(ctx)
 	for {
-		slicesErr := w.follow(ctx, w.sliceInformer())
+		slicesErr := w.watchUntilForbidden(ctx, w.sliceInformers)
 		if ctx.Err() != nil {
 			return
 		}
 		log.V(1).Info("Trying Endpoints", "because", slicesErr.Error())
-		endpointsErr := w.follow(ctx, w.endpointsInformers()...)
+		endpointsErr := w.watchUntilForbidden(ctx, w.endpointsInformers)
 		if ctx.Err() != nil {
 			return
 		}
 		w.metrics.endpointErrors.Inc()
 		log.Error(fmt.Errorf("%w; %w", slicesErr, endpointsErr), "Cannot watch EndpointSlices or Endpoints, so no pod is deleted")
 		select {
-		case <-time.After(refusalWait):
+		case <-time.After(forbiddenRetry):
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (w *Weeder) sliceInformer() cache.SharedIndexInformer {
-	source := cache.NewFilteredListWatchFromClient(w.discovery.RESTClient(), "endpointslices", metav1.NamespaceAll, func(o *metav1.ListOptions) {
-		o.LabelSelector = fmt.Sprintf("%s in (%s)", discoveryv1.LabelServiceName, strings.Join(w.cfg.Services(), ","))
-	})
-	return newInformer(source, &discoveryv1.EndpointSlice{}, func(s *discoveryv1.EndpointSlice) *share {
+func (w *Weeder) sliceInformers(opts informer.Options[*endpointSet]) []informer.Runner {
+	selector := fmt.Sprintf("%s in (%s)", discoveryv1.LabelServiceName, strings.Join(w.cfg.Services(), ","))
+	source := informer.Source(w.discovery.EndpointSlices(metav1.NamespaceAll), selector, "")
+	return []informer.Runner{informer.New(source, &discoveryv1.EndpointSlice{}, func(s *discoveryv1.EndpointSlice) *endpointSet {
 		// The API says that an endpoint of unknown readiness is ready.
 		ready := slices.ContainsFunc(s.Endpoints, func(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) })
-		return newShare(&s.ObjectMeta, s.Labels[discoveryv1.LabelServiceName], ready)
-	})
+		return newEndpointSet(&s.ObjectMeta, s.Labels[discoveryv1.LabelServiceName], ready)
+	}, opts)}
 }
 
 // endpointsInformers has one for each name, which is all that a field selector takes.
 //
 //nolint:staticcheck // Endpoints are deprecated, but older Gardeners grant nothing else.
-func (w *Weeder) endpointsInformers() (informers []cache.SharedIndexInformer) {
+func (w *Weeder) endpointsInformers(opts informer.Options[*endpointSet]) (informers []informer.Runner) {
 	for _, name := range w.cfg.Services() {
-		source := cache.NewListWatchFromClient(w.core.RESTClient(), "endpoints", metav1.NamespaceAll, fields.OneTermEqualSelector(metav1.ObjectNameField, name))
-		informers = append(informers, newInformer(source, &corev1.Endpoints{}, func(e *corev1.Endpoints) *share {
-			return newShare(&e.ObjectMeta, name, slices.ContainsFunc(e.Subsets, func(s corev1.EndpointSubset) bool { return len(s.Addresses) > 0 }))
-		}))
+		source := informer.Source(w.core.Endpoints(metav1.NamespaceAll), "", fields.OneTermEqualSelector(metav1.ObjectNameField, name).String())
+		informers = append(informers, informer.New(source, &corev1.Endpoints{}, func(e *corev1.Endpoints) *endpointSet {
+			return newEndpointSet(&e.ObjectMeta, name, slices.ContainsFunc(e.Subsets, func(s corev1.EndpointSubset) bool { return len(s.Addresses) > 0 }))
+		}, opts))
 	}
 	return informers
 }
 
-// follow runs the informers until one is refused, or ctx ends, and says which.
-func (w *Weeder) follow(ctx context.Context, informers ...cache.SharedIndexInformer) error {
+// watchUntilForbidden runs informers until RBAC refuses one or ctx ends, and returns the cause.
+func (w *Weeder) watchUntilForbidden(ctx context.Context, newInformers func(informer.Options[*endpointSet]) []informer.Runner) error {
 	defer w.services.setListed(false)
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	ctx, refused := context.WithCancelCause(ctx)
-	defer refused(nil)
-
-	var synced []cache.DoneChecker
-	for _, informer := range informers {
-		utilruntime.Must(informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	informers := newInformers(informer.Options[*endpointSet]{
+		Changed: func(c informer.Change[*endpointSet]) { w.endpointsChanged(ctx, c) },
+		Failed: func(ctx context.Context, r *cache.Reflector, err error) {
 			if apierrors.IsForbidden(err) {
-				refused(err)
+				cancel(err)
 				return
 			}
 			w.metrics.endpointErrors.Inc()
 			cache.DefaultWatchErrorHandler(ctx, r, err)
-		}))
-		handler, err := informer.AddEventHandler(w.shareHandler(ctx))
-		utilruntime.Must(err) // only a stopped informer refuses
-		synced = append(synced, handler.HasSyncedChecker())
-		wg.Go(func() { informer.RunWithContext(ctx) })
-	}
-	if cache.WaitFor(ctx, "", synced...) {
+		},
+	})
+	informer.RunAll(ctx, informers, func() {
 		klog.FromContext(ctx).Info("Watching the Services", "names", w.cfg.Services())
 		w.services.setListed(true)
-	}
-	<-ctx.Done()
+	})
 	return context.Cause(ctx)
 }
 
-func (w *Weeder) shareHandler(ctx context.Context) cache.ResourceEventHandler {
-	note := func(sh *share, found bool) {
-		switch now := time.Now(); {
-		case !sh.ready:
-			w.services.remove(sh)
-		case found && sh.written.Before(now):
-			// It may have recovered while no weeder ran, or under one that did not
-			// finish the window.
-			w.services.add(sh, sh.written)
-		case w.services.add(sh, now):
-			w.metrics.recoveries.WithLabelValues(sh.service.Name).Inc()
-			klog.FromContext(ctx).Info("A Service has recovered", "namespace", sh.Namespace, "service", sh.service.Name)
-		}
+func (w *Weeder) endpointsChanged(ctx context.Context, c informer.Change[*endpointSet]) {
+	if c.Old != nil && (c.New == nil || c.Old.service != c.New.service) {
+		w.services.remove(c.Old)
 	}
-	return cache.ResourceEventHandlerDetailedFuncs{
-		AddFunc: func(o any, found bool) { note(o.(*share), found) },
-		UpdateFunc: func(before, after any) {
-			if before.(*share).service != after.(*share).service {
-				w.services.remove(before.(*share))
-			}
-			note(after.(*share), false)
-		},
-		DeleteFunc: func(o any) {
-			if missed, ok := o.(cache.DeletedFinalStateUnknown); ok {
-				o = missed.Obj
-			}
-			if sh, ok := o.(*share); ok {
-				w.services.remove(sh)
-			}
-		},
+	switch set, now := c.New, time.Now(); {
+	case set == nil:
+	case !set.ready:
+		w.services.remove(set)
+	case c.Initial && set.written.Before(now):
+		// It may have recovered while no weeder ran, or under one that did not
+		// finish the window.
+		w.services.add(set, set.written)
+	case w.services.add(set, now):
+		w.metrics.recoveries.WithLabelValues(set.service.Name).Inc()
+		klog.FromContext(ctx).Info("A Service has recovered", "namespace", set.Namespace, "service", set.service.Name)
 	}
 }

@@ -13,9 +13,9 @@ type result string
 const (
 	deleted  result = "deleted"
 	observed result = "observed"
-	// spared means that the pod had changed, or was gone.
-	spared result = "spared"
-	failed result = "failed"
+	// skipped means that the pod had changed, or was gone.
+	skipped result = "spared"
+	failed  result = "failed"
 )
 
 // metrics have no label for the namespace: a seed's come and go without end.
@@ -50,7 +50,7 @@ func newMetrics(cfg Config, runtime daemon.Runtime) *metrics {
 	// All series exist from the start, so that a first failure shows as an increase.
 	for service := range cfg.Selectors {
 		m.recoveries.WithLabelValues(service)
-		for _, r := range []result{deleted, observed, spared, failed} {
+		for _, r := range []result{deleted, observed, skipped, failed} {
 			m.deletions.WithLabelValues(service, string(r))
 		}
 	}

@@ -16,7 +16,7 @@ const (
 	backOffReset = 10 * time.Minute
 )
 
-// pod is what is kept of one.
+// pod is what the cache keeps of a Pod.
 type pod struct {
 	metav1.ObjectMeta
 	// crashing names a container that is backing off. It is empty if there is
@@ -85,4 +85,9 @@ func restarts(spec *corev1.PodSpec, name string, exitCode int32) bool {
 	})
 	policy := ptr.Deref(container.RestartPolicy, corev1.ContainerRestartPolicyAlways)
 	return byRule || policy == corev1.ContainerRestartPolicyAlways || policy == corev1.ContainerRestartPolicyOnFailure && exitCode != 0
+}
+
+// identity is the metadata that names one version of one object.
+func identity(m *metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, UID: m.UID, ResourceVersion: m.ResourceVersion}
 }

@@ -6,11 +6,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 // services knows which Services have a ready endpoint, and since when.
 type services struct {
-	changed chan struct{} // holds one wake-up
+	changed worker.Signal
 
 	mu     sync.Mutex
 	listed bool
@@ -18,50 +20,50 @@ type services struct {
 }
 
 type readiness struct {
-	shares sets.Set[string] // those with a ready endpoint; never empty
-	since  time.Time
+	readySets sets.Set[string] // those with a ready endpoint; never empty
+	since     time.Time
 }
 
 func newServices() *services {
-	return &services{changed: make(chan struct{}, 1), ready: map[types.NamespacedName]*readiness{}}
+	return &services{changed: worker.NewSignal(), ready: map[types.NamespacedName]*readiness{}}
 }
 
-// add notes a share that has been ready since a time, and reports whether its
+// add notes an endpointSet that has been ready since a time, and reports whether its
 // Service had none.
-func (s *services) add(sh *share, since time.Time) (recovered bool) {
+func (s *services) add(set *endpointSet, since time.Time) (recovered bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := s.ready[sh.service]
+	r := s.ready[set.service]
 	if recovered = r == nil; recovered {
-		r = &readiness{shares: sets.New[string](), since: since}
-		s.ready[sh.service] = r
-		wake(s.changed)
+		r = &readiness{readySets: sets.New[string](), since: since}
+		s.ready[set.service] = r
+		s.changed.Send()
 	}
-	r.shares.Insert(sh.Name)
+	r.readySets.Insert(set.Name)
 	if since.Before(r.since) {
 		r.since = since
 	}
 	return recovered
 }
 
-// remove notes a share that has no ready endpoint, or is gone.
-func (s *services) remove(sh *share) {
+// remove notes an endpointSet that has no ready endpoint, or is gone.
+func (s *services) remove(set *endpointSet) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if r := s.ready[sh.service]; r != nil && r.shares.Delete(sh.Name).Len() == 0 {
-		delete(s.ready, sh.service)
-		wake(s.changed)
+	if r := s.ready[set.service]; r != nil && r.readySets.Delete(set.Name).Len() == 0 {
+		delete(s.ready, set.service)
+		s.changed.Send()
 	}
 }
 
-// setListed says that every share has been added or, if false, forgets them all.
+// setListed says that every endpointSet has been added or, if false, forgets them all.
 func (s *services) setListed(listed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.listed = listed; !listed {
 		clear(s.ready)
 	}
-	wake(s.changed)
+	s.changed.Send()
 }
 
 func (s *services) known() bool {
@@ -71,7 +73,7 @@ func (s *services) known() bool {
 }
 
 // recoveredAfter returns the Services that became ready after t, and when. It has
-// none until the list is complete: a later share may prove one older.
+// none until the list is complete: a later endpointSet may prove one older.
 func (s *services) recoveredAfter(t time.Time) map[types.NamespacedName]time.Time {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -82,11 +84,4 @@ func (s *services) recoveredAfter(t time.Time) map[types.NamespacedName]time.Tim
 		}
 	}
 	return recent
-}
-
-func wake(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -11,16 +11,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	discoveryv1client "k8s.io/client-go/kubernetes/typed/discovery/v1"
-	"k8s.io/client-go/tools/record"
 
 	"github.com/holdfast-k8s/holdfast/internal/daemon"
+	"github.com/holdfast-k8s/holdfast/internal/kube/events"
 )
 
 // LeaseName is dependency-watchdog's election lease. Sharing it means that the
 // two never act at once during a rollout.
 const LeaseName = "dwd-weeder-leader-election"
 
-// Weeder follows the Services on every replica, and sweeps on the leader.
+// Weeder follows the Services on every replica, and deletes pods on the leader.
 type Weeder struct {
 	cfg       Config
 	runtime   daemon.Runtime
@@ -28,17 +28,18 @@ type Weeder struct {
 	discovery discoveryv1client.DiscoveryV1Interface
 	services  *services
 	metrics   *metrics
-	events    record.EventRecorder // set by Run
+	events    *events.Writer
 }
 
 // New returns a Weeder. It makes no request.
 func New(cfg Config, runtime daemon.Runtime) (*Weeder, error) {
 	core, coreErr := corev1client.NewForConfig(runtime.Cluster)
 	discovery, discoveryErr := discoveryv1client.NewForConfig(runtime.Cluster)
-	if err := errors.Join(coreErr, discoveryErr); err != nil {
+	writer, writerErr := events.NewWriter(runtime.Cluster, "holdfast-weeder", runtime.Elector.Lease())
+	if err := errors.Join(coreErr, discoveryErr, writerErr); err != nil {
 		return nil, err
 	}
-	return &Weeder{cfg: cfg, runtime: runtime, core: core, discovery: discovery, services: newServices(), metrics: newMetrics(cfg, runtime)}, nil
+	return &Weeder{cfg: cfg, runtime: runtime, core: core, discovery: discovery, events: writer, services: newServices(), metrics: newMetrics(cfg, runtime)}, nil
 }
 
 // Ready reports whether the Services are known.
@@ -53,10 +54,10 @@ func (w *Weeder) Run(ctx context.Context) error {
 func (w *Weeder) run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	w.events = startEvents(ctx, w.core, w.runtime.Elector.Lease())
+	wg.Go(func() { w.events.Run(ctx) })
 	wg.Go(func() { w.watchEndpoints(ctx) })
 
-	sweeps := map[types.NamespacedName]context.CancelFunc{}
+	windows := map[types.NamespacedName]context.CancelFunc{}
 	for ctx.Err() == nil {
 		leading, leadershipChanged := w.runtime.Elector.Leading()
 		var open map[types.NamespacedName]time.Time
@@ -64,22 +65,22 @@ func (w *Weeder) run(ctx context.Context) {
 			open = w.services.recoveredAfter(time.Now().Add(-w.cfg.Window))
 		}
 
-		for service, stop := range sweeps {
+		for service, stop := range windows {
 			if _, ok := open[service]; !ok {
 				stop()
-				delete(sweeps, service)
+				delete(windows, service)
 			}
 		}
 		wait := w.cfg.Window
 		for service, recovered := range open {
 			wait = min(wait, time.Until(recovered.Add(w.cfg.Window)))
-			if sweeps[service] == nil {
-				sweeping, stop := context.WithCancel(ctx)
-				sweeps[service] = stop
-				wg.Go(func() { w.sweep(sweeping, service) })
+			if windows[service] == nil {
+				window, stop := context.WithCancel(ctx)
+				windows[service] = stop
+				wg.Go(func() { w.deleteCrashingPods(window, service) })
 			}
 		}
-		w.metrics.windows.Set(float64(len(sweeps)))
+		w.metrics.windows.Set(float64(len(windows)))
 
 		select {
 		case <-w.services.changed:

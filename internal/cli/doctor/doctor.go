@@ -61,14 +61,14 @@ func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Optio
 	if err != nil {
 		return nil, err
 	}
-	sources, err := host.Tenants.Sources(ctx, c.allowed)
+	watched, err := host.Tenants.WatchedResources(ctx, c.allowed)
 	if err != nil {
 		return nil, err
 	}
 
 	c.checkProber(opts.Problems)
 	if c.rbac = newRBACChecker(reviews.SubjectAccessReviews(), c.collector.host(), opts.ServiceAccount, c.leader.Bulletin); c.rbac != nil {
-		c.rbac.checkHost(ctx, sources, cmp.Or(opts.ProberNamespace, c.leader.Lease.Namespace, opts.ServiceAccount.Namespace), c.leader.Lease.Name != "")
+		c.rbac.checkHost(ctx, watched, cmp.Or(opts.ProberNamespace, c.leader.Lease.Namespace, opts.ServiceAccount.Namespace), c.leader.Lease.Name != "")
 	}
 	if len(subjects) == 0 {
 		c.collector.host().add(Warning, checkTenants, "there is no tenant to protect", "Label each tenant's kubeconfig Secret with holdfast.dev/tenant=NAME, or look in all namespaces with -A.")

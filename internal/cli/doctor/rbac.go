@@ -57,9 +57,9 @@ func newRBACChecker(reviews authorizationv1client.SubjectAccessReviewInterface, 
 }
 
 // checkHost checks the rights that are for no one tenant.
-func (r *rbacChecker) checkHost(ctx context.Context, sources []tenant.Source, leaseNamespace string, leaseExists bool) {
-	for _, source := range sources {
-		r.require(ctx, r.host, Error, "find its tenants", permission{resource: source.Resource, namespace: source.Namespace}, "list", "watch")
+func (r *rbacChecker) checkHost(ctx context.Context, watched []tenant.Resource, leaseNamespace string, leaseExists bool) {
+	for _, w := range watched {
+		r.require(ctx, r.host, Error, "find its tenants", permission{resource: w.GroupResource, namespace: w.Namespace}, "list", "watch")
 	}
 	leases := coordinationv1.Resource("leases")
 	r.require(ctx, r.host, Error, "lead or report", permission{resource: leases, namespace: leaseNamespace, name: prober.LeaseName}, "get", "update")

@@ -34,36 +34,36 @@ func paused(name, key, value string, downLevel, upLevel int) dependent.Dependent
 	return d
 }
 
-// thing is a Widget or a Globe.
-type thing struct {
+// customObject is a Widget or a Globe.
+type customObject struct {
 	f      *fixture
 	client dynamic.ResourceInterface
 	name   string
 }
 
-func (f *fixture) widget(name, content string) thing {
-	return f.thing("Widget", f.namespace, name, content)
+func (f *fixture) widget(name, content string) customObject {
+	return f.customObject("Widget", f.namespace, name, content)
 }
 
-// thing creates one, with content as a merge patch.
-func (f *fixture) thing(kind, namespace, name, content string) thing {
+// customObject creates one, with content as a merge patch.
+func (f *fixture) customObject(kind, namespace, name, content string) customObject {
 	f.Helper()
 	labtest.Must(f, f.cluster.Apply(f.Context(), fmt.Appendf(nil,
 		`{apiVersion: %s, kind: %s, metadata: {namespace: %q, name: %s}}`, custom, kind, namespace, name)))
 	client := dynamic.NewForConfigOrDie(f.cluster.Config()).Resource(custom.WithResource(strings.ToLower(kind) + "s"))
-	t := thing{f, client.Namespace(namespace), name}
+	t := customObject{f, client.Namespace(namespace), name}
 	t.patch(content)
 	return t
 }
 
-func (t thing) patch(patch string) {
+func (t customObject) patch(patch string) {
 	t.f.Helper()
 	_, err := t.client.Patch(t.f.Context(), t.name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	labtest.Must(t.f, err)
 }
 
 // content is the spec, labels and annotations, in JSON.
-func (t thing) content() string {
+func (t customObject) content() string {
 	t.f.Helper()
 	u, err := t.client.Get(t.f.Context(), t.name, metav1.GetOptions{})
 	labtest.Must(t.f, err)
@@ -75,12 +75,12 @@ func (t thing) content() string {
 	return string(text)
 }
 
-func (t thing) await(part string) {
+func (t customObject) await(part string) {
 	t.f.Helper()
 	t.f.await(t.name+" to have "+part, func() bool { return strings.Contains(t.content(), part) })
 }
 
-func (t thing) expect(content string) {
+func (t customObject) expect(content string) {
 	t.f.Helper()
 	if got := t.content(); got != content {
 		t.f.Errorf("%s is %s, want %s", t.name, got, content)
@@ -91,20 +91,27 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (rt roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return rt(r) }
 
-// intercepted returns the dependents of the tenant "a", whose writes go through write.
-func (f *fixture) intercepted(write func(*http.Request, http.RoundTripper) (*http.Response, error), dependents ...dependent.Dependent) *dependent.Set {
+type middleware func(*http.Request, http.RoundTripper) (*http.Response, error)
+
+// hostThrough returns a Host whose requests all go through m.
+func (f *fixture) hostThrough(m middleware) *dependent.Host {
 	config := f.cluster.Config()
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return roundTripper(func(r *http.Request) (*http.Response, error) {
-			if r.Method == http.MethodGet {
-				return next.RoundTrip(r)
-			}
-			return write(r, next)
-		})
+		return roundTripper(func(r *http.Request) (*http.Response, error) { return m(r, next) })
 	})
 	h, err := dependent.NewHost(config)
 	labtest.Must(f, err)
-	return h.Set(f.tenant("a"), dependents, f)
+	return h
+}
+
+// intercepted returns the dependents of the tenant "a", whose writes go through write.
+func (f *fixture) intercepted(write middleware, dependents ...dependent.Dependent) *dependent.Set {
+	return f.hostThrough(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.Method == http.MethodGet {
+			return next.RoundTrip(r)
+		}
+		return write(r, next)
+	}).Set(f.tenant("a"), dependents, f)
 }
 
 func (f *fixture) tenant(name string) types.NamespacedName {

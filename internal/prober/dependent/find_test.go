@@ -57,13 +57,13 @@ func find(f *fixture) {
 	mcm := deployment("mcm", 1, 1)
 	mcm.Up.Delay = time.Second
 	stop := f.scaleDown(f.set("a", paused("operator", "spec.pause", "true", 0, 2), mcm, deployment("kcm", 2, 0)), holdFor(forever))
-	lowered := []string{"operator paused", "mcm 1>0", "kcm 2>0"}
-	f.awaitScaled(lowered...)
+	steps := []string{"operator paused", "mcm 1>0", "kcm 2>0"}
+	f.awaitScaled(steps...)
 	f.awaitReady("kcm", 0)
 	stop()
 	f.scaleDown(f.set("b", deployment("b-kcm", 0, 0)), holdFor(forever))
-	lowered = append(lowered, "b-kcm 1>0")
-	f.awaitScaled(lowered...)
+	steps = append(steps, "b-kcm 1>0")
+	f.awaitScaled(steps...)
 	// As a controller would copy them.
 	f.widget("copy", `{"spec":{"size":0},"metadata":{"annotations":{"`+hold.ActiveAnnotation+`":"","`+
 		dependent.RestoreAnnotation+`":`+strconv.Quote(f.get("kcm").Annotations[dependent.RestoreAnnotation])+`}}}`)
@@ -92,9 +92,9 @@ func find(f *fixture) {
 
 	f.cluster.SetPace(f.namespace, "kcm", host.Pace{Start: host.Never})
 	f.background(f.host.Restorer(f.tenant("a"), found.Of(f.tenant("a")), f).Restore)
-	f.stallsAt(append(lowered, "kcm 0>2")...)
+	f.stallsAt(append(steps, "kcm 0>2")...)
 	f.cluster.SetPace(f.namespace, "kcm", host.Pace{})
-	f.awaitScaled(append(lowered, "kcm 0>2", "mcm 0>1", "operator resumed")...)
+	f.awaitScaled(append(steps, "kcm 0>2", "mcm 0>1", "operator resumed")...)
 	f.expectNoRecord("kcm", "mcm")
 	operator.expect(`{"spec":{"pause":false}}`)
 	f.expectNoFailure()
@@ -129,7 +129,7 @@ func findOldRecords(f *fixture) {
 func findForged(f *fixture) {
 	f.create("kcm", 0, map[string]string{hold.ActiveAnnotation: "", dependent.ReplicasAnnotation: "2"})
 	labtest.Must(f, f.cluster.EnsureNamespace(f.Context(), "find-stranger"))
-	f.thing("Widget", "find-stranger", "w", `{"spec":{"pause":true},"metadata":{"labels":{"holdfast.dev/paused":"find-forged"},"annotations":{"holdfast.dev/pause":`+
+	f.customObject("Widget", "find-stranger", "w", `{"spec":{"pause":true},"metadata":{"labels":{"holdfast.dev/paused":"find-forged"},"annotations":{"holdfast.dev/pause":`+
 		strconv.Quote(`{"version":1,"apiVersion":"example.org/v1","kind":"Widget","level":-1,"delay":"1h","timeout":"1h","tenant":"a","field":"spec.pause","value":true}`)+`}}}`)
 
 	records := f.find(f.host, f.namespace).Of(f.tenant("a"))

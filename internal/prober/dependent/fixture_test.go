@@ -91,6 +91,13 @@ func (f *fixture) scaleDown(s *dependent.Set, hold dependent.Hold) (stop func())
 	return f.background(func(ctx context.Context) { s.ScaleDown(ctx, hold) })
 }
 
+// scaleDownUntil runs a hold until exactly these steps have been taken.
+func (f *fixture) scaleDownUntil(s *dependent.Set, hold dependent.Hold, steps ...string) {
+	f.Helper()
+	defer f.scaleDown(s, hold)()
+	f.awaitScaled(steps...)
+}
+
 func (f *fixture) create(name string, replicas int32, annotations map[string]string) {
 	f.Helper()
 	d := host.Deployment(name)
@@ -135,15 +142,10 @@ func (f *fixture) await(what string, done func() bool) {
 	})
 }
 
-func (f *fixture) hasScaled(steps []string) bool {
-	scaled, _ := f.seen()
-	return slices.Equal(scaled, steps)
-}
-
 // awaitScaled waits until exactly these steps have been taken, in this order.
 func (f *fixture) awaitScaled(steps ...string) {
 	f.Helper()
-	f.await(fmt.Sprintf("the steps %q", steps), func() bool { return f.hasScaled(steps) })
+	f.await(fmt.Sprintf("the steps %q", steps), func() bool { scaled, _ := f.seen(); return slices.Equal(scaled, steps) })
 }
 
 // stallsAt checks that these steps are taken, and for the time being no other.

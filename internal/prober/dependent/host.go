@@ -32,7 +32,7 @@ type Host struct {
 	names  metadata.Interface
 	// Lowering has no rate limit: it is a race, and one tenant's writes must not
 	// queue behind another's. Restoring must not queue behind tidying.
-	restoring, cleanUpLimit flowcontrol.RateLimiter
+	restoreLimit, cleanUpLimit flowcontrol.RateLimiter
 
 	discovery *discovery.DiscoveryClient
 	watches   *watches
@@ -58,7 +58,7 @@ func NewHost(config *rest.Config) (*Host, error) {
 	return &Host{
 		client:       client,
 		names:        names,
-		restoring:    throttle.Apart(config).RateLimiter,
+		restoreLimit: throttle.Apart(config).RateLimiter,
 		cleanUpLimit: throttle.Apart(config).RateLimiter,
 		discovery:    kinds,
 		watches:      newWatches(watcher),

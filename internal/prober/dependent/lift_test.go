@@ -12,15 +12,13 @@ import (
 func pauseGivesNoWay(f *fixture) {
 	f.widget("check", `{}`)
 	s, hold := f.set("a", paused("check", "a.org/paused", `""`, 0, 0)), holdFor(forever)
-	stop := f.scaleDown(s, hold)
-	f.awaitScaled("check paused")
-	stop()
+	f.scaleDownUntil(s, hold, "check paused")
 
-	stop = f.background(func(ctx context.Context) { s.GiveWay(ctx, hold, func() { f.note("/way", "given") }) })
+	stop := f.background(func(ctx context.Context) { s.GiveWay(ctx, hold, func() { f.note("/way", "given") }) })
 	f.stallsAt("check paused", "way given")
 	stop()
 	if got := s.Inspect(f.Context()); !got.Held || got.GaveWay {
-		f.Errorf("the finding is %+v", got)
+		f.Errorf("the inspection is %+v", got)
 	}
 }
 

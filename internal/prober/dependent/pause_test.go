@@ -93,7 +93,7 @@ func pauseBySelector(f *fixture) {
 
 	two.patch(`{"metadata":{"labels":{"of":null}}}`)
 	s.Restore(f.Context())
-	for w, want := range map[thing]string{one: ofA, two: `{}`, late: ofA, other: ofB, already: theirs, handsOff: ignored} {
+	for w, want := range map[customObject]string{one: ofA, two: `{}`, late: ofA, other: ofB, already: theirs, handsOff: ignored} {
 		w.expect(want)
 	}
 	f.expectNoFailure()
@@ -179,9 +179,9 @@ func pauseOutside(f *fixture) {
 	unbound := globe
 	globe.Outside = &dependent.Outside{TenantNamespace: "pause-$(TENANT)"}
 	far.Outside = &dependent.Outside{Namespace: elsewhere, TenantNamespace: "pause-$(TENANT)"}
-	things := map[string][]thing{}
+	objects := map[string][]customObject{}
 	for _, tenant := range []string{"outside", "neighbour"} {
-		things[tenant] = []thing{f.thing("Globe", "", tenant+"-globe", `{}`), f.thing("Widget", elsewhere, tenant, `{}`)}
+		objects[tenant] = []customObject{f.customObject("Globe", "", tenant+"-globe", `{}`), f.customObject("Widget", elsewhere, tenant, `{}`)}
 	}
 
 	// A Secret in this namespace has the name of another's tenant.
@@ -195,7 +195,7 @@ func pauseOutside(f *fixture) {
 	stop()
 	f.release("outside")
 	f.awaitScaled("outside-globe paused", "outside paused", "outside-globe resumed", "outside resumed")
-	for _, t := range append(things["outside"], things["neighbour"]...) {
+	for _, t := range append(objects["outside"], objects["neighbour"]...) {
 		t.expect(`{}`)
 	}
 }
@@ -242,7 +242,7 @@ func pauseStored(f *fixture) {
 func crashAtEveryWrite(f *fixture) {
 	const selected, sized = `{"metadata":{"labels":{"of":"a"}}}`, `{"spec":{"pause":false,"size":3}}`
 	both := f.widget("both", sized)
-	before := map[thing]string{f.widget("one", selected): selected, f.widget("two", selected): selected, both: sized}
+	before := map[customObject]string{f.widget("one", selected): selected, f.widget("two", selected): selected, both: sized}
 	f.create("kcm", 2, nil)
 	// Both stay ready and the deadline has passed, so no process waits.
 	both.patch(`{"status":{"size":3}}`)

@@ -3,8 +3,10 @@ package dependent_test
 import (
 	"context"
 	"maps"
+	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -36,7 +38,7 @@ func TestSet(t *testing.T) {
 		"delays":                delays,
 		"absent":                absent,
 		"not-ours":              notOurs,
-		"raised-during-hold":    raisedDuringHold,
+		"scaled-up-in-hold":     scaledUpDuringHold,
 		"dependency-watchdog":   dependencyWatchdog,
 		"leftovers":             leftovers,
 		"give-way":              giveWay,
@@ -102,7 +104,7 @@ func deadlineEndsWaiting(f *fixture) {
 
 	hold := holdFor(time.Second)
 	f.scaleDown(f.set("a", kcm, deployment("mcm", 0, 1)), hold)
-	f.await("both to be lowered", func() bool { scaled, _ := f.seen(); return len(scaled) == 2 })
+	f.await("both to be scaled down", func() bool { scaled, _ := f.seen(); return len(scaled) == 2 })
 	if f.scaledAt["kcm 1>0"].Before(hold.Deadline) {
 		f.Error("the second level did not wait for the deadline")
 	}
@@ -139,13 +141,11 @@ func delays(f *fixture) {
 	s := f.set("a", kcm, idle)
 
 	scalingDown := time.Now()
-	stop := f.scaleDown(s, holdFor(forever))
-	f.awaitScaled("kcm 1>0")
-	stop()
+	f.scaleDownUntil(s, holdFor(forever), "kcm 1>0")
 	restoring := time.Now()
 	s.Restore(f.Context())
 	if down, up := f.scaledAt["kcm 1>0"].Sub(scalingDown), f.scaledAt["kcm 0>1"].Sub(restoring); down < delay || up < delay {
-		f.Errorf("lowered after %v and restored after %v, want at least %v", down, up, delay)
+		f.Errorf("scaled down after %v and restored after %v, want at least %v", down, up, delay)
 	}
 }
 
@@ -157,9 +157,7 @@ func absent(f *fixture) {
 	unscalable.Kind = corev1.SchemeGroupVersion.WithKind("ConfigMap")
 	s := f.set("a", optional, optionalKind, unscalable, deployment("required", 0, 0), deployment("kcm", 1, 1))
 
-	stop := f.scaleDown(s, holdFor(forever))
-	f.awaitScaled("kcm 1>0")
-	stop()
+	f.scaleDownUntil(s, holdFor(forever), "kcm 1>0")
 	s.Restore(f.Context())
 	f.awaitScaled("kcm 1>0", "kcm 0>1")
 
@@ -190,7 +188,7 @@ func notOurs(f *fixture) {
 	f.expectNoFailure()
 }
 
-func raisedDuringHold(f *fixture) {
+func scaledUpDuringHold(f *fixture) {
 	f.create("kcm", 3, nil)
 	s := f.set("a", deployment("kcm", 0, 0))
 	stop := f.scaleDown(s, holdFor(forever))
@@ -219,9 +217,7 @@ func dependencyWatchdog(f *fixture) {
 
 	hold := holdFor(forever)
 	hold.Since = time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
-	stop := f.scaleDown(s, hold)
-	f.awaitScaled("ours 2>0")
-	stop()
+	f.scaleDownUntil(s, hold, "ours 2>0")
 	for name, of := range map[string]struct{ count, level string }{"theirs": {"4", "0"}, "ours": {"2", "1"}} {
 		want := map[string]string{
 			active: "", replicas: of.count, "holdfast.dev/held-for": "a", "holdfast.dev/held-since": "2030-01-02T03:04:05Z",
@@ -257,7 +253,7 @@ func leftovers(f *fixture) {
 
 	f.patch("kcm", `{"metadata":{"annotations":{"`+hold.ActiveAnnotation+`":""}},"spec":{"replicas":0}}`)
 	if !(<-found).Held {
-		f.Error("Tidy returned without a hold")
+		f.Error("CleanUp returned without a hold")
 	}
 	f.awaitScaled()
 }
@@ -269,9 +265,7 @@ func giveWay(f *fixture) {
 	kcm.RestoreOnGiveWay = true
 	s := f.set("a", kcm, deployment("mcm", 0, 4))
 	hold := holdFor(forever)
-	stop := f.scaleDown(s, hold)
-	f.awaitScaled("mcm 1>0", "kcm 1>0")
-	stop()
+	f.scaleDownUntil(s, hold, "mcm 1>0", "kcm 1>0")
 
 	f.background(func(ctx context.Context) { s.GiveWay(ctx, hold, func() { f.note("/level", "up") }) })
 	f.stallsAt("mcm 1>0", "kcm 1>0", "kcm 0>1", "level up")
@@ -304,9 +298,7 @@ func rateLimit(f *fixture) {
 	labtest.Must(f, err)
 	s := h.Set(types.NamespacedName{Namespace: f.namespace, Name: "a"}, []dependent.Dependent{deployment("kcm", 0, 0)}, f)
 
-	stop := f.scaleDown(s, holdFor(forever))
-	f.awaitScaled("kcm 1>0")
-	stop()
+	f.scaleDownUntil(s, holdFor(forever), "kcm 1>0")
 	f.background(s.Restore)
 	f.stallsAt("kcm 1>0")
 	f.expectNoFailure() // waiting for a turn is none
@@ -345,4 +337,33 @@ func stranded(f *fixture) {
 	f.background(func(ctx context.Context) { s.CleanUp(ctx, forever) })
 	f.awaitFailure("it is at zero, but no hold is recorded")
 	f.awaitScaled()
+}
+
+func watchesEnd(f *fixture) {
+	var open atomic.Int32 // watches that their client has not cancelled
+	f.host = f.hostThrough(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.URL.Query().Has("watch") {
+			open.Add(1)
+			context.AfterFunc(r.Context(), func() { open.Add(-1) })
+		}
+		return next.RoundTrip(r)
+	})
+	f.background(f.host.Run)
+	watching := func(n int32, users ...*dependent.Set) func() bool {
+		return func() bool {
+			for _, s := range users {
+				s.Inspect(f.Context())
+			}
+			return open.Load() == n
+		}
+	}
+
+	a, b := f.set("a", deployment("kcm", 0, 0), deployment("mcm", 0, 0)), f.set("b", deployment("kcm", 0, 0))
+	f.await("one watch for each name", watching(2, a, b))
+	b.Inspect(f.Context()) // The Host runs by now.
+	a.Unwatch()
+	f.await("only the shared watch to stay", watching(1))
+	b.Close()
+	f.await("no watch to stay", watching(0))
+	f.await("the watches to return with their use", watching(2, a))
 }

@@ -1,6 +1,7 @@
 package dependent
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -8,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
 )
 
 // watches tells workloads that they have changed. That only ends a wait early:
@@ -20,7 +21,7 @@ type watches struct {
 	client metadata.Interface
 
 	mu          sync.Mutex
-	start       func(cache.SharedIndexInformer) (stop func()) // nil unless running
+	start       func(informer.Runner) (stop func()) // nil unless running
 	started     map[selection]*watch
 	subscribers map[watchKey]map[*workload]bool
 }
@@ -53,9 +54,9 @@ func newWatches(client metadata.Interface) *watches {
 func (ws *watches) run(ctx context.Context) {
 	var informers sync.WaitGroup
 	ws.mu.Lock()
-	ws.start = func(informer cache.SharedIndexInformer) func() {
+	ws.start = func(i informer.Runner) func() {
 		ctx, stop := context.WithCancel(ctx)
-		informers.Go(func() { informer.RunWithContext(ctx) })
+		informers.Go(func() { i.Run(ctx) })
 		return stop
 	}
 	ws.mu.Unlock()
@@ -75,7 +76,7 @@ func (ws *watches) use(user *Set, kind schema.GroupVersionKind, s selection) {
 		return
 	}
 	if ws.started[s] == nil {
-		ws.started[s] = &watch{stop: ws.start(ws.informer(kind, s)), users: map[*Set]bool{}}
+		ws.started[s] = &watch{stop: ws.start(ws.newInformer(kind, s)), users: map[*Set]bool{}}
 	}
 	ws.started[s].users[user] = true
 }
@@ -91,36 +92,28 @@ func (ws *watches) release(user *Set) {
 	}
 }
 
-func (ws *watches) informer(kind schema.GroupVersionKind, s selection) cache.SharedIndexInformer {
-	informer := metadatainformer.NewFilteredMetadataInformer(ws.client, s.resource, metav1.NamespaceAll, 0, nil, func(o *metav1.ListOptions) {
-		if s.name != "" {
-			o.FieldSelector = fields.OneTermEqualSelector("metadata.name", s.name).String()
-		}
-	}).Informer()
-	utilruntime.Must(informer.SetTransform(func(o any) (any, error) {
-		if m, ok := o.(*metav1.PartialObjectMetadata); ok {
-			m.Annotations, m.ManagedFields = nil, nil
-			if !s.labelled {
-				m.Labels = nil
-			}
-		}
-		return o, nil
-	}))
-	changed := func(o any) {
-		if name, err := cache.DeletionHandlingObjectToName(o); err == nil {
-			ws.notify(watchKey{kind, name}, nil)
-		}
-		if m, ok := o.(*metav1.PartialObjectMetadata); ok && s.labelled {
-			ws.notify(watchKey{kind, cache.NewObjectName(m.Namespace, "")}, m.Labels)
-		}
+func (ws *watches) newInformer(kind schema.GroupVersionKind, s selection) informer.Runner {
+	type meta = metav1.PartialObjectMetadata
+	var fieldSelector string
+	if s.name != "" {
+		fieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, s.name).String()
 	}
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    changed,
-		UpdateFunc: func(_, o any) { changed(o) },
-		DeleteFunc: changed,
+	trim := func(m *meta) *meta {
+		m.Annotations, m.ManagedFields = nil, nil
+		if !s.labelled {
+			m.Labels = nil
+		}
+		return m
+	}
+	return informer.New(informer.Source(ws.client.Resource(s.resource), "", fieldSelector), &meta{}, trim, informer.Options[*meta]{
+		Changed: func(c informer.Change[*meta]) {
+			m := cmp.Or(c.New, c.Old)
+			ws.notify(watchKey{kind, cache.MetaObjectToName(m)}, nil)
+			if s.labelled {
+				ws.notify(watchKey{kind, cache.NewObjectName(m.Namespace, "")}, m.Labels)
+			}
+		},
 	})
-	utilruntime.Must(err) // only a stopped informer refuses
-	return informer
 }
 
 func (ws *watches) notify(t watchKey, has labels.Set) {

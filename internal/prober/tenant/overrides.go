@@ -1,7 +1,6 @@
 package tenant
 
 import (
-	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,7 +28,7 @@ func (t *Tenant) readOverrides(enrolment metav1.ObjectMeta) {
 		at, err := time.Parse(time.RFC3339, text)
 		// In UTC, a year at the very edge has no RFC 3339 form to be reported in.
 		if at = at.UTC(); err != nil || at.Year() < 1970 || at.Year() > 9999 {
-			t.Ignored = append(t.Ignored, fmt.Errorf("annotation %s: %.40q is not a time such as 2030-01-02T15:04:05Z", key, text))
+			t.ignoref("annotation %s: %.40q is not a time such as 2030-01-02T15:04:05Z", key, text)
 			return time.Time{}
 		}
 		return at

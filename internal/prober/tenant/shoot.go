@@ -108,6 +108,7 @@ func (c *cluster) tenant(secretName string, secret *corev1.Secret, machines mach
 		Inactive:       c.inactive(),
 		Unreadable:     c.unreadable != nil,
 		Labels:         c.Labels,
+		source:         gardenerSourceID,
 		shoot:          &shootRules{machines: machines, unhealthy: map[string][]corev1.NodeConditionType{}},
 	}
 	if secret != nil {
@@ -131,12 +132,12 @@ func (c *cluster) tenant(secretName string, secret *corev1.Secret, machines mach
 type machine struct {
 	metav1.ObjectMeta
 	node   string
-	doomed bool
+	ending bool // Failed or Terminating
 }
 
 func readMachine(u *unstructured.Unstructured) *machine {
 	phase, _, _ := unstructured.NestedString(u.Object, "status", "currentStatus", "phase")
-	return &machine{ObjectMeta: identity(u), node: u.GetLabels()["node"], doomed: phase == "Failed" || phase == "Terminating"}
+	return &machine{ObjectMeta: identity(u), node: u.GetLabels()["node"], ending: phase == "Failed" || phase == "Terminating"}
 }
 
 func identity(o metav1.Object) metav1.ObjectMeta {

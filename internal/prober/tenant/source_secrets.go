@@ -2,38 +2,136 @@ package tenant
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
+	"github.com/holdfast-k8s/holdfast/internal/kube/managedfields"
 )
 
-// fromSecrets returns the tenants that labelled Secrets of one namespace enrol.
-// Of several Secrets for one tenant the oldest wins, so that a new one cannot
-// displace what works.
-func fromSecrets(secrets []*corev1.Secret) []Tenant {
-	slices.SortFunc(secrets, func(a, b *corev1.Secret) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
-	var tenants []Tenant
-	for _, secret := range secrets {
-		t := fromSecret(secret)
-		if i := slices.IndexFunc(tenants, func(o Tenant) bool { return o.Name == t.Name }); i >= 0 {
-			tenants[i].Ignored = append(tenants[i].Ignored,
-				fmt.Errorf("secret %s: the older Secret %s already enrols this tenant", secret.Name, tenants[i].Secret.Name))
-			continue
-		}
-		tenants = append(tenants, t)
+// secretSource finds a tenant for each kubeconfig Secret that has [Label], on any host.
+type secretSource struct{ core corev1client.CoreV1Interface }
+
+func (secretSource) String() string                       { return "Kubernetes" }
+func (secretSource) served(context.Context) (bool, error) { return true, nil }
+
+func (secretSource) resources(allowed Namespaces) (resources []Resource) {
+	for _, namespace := range allowed.Listed() {
+		resources = append(resources, Resource{corev1.Resource("secrets"), namespace})
+	}
+	return resources
+}
+
+func (s secretSource) list(ctx context.Context, namespace, _ string) (tenants []Tenant, err error) {
+	list, err := s.core.Secrets(namespace).List(ctx, metav1.ListOptions{LabelSelector: Label})
+	if err != nil {
+		return nil, err
+	}
+	for _, secret := range list.Items {
+		tenants = append(tenants, fromSecret(&secret))
+	}
+	return tenants, nil
+}
+
+func (s secretSource) get(ctx context.Context, t Tenant) (Tenant, error) {
+	return secretResult(s.core.Secrets(t.Namespace).Get(ctx, t.Secret.Name, metav1.GetOptions{}))
+}
+
+func (s secretSource) patch(ctx context.Context, t Tenant, patch []byte, options metav1.PatchOptions) (Tenant, error) {
+	return secretResult(s.core.Secrets(t.Namespace).Patch(ctx, t.Secret.Name, types.MergePatchType, patch, options))
+}
+
+func secretResult(secret *corev1.Secret, err error) (Tenant, error) {
+	if err != nil {
+		return Tenant{}, err
+	}
+	return fromSecret(secret), nil
+}
+
+func (s secretSource) watch(allowed Namespaces, _ string, changed func(string)) sourceCache {
+	return newSecretCache(s.core, allowed, Label, "", changed)
+}
+
+// secretCache has an informer for each of [Namespaces.Listed].
+type secretCache []secretInformer
+
+type secretInformer struct {
+	*informer.Informer[*corev1.Secret]
+	// forbidden is closed when the list of a single namespace has been refused.
+	forbidden chan struct{}
+}
+
+// newSecretCache needs a selector, which keeps the host's other Secrets out of this process.
+func newSecretCache(core corev1client.CoreV1Interface, allowed Namespaces, labelSelector, fieldSelector string, changed func(string)) (c secretCache) {
+	trim := func(s *corev1.Secret) *corev1.Secret {
+		s.ManagedFields = managedfields.Keep(s.ManagedFields, ReleasedAtAnnotation)
+		return s
+	}
+	for _, namespace := range allowed.Listed() {
+		forbidden := make(chan struct{})
+		setForbidden := sync.OnceFunc(func() { close(forbidden) })
+		i := informer.New(informer.Source(core.Secrets(namespace), labelSelector, fieldSelector), &corev1.Secret{}, trim, informer.Options[*corev1.Secret]{
+			Index:   (*corev1.Secret).GetNamespace,
+			Changed: func(c informer.Change[*corev1.Secret]) { changed(cmp.Or(c.New, c.Old).Namespace) },
+			Failed: func(ctx context.Context, r *cache.Reflector, err error) {
+				cache.DefaultWatchErrorHandler(ctx, r, err)
+				if namespace != metav1.NamespaceAll && apierrors.IsForbidden(err) {
+					setForbidden()
+				}
+			},
+		})
+		c = append(c, secretInformer{i, forbidden})
+	}
+	return c
+}
+
+func (c secretCache) run(ctx context.Context) {
+	var wg sync.WaitGroup
+	for _, i := range c {
+		wg.Go(func() { i.Run(ctx) })
+	}
+	wg.Wait()
+}
+
+// waitForSync does not wait for a namespace that is forbidden. A deleted namespace takes
+// its RoleBinding with it, and that must not leave the other tenants unprotected.
+func (c secretCache) waitForSync(ctx context.Context) bool {
+	return !slices.ContainsFunc(c, func(i secretInformer) bool { return !await(ctx, i.Synced(), i.forbidden) })
+}
+
+func (c secretCache) namespaces() (namespaces []string) {
+	for _, i := range c {
+		namespaces = append(namespaces, i.IndexKeys()...)
+	}
+	return namespaces
+}
+
+func (c secretCache) in(namespace string) (secrets []*corev1.Secret) {
+	for _, i := range c {
+		secrets = append(secrets, i.ByIndex(namespace)...)
+	}
+	return secrets
+}
+
+func (c secretCache) tenants(namespace string) (tenants []Tenant) {
+	for _, secret := range c.in(namespace) {
+		tenants = append(tenants, fromSecret(secret))
 	}
 	return tenants
 }
 
 func fromSecret(secret *corev1.Secret) Tenant {
-	t := Tenant{NamespacedName: types.NamespacedName{
-		Namespace: secret.Namespace,
-		Name:      cmp.Or(secret.Labels[Label], secret.Name),
-	}}
+	name := types.NamespacedName{Namespace: secret.Namespace, Name: cmp.Or(secret.Labels[Label], secret.Name)}
+	t := Tenant{NamespacedName: name, Labels: secret.Labels, source: secretSourceID, created: secret.CreationTimestamp.Time}
 	t.setSecret(secret, cmp.Or(secret.Annotations[KeyAnnotation], defaultKey))
 	t.Access.Server = secret.Annotations[ServerAnnotation]
 	t.Access.ServerName = secret.Annotations[ServerNameAnnotation]
@@ -42,7 +140,6 @@ func fromSecret(secret *corev1.Secret) Tenant {
 	}
 	t.setPartialTimeout(secret.Annotations)
 	t.readOverrides(secret.ObjectMeta)
-	t.Labels = secret.Labels
 	if secret.DeletionTimestamp != nil {
 		t.Inactive = "its Secret is being deleted"
 	}

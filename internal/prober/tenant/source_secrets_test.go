@@ -40,7 +40,7 @@ func TestBadAnnotationLeavesTheDefault(t *testing.T) {
 func TestOldestSecretOfATenantWins(t *testing.T) {
 	newer, older := labelledSecret("a-new", "a", nil), labelledSecret("z-old", "a", nil)
 	newer.CreationTimestamp, older.CreationTimestamp = metav1.Unix(2, 0), metav1.Unix(1, 0)
-	got := fromSecrets([]*corev1.Secret{newer, older, labelledSecret("b", "", nil)})
+	got := resolveConflicts([]Tenant{fromSecret(newer), fromSecret(older), fromSecret(labelledSecret("b", "", nil))})
 	if len(got) != 2 || got[0].Name != "b" || got[1].Secret.Name != "z-old" || len(got[1].Ignored) != 1 {
 		t.Errorf("got %+v", got)
 	}

@@ -1,5 +1,5 @@
 // Package tenant finds the control planes that a host cluster runs, and reads
-// their node leases and nodes.
+// their node leases and nodes. source.go says how to add a kind of host.
 //
 // Everything that comes from a tenant is untrusted: its kubeconfig may try to
 // run a program, and its API server may answer with anything, of any size.
@@ -65,6 +65,9 @@ type Tenant struct {
 	// Ignored has the settings that are unusable and were left at their defaults.
 	Ignored []error
 
+	source sourceID
+	// created is when its Secret was, if that enrols it.
+	created time.Time
 	// shoot is nil unless Gardener runs the tenant.
 	shoot *shootRules
 }
@@ -72,12 +75,16 @@ type Tenant struct {
 // Gardener reports whether Gardener's rules say which nodes count.
 func (t Tenant) Gardener() bool { return t.shoot != nil }
 
+func (t *Tenant) ignoref(format string, args ...any) {
+	t.Ignored = append(t.Ignored, fmt.Errorf(format, args...))
+}
+
 // setGrace and setPartialTimeout fall back on the default: a typing error must
 // not leave a tenant unprotected.
 func (t *Tenant) setGrace(source, text string) {
 	d, err := time.ParseDuration(text)
 	if err != nil || d <= 0 {
-		t.Ignored = append(t.Ignored, fmt.Errorf("%s: %.40q is not a positive duration such as 40s", source, text))
+		t.ignoref("%s: %.40q is not a positive duration such as 40s", source, text)
 		return
 	}
 	t.Grace = d
@@ -90,7 +97,7 @@ func (t *Tenant) setPartialTimeout(annotations map[string]string) {
 	}
 	d, err := hold.ParsePartialTimeout(text)
 	if err != nil {
-		t.Ignored = append(t.Ignored, fmt.Errorf("annotation %s: %w", PartialTimeoutAnnotation, err))
+		t.ignoref("annotation %s: %w", PartialTimeoutAnnotation, err)
 		return
 	}
 	t.PartialTimeout = &d
