@@ -13,7 +13,7 @@ const (
 	// inspectTimeout is all the time that a new leader spends learning of an
 	// earlier hold before it acts on its own verdict.
 	inspectTimeout = time.Second
-	// cleanUpInterval backs up the watch on the dependents of a healthy tenant.
+	// cleanUpInterval is how often a healthy tenant's dependents are read, if no watch fires.
 	cleanUpInterval = 5 * time.Minute
 )
 
@@ -30,7 +30,7 @@ const (
 	goalCleanUp
 )
 
-// actuator pursues one goal at a time, in the background.
+// actuator works on one goal at a time for a tenant's dependents, in the background.
 type actuator struct {
 	set *dependent.Set
 	// gaveWay is called when a hold that gives way has restored what it may.
@@ -43,7 +43,7 @@ type actuator struct {
 	stop  func()
 	tasks sync.WaitGroup
 
-	inspected    bool // in this term as leader
+	inspected    bool // since this replica became the leader
 	needsRestore bool // there has been a hold, and no restore has finished since
 }
 
@@ -63,14 +63,14 @@ func (a *actuator) next(v hold.Verdict, acting bool) goal {
 	a.needsRestore = a.needsRestore || v.Held()
 
 	switch {
-	case v.Planned: // orders need no evidence
+	case v.Planned: // an override needs no evidence
 		return goalScaleDown
 	case v.Released && a.needsRestore:
 		return goalRestore
 	case v.Released:
 		return goalCleanUp
 	case v.Phase == hold.Recovering, v.Phase.Held() && v.Blind:
-		// No ground for anything new, and none for letting a hold slip.
+		// The evidence justifies neither a new scale-down nor the end of this one.
 		if a.goal == goalScaleDown {
 			return goalScaleDown
 		}
@@ -88,7 +88,7 @@ func (a *actuator) next(v hold.Verdict, acting bool) goal {
 	}
 }
 
-// pursue cancels the pending steps of another goal, and starts on g.
+// start cancels the pending steps of another goal, and starts on g.
 func (a *actuator) start(ctx context.Context, g goal, v hold.Verdict, grace time.Duration) {
 	if g == goalNone && !a.inspected { // A standby has no use for the dependents.
 		defer a.set.Unwatch()

@@ -35,11 +35,11 @@ func TestActuatorGoals(t *testing.T) {
 			{hold.Recovering, "", goalKeep},
 			{hold.Total, "", goalScaleDown},
 		},
-		"taking over a half-restored tenant lowers nothing new": {
+		"taking over a half-restored tenant scales down nothing new": {
 			{hold.Recovering, finished, goalKeep},
 			{hold.Steady, "", goalRestore},
 		},
-		"orders are carried out even while blind": {
+		"overrides apply even while blind": {
 			{hold.Steady, finished, goalCleanUp},
 			{hold.Total, planned, goalScaleDown},
 			{hold.Total, released, goalRestore},
@@ -50,7 +50,7 @@ func TestActuatorGoals(t *testing.T) {
 			{hold.Steady, finished, goalCleanUp},
 			{hold.Total, released, goalCleanUp},
 		},
-		"a new term starts with an inspection": {
+		"a new leader starts with an inspection": {
 			{hold.Total, finished, goalScaleDown},
 			{hold.Total, standby, goalNone},
 			{hold.Steady, "", goalInspect},

@@ -22,10 +22,10 @@ type Config struct {
 	// SecretName is the kubeconfig Secret of each Gardener tenant.
 	SecretName string
 	// Interval, stretched by up to Jitter times itself, is the longest wait
-	// between two looks.
+	// between two probes.
 	Interval time.Duration
 	Jitter   float64
-	// InitialDelay passes before the first look at a new or woken tenant.
+	// InitialDelay passes before the first probe of a new or woken tenant.
 	InitialDelay time.Duration
 	// Timeout bounds each request to a tenant.
 	Timeout time.Duration

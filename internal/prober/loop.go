@@ -32,10 +32,10 @@ func (l *tenantLoop) update(t tenant.Tenant) {
 	l.updates <- t
 }
 
-// run returns when ctx ends. existing is true for a tenant that was there before
+// run returns when ctx ends. initial is true for a tenant that was there before
 // this prober was, and so gets no initial delay: an outage may be under way.
-func (l *tenantLoop) run(ctx context.Context, existing bool) {
-	for delay := !existing; ctx.Err() == nil; delay = true {
+func (l *tenantLoop) run(ctx context.Context, initial bool) {
+	for delay := !initial; ctx.Err() == nil; delay = true {
 		switch {
 		case l.tenant.Inactive != "":
 			l.idle(ctx, nil)
@@ -131,8 +131,8 @@ func (l *tenantLoop) protect(ctx context.Context) {
 	}
 }
 
-// resumeFrom dates a hold that was found on the dependents. Only one that shows
-// it has given way is taken to have been partial all along: a date alone may be
+// resumeFrom returns the start of a hold that was found on the dependents. It counts as
+// partial from its start only if it has visibly given way: a start time alone may be
 // left over from a hold that dependency-watchdog finished.
 func resumeFrom(inspection dependent.Inspection, v hold.Verdict) (since, partialSince time.Time) {
 	// dependency-watchdog records no time, and one in the future is from a wrong clock.
@@ -155,7 +155,7 @@ func (l *tenantLoop) rules() hold.Config {
 	}
 }
 
-// interval draws the longest wait until the next look.
+// interval returns the longest wait until the next probe, with jitter.
 func (l *tenantLoop) interval() time.Duration {
 	cfg := l.prober.cfg
 	stretched := float64(cfg.Interval) * (1 + cfg.Jitter*rand.Float64())

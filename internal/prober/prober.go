@@ -1,6 +1,6 @@
-// Package prober protects the tenants of a host cluster from meltdowns. For
-// each one it reads what heartbeat asks for, and scales the dependents as
-// heartbeat's verdict demands.
+// Package prober protects the tenants of a host cluster from meltdowns. It runs a
+// tenantLoop for each: the reader makes the requests that a [hold.Monitor] schedules,
+// the actuator applies its verdict to the dependents, and the reporter tells of both.
 package prober
 
 import (
@@ -101,7 +101,7 @@ func (p *Prober) run(ctx context.Context) {
 	})
 }
 
-// start runs f in wg. stop ends f's context and waits for it.
+// goStoppable runs f in wg. stop ends f's context and waits for it.
 func goStoppable(ctx context.Context, wg *sync.WaitGroup, f func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})

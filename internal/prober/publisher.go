@@ -22,18 +22,18 @@ import (
 )
 
 const (
-	// publishInterval gathers the changes of many tenants into one bulletin.
+	// publishInterval batches the changes of many tenants into one report.
 	publishInterval = 500 * time.Millisecond
 	identifyRetry   = time.Minute
 )
 
-// Public returns what the operator's commands need of a Config.
+// Public returns what the admin commands need of a Config.
 func (c Config) Public() *status.Config {
 	return status.NewConfig(c.SecretName, c.Grace, c.Dependents)
 }
 
-// publisher gathers what the guards report into the bulletin. A standby has one
-// too, so that it is ready with the first write of a new term.
+// statusPublisher collects the tenants' states into a [status.Report]. A standby
+// runs one too, so that its first write as the leader has a full report.
 type statusPublisher struct {
 	reviews authenticationv1client.SelfSubjectReviewInterface
 	changed worker.Signal
@@ -72,7 +72,7 @@ func (p *statusPublisher) remove(id types.NamespacedName) {
 	p.changed.Send()
 }
 
-// run posts a bulletin at once and after each change, until ctx ends.
+// run publishes a report at once and after each change, until ctx ends.
 func (p *statusPublisher) run(ctx context.Context, publish func(string)) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -80,7 +80,7 @@ func (p *statusPublisher) run(ctx context.Context, publish func(string)) {
 
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		text, err := p.report().Encode()
-		if err != nil { // an empty notice reads as unknown, where the last would mislead
+		if err != nil { // Publish nothing, which reads as unknown. The last report would mislead.
 			klog.FromContext(ctx).Error(err, "Cannot encode the report for the operator's commands")
 		}
 		publish(text)
@@ -93,16 +93,16 @@ func (p *statusPublisher) run(ctx context.Context, publish func(string)) {
 
 func (p *statusPublisher) report() status.Report {
 	p.mu.Lock()
-	b := p.header
-	b.Tenants = slices.Collect(maps.Values(p.tenants))
+	report := p.header
+	report.Tenants = slices.Collect(maps.Values(p.tenants))
 	p.mu.Unlock()
-	slices.SortFunc(b.Tenants, func(a, b status.Tenant) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	slices.SortFunc(report.Tenants, func(a, report status.Tenant) int {
+		return cmp.Or(cmp.Compare(a.Namespace, report.Namespace), cmp.Compare(a.Name, report.Name))
 	})
-	return b
+	return report
 }
 
-// identify learns whose rights holdfast doctor is to check. Every user may ask that.
+// identify learns the prober's user, whose RBAC holdfast doctor checks. Asking needs no permission.
 func (p *statusPublisher) identify(ctx context.Context) (done bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, identifyRetry)
 	defer cancel()

@@ -21,15 +21,15 @@ type connector func(tenant.Access) (tenantClient, error)
 
 // reader makes the requests that a verdict's schedule asks for.
 //
-// A request that hangs must not cost the race, and one that is merely slow must
+// A request that hangs must not delay the verdict, and one that is merely slow must
 // get its whole timeout. So an overdue request is not cancelled: another
-// attempt joins it, on a connection of its own, and the first answer wins. One
-// error does not decide either, since blindness costs a whole renewal period.
+// attempt joins it, on a connection of its own, and the first answer wins. A
+// single error is retried too, since blindness costs a whole renewal period.
 type reader struct {
 	connect connector
 	timeout time.Duration
 	answers chan answer
-	rounds  [hold.Requests]*round // nil unless a request is out
+	rounds  [hold.Requests]*round // nil unless a request is in flight
 	took    [hold.Requests]time.Duration
 
 	access    tenant.Access
@@ -72,14 +72,14 @@ func (r *reader) send(ctx context.Context, t tenant.Tenant, v hold.Verdict, now 
 			next.ctx, next.cancel = context.WithCancel(ctx)
 			r.rounds[request] = next
 		}
-		if current := r.rounds[request]; current != nil {
-			if !current.attemptAt.After(now) {
-				r.attempt(current, request, t)
-				current.attemptAt = now.Add(current.hedgeDelay)
-				current.hedgeDelay *= 2
-				current.pending++
+		if open := r.rounds[request]; open != nil {
+			if !open.attemptAt.After(now) {
+				r.attempt(open, request, t)
+				open.attemptAt = now.Add(open.hedgeDelay)
+				open.hedgeDelay *= 2
+				open.pending++
 			}
-			due = current.attemptAt
+			due = open.attemptAt
 		}
 		if wake.IsZero() || !due.IsZero() && due.Before(wake) {
 			wake = due
@@ -88,7 +88,7 @@ func (r *reader) send(ctx context.Context, t tenant.Tenant, v hold.Verdict, now 
 	return wake
 }
 
-// reconnect picks up a rotated token or certificate. Attempts that are out end on
+// reconnect picks up a rotated token or certificate. Attempts in flight end on
 // the old client.
 func (r *reader) reconnect(access tenant.Access) {
 	if access == r.access && (r.client != nil || r.clientErr != nil) {
@@ -103,19 +103,19 @@ func (r *reader) reconnect(access tenant.Access) {
 	}
 }
 
-func (r *reader) attempt(current *round, request hold.Request, t tenant.Tenant) {
-	client, a := r.client, answer{round: current, request: request, err: r.clientErr}
+func (r *reader) attempt(open *round, request hold.Request, t tenant.Tenant) {
+	client, a := r.client, answer{round: open, request: request, err: r.clientErr}
 	r.attempts.Go(func() {
 		if a.err == nil {
 			began := time.Now()
-			ctx, cancel := context.WithTimeout(current.ctx, r.timeout)
+			ctx, cancel := context.WithTimeout(open.ctx, r.timeout)
 			defer cancel()
 			a.deliver, a.err = read(ctx, client, request, t)
 			a.took = time.Since(began)
 		}
 		select {
 		case r.answers <- a:
-		case <-current.ctx.Done():
+		case <-open.ctx.Done():
 		}
 	})
 }
@@ -136,7 +136,7 @@ func read(ctx context.Context, client tenantClient, request hold.Request, t tena
 
 // accept reports whether a belongs to a round that is still open, and whether it
 // ends that round.
-func (r *reader) accept(a answer) (current, final bool) {
+func (r *reader) accept(a answer) (open, final bool) {
 	if a.round != r.rounds[a.request] {
 		return false, false
 	}
@@ -158,9 +158,9 @@ func (r *reader) accept(a answer) (current, final bool) {
 }
 
 func (r *reader) close() {
-	for _, current := range r.rounds {
-		if current != nil {
-			current.cancel()
+	for _, open := range r.rounds {
+		if open != nil {
+			open.cancel()
 		}
 	}
 	r.attempts.Wait()

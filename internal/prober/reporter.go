@@ -37,7 +37,7 @@ type reporter struct {
 	enteredAt  time.Time // when that state began
 	announced  state
 	held       bool
-	ignored    string            // the settings last complained of
+	ignored    string            // the settings last warned of
 	shortGrace time.Duration     // likewise
 	failures   map[string]string // by workload, the last failure in this state
 
@@ -47,7 +47,7 @@ type reporter struct {
 	readError   string // the last that was logged
 	readErrorAt time.Time
 
-	verdictAt  time.Time        // when lowering was last called for
+	verdictAt  time.Time        // when a verdict last called for scaling down
 	scaledDown sets.Set[string] // since then
 }
 
@@ -63,7 +63,7 @@ func newReporter(p *Prober, log logr.Logger, t tenant.Tenant) *reporter {
 	}
 }
 
-// idle reports a tenant that is not being read.
+// idle reports a tenant that is not being probed.
 func (r *reporter) idle(t tenant.Tenant, leading bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -85,7 +85,7 @@ func (r *reporter) idle(t tenant.Tenant, leading bool) {
 	r.publish(s, hold.Verdict{}, "")
 }
 
-// verdict reports a tenant that is. blindness is the last error in reading it.
+// verdict reports a tenant that is being probed. blindness is the last error in that.
 func (r *reporter) verdict(t tenant.Tenant, v hold.Verdict, g goal, blindness error, leading bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -103,7 +103,7 @@ func (r *reporter) verdict(t tenant.Tenant, v hold.Verdict, g goal, blindness er
 	r.setHeld(v.Held())
 	r.setGoal(g)
 
-	// Until the dependents have been inspected, a healthy fleet may yet turn
+	// Until the dependents have been inspected, a healthy tenant may yet turn
 	// out to be under a hold.
 	if g != goalInspect || r.logged == (state{}) && s == stateWaiting {
 		message := explain(s, v, t.Overrides, blindness)
@@ -112,7 +112,7 @@ func (r *reporter) verdict(t tenant.Tenant, v hold.Verdict, g goal, blindness er
 	}
 }
 
-// publish brings the tenant's entry in the bulletin up to date.
+// publish brings the tenant's entry in the status report up to date.
 func (r *reporter) publish(s state, v hold.Verdict, message string) {
 	entry := status.Tenant{
 		Namespace: r.tenant.Namespace, Name: r.tenant.Name,
@@ -130,7 +130,7 @@ func (r *reporter) publish(s state, v hold.Verdict, message string) {
 	r.publisher.set(r.tenant.NamespacedName, entry)
 }
 
-// setGoal ends a failure to restore, unless the restoring is only interrupted.
+// setGoal clears the restore failure, unless the restore is only interrupted.
 func (r *reporter) setGoal(g goal) {
 	r.restoring = g == goalRestore
 	if g == goalScaleDown || g == goalCleanUp || !r.leading {
@@ -138,7 +138,7 @@ func (r *reporter) setGoal(g goal) {
 	}
 }
 
-// gaveWay ends a failure to restore while a hold gives way.
+// gaveWay clears the restore failure once a hold that gives way has restored its part.
 func (r *reporter) gaveWay() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -151,7 +151,7 @@ func (r *reporter) setRestoreFailure(failure string) {
 }
 
 func (r *reporter) describe(t tenant.Tenant, leading bool) {
-	if leading && !r.leading { // a standby's complaints had no Event
+	if leading && !r.leading { // a standby's warnings had no Event
 		r.ignored, r.shortGrace = "", 0
 	}
 	r.tenant, r.leading = t, leading
@@ -166,8 +166,7 @@ func (r *reporter) describe(t tenant.Tenant, leading bool) {
 	}
 }
 
-// checkGrace does for a tenant's own grace and real kubelets what validation does
-// for the config.
+// checkGrace warns if the tenant's grace is too short for how often its kubelets renew.
 func (r *reporter) checkGrace(grace time.Duration, v hold.Verdict) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -201,8 +200,8 @@ func (r *reporter) enter(s state, message string, v hold.Verdict) {
 		clear(r.failures)
 	}
 
-	// A standby leaves the states that matter unannounced, so that it makes up
-	// for a leader that died before it could.
+	// A standby does not count a state as announced unless it is quiet. On taking over
+	// it then writes the Event, in case the last leader died before it could.
 	if s != r.announced && (r.leading || s.quiet) {
 		r.announced = s
 		if !first || !s.quiet {
@@ -281,7 +280,7 @@ func (r *reporter) observeScaleDown(key string) {
 }
 
 // Problem implements [dependent.Observer]. Each failure is counted, and one that
-// repeats is not told again.
+// repeats is not logged again.
 func (r *reporter) Problem(workload string, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -10,7 +10,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/prober/status"
 )
 
-// state is a tenant's condition as operators see it.
+// state is a tenant's condition as metrics, logs and Events show it.
 type state struct {
 	label     string // in metrics and logs
 	reason    string // of Events

@@ -73,7 +73,7 @@ func (s *services) known() bool {
 }
 
 // recoveredAfter returns the Services that became ready after t, and when. It has
-// none until the list is complete: a later endpointSet may prove one older.
+// none until the list is complete: a later endpointSet may show an earlier recovery.
 func (s *services) recoveredAfter(t time.Time) map[types.NamespacedName]time.Time {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -10,7 +10,7 @@ import (
 // apiServers are the programs that are an API server, or have one inside.
 var apiServers = []string{"kube-apiserver", "k3s server", "rke2 server", "k0s controller", "vcluster start", "hyperkube apiserver"}
 
-// checkNoAPIServer guards against the one hold that can never end: with its API
+// checkNoAPIServer detects the one hold that can never end: with its API
 // server at zero a tenant is blind, and nothing is restored while it is.
 func checkNoAPIServer(out scope, descriptions []dependent.Description) {
 	const advice = "Take it out of the dependents. If the controller manager is in there too, put holdfast-controller-manager in its place."

@@ -1,6 +1,6 @@
 // Package doctor checks, before an outage, that the prober would protect each
-// tenant in one. It writes nothing, and talks to no tenant: that this machine can
-// reach one says nothing of the prober.
+// tenant in one. It writes nothing. It contacts no tenant either, since this machine
+// may reach one that the prober cannot.
 package doctor
 
 import (
@@ -22,7 +22,7 @@ import (
 
 const tenantsAtOnce = 16
 
-// Options say what is to be examined.
+// Options say what is to be checked.
 type Options struct {
 	Selection admin.Selection
 	// Problems are those of a config file that takes the place of the prober's.
@@ -35,7 +35,7 @@ type Options struct {
 	Namespaces tenant.Namespaces
 }
 
-// examination is one run of the checks.
+// checker is one run of the checks.
 type checker struct {
 	host      *admin.Host
 	collector *collector
@@ -46,7 +46,7 @@ type checker struct {
 	allowed tenant.Namespaces
 }
 
-// Examine runs all checks. Its error is for a host whose tenants cannot be listed.
+// Run runs all checks. Its error is for a host whose tenants cannot be listed.
 func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Options) ([]Finding, error) {
 	reviews, err := authorizationv1client.NewForConfig(cluster)
 	if err != nil {
@@ -84,7 +84,7 @@ func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Optio
 	if err := g.Wait(); err != nil {
 		return nil, err
 	}
-	if c.config != nil { // or the rights to its dependents have not been checked
+	if c.config != nil { // or RBAC for its dependents has not been checked
 		c.rbac.conclude()
 	}
 	return c.collector.findings(), nil

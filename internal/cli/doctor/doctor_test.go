@@ -13,7 +13,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
-// examine runs a check on one dependent, and returns its only finding.
+// runCheck runs a check on one dependent, and returns its only finding.
 func runCheck(t *testing.T, kind, pod string, pause *dependent.Pause, check func(scope, []dependent.Description)) Finding {
 	t.Helper()
 	var u unstructured.Unstructured

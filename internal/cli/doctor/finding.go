@@ -68,7 +68,7 @@ func Worst(findings []Finding) Severity {
 	return severities[worst]
 }
 
-// chart gathers findings, from any goroutine.
+// collector groups equal findings of many tenants. Any goroutine may add to it.
 type collector struct {
 	mu      sync.Mutex
 	tenants map[findingKey][]string
@@ -80,7 +80,7 @@ type findingKey struct {
 	message, advice string
 }
 
-// entry is the part of a chart that is about one tenant, or about the host.
+// A scope adds findings about one tenant, or about the host.
 type scope struct {
 	collector *collector
 	tenant    string

@@ -12,8 +12,8 @@ import (
 
 const graceFlag = "node-monitor-grace-period"
 
-// compareGrace holds the grace that the prober races against, which comes from
-// setting, to the flag of the controller manager among the dependents.
+// compareGrace compares the grace that the prober assumes, which comes from setting,
+// with the flag of the controller manager among the dependents.
 func compareGrace(out scope, assumed time.Duration, setting string, descriptions []dependent.Description) {
 	found := false
 	for _, s := range descriptions {

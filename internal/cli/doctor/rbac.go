@@ -22,7 +22,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
-// right is one thing that the prober does in the host.
+// A permission is one thing that the prober does in the host.
 type permission struct {
 	verb            string
 	resource        schema.GroupResource
@@ -30,7 +30,7 @@ type permission struct {
 	namespace, name string // empty for all
 }
 
-// rights asks the host's authorizer what the prober may do. A nil one checks nothing.
+// rbacChecker asks the host's authorizer what the prober may do. A nil one checks nothing.
 type rbacChecker struct {
 	reviews authorizationv1client.SubjectAccessReviewInterface
 	host    scope
@@ -56,7 +56,7 @@ func newRBACChecker(reviews authorizationv1client.SubjectAccessReviewInterface, 
 	return r
 }
 
-// checkHost checks the rights that are for no one tenant.
+// checkHost checks the permissions that belong to no single tenant.
 func (r *rbacChecker) checkHost(ctx context.Context, watched []tenant.Resource, leaseNamespace string, leaseExists bool) {
 	for _, w := range watched {
 		r.require(ctx, r.host, Error, "find its tenants", permission{resource: w.GroupResource, namespace: w.Namespace}, "list", "watch")

@@ -127,9 +127,9 @@ func blindnessAdvice(cause string) string {
 }
 
 func checkDescriptions(out scope, descriptions []dependent.Description) {
-	sound, objects := true, 0
+	valid, objects := true, 0
 	flag := func(severity Severity, message, advice string) {
-		sound = false
+		valid = false
 		out.add(severity, checkDependents, message, advice)
 	}
 	for _, s := range descriptions {
@@ -150,9 +150,9 @@ func checkDescriptions(out scope, descriptions []dependent.Description) {
 			}
 		}
 	}
-	if sound && objects == 0 {
+	if valid && objects == 0 {
 		out.add(Error, checkDependents, "none of its dependents exists, so a hold would do nothing", "Correct the refs in the config.")
-	} else if sound {
+	} else if valid {
 		out.pass(checkDependents, "every required dependent exists, and can be lowered")
 	}
 }

@@ -1,9 +1,9 @@
-// Package dependent lowers the workloads that would harm a tenant during a
-// meltdown, level by level, and restores them afterwards. To lower one is to
-// scale it to zero, or to pause it.
+// Package dependent scales down the workloads that would harm a tenant during a
+// meltdown, level by level, and restores them afterwards. Here, scaling down means
+// setting the replicas to zero, or setting a pause.
 //
 // The record of a hold lives in annotations on each workload. It is written
-// with or before the lowering and cleared with or after the restoring, and
+// with or before the scale-down and cleared with or after the restore, and
 // every write is conditional on the version that was read. So a process can die
 // between any two writes, and the next one carries on from the workloads alone.
 package dependent
@@ -19,7 +19,7 @@ import (
 // name of the tenant.
 const TenantPlaceholder = "$(TENANT)"
 
-// Dependent is what a hold lowers: one object, or all that a selector matches.
+// Dependent is what a hold scales down: one object, or all that a selector matches.
 type Dependent struct {
 	Kind schema.GroupVersionKind
 	// Either Name or Selector, a label selector, is set.
@@ -66,7 +66,7 @@ type Outside struct {
 	TenantNamespace string
 }
 
-// Step places a dependent in the order of lowering or of restoring.
+// Step places a dependent in the order of scaling down or of restoring.
 type Step struct {
 	// Level orders the steps, lowest first. Those of one level run together.
 	Level int
@@ -77,7 +77,7 @@ type Step struct {
 	Timeout time.Duration
 }
 
-// Observer hears what a [Set] does. Calls come from several goroutines at once.
+// An Observer is told what a [Set] does. Calls come from several goroutines at once.
 type Observer interface {
 	// Scaled follows each change of a workload's replicas.
 	Scaled(workload string, from, to int32)

@@ -9,11 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Description is how one dependent of a tenant stands.
+// A Description is the current state of one dependent of a tenant.
 type Description struct {
 	// Dependent has no placeholders.
 	Dependent
-	// Resource is empty if the host has no such kind, or it is unfit.
+	// Resource is empty if the host has no such kind, or it cannot be a dependent.
 	Resource schema.GroupResource
 	// Namespace is empty for a cluster-scoped kind.
 	Namespace string
@@ -22,7 +22,7 @@ type Description struct {
 	WatchedName string
 
 	Objects []ObjectState
-	// Err is why there are no Objects. It is nil if that is no fault.
+	// Err is why there are no Objects. It is nil for an optional dependent that is absent.
 	Err error
 }
 

@@ -182,7 +182,7 @@ func (s *search) list(ctx context.Context, r resource, namespace, selector strin
 }
 
 // confirm reads the object, since its metadata does not say whether it is still
-// lowered.
+// scaled down.
 func (s *search) confirm(ctx context.Context, r Record) {
 	s.reads.Go(func() error {
 		set := &Set{host: s.host, tenant: r.Tenant}

@@ -26,7 +26,7 @@ type Record struct {
 	Kind schema.GroupVersionKind
 	// Namespace is empty for a cluster-scoped object.
 	Namespace, Name string
-	// Held means that the object is still lowered, and would be restored.
+	// Held means that the object is still scaled down, and would be restored.
 	// Otherwise the record is a leftover, which restoring only removes.
 	Held bool
 	Up   Step
@@ -38,7 +38,7 @@ type Record struct {
 	Was   json.RawMessage
 }
 
-// String is the name by which an [Observer] hears of the object.
+// String is the name that an [Observer] gets for the object.
 func (r Record) String() string { return r.Kind.Kind + "/" + r.Name }
 
 // HeldAs says what the hold did, such as "0 replicas" or "spec.pause=true".
@@ -63,7 +63,7 @@ func (r Record) RestoresTo() string {
 }
 
 // Restorer returns a Set whose Restore puts back what the records of a tenant
-// describe, and removes them. It is of no use for lowering. The caller must Close it.
+// describe, and removes them. It cannot scale down. The caller must Close it.
 func (h *Host) Restorer(tenant types.NamespacedName, records []Record, observer Observer) *Set {
 	// Anyone can write a record in a namespace of their own that names this
 	// tenant. Going last, it can hold up none of the tenant's own.

@@ -30,8 +30,8 @@ var (
 type Host struct {
 	client dynamic.Interface
 	names  metadata.Interface
-	// Lowering has no rate limit: it is a race, and one tenant's writes must not
-	// queue behind another's. Restoring must not queue behind tidying.
+	// Scaling down has no rate limit: it races the grace, and one tenant's writes must
+	// not queue behind another's. Restoring must not queue behind cleaning up.
 	restoreLimit, cleanUpLimit flowcontrol.RateLimiter
 
 	discovery *discovery.DiscoveryClient
@@ -42,7 +42,7 @@ type Host struct {
 }
 
 // NewHost returns a Host. The rate limit of config applies to everything but
-// lowering.
+// scaling down.
 func NewHost(config *rest.Config) (*Host, error) {
 	unlimited := throttle.Exempt(config)
 	// Find asks about every kind, the deprecated ones too.
@@ -83,12 +83,12 @@ func newResource(version schema.GroupVersion, r metav1.APIResource, all []metav1
 	}
 }
 
-// resolve finds the resource of a dependent, and checks that it is fit to be one.
+// resolve finds the resource of a dependent, and checks that its kind can be one.
 func (h *Host) resolve(ctx context.Context, d Dependent) (resource, error) {
 	h.mu.Lock()
 	r, known := h.resources[d.Kind]
 	h.mu.Unlock()
-	// What is unfit is asked about again, since its CRD may have changed.
+	// An unsuitable kind is discovered again, since its CRD may have changed.
 	if known && r.suits(d) == nil {
 		return r, nil
 	}

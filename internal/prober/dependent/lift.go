@@ -8,9 +8,9 @@ import (
 
 // LiftLength is how long a pause that is lifted at an interval stays lifted.
 //
-// The operator then scales its workloads up, and they are lowered again. Should a
-// controller manager get to run all the same, it gives every node a whole grace, so
-// it is stopped before it can mark one.
+// The operator then scales its workloads up, and the hold scales them down again. A
+// controller manager that starts meanwhile gives every node a whole grace, so it is
+// stopped before it can set one to NotReady.
 func LiftLength(interval, grace time.Duration) time.Duration { return min(grace/2, interval/4) }
 
 // lift is one period in which a pause is lifted.

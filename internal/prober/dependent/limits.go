@@ -9,14 +9,14 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
-// pace is the limits on the requests of one step.
+// limits apply to the requests of one step.
 type limits struct {
 	limiter flowcontrol.RateLimiter // nil for none
 	timeout time.Duration
 }
 
-// withLimits makes one request. Its timeout starts when its turn has come, so that a
-// long queue is slow, but no fault of the workload.
+// withLimits makes one request. Its timeout starts after the wait for the rate limit,
+// so that a long queue is not reported as a failure of the workload.
 func withLimits[T any](ctx context.Context, p limits, request func(context.Context) (T, error)) (T, error) {
 	if p.limiter != nil {
 		if err := p.limiter.Wait(ctx); err != nil {
@@ -30,8 +30,8 @@ func withLimits[T any](ctx context.Context, p limits, request func(context.Conte
 }
 
 const (
-	// pollInterval paces the wait for a workload to stop or to become ready,
-	// should its watch be down.
+	// pollInterval is how often a workload that is stopping or starting is read, in
+	// case its watch is down.
 	pollInterval = 2 * time.Second
 
 	firstRetry = 200 * time.Millisecond

@@ -122,7 +122,7 @@ func (r pauseRecord) isSetIn(u *unstructured.Unstructured) bool {
 }
 
 // check keeps a made-up record from having holdfast write more than one plain
-// value, with rights that its author may lack.
+// value, with RBAC permissions that its author may lack.
 func (r pauseRecord) check() error {
 	if compound(r.Was) || r.Was != nil && r.Parents > 0 {
 		return errors.New("what it would put back is no value that a pause replaces")

@@ -63,7 +63,7 @@ func decode[T interface{ check() error }](text string) (T, error) {
 	return stored, stored.check()
 }
 
-// unplanned is the step of a workload whose record has no plan, as
+// defaultStep is the step of a workload whose record has no plan, as
 // dependency-watchdog writes it. The order is the one that Gardener configures.
 func defaultStep(name string) Step {
 	switch name {

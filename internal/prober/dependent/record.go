@@ -13,16 +13,16 @@ const (
 	// ReplicasAnnotation is the count to restore. dependency-watchdog leaves it
 	// behind, so alone it proves no hold.
 	ReplicasAnnotation = "dependency-watchdog.gardener.cloud/replicas"
-	// IgnoreAnnotation, if true, keeps the workload from being lowered or restored.
+	// IgnoreAnnotation, if true, keeps the workload from being scaled down or restored.
 	IgnoreAnnotation = "dependency-watchdog.gardener.cloud/ignore-scaling"
 )
 
 // The annotations that holdfast adds. A record is complete without them.
 const (
 	// HeldForAnnotation names the tenant, so that a healthy one does not
-	// restore what another in its namespace has lowered.
+	// restore what another in its namespace has scaled down.
 	HeldForAnnotation = "holdfast.dev/held-for"
-	// RestoreAnnotation is the workload's step on the way up, in JSON, for whoever
+	// RestoreAnnotation is the workload's scaleUp step, in JSON, for whoever
 	// restores it without the config.
 	RestoreAnnotation = "holdfast.dev/restore"
 )
@@ -85,7 +85,7 @@ func claim(tenant string, since time.Time, plan string) changes {
 	}
 }
 
-// erasure removes the record, and is empty if there is none. An ignored
+// removal is the change that removes the record, and is empty if there is none. An ignored
 // workload keeps the count, for whoever is going to restore it by hand.
 func (r record) removal() changes {
 	c := changes{}

@@ -7,14 +7,14 @@ import (
 	"time"
 )
 
-// RestoreError is a problem on the way up. While a hold gives way, an [Observer]
-// hears of both directions at once.
+// RestoreError is a problem in restoring. While a hold gives way, an [Observer]
+// gets those of restoring and of scaling down at once.
 type RestoreError struct{ Err error }
 
 func (e RestoreError) Error() string { return e.Err.Error() }
 func (e RestoreError) Unwrap() error { return e.Err }
 
-// Restore takes what a hold has lowered back to what it was, level by level. It
+// Restore undoes what a hold has scaled down or paused, level by level. It
 // returns when that is done, or ctx ends.
 //
 // A workload that cannot be written to holds up the later levels until it can.

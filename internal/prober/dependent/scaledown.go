@@ -7,16 +7,15 @@ import (
 	"time"
 )
 
-// Hold is what lowering needs to know of a hold.
+// Hold is what scaling down needs to know of a hold.
 type Hold struct {
 	// Since is when the hold began, and tells its records from older ones.
 	Since time.Time
 	// Deadline is when order stops mattering. Whatever then still waits, for a
-	// delay or for a level that is slow or failing, is lowered at once. Only a
-	// pause still goes before the later levels, if it takes no more than an eighth
-	// of Recheck.
+	// delay or for a level that is slow or failing, is scaled down at once. Even then
+	// later levels wait for a pause, for at most an eighth of Recheck.
 	Deadline time.Time
-	// Recheck is the longest that a workload raised by someone else goes unseen.
+	// Recheck is the longest that it takes to notice that someone has scaled a workload up.
 	Recheck time.Duration
 	// Grace is the tenant's node monitor grace period. With zero, no pause is lifted.
 	Grace time.Duration
@@ -26,8 +25,8 @@ type Hold struct {
 // ends, leaving them as they are.
 func (s *Set) ScaleDown(ctx context.Context, hold Hold) { scaleDown(ctx, s.workloads, hold) }
 
-// Keep lowers again the workloads that a hold has lowered, if something raises
-// them, and leaves the others alone. It returns when ctx ends.
+// Keep holds at zero the workloads that a hold has already scaled down, and leaves the
+// others alone. It returns when ctx ends.
 func (s *Set) Keep(ctx context.Context, hold Hold) {
 	inParallel(s.workloads, func(w *workload) {
 		w.keepDown(ctx, hold, func() {}, target.claimed)
@@ -62,7 +61,7 @@ func scaleDown(ctx context.Context, workloads []*workload, hold Hold) {
 	inOrder, cancel := context.WithDeadline(ctx, hold.Deadline)
 	defer cancel()
 
-	// An operator that is not yet paused would raise what is lowered. But a pause
+	// An operator that is not yet paused would scale its workloads up again. But a pause
 	// that fails must not spend the time that the others need to stop.
 	pausesFirst, cancelPauses := context.WithTimeout(ctx, max(time.Until(hold.Deadline), 0)+hold.Recheck/8)
 	defer cancelPauses()
@@ -92,7 +91,7 @@ func scaleDown(ctx context.Context, workloads []*workload, hold Hold) {
 	loops.Wait() // before cancel, which would cut short the last level's delays
 }
 
-// keepDown lowers the workload whenever it is wanted at zero. It calls stopped when
+// keepDown scales down each wanted object, again and again. It calls stopped when
 // there is no more reason to wait for it.
 func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func(), wanted func(target) bool) {
 	w.restoreAt = time.Time{}
@@ -135,7 +134,7 @@ func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func(), want
 			stopBy = time.Time{}
 			w.report(ctx, "lowering", fmt.Errorf("still has %d ready after %v", stopping, w.Down.Timeout))
 		}
-		// The gap keeps a fight with another controller from becoming a flood.
+		// The wait keeps a fight with another controller from becoming a flood.
 		_ = sleep(ctx, firstRetry)
 		_ = await(ctx, w.changed, lift.shorten(wait, now))
 	}

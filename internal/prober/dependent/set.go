@@ -46,16 +46,16 @@ func (s *Set) Unwatch() { s.host.watches.release(s) }
 
 // Inspection is what the workloads say of a hold.
 type Inspection struct {
-	// Held means that a hold has at least one of them lowered.
+	// Held means that a hold has at least one of them scaled down.
 	Held bool
 	// Since is when that hold began. It is zero if dependency-watchdog began it.
 	Since time.Time
-	// GaveWay means that some have RestoreOnGiveWay, and none of those is lowered.
+	// GaveWay means that some have RestoreOnGiveWay, and none of those is scaled down.
 	GaveWay bool
 }
 
-// Inspect looks for a hold that another process left. It writes nothing, is not
-// rate limited, and passes over what it cannot read before ctx ends.
+// Inspect searches for a hold that another process left. It writes nothing, is not
+// rate limited, and skips what it cannot read before ctx ends.
 func (s *Set) Inspect(ctx context.Context) Inspection {
 	inspection, _ := s.inspect(ctx, nil, func(*workload, target) error { return nil })
 	return inspection
@@ -77,7 +77,7 @@ func (s *Set) CleanUp(ctx context.Context, interval time.Duration) Inspection {
 		} else {
 			retry = 0
 		}
-		// The gap gathers the many changes of a rollout.
+		// The wait batches the many changes of a rollout.
 		if inspection.Held || sleep(ctx, time.Second) != nil || await(ctx, s.changed, wait) != nil {
 			return inspection
 		}

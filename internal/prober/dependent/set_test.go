@@ -177,7 +177,7 @@ func notOurs(f *fixture) {
 	stop := f.scaleDown(s, holdFor(forever))
 	f.awaitScaled("kcm 2>0")
 
-	// An operator takes it over in the middle of the hold.
+	// An admin takes it over in the middle of the hold.
 	f.patch("kcm", `{"metadata":{"annotations":{"`+dependent.IgnoreAnnotation+`":"true"}}}`)
 	want := map[string]string{dependent.IgnoreAnnotation: "true", dependent.ReplicasAnnotation: "2"}
 	f.await("the record to go, but for the count", func() bool { return maps.Equal(f.get("kcm").Annotations, want) })

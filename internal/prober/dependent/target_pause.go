@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// pausing is the target of an object that is lowered by a [Pause]. The pause and
+// pauseTarget is an object that a hold stops with a [Pause]. The pause and
 // its record always change in one write.
 type pauseTarget struct{ object }
 

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// scaling is the target of an object that is lowered to zero replicas.
+// scaleTarget is an object that a hold scales to zero replicas.
 type scaleTarget struct {
 	object
 	replicas, ready int32
@@ -98,7 +98,7 @@ func (s *scaleTarget) scaleDown(ctx context.Context, since time.Time) error {
 	case s.replicas == 0:
 		return nil // ours already, or someone else's to restore
 	case recorded:
-		// What raised the workload during this hold does not change what it was before.
+		// Someone scaled it up during this hold. The recorded count is still the one to restore.
 		return s.scale(ctx, 0, nil)
 	default:
 		c[ReplicasAnnotation] = new(strconv.Itoa(int(s.replicas)))

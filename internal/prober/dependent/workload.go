@@ -32,9 +32,8 @@ type workload struct {
 
 	set     *Set
 	changed worker.Signal
-	// restoreAt is the end of the delay on the way up, once that has begun. It
-	// outlasts a restore that is called off, or brief blindness could put off
-	// the restoring for ever.
+	// restoreAt is the end of the delay before restoring, once that has begun. It outlasts
+	// a cancelled restore, or brief blindness could put off the restore for ever.
 	restoreAt time.Time
 }
 
@@ -57,12 +56,12 @@ func newWorkload(s *Set, d Dependent) *workload {
 	return w
 }
 
-// target is one object of a workload as it was read, and the way to lower it.
+// target is one object of a workload as it was read, and the way to scale it down.
 // Its writes keep it current.
 type target interface {
 	// claimed reports whether it has the record of a hold of this tenant.
 	claimed() bool
-	// held reports whether it is claimed, lowered, and not to be ignored.
+	// held reports whether it is claimed, scaled down, and not to be ignored.
 	held() bool
 	// since is when that hold began, or zero if the record does not say.
 	since() time.Time
@@ -70,15 +69,15 @@ type target interface {
 	stopping() int32
 	// starting reports whether it should have a ready replica, and has none.
 	starting() bool
-	// stranded returns an error if it looks lowered, but is not this tenant's to
+	// stranded returns an error if it is scaled down, but is not this tenant's to
 	// restore.
 	stranded() error
 
-	// lower acts on behalf of the hold that began at since.
+	// scaleDown acts on behalf of the hold that began at since.
 	scaleDown(ctx context.Context, since time.Time) error
 	// restore must be called only if it is held.
 	restore(ctx context.Context) error
-	// tidy erases a record that has nothing left to restore.
+	// cleanUp removes a record that has nothing left to restore.
 	cleanUp(ctx context.Context) error
 }
 
@@ -220,14 +219,14 @@ func (o *object) write(ctx context.Context, p patch, subresource ...string) erro
 	return nil
 }
 
-// isPermanent reports whether err says that there is nothing to lower, so that no
+// isPermanent reports whether err says that there is nothing to scale down, so that no
 // other dependent need wait for this one.
 func isPermanent(err error) bool {
 	return errors.Is(err, errAbsent) || errors.Is(err, errUnscalable) || errors.Is(err, errMisplaced)
 }
 
-// report passes on an error, unless it is no fault: the work was called off, or
-// an optional workload is absent, or not for this tenant.
+// report passes on an error, unless the work was cancelled, or the workload is optional
+// and either absent or not for this tenant.
 func (w *workload) report(ctx context.Context, doing string, err error) {
 	if err == nil || ctx.Err() != nil || w.Optional && (errors.Is(err, errAbsent) || w.unusable != nil) {
 		return

@@ -15,7 +15,7 @@ type Config struct {
 	Entries    []entry       `json:"dependents"`
 }
 
-// entry is a dependent without its way down.
+// entry is a dependent without its scaleDown step.
 type entry struct {
 	APIVersion      string           `json:"apiVersion"`
 	Kind            string           `json:"kind"`
@@ -46,7 +46,7 @@ func NewConfig(secretName string, grace time.Duration, dependents []dependent.De
 	return c
 }
 
-// Dependents returns the dependents, of no use for lowering. A nil Config has none.
+// Dependents returns the dependents, without their scaleDown steps. A nil Config has none.
 func (c *Config) Dependents() (dependents []dependent.Dependent) {
 	if c == nil {
 		return nil

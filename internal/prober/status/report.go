@@ -1,4 +1,4 @@
-// Package status is the format in which the leading prober tells the operator's
+// Package status is the format in which the leading prober tells the admin
 // commands what only it can see.
 //
 // A report travels on the election Lease with every renewal, so it is small:
@@ -66,7 +66,7 @@ type Tenant struct {
 	// hold that is not blind, that of the hold.
 	State string `json:"state"`
 	Since int64  `json:"since"`
-	// Late, Counted and Renewal are as of the last look.
+	// Late, Counted and Renewal are as of the last probe.
 	Late    int           `json:"late,omitempty"`
 	Counted int           `json:"counted,omitempty"`
 	Renewal time.Duration `json:"renewal,omitempty"`
@@ -76,7 +76,7 @@ type Tenant struct {
 	// Blindness is why it cannot be read, and Failure why it is not restored.
 	Blindness string `json:"blindness,omitempty"`
 	Failure   string `json:"failure,omitempty"`
-	// Orders are those that all the above takes into account.
+	// Overrides are those that the prober had seen when it wrote this.
 	Overrides hold.Overrides `json:"orders,omitzero"`
 }
 
@@ -87,42 +87,42 @@ type envelope struct {
 
 // Encode returns at most [MaxBytes]. If the report does not fit, the texts are
 // cut short. Then tenants are left out, the healthy ones first.
-func (b Report) Encode() (string, error) {
-	b.Tenants = slices.Clone(b.Tenants)
-	b.cutTexts(maxTextRunes)
-	text, err := b.pack()
+func (r Report) Encode() (string, error) {
+	r.Tenants = slices.Clone(r.Tenants)
+	r.cutTexts(maxTextRunes)
+	text, err := r.pack()
 	if err != nil || len(text) <= MaxBytes {
 		return text, err
 	}
 
-	b.cutTexts(maxTextRunes / 10)
+	r.cutTexts(maxTextRunes / 10)
 	healthy := func(t Tenant) bool { return t.State == StateHealthy }
-	b.Tenants = slices.Concat(
-		slices.DeleteFunc(slices.Clone(b.Tenants), healthy),
-		slices.DeleteFunc(b.Tenants, func(t Tenant) bool { return !healthy(t) }))
-	if bare, err := (Report{Config: b.Config, Groups: b.Groups, Namespaces: b.Namespaces}).pack(); err != nil || len(bare) > MaxBytes/2 {
-		b.Config, b.User, b.Groups, b.Namespaces = nil, "", nil, nil
+	r.Tenants = slices.Concat(
+		slices.DeleteFunc(slices.Clone(r.Tenants), healthy),
+		slices.DeleteFunc(r.Tenants, func(t Tenant) bool { return !healthy(t) }))
+	if bare, err := (Report{Config: r.Config, Groups: r.Groups, Namespaces: r.Namespaces}).pack(); err != nil || len(bare) > MaxBytes/2 {
+		r.Config, r.User, r.Groups, r.Namespaces = nil, "", nil, nil
 	}
 	for {
-		if text, err = b.pack(); err != nil || len(text) <= MaxBytes || len(b.Tenants) == 0 {
+		if text, err = r.pack(); err != nil || len(text) <= MaxBytes || len(r.Tenants) == 0 {
 			return text, err
 		}
-		keep := len(b.Tenants) * (MaxBytes * 19 / 20) / len(text)
-		b.Tenants, b.Omitted = b.Tenants[:keep], b.Omitted+len(b.Tenants)-keep
+		keep := len(r.Tenants) * (MaxBytes * 19 / 20) / len(text)
+		r.Tenants, r.Omitted = r.Tenants[:keep], r.Omitted+len(r.Tenants)-keep
 	}
 }
 
-func (b Report) cutTexts(runes int) {
-	for i := range b.Tenants {
-		t := &b.Tenants[i]
+func (r Report) cutTexts(runes int) {
+	for i := range r.Tenants {
+		t := &r.Tenants[i]
 		t.Blindness, t.Failure = fmt.Sprintf("%.*s", runes, t.Blindness), fmt.Sprintf("%.*s", runes, t.Failure)
 	}
 }
 
-func (b Report) pack() (string, error) {
+func (r Report) pack() (string, error) {
 	var packed bytes.Buffer
 	zipper := gzip.NewWriter(&packed)
-	if err := json.NewEncoder(zipper).Encode(envelope{version, b}); err != nil {
+	if err := json.NewEncoder(zipper).Encode(envelope{version, r}); err != nil {
 		return "", err
 	}
 	err := zipper.Close()

@@ -22,8 +22,8 @@ const (
 	nodesPath  = "/api/v1/nodes"
 )
 
-// Client reads one tenant. It needs the right to list nodes and node leases and
-// no other, never retries, and shares nothing with another tenant's client.
+// Client reads one tenant. Its only RBAC needs are to list nodes and node leases.
+// It never retries, and shares nothing with another tenant's client.
 type Client struct {
 	server    *url.URL
 	transport http.RoundTripper
@@ -108,7 +108,7 @@ func (c *Client) ListNodes(ctx context.Context, t Tenant) (hold.NodeList, error)
 	return hold.NodeList{Exchange: exchange, Counted: counted}, err
 }
 
-// list sets no resourceVersion: a stale answer would make live nodes list late.
+// list sets no resourceVersion: a stale answer would make live nodes seem late.
 // It goes to the transport directly, so that no redirect is followed.
 func (c *Client) list(ctx context.Context, path, query, kind string, each func(item []byte) error) (hold.Exchange, error) {
 	u := c.server.JoinPath(path)
@@ -129,7 +129,7 @@ func (c *Client) list(ctx context.Context, path, query, kind string, each func(i
 	exchange.Date, _ = http.ParseTime(resp.Header.Get("Date")) // zero stands for none
 
 	if resp.StatusCode != http.StatusOK {
-		// Only a drained connection is reused. The text is the tenant's, and is not repeated.
+		// Only a drained connection is reused. The text is untrusted, so it is not logged.
 		_, _ = io.CopyN(io.Discard, resp.Body, 4<<10)
 		return exchange, fmt.Errorf("GET %s: %d %s", path, resp.StatusCode, http.StatusText(resp.StatusCode))
 	}

@@ -34,8 +34,8 @@ var errNotAList = errors.New("the answer is not a Kubernetes protobuf list")
 // valid during the call only.
 //
 // client-go would hold the whole response and all its decoded items at once. A
-// few megabytes of empty items decode to gigabytes, so one tenant could end the
-// prober of all.
+// few megabytes of empty items decode to gigabytes, so one tenant could run the
+// shared prober out of memory.
 func decodeList(body io.Reader, kind string, each func(item []byte) error) error {
 	envelope := newMessage(io.LimitReader(body, maxListBytes))
 	if magic, err := envelope.take(uint64(len(protobufMagic))); err != nil {
@@ -83,7 +83,7 @@ func decodeItems(envelope *message, size uint64, each func(item []byte) error) e
 		return each(data)
 	})
 	if err == nil && rest.N > 0 {
-		return io.ErrUnexpectedEOF // half a fleet must not pass for a whole one
+		return io.ErrUnexpectedEOF // half a list must not pass for a whole one
 	}
 	return err
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/kube/managedfields"
 )
 
-// An operator's overrides are annotations on the object that enrols a tenant. The
+// An admin's overrides are annotations on the object that enrols a tenant. The
 // prober watches that already, and Gardener patches only a Cluster's spec. Both
 // are times in RFC 3339.
 const (

@@ -19,8 +19,8 @@ var (
 	machineResource = schema.GroupVersionResource{Group: "machine.sapcloud.io", Version: "v1alpha1", Resource: "machines"}
 )
 
-// cluster is the little that is kept of Gardener's Cluster, which is named as
-// its tenant's namespace and embeds a Shoot.
+// cluster is what the cache keeps of Gardener's Cluster. A Cluster has the name of its
+// tenant's namespace, and embeds a Shoot.
 type cluster struct {
 	metav1.ObjectMeta
 	shoot      shoot
@@ -128,7 +128,7 @@ func (c *cluster) tenant(secretName string, secret *corev1.Secret, machines mach
 	return t
 }
 
-// machine is the little that is kept of a Machine.
+// machine is what the cache keeps of a Machine.
 type machine struct {
 	metav1.ObjectMeta
 	node   string

@@ -45,7 +45,7 @@ type Tenant struct {
 	// Inactive says why the tenant must be left alone. Empty means that it is
 	// to be protected.
 	Inactive string
-	// Unreadable means that it is inactive only because that cannot be told.
+	// Unreadable means that it is inactive only because its Shoot cannot be parsed.
 	Unreadable bool
 	// Labels are those of the object that enrols it: its Cluster, or its Secret.
 	Labels map[string]string
@@ -66,7 +66,7 @@ type Tenant struct {
 	Ignored []error
 
 	source sourceID
-	// created is when its Secret was, if that enrols it.
+	// created is the creation time of the Secret that enrols it, if one does.
 	created time.Time
 	// shoot is nil unless Gardener runs the tenant.
 	shoot *shootRules
