@@ -57,10 +57,7 @@ func (r *rig) tainted(want int) labtest.Check {
 		for _, node := range nodes.Items {
 			got += min(len(node.Spec.Taints), 1)
 		}
-		if err == nil && got != want {
-			return fmt.Errorf("%d nodes are tainted, want %d", got, want)
-		}
-		return err
+		return labtest.Expect(err, got == want, "%d nodes are tainted, want %d", got, want)
 	}
 }
 
@@ -75,10 +72,7 @@ func (r *rig) podsNotReady(want int) labtest.Check {
 				}
 			}
 		}
-		if err == nil && got != want {
-			return fmt.Errorf("%d pods are not Ready, want %d", got, want)
-		}
-		return err
+		return labtest.Expect(err, got == want, "%d pods are not Ready, want %d", got, want)
 	}
 }
 

@@ -55,10 +55,7 @@ func TestManagerHoldsWhenMostAreCutOff(t *testing.T) {
 	r.Must(err)
 	r.Eventually("a Deployment to get its pods", func(ctx context.Context) error {
 		pods, err := r.Tenant.Client.CoreV1().Pods("other").List(ctx, metav1.ListOptions{})
-		if err == nil && len(pods.Items) != 3 {
-			return fmt.Errorf("it has %d", len(pods.Items))
-		}
-		return err
+		return labtest.Expect(err, len(pods.Items) == 3, "it has %d", len(pods.Items))
 	})
 }
 
@@ -130,10 +127,7 @@ func TestManagerEvictsNothingDuringATotalHold(t *testing.T) {
 	evicted := func(want bool) labtest.Check {
 		return func(ctx context.Context) error {
 			pod, err := pods.Get(ctx, "early", metav1.GetOptions{})
-			if err == nil && (pod.DeletionTimestamp != nil) != want {
-				return fmt.Errorf("its deletion time is %v", pod.DeletionTimestamp)
-			}
-			return err
+			return labtest.Expect(err, (pod.DeletionTimestamp != nil) == want, "its deletion time is %v", pod.DeletionTimestamp)
 		}
 	}
 	r.Eventually("the pod to run", r.podsNotReady(0))

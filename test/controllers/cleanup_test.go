@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
 func (r *rig) testGarbageCollector() {
@@ -42,9 +44,6 @@ func (r *rig) testPodGC() {
 	// The threshold is for the whole cluster, so the Job's pod counts too.
 	r.Eventually("terminated pods to be down to the threshold", func(ctx context.Context) error {
 		list, err := r.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Succeeded"})
-		if err != nil {
-			return err
-		}
-		return expect(len(list.Items) == terminatedPods, fmt.Sprint("there are ", len(list.Items)))
+		return labtest.Expect(err, len(list.Items) == terminatedPods, "there are %v", len(list.Items))
 	})
 }

@@ -136,7 +136,7 @@ func (r *rig) awaitPods(namespace string, n int) (pods []corev1.Pod) {
 				return fmt.Errorf("%s is starting or stopping", pod.Name)
 			}
 		}
-		return expect(len(pods) == n, fmt.Sprint("there are ", len(pods)))
+		return labtest.Expect(nil, len(pods) == n, "there are %v", len(pods))
 	})
 	return pods
 }

@@ -15,6 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
 func (r *rig) testCSRSigning() {
@@ -72,6 +74,6 @@ func (r *rig) testServiceAccounts() {
 			return err
 		}
 		status := result.Status
-		return expect(status.Authenticated && status.User.Username == serviceaccount.MakeUsername(ns, "default"), status.String())
+		return labtest.Expect(nil, status.Authenticated && status.User.Username == serviceaccount.MakeUsername(ns, "default"), "%v", &status)
 	})
 }

@@ -68,8 +68,8 @@ func (r *rig) takeOver(leader *manager, p program) *manager {
 	r.Throughout(3*time.Second, fmt.Sprint(p, " to stand by"), func(ctx context.Context) error {
 		checks, err := standby.checks(ctx)
 		return errors.Join(err,
-			expect(!checks.Has("serviceaccount-controller"), "it has started controllers"),
-			expect(standby.leads(ctx) != nil, "it leads"),
+			labtest.Expect(nil, !checks.Has("serviceaccount-controller"), "it has started controllers"),
+			labtest.Expect(nil, standby.leads(ctx) != nil, "it leads"),
 			leader.leads(ctx))
 	})
 

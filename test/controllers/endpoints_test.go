@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
 func (r *rig) testEndpoints() {
@@ -23,7 +25,7 @@ func (r *rig) testEndpoints() {
 		want.Insert(pod.Status.PodIP)
 	}
 	compare := func(got sets.Set[string]) error {
-		return expect(got.Equal(want), fmt.Sprint("got ", sets.List(got), ", want ", sets.List(want)))
+		return labtest.Expect(nil, got.Equal(want), "got %v, want %v", sets.List(got), sets.List(want))
 	}
 
 	r.Eventually("the pods in the Endpoints", func(ctx context.Context) error {

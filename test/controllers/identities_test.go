@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"os"
 
 	corev1 "k8s.io/api/core/v1"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
 const auditPolicy = `
@@ -42,7 +43,7 @@ func (r *rig) testIdentities() {
 			return err
 		}
 		maps.DeleteFunc(got, func(resource, _ string) bool { return want[resource] == "" })
-		return expect(maps.Equal(got, want), fmt.Sprint("got ", got, ", want ", want))
+		return labtest.Expect(nil, maps.Equal(got, want), "got %v, want %v", got, want)
 	})
 }
 

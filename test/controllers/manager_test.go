@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net/http"
 	"regexp"
@@ -68,10 +67,8 @@ func (m *manager) checks(ctx context.Context) (sets.Set[string], error) {
 func (m *manager) awaitChecks(t *testing.T, want ...string) (checks sets.Set[string]) {
 	t.Helper()
 	labtest.Eventually(t, "health checks", func(ctx context.Context) (err error) {
-		if checks, err = m.checks(ctx); err != nil {
-			return err
-		}
-		return expect(checks.HasAll(want...), fmt.Sprint("missing ", sets.List(sets.New(want...).Difference(checks))))
+		checks, err = m.checks(ctx)
+		return labtest.Expect(err, checks.HasAll(want...), "missing %v", sets.List(sets.New(want...).Difference(checks)))
 	})
 	return checks
 }

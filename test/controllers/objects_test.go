@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"testing"
 
@@ -68,7 +67,7 @@ func await[T runtime.Object](t *testing.T, c client[T], name, what string, wante
 		if object, err = c.Get(ctx, name, metav1.GetOptions{}); err != nil {
 			return err
 		}
-		return expect(wanted(object), fmt.Sprint("it is ", object))
+		return labtest.Expect(nil, wanted(object), "it is %v", object)
 	})
 	return object
 }
@@ -90,12 +89,4 @@ func absent[T runtime.Object](ctx context.Context, c client[T], name string) err
 		return err
 	}
 	return fmt.Errorf("%s exists", name)
-}
-
-// expect turns a condition into the result of a check.
-func expect(ok bool, objection string) error {
-	if ok {
-		return nil
-	}
-	return errors.New(objection)
 }

@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"os/exec"
 	"regexp"
@@ -55,10 +54,7 @@ func (r *rig) testMetrics() {
 		pattern := regexp.MustCompile(`(?m)^` + sample)
 		r.Eventually(sample, func(ctx context.Context) error {
 			metrics, err := r.manager.Page(ctx, "/metrics")
-			if err != nil {
-				return err
-			}
-			return expect(pattern.MatchString(metrics), "there is no such sample")
+			return labtest.Expect(err, pattern.MatchString(metrics), "there is no such sample")
 		})
 	}
 }
@@ -103,10 +99,8 @@ func (m *manager) expectStatus(t *testing.T, who string, as lab.Credentials, pat
 	t.Helper()
 	var got int
 	labtest.Eventually(t, "an answer to "+who, func(ctx context.Context) (err error) {
-		if got, _, err = m.request(ctx, as, path); err != nil {
-			return err
-		}
-		return expect(got < http.StatusInternalServerError, fmt.Sprint("status ", got))
+		got, _, err = m.request(ctx, as, path)
+		return labtest.Expect(err, got < http.StatusInternalServerError, "status %v", got)
 	})
 	if got != want {
 		t.Errorf("%s gets %d for %s, want %d", who, got, path, want)

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
 const csiDriver = "disks.example.com"
@@ -41,12 +43,9 @@ func (r *rig) testAttachDetach() {
 
 	r.Eventually("a VolumeAttachment", func(ctx context.Context) error {
 		list, err := r.StorageV1().VolumeAttachments().List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return err
-		}
-		return expect(slices.ContainsFunc(list.Items, func(a storagev1.VolumeAttachment) bool {
+		return labtest.Expect(err, slices.ContainsFunc(list.Items, func(a storagev1.VolumeAttachment) bool {
 			return a.Spec.Attacher == csiDriver && a.Spec.NodeName == node && ptr.Deref(a.Spec.Source.PersistentVolumeName, "") == volume
-		}), "there are "+list.String())
+		}), "there are %v", list)
 	})
 }
 

@@ -44,7 +44,7 @@ func (r *rig) get(path string, into any) {
 	r.Helper()
 	body, err := r.Get(r.Context(), path)
 	r.Must(err)
-	r.Must(json.Unmarshal(body, into))
+	r.Must(json.Unmarshal([]byte(body), into))
 }
 
 // state is the part of an object that a hold may change.

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/cookiejar"
-	"os"
 	"strings"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/holdfast-k8s/holdfast/api/networking/v1alpha1"
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
 func (r *rig) tryPolicy(name, annotations, settings string) error {
@@ -182,9 +182,7 @@ func testAccessLog(r *rig, logPath string) {
 	visit("/in-the-log")
 
 	r.Eventually("the access log", func(context.Context) error {
-		log, err := os.ReadFile(logPath)
-		r.Must(err)
-		for line := range bytes.Lines(log) {
+		for line := range bytes.Lines([]byte(labtest.ReadFile(r, logPath))) {
 			if bytes.Contains(line, []byte("/unlogged")) {
 				r.Fatalf("it has %s", line)
 			}

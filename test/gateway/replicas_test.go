@@ -121,8 +121,5 @@ func checkAgreement(ctx context.Context) error {
 
 func checkNotLeading(ctx context.Context, replica *lab.Replica) error {
 	metrics, err := replica.Metrics(ctx)
-	if err == nil && !strings.Contains(string(metrics), "\nholdfast_gateway_leader 0\n") {
-		err = errors.New("it still leads")
-	}
-	return err
+	return labtest.Expect(err, strings.Contains(string(metrics), "\nholdfast_gateway_leader 0\n"), "it still leads")
 }

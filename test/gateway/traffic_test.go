@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -126,10 +125,7 @@ func answeredBy(url string, backends ...*backend) func(context.Context) error {
 	}
 	return func(ctx context.Context) error {
 		got, err := caller{}.survey(ctx, url)
-		if err == nil && !got.Equal(want) {
-			err = fmt.Errorf("the answers are %v, want %v", sets.List(got), sets.List(want))
-		}
-		return err
+		return labtest.Expect(err, got.Equal(want), "the answers are %v, want %v", sets.List(got), sets.List(want))
 	}
 }
 
@@ -142,10 +138,7 @@ func awaitStatus(t *testing.T, url string, want int) {
 	t.Helper()
 	labtest.Eventually(t, fmt.Sprint(url, " to answer ", want), func(ctx context.Context) error {
 		got, err := caller{}.ask(ctx, url)
-		if err == nil && got != strconv.Itoa(want) {
-			err = errors.New("it answers " + got)
-		}
-		return err
+		return labtest.Expect(err, got == strconv.Itoa(want), "it answers %s", got)
 	})
 }
 

@@ -53,8 +53,7 @@ func chartAt(t *testing.T, version string) string {
 func TestCRDs(t *testing.T) {
 	t.Parallel()
 	newHelm(t, "") // to skip before anything starts
-	cluster, err := labtest.New(t).StartCluster(t.Context(), "cluster", lab.ClusterOptions{})
-	labtest.Must(t, err)
+	cluster := labtest.Start(t, lab.ClusterOptions{}).Cluster
 	h, crds := newHelm(t, cluster.KubeconfigPath()), dynamic.NewForConfigOrDie(cluster.Config()).Resource(crdResource)
 	upgrade := func(version string) {
 		t.Helper()
@@ -100,7 +99,7 @@ func TestCRDs(t *testing.T) {
 		_, err := crds.Create(ctx, parse(t, gkePolicyCRD)["CustomResourceDefinition/"+policyCRD], metav1.CreateOptions{FieldManager: "gke"})
 		return err
 	})
-	_, err = crds.Patch(t.Context(), tuningCRD, types.MergePatchType, []byte(`{"spec":{"names":{"shortNames":["theirs"]}}}`), metav1.PatchOptions{FieldManager: "cnrm"})
+	_, err := crds.Patch(t.Context(), tuningCRD, types.MergePatchType, []byte(`{"spec":{"names":{"shortNames":["theirs"]}}}`), metav1.PatchOptions{FieldManager: "cnrm"})
 	labtest.Must(t, err)
 	upgrade("1.2.0")
 	expect("after others took them over", "v1", "v1alpha1 1.1.0")

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 	"github.com/holdfast-k8s/holdfast/internal/lab/weeds"
 )
 
@@ -33,10 +34,7 @@ func (in *installation) route() {
 	url := "http://" + in.pods["gateway"].ip
 	in.Eventually("the route to answer", func(ctx context.Context) error {
 		page, err := lab.Get(ctx, url)
-		if err == nil && page != "served" {
-			return fmt.Errorf("got %q", page)
-		}
-		return err
+		return labtest.Expect(err, page == "served", "got %q", page)
 	})
 	in.await("/apis/gateway.networking.k8s.io/v1/gatewayclasses/holdfast", `"reason":"Accepted"`)
 	in.await("/apis/gateway.networking.k8s.io/v1/namespaces/default/gateways/main", `"attachedRoutes":1`)

@@ -2,7 +2,6 @@ package install
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -98,20 +97,12 @@ func install(t *testing.T) *installation {
 	return in
 }
 
-func (in *installation) get(ctx context.Context, path string) (string, error) {
-	body, err := in.Get(ctx, path)
-	return string(body), err
-}
-
 // await waits for the JSON of an object to have some text.
 func (in *installation) await(path, text string) {
 	in.Helper()
 	in.Eventually(path+" to have "+text, func(ctx context.Context) error {
-		object, err := in.get(ctx, path)
-		if err == nil && !strings.Contains(object, text) {
-			return errors.New(object)
-		}
-		return err
+		object, err := in.Get(ctx, path)
+		return labtest.Expect(err, strings.Contains(object, text), "it is %s", object)
 	})
 }
 
@@ -157,7 +148,7 @@ var refusals = regexp.MustCompile(`(?m)^authorization_attempts_total\{result="(n
 
 func (in *installation) checkNothingForbidden() {
 	count := func() string {
-		metrics, err := in.get(in.Context(), "/metrics")
+		metrics, err := in.Get(in.Context(), "/metrics")
 		in.Must(err)
 		return refusals.FindString(metrics)
 	}
@@ -191,7 +182,7 @@ func (in *installation) uninstall() {
 		"/apis/rbac.authorization.k8s.io/v1/clusterroles", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
 		"/apis/rbac.authorization.k8s.io/v1/roles", "/apis/rbac.authorization.k8s.io/v1/rolebindings", "/apis/networking.k8s.io/v1/networkpolicies",
 	} {
-		objects, err := in.get(in.Context(), path)
+		objects, err := in.Get(in.Context(), path)
 		in.Must(err)
 		if left := slices.DeleteFunc(traces.FindAllString(objects, -1), func(key string) bool { return key == `"holdfast.dev/tenant":` }); len(left) > 0 {
 			in.Errorf("%s still has %s", path, left)

@@ -69,10 +69,7 @@ func (c *admin) background(line string) (p *lab.Process, printed func(pattern st
 	return p, func(pattern string) labtest.Check {
 		return func(context.Context) error {
 			text, err := os.ReadFile(p.LogPath())
-			if err == nil && !regexp.MustCompile(pattern).Match(text) {
-				return fmt.Errorf("no %s in:\n%s", pattern, text)
-			}
-			return err
+			return labtest.Expect(err, regexp.MustCompile(pattern).Match(text), "no %s in:\n%s", pattern, text)
 		}
 	}
 }
@@ -112,7 +109,7 @@ func (r *rig) unannotated(paths ...string) labtest.Check {
 		for _, path := range paths {
 			var list metav1.PartialObjectMetadataList
 			text, err := r.Get(ctx, path)
-			if err := errors.Join(err, json.Unmarshal(text, &list)); err != nil {
+			if err := errors.Join(err, json.Unmarshal([]byte(text), &list)); err != nil {
 				return err
 			}
 			for _, o := range list.Items {

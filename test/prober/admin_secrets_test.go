@@ -2,7 +2,6 @@ package prober
 
 import (
 	"context"
-	"fmt"
 	"regexp"
 	"testing"
 
@@ -27,10 +26,7 @@ func TestAdminWithLabelledSecrets(t *testing.T) {
 	paused := func(namespace, want string) labtest.Check {
 		return func(ctx context.Context) error {
 			m, err := c.Host.Client.CoreV1().ConfigMaps(namespace).Get(ctx, "switch", metav1.GetOptions{})
-			if err == nil && m.Data["paused"] != want {
-				return fmt.Errorf("the switch in %s is %v", namespace, m.Data)
-			}
-			return err
+			return labtest.Expect(err, m.Data["paused"] == want, "the switch in %s is %v", namespace, m.Data)
 		}
 	}
 	config := proberConfig("") + `  - {ref: {apiVersion: v1, kind: ConfigMap, name: switch}, pause: {field: data.paused, value: "yes"}, scaleDown: {level: 0}, scaleUp: {level: 3}}` + "\n"

@@ -23,23 +23,6 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/seed"
 )
 
-// A kind with its count in an unusual place, which takes two writes to scale.
-const widgets = `
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: widgets.example.com}
-spec:
-  group: example.com
-  scope: Namespaced
-  names: {kind: Widget, plural: widgets}
-  versions:
-    - name: v1
-      served: true
-      storage: true
-      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
-      subresources: {scale: {specReplicasPath: .spec.size, statusReplicasPath: .status.size}}
-`
-
 // pauseAtWrites returns a way to the host that pauses at each write to a dependent: once
 // it has been stored, the test gets to kill the writer before it hears back.
 func (r *rig) pauseAtWrites() (lab.Credentials, <-chan chan<- struct{}) {
@@ -66,7 +49,7 @@ func TestProberKilledAfterEachWrite(t *testing.T) {
 	const tenant = "crash"
 	r.enrol(tenant)
 	r.scale(tenant, kcm, 2)
-	r.Apply(widgets)
+	r.Apply(labtest.WidgetCRD) // It takes two writes to scale.
 	r.Apply(`{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, namespace: crash}, spec: {size: 5}, status: {size: 1}}`)
 	config := proberConfig("") +
 		"  - {ref: {apiVersion: example.com/v1, kind: Widget, name: w}, scaleDown: {level: 2}, scaleUp: {level: 3}}\n"

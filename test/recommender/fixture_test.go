@@ -265,10 +265,7 @@ func (r *rig) awaitMetric(replica *vpa.Replica, series string, least float64) {
 	r.Helper()
 	r.Eventually(fmt.Sprint(series, " to reach ", least), func(ctx context.Context) error {
 		value, err := replica.Metric(ctx, series)
-		if err == nil && value < least {
-			err = fmt.Errorf("it is %v", value)
-		}
-		return err
+		return labtest.Expect(err, value >= least, "it is %v", value)
 	})
 }
 

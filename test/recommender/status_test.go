@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
+	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 	"github.com/holdfast-k8s/holdfast/internal/lab/podmetrics"
 )
 
@@ -126,25 +127,9 @@ func testNames(r *rig) {
 	}
 }
 
-const widgets = `
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: widgets.example.com}
-spec:
-  group: example.com
-  scope: Namespaced
-  names: {kind: Widget, plural: widgets}
-  versions:
-    - name: v1
-      served: true
-      storage: true
-      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
-      subresources: {scale: {specReplicasPath: .spec.replicas, statusReplicasPath: .status.replicas, labelSelectorPath: .status.selector}}
-`
-
 func testTargets(r *rig) {
 	r.use(100, 300*mi)
-	r.apply(widgets)
+	r.Apply(labtest.WidgetCRD)
 	workload := func(apiVersion, kind, name, spec string) {
 		r.apply("{apiVersion: %s, kind: %s, metadata: {namespace: NAMESPACE, name: %s}, %s}", apiVersion, kind, name, spec)
 		r.autoscale(name, apiVersion, kind, name, forHoldfast)
@@ -174,7 +159,7 @@ apiVersion: batch/v1
 kind: Job
 metadata: {namespace: NAMESPACE, name: by-hand, ownerReferences: [{apiVersion: batch/v1, kind: CronJob, name: cronjob, uid: "1", controller: true}]}
 spec: {template: %s}`, once)
-	workload("example.com/v1", "Widget", "widget", "spec: {replicas: 1}, status: {replicas: 1, selector: app=widget}")
+	workload("example.com/v1", "Widget", "widget", "spec: {size: 1}, status: {size: 1, selector: app=widget}")
 	ownedPod("widget", "{app: widget}", "example.com/v1", "Widget", "widget")
 
 	// These have the labels of one workload, and belong to another.

@@ -72,10 +72,7 @@ func (r *rig) reports(name string, texts ...string) labtest.Check {
 func profiles(addr netip.AddrPort, word string) labtest.Check {
 	return func(ctx context.Context) error {
 		cmdline, err := lab.Get(ctx, "http://"+addr.String()+"/debug/pprof/cmdline")
-		if err == nil && !strings.Contains(cmdline, word) {
-			return fmt.Errorf("%s is served by %q", addr, cmdline)
-		}
-		return err
+		return labtest.Expect(err, strings.Contains(cmdline, word), "%s is served by %q", addr, cmdline)
 	}
 }
 

@@ -1,7 +1,6 @@
 package tuning
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -85,10 +84,25 @@ func (r *rig) expectStatuses(apiVersion, kind, resource, spec, text string) labt
 		r.Apply("{apiVersion: %s, kind: %s, metadata: {name: %s}, spec: %s}", apiVersion, kind, name, spec)
 	}
 	return func(ctx context.Context) error {
-		list, err := r.Cluster.Client.Discovery().RESTClient().Get().AbsPath("/apis", apiVersion, resource).DoRaw(ctx)
-		if n := bytes.Count(list, []byte(text)); err == nil && n != len(objectNames) {
-			return fmt.Errorf("%d objects have %s", n, text)
-		}
-		return err
+		list, err := r.Get(ctx, "/apis/"+apiVersion+"/"+resource)
+		n := strings.Count(list, text)
+		return labtest.Expect(err, n == len(objectNames), "%d objects have %s", n, text)
+	}
+}
+
+func testServerSideApplyCanEmptyASetting(r *rig) {
+	r.tune(prober, "{rateLimit: {qps: 1, burst: 2}, pprof: {port: 3}}")
+	r.tune(prober, "{rateLimit: {}, pprof: {}}")
+	object, err := r.get(r.Context(), prober)
+	r.Must(err)
+	if limit := object.Spec.RateLimit; limit == nil || limit.QPS != nil || limit.Burst != nil {
+		r.Errorf("the rate limit is %+v, want the defaults", limit)
+	}
+
+	r.tune(prober, "{}")
+	object, err = r.get(r.Context(), prober)
+	r.Must(err)
+	if object.Spec.RateLimit != nil || object.Spec.Pprof != nil {
+		r.Errorf("the spec is %+v, want an empty one", object.Spec)
 	}
 }

@@ -52,10 +52,7 @@ func (r *rig) setReady(ready bool) {
 func (r *rig) hasPods(want []string) func(context.Context) error {
 	return func(ctx context.Context) error {
 		got, err := r.pods.Pods(ctx)
-		if err == nil && !slices.Equal(got, want) {
-			err = fmt.Errorf("the pods are %q", got)
-		}
-		return err
+		return labtest.Expect(err, slices.Equal(got, want), "the pods are %q", got)
 	}
 }
 

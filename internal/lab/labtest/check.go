@@ -27,6 +27,15 @@ func All(checks ...Check) Check {
 	}
 }
 
+// Expect is the result of a check that has read something: the error of the read if there
+// is one, and otherwise the message unless ok.
+func Expect(err error, ok bool, format string, args ...any) error {
+	if err != nil || ok {
+		return err
+	}
+	return fmt.Errorf(format, args...)
+}
+
 // Logged checks that the log of a process has a text.
 func Logged(p *lab.Process, text string) Check { return LoggedTimes(p, text, 1) }
 
@@ -34,10 +43,8 @@ func Logged(p *lab.Process, text string) Check { return LoggedTimes(p, text, 1) 
 func LoggedTimes(p *lab.Process, text string, times int) Check {
 	return func(context.Context) error {
 		log, err := os.ReadFile(p.LogPath())
-		if n := strings.Count(string(log), text); err == nil && n < times {
-			return fmt.Errorf("the log has %q %d times, want %d", text, n, times)
-		}
-		return err
+		n := strings.Count(string(log), text)
+		return Expect(err, n >= times, "the log has %q %d times, want %d", text, n, times)
 	}
 }
 
@@ -60,10 +67,7 @@ func (r *Rig) HasEvent(namespace, selector, text string) Check {
 func (r *Rig) NotReady(want int) Check {
 	return func(ctx context.Context) error {
 		_, notReady, err := r.Tenant.ReadyNodes(ctx)
-		if err == nil && len(notReady) != want {
-			return fmt.Errorf("the nodes %q are NotReady, want %d", notReady, want)
-		}
-		return err
+		return Expect(err, len(notReady) == want, "the nodes %q are NotReady, want %d", notReady, want)
 	}
 }
 

@@ -144,9 +144,6 @@ func (m *Manager) Page(ctx context.Context, path string) (string, error) {
 func (m *Manager) Reports(line string) Check {
 	return func(ctx context.Context) error {
 		page, err := m.Page(ctx, "/metrics")
-		if err == nil && !strings.Contains(page, "\n"+line+"\n") {
-			return fmt.Errorf("no metric %s", line)
-		}
-		return err
+		return Expect(err, strings.Contains(page, "\n"+line+"\n"), "no metric %s", line)
 	}
 }

@@ -22,6 +22,24 @@ const (
 	Grace   = 20 * time.Second
 )
 
+// WidgetCRD defines a kind that has its count in an unusual place, and can be scaled only
+// through its scale subresource.
+const WidgetCRD = `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: widgets.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+      subresources: {scale: {specReplicasPath: .spec.size, statusReplicasPath: .status.size, labelSelectorPath: .status.selector}}
+`
+
 // A Rig is a test with a cluster. Its methods end the test if they fail, but for
 // those that return a [Check] or an error.
 type Rig struct {
@@ -147,8 +165,9 @@ func (r *Rig) InstallCRDs() {
 }
 
 // Get returns the JSON at a path of the API.
-func (r *Rig) Get(ctx context.Context, path string) ([]byte, error) {
-	return r.Cluster.Client.Discovery().RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(ctx)
+func (r *Rig) Get(ctx context.Context, path string) (string, error) {
+	body, err := r.Cluster.Client.Discovery().RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(ctx)
+	return string(body), err
 }
 
 // FreeAddr returns a loopback address that no other test takes.
