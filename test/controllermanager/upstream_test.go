@@ -7,7 +7,6 @@ import (
 	"go/parser"
 	"go/printer"
 	"go/token"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,8 +20,7 @@ import (
 func TestUpstreamIsAsReviewed(t *testing.T) {
 	const app, lifecycle = "cmd/kube-controller-manager/app/", "pkg/controller/nodelifecycle/node_lifecycle_controller.go"
 	const eviction = "pkg/controller/tainteviction/taint_eviction.go"
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", "{{.Module.Dir}}", "k8s.io/kubernetes/cmd/kube-controller-manager/names").Output()
-	labtest.Must(t, err)
+	out := labtest.Run(t, "", "go", "list", "-f", "{{.Module.Dir}}", "k8s.io/kubernetes/cmd/kube-controller-manager/names")
 
 	for _, reviewed := range []struct{ file, function, ours, digest string }{
 		{"cmd/kube-controller-manager/controller-manager.go", "main", "controllermanager/command.go", "9bfd68822d6a"},
@@ -41,7 +39,7 @@ func TestUpstreamIsAsReviewed(t *testing.T) {
 		{lifecycle, "monitorNodeHealth", "nodehold/judge.go", "fdf57874cadc"},
 		{lifecycle, "tryUpdateNodeHealth", "nodehold/{lister,judge}.go", "193a336f84e6"},
 	} {
-		if got := digestOf(t, filepath.Join(strings.TrimSpace(string(out)), reviewed.file), reviewed.function); got != reviewed.digest {
+		if got := digestOf(t, filepath.Join(strings.TrimSpace(out), reviewed.file), reviewed.function); got != reviewed.digest {
 			t.Errorf("%s in %s has changed. Read its diff, bring internal/%s into line, and then record the digest %s",
 				reviewed.function, reviewed.file, reviewed.ours, got)
 		}

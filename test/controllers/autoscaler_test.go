@@ -13,13 +13,12 @@ import (
 var podMetricsCRD []byte
 
 func (r *rig) testHPA() {
-	ns := newNamespace(r.T, r)
-	create(r.T, r.AppsV1().Deployments(ns), deployment(1))
-	pod := &r.awaitPods(ns, 1)[0]
+	create(r.T, r.AppsV1().Deployments(r.Namespace), deployment(1))
+	pod := &r.awaitPods(1)[0]
 
 	// 30% over the target is beyond the default tolerance, but within the set one.
 	r.reportMemory(pod, "130Mi")
-	autoscalers := r.AutoscalingV2().HorizontalPodAutoscalers(ns)
+	autoscalers := r.AutoscalingV2().HorizontalPodAutoscalers(r.Namespace)
 	create(r.T, autoscalers, &autoscalingv2.HorizontalPodAutoscaler{
 		ObjectMeta: appMeta,
 		Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
@@ -43,7 +42,7 @@ func (r *rig) testHPA() {
 	}
 
 	r.reportMemory(pod, "300Mi")
-	r.awaitPods(ns, 3)
+	r.awaitPods(3)
 }
 
 func (r *rig) reportMemory(pod *corev1.Pod, usage string) {

@@ -11,33 +11,30 @@ import (
 )
 
 func (r *rig) testGarbageCollector() {
-	ns := newNamespace(r.T, r)
-	create(r.T, r.AppsV1().Deployments(ns), deployment(2))
-	r.awaitPods(ns, 2)
+	create(r.T, r.AppsV1().Deployments(r.Namespace), deployment(2))
+	r.awaitPods(2)
 
 	// The pods are two owners away from it.
-	r.Must(r.AppsV1().Deployments(ns).Delete(r.Context(), app, metav1.DeleteOptions{}))
-	r.awaitPods(ns, 0)
+	r.Must(r.AppsV1().Deployments(r.Namespace).Delete(r.Context(), app, metav1.DeleteOptions{}))
+	r.awaitPods(0)
 }
 
 func (r *rig) testNamespace() {
-	ns := newNamespace(r.T, r)
-	create(r.T, r.CoreV1().ConfigMaps(ns), &corev1.ConfigMap{ObjectMeta: appMeta})
-	create(r.T, r.CoreV1().Secrets(ns), &corev1.Secret{ObjectMeta: appMeta})
+	create(r.T, r.CoreV1().ConfigMaps(r.Namespace), &corev1.ConfigMap{ObjectMeta: appMeta})
+	create(r.T, r.CoreV1().Secrets(r.Namespace), &corev1.Secret{ObjectMeta: appMeta})
 
-	r.Must(r.CoreV1().Namespaces().Delete(r.Context(), ns, metav1.DeleteOptions{}))
-	awaitGone(r.T, r.CoreV1().Namespaces(), ns)
-	r.Must(absent(r.Context(), r.CoreV1().ConfigMaps(ns), app))
-	r.Must(absent(r.Context(), r.CoreV1().Secrets(ns), app))
+	r.Must(r.CoreV1().Namespaces().Delete(r.Context(), r.Namespace, metav1.DeleteOptions{}))
+	awaitGone(r.T, r.CoreV1().Namespaces(), r.Namespace)
+	r.Must(absent(r.Context(), r.CoreV1().ConfigMaps(r.Namespace), app))
+	r.Must(absent(r.Context(), r.CoreV1().Secrets(r.Namespace), app))
 }
 
 func (r *rig) testPodGC() {
-	ns := newNamespace(r.T, r)
 	for i := range 2 * terminatedPods {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(app, i)}, Spec: podSpec()}
-		create(r.T, r.CoreV1().Pods(ns), pod)
+		create(r.T, r.CoreV1().Pods(r.Namespace), pod)
 	}
-	for _, pod := range r.awaitPods(ns, 2*terminatedPods) {
+	for _, pod := range r.awaitPods(2 * terminatedPods) {
 		r.succeed(&pod)
 	}
 

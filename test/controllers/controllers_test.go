@@ -83,7 +83,7 @@ func newRig(t *testing.T, opts lab.ClusterOptions) *rig {
 
 func (r *rig) forTest(sub *testing.T) *rig {
 	shared := *r
-	shared.Rig = r.For(sub)
+	shared.Rig = r.InNamespace(sub)
 	return &shared
 }
 
@@ -117,16 +117,11 @@ func newSharedRig(t *testing.T) *rig {
 	return r
 }
 
-func newNamespace(t *testing.T, c kubernetes.Interface) string {
-	t.Helper()
-	return create(t, c.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}).Name
-}
-
-// awaitPods returns a namespace's pods, once there are n and all of them run.
-func (r *rig) awaitPods(namespace string, n int) (pods []corev1.Pod) {
+// awaitPods returns the test's pods, once there are n and all of them run.
+func (r *rig) awaitPods(n int) (pods []corev1.Pod) {
 	r.Helper()
 	r.Eventually(fmt.Sprint(n, " running pods"), func(ctx context.Context) error {
-		list, err := r.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{})
+		list, err := r.CoreV1().Pods(r.Namespace).List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return err
 		}

@@ -53,10 +53,9 @@ func (r *rig) testCSRSigning() {
 }
 
 func (r *rig) testServiceAccounts() {
-	ns := newNamespace(r.T, r)
-	await(r.T, r.CoreV1().ServiceAccounts(ns), "default", "the default account", exists)
+	await(r.T, r.CoreV1().ServiceAccounts(r.Namespace), "default", "the default account", exists)
 
-	secrets := r.CoreV1().Secrets(ns)
+	secrets := r.CoreV1().Secrets(r.Namespace)
 	create(r.T, secrets, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: app, Annotations: map[string]string{corev1.ServiceAccountNameKey: "default"}},
 		Type:       corev1.SecretTypeServiceAccountToken,
@@ -70,10 +69,7 @@ func (r *rig) testServiceAccounts() {
 	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: string(secret.Data[corev1.ServiceAccountTokenKey])}}
 	r.Eventually("the token to authenticate", func(ctx context.Context) error {
 		result, err := r.AuthenticationV1().TokenReviews().Create(ctx, review, metav1.CreateOptions{})
-		if err != nil {
-			return err
-		}
 		status := result.Status
-		return labtest.Expect(nil, status.Authenticated && status.User.Username == serviceaccount.MakeUsername(ns, "default"), "%v", &status)
+		return labtest.Expect(err, status.Authenticated && status.User.Username == serviceaccount.MakeUsername(r.Namespace, "default"), "%v", &status)
 	})
 }

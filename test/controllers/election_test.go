@@ -11,6 +11,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -117,7 +118,7 @@ func (r *rig) awaitWork(m *manager) {
 // awaitServedNamespace returns a new namespace, once it has its default account.
 func (r *rig) awaitServedNamespace() string {
 	r.Helper()
-	ns := newNamespace(r.T, r)
+	ns := create(r.T, r.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}).Name
 	await(r.T, r.CoreV1().ServiceAccounts(ns), "default", "the controllers to run", exists)
 	return ns
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
@@ -14,14 +13,10 @@ import (
 
 func (r *rig) testEndpoints() {
 	const replicas = endpointsPerSlice + 1
-	ns := newNamespace(r.T, r)
-	create(r.T, r.AppsV1().Deployments(ns), deployment(replicas))
-	create(r.T, r.CoreV1().Services(ns), &corev1.Service{
-		ObjectMeta: appMeta,
-		Spec:       corev1.ServiceSpec{Selector: appLabels, Ports: []corev1.ServicePort{{Port: 80}}},
-	})
+	create(r.T, r.AppsV1().Deployments(r.Namespace), deployment(replicas))
+	create(r.T, r.CoreV1().Services(r.Namespace), service())
 	want := sets.New[string]()
-	for _, pod := range r.awaitPods(ns, replicas) {
+	for _, pod := range r.awaitPods(replicas) {
 		want.Insert(pod.Status.PodIP)
 	}
 	compare := func(got sets.Set[string]) error {
@@ -29,7 +24,7 @@ func (r *rig) testEndpoints() {
 	}
 
 	r.Eventually("the pods in the Endpoints", func(ctx context.Context) error {
-		endpoints, err := r.CoreV1().Endpoints(ns).Get(ctx, app, metav1.GetOptions{})
+		endpoints, err := r.CoreV1().Endpoints(r.Namespace).Get(ctx, app, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
@@ -42,7 +37,7 @@ func (r *rig) testEndpoints() {
 		return compare(got)
 	})
 	r.Eventually("the pods in EndpointSlices of the set size", func(ctx context.Context) error {
-		list, err := r.DiscoveryV1().EndpointSlices(ns).List(ctx, metav1.ListOptions{})
+		list, err := r.DiscoveryV1().EndpointSlices(r.Namespace).List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return err
 		}

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 
-	corev1 "k8s.io/api/core/v1"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
@@ -21,12 +20,8 @@ rules: [{level: Metadata, verbs: [create]}]
 `
 
 func (r *rig) testIdentities() {
-	ns := newNamespace(r.T, r)
-	create(r.T, r.AppsV1().Deployments(ns), deployment(1))
-	create(r.T, r.CoreV1().Services(ns), &corev1.Service{
-		ObjectMeta: appMeta,
-		Spec:       corev1.ServiceSpec{Selector: appLabels, Ports: []corev1.ServicePort{{Port: 80}}},
-	})
+	create(r.T, r.AppsV1().Deployments(r.Namespace), deployment(1))
+	create(r.T, r.CoreV1().Services(r.Namespace), service())
 
 	const account = "system:serviceaccount:kube-system:"
 	want := map[string]string{
@@ -38,12 +33,9 @@ func (r *rig) testIdentities() {
 		"serviceaccounts": account + "service-account-controller",
 	}
 	r.Eventually("each controller to act as itself", func(context.Context) error {
-		got, err := r.creators(ns)
-		if err != nil {
-			return err
-		}
+		got, err := r.creators(r.Namespace)
 		maps.DeleteFunc(got, func(resource, _ string) bool { return want[resource] == "" })
-		return labtest.Expect(nil, maps.Equal(got, want), "got %v, want %v", got, want)
+		return labtest.Expect(err, maps.Equal(got, want), "got %v, want %v", got, want)
 	})
 }
 

@@ -30,7 +30,7 @@ func (r *rig) testNodeIPAM() {
 
 func (r *rig) testNodeLifecycle() {
 	const doomed = "doomed"
-	ns, nodes := newNamespace(r.T, r), r.CoreV1().Nodes()
+	nodes := r.CoreV1().Nodes()
 	r.Must(r.Nodes.Join(r.Context(), fleet.Node{Name: doomed}))
 	await(r.T, nodes, doomed, "the node to be noticed", func(n *corev1.Node) bool { return len(n.Spec.Taints) == 0 })
 	spec := podSpec()
@@ -38,8 +38,8 @@ func (r *rig) testNodeLifecycle() {
 	spec.Tolerations = []corev1.Toleration{{
 		Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(1)),
 	}}
-	create(r.T, r.CoreV1().Pods(ns), &corev1.Pod{ObjectMeta: appMeta, Spec: spec})
-	r.awaitPods(ns, 1)
+	create(r.T, r.CoreV1().Pods(r.Namespace), &corev1.Pod{ObjectMeta: appMeta, Spec: spec})
+	r.awaitPods(1)
 
 	r.Must(r.Nodes.Kill(doomed))
 	node := await(r.T, nodes, doomed, "the node to be tainted", func(n *corev1.Node) bool {
@@ -47,7 +47,7 @@ func (r *rig) testNodeLifecycle() {
 			return taint.Key == corev1.TaintNodeUnreachable && taint.Effect == corev1.TaintEffectNoExecute
 		})
 	})
-	await(r.T, r.CoreV1().Pods(ns), app, "the pod to be evicted", func(p *corev1.Pod) bool { return p.DeletionTimestamp != nil })
+	await(r.T, r.CoreV1().Pods(r.Namespace), app, "the pod to be evicted", func(p *corev1.Pod) bool { return p.DeletionTimestamp != nil })
 
 	ready := node.Status.Conditions[slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })]
 	if ready.Status != corev1.ConditionUnknown {

@@ -47,6 +47,10 @@ func deployment(replicas int32) *appsv1.Deployment {
 	}
 }
 
+func service() *corev1.Service {
+	return &corev1.Service{ObjectMeta: appMeta, Spec: corev1.ServiceSpec{Selector: appLabels, Ports: []corev1.ServicePort{{Port: 80}}}}
+}
+
 // A client is the part of a typed client that the helpers need.
 type client[T runtime.Object] interface {
 	Create(context.Context, T, metav1.CreateOptions) (T, error)
@@ -64,10 +68,8 @@ func create[T runtime.Object](t *testing.T, c client[T], object T) T {
 func await[T runtime.Object](t *testing.T, c client[T], name, what string, wanted func(T) bool) (object T) {
 	t.Helper()
 	labtest.Eventually(t, what, func(ctx context.Context) (err error) {
-		if object, err = c.Get(ctx, name, metav1.GetOptions{}); err != nil {
-			return err
-		}
-		return labtest.Expect(nil, wanted(object), "it is %v", object)
+		object, err = c.Get(ctx, name, metav1.GetOptions{})
+		return labtest.Expect(err, err == nil && wanted(object), "it is %v", object)
 	})
 	return object
 }

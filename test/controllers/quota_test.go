@@ -9,8 +9,7 @@ import (
 // Admission counts what is created under a quota. Only the controller counts what
 // was there before, and what is deleted.
 func (r *rig) testResourceQuota() {
-	ns := newNamespace(r.T, r)
-	quotas, secrets := r.CoreV1().ResourceQuotas(ns), r.CoreV1().Secrets(ns)
+	quotas, secrets := r.CoreV1().ResourceQuotas(r.Namespace), r.CoreV1().Secrets(r.Namespace)
 	counts := func(n int64) func(*corev1.ResourceQuota) bool {
 		return func(q *corev1.ResourceQuota) bool {
 			used, ok := q.Status.Used[corev1.ResourceSecrets]

@@ -3,7 +3,6 @@ package controllers
 import (
 	"context"
 	"net/http"
-	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -41,9 +40,8 @@ func (r *rig) testHealthz() {
 }
 
 func (r *rig) testMetrics() {
-	out, err := exec.CommandContext(r.Context(), "go", "list", "-m", "-f", "{{.Version}}", "k8s.io/kubernetes").Output()
-	r.Must(err)
-	version := regexp.QuoteMeta(strings.TrimSpace(string(out)))
+	out := labtest.Run(r, "", "go", "list", "-m", "-f", "{{.Version}}", "k8s.io/kubernetes")
+	version := regexp.QuoteMeta(strings.TrimSpace(out))
 
 	for _, sample := range []string{
 		`kubernetes_build_info\{.*git_version="` + version + `".*\} 1`,
@@ -66,7 +64,7 @@ func (r *rig) testAuthorization() {
 	reader, err := r.Cluster.User(r.Context(), "reader", readMetrics)
 	r.Must(err)
 	// Unlike a certificate, a token can be checked only by the API server.
-	scraper, err := r.Cluster.ServiceAccount(r.Context(), newNamespace(r.T, r), "scraper", readMetrics)
+	scraper, err := r.Cluster.ServiceAccount(r.Context(), r.Namespace, "scraper", readMetrics)
 	r.Must(err)
 
 	for _, c := range []struct {

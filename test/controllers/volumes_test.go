@@ -17,29 +17,28 @@ import (
 const csiDriver = "disks.example.com"
 
 func (r *rig) testVolumeBinder() {
-	ns := newNamespace(r.T, r)
-	r.createVolume(ns, "1Gi")
-	fitting := r.createVolume(ns, "3Gi")
-	if claim := r.bindClaim(ns, "2Gi"); claim.Spec.VolumeName != fitting {
+	r.createVolume(r.Namespace, "1Gi")
+	fitting := r.createVolume(r.Namespace, "3Gi")
+	if claim := r.bindClaim(r.Namespace, "2Gi"); claim.Spec.VolumeName != fitting {
 		r.Errorf("the claim is bound to %s, want %s", claim.Spec.VolumeName, fitting)
 	}
 }
 
 func (r *rig) testAttachDetach() {
-	ns, node := newNamespace(r.T, r), r.Nodes.Names()[0]
+	node := r.Nodes.Names()[0]
 	// A real kubelet sets this when it registers.
 	_, err := r.CoreV1().Nodes().Patch(r.Context(), node, types.MergePatchType,
 		[]byte(`{"metadata": {"annotations": {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}}}`), metav1.PatchOptions{})
 	r.Must(err)
-	volume := r.createVolume(ns, "1Gi")
-	r.bindClaim(ns, "1Gi")
+	volume := r.createVolume(r.Namespace, "1Gi")
+	r.bindClaim(r.Namespace, "1Gi")
 
 	spec := podSpec()
 	spec.NodeName = node
 	spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: app},
 	}}}
-	create(r.T, r.CoreV1().Pods(ns), &corev1.Pod{ObjectMeta: appMeta, Spec: spec})
+	create(r.T, r.CoreV1().Pods(r.Namespace), &corev1.Pod{ObjectMeta: appMeta, Spec: spec})
 
 	r.Eventually("a VolumeAttachment", func(ctx context.Context) error {
 		list, err := r.StorageV1().VolumeAttachments().List(ctx, metav1.ListOptions{})

@@ -11,13 +11,12 @@ import (
 )
 
 func (r *rig) testDaemonSet() {
-	ns := newNamespace(r.T, r)
-	create(r.T, r.AppsV1().DaemonSets(ns), &appsv1.DaemonSet{
+	create(r.T, r.AppsV1().DaemonSets(r.Namespace), &appsv1.DaemonSet{
 		ObjectMeta: appMeta,
 		Spec:       appsv1.DaemonSetSpec{Selector: appSelector, Template: podTemplate()},
 	})
 	var hosts []string
-	for _, pod := range r.awaitPods(ns, steadyNodes) {
+	for _, pod := range r.awaitPods(steadyNodes) {
 		hosts = append(hosts, pod.Spec.NodeName)
 	}
 	slices.Sort(hosts)
@@ -28,10 +27,9 @@ func (r *rig) testDaemonSet() {
 
 func (r *rig) testDeployment() {
 	const replicas = 3
-	ns := newNamespace(r.T, r)
-	deployments := r.AppsV1().Deployments(ns)
+	deployments := r.AppsV1().Deployments(r.Namespace)
 	create(r.T, deployments, deployment(replicas))
-	r.awaitPods(ns, replicas)
+	r.awaitPods(replicas)
 
 	changed, err := deployments.Patch(r.Context(), app, types.JSONPatchType,
 		[]byte(`[{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "app:2"}]`), metav1.PatchOptions{})
@@ -40,7 +38,7 @@ func (r *rig) testDeployment() {
 		s := d.Status
 		return s.ObservedGeneration == changed.Generation && s.UpdatedReplicas == replicas && s.Replicas == replicas
 	})
-	for _, pod := range r.awaitPods(ns, replicas) {
+	for _, pod := range r.awaitPods(replicas) {
 		if image := pod.Spec.Containers[0].Image; image != "app:2" {
 			r.Errorf("%s still runs %s", pod.Name, image)
 		}
@@ -48,42 +46,39 @@ func (r *rig) testDeployment() {
 }
 
 func (r *rig) testJob() {
-	ns := newNamespace(r.T, r)
-	jobs := r.BatchV1().Jobs(ns)
+	jobs := r.BatchV1().Jobs(r.Namespace)
 	template := podTemplate()
 	template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	create(r.T, jobs, &batchv1.Job{ObjectMeta: appMeta, Spec: batchv1.JobSpec{Template: template}})
 
-	r.succeed(&r.awaitPods(ns, 1)[0])
+	r.succeed(&r.awaitPods(1)[0])
 	await(r.T, jobs, app, "the Job to end", func(j *batchv1.Job) bool {
 		return j.Status.Succeeded == 1 && j.Status.CompletionTime != nil
 	})
 }
 
 func (r *rig) testReplicaSet() {
-	ns := newNamespace(r.T, r)
-	create(r.T, r.AppsV1().ReplicaSets(ns), &appsv1.ReplicaSet{
+	create(r.T, r.AppsV1().ReplicaSets(r.Namespace), &appsv1.ReplicaSet{
 		ObjectMeta: appMeta,
 		Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(2)), Selector: appSelector, Template: podTemplate()},
 	})
-	r.expectReplacement(ns, 2)
+	r.expectReplacement(2)
 }
 
 func (r *rig) testReplicationController() {
-	ns := newNamespace(r.T, r)
-	create(r.T, r.CoreV1().ReplicationControllers(ns), &corev1.ReplicationController{
+	create(r.T, r.CoreV1().ReplicationControllers(r.Namespace), &corev1.ReplicationController{
 		ObjectMeta: appMeta,
 		Spec:       corev1.ReplicationControllerSpec{Replicas: new(int32(2)), Template: new(podTemplate())},
 	})
-	r.expectReplacement(ns, 2)
+	r.expectReplacement(2)
 }
 
-// expectReplacement deletes one of a namespace's pods, and waits for another.
-func (r *rig) expectReplacement(namespace string, replicas int) {
+// expectReplacement deletes one of the test's pods, and waits for another.
+func (r *rig) expectReplacement(replicas int) {
 	r.Helper()
-	pods := r.CoreV1().Pods(namespace)
-	victim := r.awaitPods(namespace, replicas)[0].Name
+	pods := r.CoreV1().Pods(r.Namespace)
+	victim := r.awaitPods(replicas)[0].Name
 	r.Must(pods.Delete(r.Context(), victim, metav1.DeleteOptions{}))
 	awaitGone(r.T, pods, victim)
-	r.awaitPods(namespace, replicas)
+	r.awaitPods(replicas)
 }

@@ -46,7 +46,7 @@ func newRig(t *testing.T) *rig {
 
 func (r *rig) startReplica(name string, args ...string) *lab.Replica {
 	r.Helper()
-	replica, err := gatewayapi.Start(r.Context(), r.Cluster, labtest.Holdfast(r.T), name, args...)
+	replica, err := gatewayapi.Start(r.Context(), r.Cluster, labtest.Holdfast(r), name, args...)
 	r.Must(err)
 	return replica
 }

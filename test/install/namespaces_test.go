@@ -98,8 +98,8 @@ func found(t *testing.T, host *rest.Config, allowed ...string) (names []string) 
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	running.Go(func() {
-		watcher.Run(ctx, func(listing tenants.Listing) {
-			for _, one := range listing.Tenants {
+		watcher.Run(ctx, func(update tenants.Update) {
+			for _, one := range update.Tenants {
 				names = append(names, one.Name)
 			}
 		})

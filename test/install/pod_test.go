@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
@@ -120,20 +119,7 @@ func (p *pod) get(ctx context.Context, scheme, port, path string) (string, error
 		return "", fmt.Errorf("%s has no port %s", p.container.Name, port)
 	}
 	url := fmt.Sprintf("%s://%s:%d%s", strings.ToLower(scheme), p.ip, p.container.Ports[i].ContainerPort, path)
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return "", err
-	}
-	response, err := podClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s answers %s", url, response.Status)
-	}
-	return string(body), err
+	return lab.Send(ctx, podClient, http.MethodGet, url)
 }
 
 func (p *pod) passesProbes(ctx context.Context) error {

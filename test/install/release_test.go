@@ -27,7 +27,9 @@ func TestRelease(t *testing.T) {
 	labtest.NeedNamespace(t)
 	const version = "v1.2.3-test"
 	out := t.TempDir()
+	release := labtest.AwaitCPU(t)
 	labtest.Run(t, checkout, "go", "run", "./cmd/holdfast-release", "--quick", "--output", out, version)
+	release()
 	labtest.Run(t, out, "sha256sum", "--check", "--strict", "SHA256SUMS")
 	checkImage(t, filepath.Join(out, "holdfast_"+version+"_image.tar"), version)
 	t.Run("the chart names its image", func(t *testing.T) {

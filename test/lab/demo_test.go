@@ -54,9 +54,7 @@ func expectOutage(t *testing.T, args []string, steps ...string) {
 func expectDemo(t *testing.T, args []string, steps ...string) {
 	t.Parallel()
 	// A demo is busy only while its clusters start, and its time limit runs from here.
-	release := labtest.AwaitCPU(t)
-	defer release()
-	time.AfterFunc(15*time.Second, release)
+	time.AfterFunc(15*time.Second, labtest.AwaitCPU(t))
 	cmd := exec.CommandContext(t.Context(), labtest.HoldfastLab(t), args...)
 	scratch := t.TempDir()
 	cmd.Env = append(os.Environ(), "TMPDIR="+scratch)

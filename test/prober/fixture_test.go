@@ -65,7 +65,7 @@ func newRig(t *testing.T) *rig {
 func newTwoClusterRig(t *testing.T, start func(context.Context, *lab.Lab, string) (*host.Host, error), nodes fleet.Options) *rig {
 	t.Parallel()
 	r := labtest.StartHost(t, start)
-	r.StartNodes(r.StartCluster(r.Cluster.Lab(), "tenant", lab.ClusterOptions{Scheduler: true}), nodes)
+	r.StartNodes(labtest.StartCluster(t, r.Cluster.Lab(), "tenant", lab.ClusterOptions{Scheduler: true}), nodes)
 	return &rig{r, r.ProbeCredentials()}
 }
 

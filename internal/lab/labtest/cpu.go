@@ -15,7 +15,7 @@ import (
 // AwaitCPU is called before work that keeps a core busy for seconds, such as the start of
 // an API server. Across all test packages it admits one such caller for each core, so that
 // any number of tests can wait side by side without starving those that measure time.
-// release may be called more than once.
+// release may be called more than once, and is called when the test ends.
 func AwaitCPU(t testing.TB) (release func()) {
 	t.Helper()
 	// The lock files are beside the binaries, which all packages share.
@@ -34,5 +34,6 @@ func AwaitCPU(t testing.TB) (release func()) {
 		}
 		return err
 	}))
+	t.Cleanup(release)
 	return release
 }

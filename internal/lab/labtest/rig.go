@@ -57,9 +57,7 @@ type Rig struct {
 // Start returns a rig with a new cluster.
 func Start(t *testing.T, opts lab.ClusterOptions) *Rig {
 	t.Helper()
-	r := &Rig{T: t}
-	r.Cluster = r.StartCluster(New(t), "cluster", opts)
-	return r
+	return &Rig{T: t, Cluster: StartCluster(t, New(t), "cluster", opts)}
 }
 
 // StartHost returns a rig with a new host. start is [host.Start] or [host.StartLight].
@@ -72,12 +70,12 @@ func StartHost(t *testing.T, start func(context.Context, *lab.Lab, string) (*hos
 	return &Rig{T: t, Cluster: h.Cluster, Host: h}
 }
 
-// StartCluster starts a further cluster.
-func (r *Rig) StartCluster(l *lab.Lab, name string, opts lab.ClusterOptions) *lab.Cluster {
-	r.Helper()
-	defer AwaitCPU(r)()
-	cluster, err := l.StartCluster(r.Context(), name, opts)
-	r.Must(err)
+// StartCluster starts a cluster once a core is free.
+func StartCluster(t testing.TB, l *lab.Lab, name string, opts lab.ClusterOptions) *lab.Cluster {
+	t.Helper()
+	defer AwaitCPU(t)()
+	cluster, err := l.StartCluster(t.Context(), name, opts)
+	Must(t, err)
 	return cluster
 }
 
