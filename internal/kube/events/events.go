@@ -50,6 +50,9 @@ type queued struct {
 
 // A Writer writes each Event that it is sent as an object of its own, in order.
 type Writer struct {
+	// Failed, if set before Run, is called for each Event that could not be written.
+	Failed func()
+
 	core                corev1client.CoreV1Interface
 	leases              coordinationv1client.LeaseInterface
 	component, instance string
@@ -106,6 +109,9 @@ func (w *Writer) Run(ctx context.Context) {
 			})
 			if err != nil && ctx.Err() == nil {
 				klog.FromContext(ctx).Error(err, "Cannot write an Event", "object", klog.KRef(e.About.Namespace, e.About.Name), "reason", e.Reason)
+				if w.Failed != nil {
+					w.Failed()
+				}
 			}
 		}
 	}
