@@ -6,19 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
-
-// A signal wakes one goroutine, once for any number of sends.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) send() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
 
 // everything stands for a change that matters to any graph.
 var everything graph.Ref
@@ -28,22 +17,22 @@ var everything graph.Ref
 // Whether a change matters is decided when it is taken, not when it arrives: the
 // build that is running by then may be the first to depend on it.
 type changes struct {
-	arrived signal
+	arrived worker.Signal
 
 	mu   sync.Mutex
 	refs sets.Set[graph.Ref]
 }
 
-func newChanges() *changes { return &changes{arrived: newSignal(), refs: sets.New[graph.Ref]()} }
+func newChanges() *changes { return &changes{arrived: worker.NewSignal(), refs: sets.New[graph.Ref]()} }
 
 func (c *changes) add(ref graph.Ref) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.refs.Insert(ref)
-	c.arrived.send()
+	c.arrived.Send()
 }
 
-// take forgets the changes, and reports whether they made g, which may be nil, stale.
+// take clears the changes, and reports whether g needs a new build. A nil g always does.
 func (c *changes) take(g *graph.Graph) bool {
 	c.mu.Lock()
 	refs := c.refs

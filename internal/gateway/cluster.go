@@ -2,133 +2,105 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/holdfast-k8s/holdfast/api/networking/v1alpha1"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
+	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
-const syncPollInterval = 20 * time.Millisecond
+// routeWriters is how many statuses of one kind of route are written at once.
+const routeWriters = 4
 
-// A cluster is the gateway's copy of all that a build reads.
+// A cluster caches all that a build reads.
 type cluster struct {
-	classes     resource[*gatewayv1.GatewayClass]
-	gateways    resource[*gatewayv1.Gateway]
-	httpRoutes  resource[*gatewayv1.HTTPRoute]
-	grpcRoutes  resource[*gatewayv1.GRPCRoute]
-	tlsRoutes   resource[*gatewayv1.TLSRoute]
-	tcpRoutes   resource[*gatewayv1.TCPRoute]
-	grants      resource[*gatewayv1.ReferenceGrant]
-	policies    resource[*v1alpha1.LBPolicy]
-	tlsPolicies resource[*gatewayv1.BackendTLSPolicy]
-	namespaces  resource[*corev1.Namespace]
-	services    resource[*corev1.Service]
-	slices      resource[*discoveryv1.EndpointSlice]
-	secrets     resource[*corev1.Secret]
-	configMaps  resource[*corev1.ConfigMap]
-	all         []watched
+	resources []anyResource
+	// listed is where the resources put their objects, during a call of objects.
+	listed graph.Objects
 
 	changes *changes
-	// touched is sent when a status may have become wrong.
-	touched signal
+	// statusStale is sent when a status may have become wrong.
+	statusStale worker.Signal
 }
 
-// watched is a resource of any kind.
-type watched interface {
-	connect(*changes, signal) error
-	watch(context.Context)
-	synced() bool
+// anyResource is a resource of any kind.
+type anyResource interface {
+	informer.Runner
+	init(*cluster)
+	list()
+	startStatusWriter(context.Context, *Gateway, *sync.WaitGroup) (queueStale func())
 }
 
-func newCluster(config *rest.Config) (*cluster, error) {
+func newCluster(config *rest.Config, serviceWriters int) (*cluster, error) {
 	api, err := newClients(config)
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{
-		classes:     resource[*gatewayv1.GatewayClass]{client: api.gateway, name: "gatewayclasses"},
-		gateways:    resource[*gatewayv1.Gateway]{client: api.gateway, name: "gateways", sameInput: sameSpecAndAddresses},
-		httpRoutes:  resource[*gatewayv1.HTTPRoute]{client: api.gateway, name: "httproutes", sameInput: sameSpec[*gatewayv1.HTTPRoute]},
-		grpcRoutes:  resource[*gatewayv1.GRPCRoute]{client: api.gateway, name: "grpcroutes", sameInput: sameSpec[*gatewayv1.GRPCRoute]},
-		tlsRoutes:   resource[*gatewayv1.TLSRoute]{client: api.gateway, name: "tlsroutes", sameInput: sameSpec[*gatewayv1.TLSRoute]},
-		tcpRoutes:   resource[*gatewayv1.TCPRoute]{client: api.gateway, name: "tcproutes", sameInput: sameSpec[*gatewayv1.TCPRoute]},
-		grants:      resource[*gatewayv1.ReferenceGrant]{client: api.gateway, name: "referencegrants"},
-		policies:    resource[*v1alpha1.LBPolicy]{client: api.policy, name: "lbpolicies"},
-		tlsPolicies: resource[*gatewayv1.BackendTLSPolicy]{client: api.gateway, name: "backendtlspolicies"},
-		namespaces:  resource[*corev1.Namespace]{client: api.core, name: "namespaces", subject: itself[*corev1.Namespace](graph.KindNamespace)},
-		services:    resource[*corev1.Service]{client: api.core, name: "services", subject: serviceSubject},
-		slices:      resource[*discoveryv1.EndpointSlice]{client: api.discovery, name: "endpointslices", subject: graph.ServiceOf},
-		secrets: resource[*corev1.Secret]{
-			client: api.core, name: "secrets", subject: itself[*corev1.Secret](graph.KindSecret),
-			selector: fields.OneTermEqualSelector("type", string(corev1.SecretTypeTLS)),
+	c := &cluster{changes: newChanges(), statusStale: worker.NewSignal()}
+	o := &c.listed
+	c.resources = []anyResource{
+		&resource[*gatewayv1.GatewayClass]{client: api.gateway, name: "gatewayclasses", into: &o.GatewayClasses, status: graph.Statuses.GatewayClass},
+		&resource[*gatewayv1.Gateway]{client: api.gateway, name: "gateways", into: &o.Gateways, status: graph.Statuses.Gateway, sameInput: sameSpecAndAddresses},
+		routes(api, "httproutes", &o.HTTPRoutes, graph.Statuses.HTTPRoute),
+		routes(api, "grpcroutes", &o.GRPCRoutes, graph.Statuses.GRPCRoute),
+		routes(api, "tlsroutes", &o.TLSRoutes, graph.Statuses.TLSRoute),
+		routes(api, "tcproutes", &o.TCPRoutes, graph.Statuses.TCPRoute),
+		&resource[*gatewayv1.ReferenceGrant]{client: api.gateway, name: "referencegrants", into: &o.ReferenceGrants},
+		&resource[*v1alpha1.LBPolicy]{client: api.policy, name: "lbpolicies", into: &o.Policies, status: graph.Statuses.Policy},
+		&resource[*gatewayv1.BackendTLSPolicy]{client: api.gateway, name: "backendtlspolicies", into: &o.TLSPolicies, status: graph.Statuses.BackendTLSPolicy},
+		&resource[*corev1.Namespace]{client: api.core, name: "namespaces", into: &o.Namespaces, affects: itself[*corev1.Namespace](graph.KindNamespace)},
+		&resource[*corev1.Service]{client: api.core, name: "services", into: &o.Services, affects: affectedByService, status: graph.Statuses.Service, writers: serviceWriters},
+		&resource[*discoveryv1.EndpointSlice]{client: api.discovery, name: "endpointslices", into: &o.EndpointSlices, affects: graph.ServiceOf},
+		&resource[*corev1.Secret]{
+			client: api.core, name: "secrets", into: &o.Secrets, affects: itself[*corev1.Secret](graph.KindSecret),
+			fieldSelector: "type=" + string(corev1.SecretTypeTLS),
 		},
-		configMaps: resource[*corev1.ConfigMap]{
-			client: api.core, name: "configmaps", subject: itself[*corev1.ConfigMap](graph.KindConfigMap),
+		&resource[*corev1.ConfigMap]{
+			client: api.core, name: "configmaps", into: &o.ConfigMaps, affects: itself[*corev1.ConfigMap](graph.KindConfigMap),
 			trim: keepAuthority,
 		},
-		changes: newChanges(),
-		touched: newSignal(),
 	}
-	c.all = []watched{
-		&c.classes, &c.gateways, &c.httpRoutes, &c.grpcRoutes, &c.tlsRoutes, &c.tcpRoutes, &c.grants, &c.policies,
-		&c.tlsPolicies, &c.namespaces, &c.services, &c.slices, &c.secrets, &c.configMaps,
+	for _, r := range c.resources {
+		r.init(c)
 	}
-	for _, r := range c.all {
-		err = errors.Join(err, r.connect(c.changes, c.touched))
-	}
-	return c, err
+	return c, nil
 }
 
-func (c *cluster) watch(ctx context.Context) {
-	var wg sync.WaitGroup
-	for _, r := range c.all {
-		wg.Go(func() { r.watch(ctx) })
+func routes[T object](api clients, name string, into *[]T, status func(graph.Statuses, T) T) *resource[T] {
+	return &resource[T]{client: api.gateway, name: name, into: into, sameInput: sameSpec[T], status: status, writers: routeWriters}
+}
+
+// run keeps the caches current until ctx ends, and calls synced once every kind has been read.
+func (c *cluster) run(ctx context.Context, synced func()) {
+	var informers []informer.Runner
+	for _, r := range c.resources {
+		informers = append(informers, r)
 	}
-	wg.Wait()
+	informer.RunAll(ctx, informers, synced)
 }
 
-// awaitSync reports whether every kind was read before ctx ended.
-func (c *cluster) awaitSync(ctx context.Context) bool {
-	return wait.PollUntilContextCancel(ctx, syncPollInterval, true, func(context.Context) (bool, error) {
-		return !slices.ContainsFunc(c.all, func(r watched) bool { return !r.synced() }), nil
-	}) == nil
-}
-
+// objects is not safe for concurrent use.
 func (c *cluster) objects() graph.Objects {
-	return graph.Objects{
-		GatewayClasses:  c.classes.list(),
-		Gateways:        c.gateways.list(),
-		HTTPRoutes:      c.httpRoutes.list(),
-		GRPCRoutes:      c.grpcRoutes.list(),
-		TLSRoutes:       c.tlsRoutes.list(),
-		TCPRoutes:       c.tcpRoutes.list(),
-		ReferenceGrants: c.grants.list(),
-		Policies:        c.policies.list(),
-		TLSPolicies:     c.tlsPolicies.list(),
-		Namespaces:      c.namespaces.list(),
-		Services:        c.services.list(),
-		EndpointSlices:  c.slices.list(),
-		Secrets:         c.secrets.list(),
-		ConfigMaps:      c.configMaps.list(),
+	defer func() { c.listed = graph.Objects{} }() // It must not keep deleted objects in memory.
+	for _, r := range c.resources {
+		r.list()
 	}
+	return c.listed
 }
 
 func itself[T object](kind graph.Kind) func(T) graph.Ref {
 	return func(obj T) graph.Ref { return graph.RefTo(kind, obj) }
 }
 
-// serviceSubject allows for a load balancer, which is served though nothing refers to it.
-func serviceSubject(service *corev1.Service) graph.Ref {
+// affectedByService allows for a load balancer, which is served though nothing refers to it.
+func affectedByService(service *corev1.Service) graph.Ref {
 	if graph.IsBalancer(service) {
 		return everything
 	}
@@ -146,7 +118,7 @@ func sameSpecAndAddresses(old, updated *gatewayv1.Gateway) bool {
 		func(x, y gatewayv1.GatewayStatusAddress) bool { return x.Value == y.Value })
 }
 
-// keepAuthority spares the memory of every other use of ConfigMaps in the cluster.
+// keepAuthority drops all but the CA bundle, so that unrelated ConfigMaps take little memory.
 func keepAuthority(configMap *corev1.ConfigMap) {
 	configMap.Annotations, configMap.BinaryData = nil, nil
 	configMap.Data = map[string]string{graph.AuthorityKey: configMap.Data[graph.AuthorityKey]}

@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/daemon/election"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
 // LeaseName is the name of the election Lease.
@@ -37,34 +38,45 @@ type Options struct {
 
 // A Gateway serves the Gateways and load balancers of one cluster.
 type Gateway struct {
-	elector  *election.Elector
-	cluster  *cluster
-	builder  graph.Builder
-	proxy    *proxy.Proxy
-	reporter *reporter
-	metrics  *metrics
-	ready    atomic.Bool
+	elector *election.Elector
+	cluster *cluster
+	builder graph.Builder
+	proxy   dataPlane
+	metrics *metrics
+	// served is stored after the proxy has the table, so no status runs ahead of traffic.
+	served atomic.Pointer[servedGraph]
+	ready  atomic.Bool
+}
+
+// A dataPlane is a [proxy.Proxy].
+type dataPlane interface {
+	Apply(*table.Table) (unserved map[string]error)
+	Run(context.Context) error
+}
+
+// A servedGraph is a graph, and the listeners of its table that could not be served.
+type servedGraph struct {
+	graph    *graph.Graph
+	unserved map[string]error
 }
 
 // New returns a Gateway that has made no request yet.
 func New(opts Options) (*Gateway, error) {
-	cluster, err := newCluster(opts.Cluster)
+	cluster, err := newCluster(opts.Cluster, opts.ServiceSyncs)
 	if err != nil {
 		return nil, err
 	}
 	opts.Proxy.Registerer = opts.Registerer
-	dataPlane, err := proxy.New(opts.Proxy)
+	p, err := proxy.New(opts.Proxy)
 	if err != nil {
 		return nil, err
 	}
-	metrics := newMetrics(opts.Registerer)
 	return &Gateway{
-		elector:  opts.Elector,
-		cluster:  cluster,
-		builder:  graph.Builder{Addressing: opts.Addressing},
-		proxy:    dataPlane,
-		reporter: newReporter(cluster, max(1, opts.ServiceSyncs), metrics),
-		metrics:  metrics,
+		elector: opts.Elector,
+		cluster: cluster,
+		builder: graph.Builder{Addressing: opts.Addressing},
+		proxy:   p,
+		metrics: newMetrics(opts.Registerer),
 	}, nil
 }
 
@@ -79,28 +91,36 @@ func (g *Gateway) Run(ctx context.Context) error {
 	defer wg.Wait()
 	defer cancel()
 
-	wg.Go(func() { g.cluster.watch(ctx) })
+	// Both loops wait for the caches. A table built from half of the objects would answer
+	// wrongly, and a replica that cannot read the cluster must not lead.
 	wg.Go(func() {
-		defer g.ready.Store(false)
-		// A table built from half of the objects would answer wrongly.
-		if !g.cluster.awaitSync(ctx) {
-			return
-		}
-		// Only now, so that a replica that cannot read the cluster never leads.
-		wg.Go(func() { g.elector.Run(ctx, func(ctx context.Context) { g.reporter.run(ctx, g.elector) }) })
-		g.follow(ctx)
+		g.cluster.run(ctx, func() {
+			wg.Go(func() { g.elector.Run(ctx, g.writeStatusesWhileLeading) })
+			g.buildTables(ctx)
+		})
 	})
 	return g.proxy.Run(ctx)
 }
 
-// follow keeps the proxy's table current. It waits for no timer: changes that
+func (g *Gateway) writeStatusesWhileLeading(ctx context.Context) {
+	g.elector.WhileLeading(ctx, func(leading context.Context) {
+		leading, stop := context.WithCancel(leading)
+		defer stop()
+		defer context.AfterFunc(ctx, stop)()
+		g.writeStatuses(leading)
+	})
+}
+
+// buildTables keeps the proxy's table current. It waits for no timer: changes that
 // arrive during one build are simply the next one's batch.
-func (g *Gateway) follow(ctx context.Context) {
-	var current outcome
+func (g *Gateway) buildTables(ctx context.Context) {
+	defer g.ready.Store(false)
+	var current servedGraph
 	for ctx.Err() == nil {
 		if stale := g.cluster.changes.take(current.graph); stale || len(current.unserved) > 0 {
-			current = g.serve(ctx, current, stale)
-			g.reporter.publish(current)
+			current = g.apply(ctx, current, stale)
+			g.served.Store(new(current))
+			g.cluster.statusStale.Send()
 			if !g.ready.Swap(true) {
 				klog.FromContext(ctx).Info("Serving the first table", "listeners", len(current.graph.Table.Listeners))
 			}
@@ -117,20 +137,15 @@ func (g *Gateway) follow(ctx context.Context) {
 	}
 }
 
-// An outcome is a graph, and the listeners of its table that could not be served.
-type outcome struct {
-	graph    *graph.Graph
-	unserved map[string]error
-}
-
-func (g *Gateway) serve(ctx context.Context, last outcome, rebuild bool) outcome {
+func (g *Gateway) apply(ctx context.Context, last servedGraph, rebuild bool) servedGraph {
 	start := time.Now()
 	next := last
 	if rebuild {
 		next.graph = g.builder.Build(g.cluster.objects())
 	}
 	next.unserved = g.proxy.Apply(next.graph.Table)
-	g.metrics.applied(next, time.Since(start))
+	g.metrics.applySeconds.Observe(time.Since(start).Seconds())
+	g.metrics.unserved.Set(float64(len(next.unserved)))
 	for name, err := range next.unserved {
 		if last.unserved[name] == nil {
 			klog.FromContext(ctx).Error(err, "Cannot serve a listener; will keep trying", "listener", name)

@@ -5,109 +5,143 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"path"
+	"net/netip"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
-	"go.uber.org/goleak"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
-
-	"github.com/holdfast-k8s/holdfast/api/networking/v1alpha1"
 	"github.com/holdfast-k8s/holdfast/internal/daemon"
 	"github.com/holdfast-k8s/holdfast/internal/daemon/election"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
-	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+const (
+	header  = `{apiVersion: gateway.networking.k8s.io/v1, `
+	class   = header + `kind: GatewayClass, metadata: {name: ours}, spec: {controllerName: holdfast.dev/gateway}}`
+	gateway = header + `kind: Gateway, metadata: {namespace: apps, name: main}, spec: {gatewayClassName: ours, listeners: [{name: http, port: 80, protocol: HTTP}]}}`
+	route   = header + `kind: HTTPRoute, metadata: {namespace: apps, name: web}, spec: {parentRefs: [{name: main}], rules: [{backendRefs: [{name: web, port: 80}]}]}}`
+	service = `{apiVersion: v1, kind: Service, metadata: {namespace: apps, name: %s}, spec: {ports: [{port: 80}]}}`
+)
 
-func TestAKindThatIsForbiddenIsNotTakenForAbsent(t *testing.T) {
-	testUnreadyWhile(t, func(name string) int {
-		if name == "httproutes" {
-			return http.StatusForbidden
+// fakeProxy opens no socket.
+type fakeProxy struct {
+	portInUse atomic.Bool
+	applied   atomic.Int32
+	table     atomic.Pointer[table.Table]
+}
+
+func (p *fakeProxy) Apply(t *table.Table) map[string]error {
+	p.applied.Add(1)
+	if p.table.Store(t); p.portInUse.Load() {
+		return map[string]error{t.Listeners[0].Name: errors.New("the port is taken")}
+	}
+	return nil
+}
+
+func (p *fakeProxy) Run(ctx context.Context) error {
+	<-ctx.Done()
+	return nil
+}
+
+// start runs a standby with one Gateway and one route, and lets a second pass.
+func start(t *testing.T, c *kubetest.Cluster, p *fakeProxy) (g *Gateway, setLeading func(bool)) {
+	c.Apply("gatewayclasses", class)
+	c.Apply("gateways", gateway)
+	c.Apply("httproutes", route)
+	elector, setLeading := election.Manual()
+	addressing := graph.Addressing{Advertise: []netip.Addr{netip.MustParseAddr("192.0.2.1")}}
+	g, err := New(Options{Runtime: daemon.Runtime{Cluster: c.Config(), Elector: elector}, Addressing: addressing})
+	expect(t, "error", err, nil)
+	g.proxy = p
+	var wg sync.WaitGroup
+	wg.Go(func() { _ = g.Run(t.Context()) })
+	t.Cleanup(func() {
+		wg.Wait()
+		expect(t, "ready after it has stopped", g.Ready(), false)
+	})
+	time.Sleep(time.Second)
+	return g, setLeading
+}
+
+func expect[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func TestOnlyAMissingCRDCountsAsNoObjects(t *testing.T) {
+	for refused, code := range map[string]int{"GET httproutes": http.StatusForbidden, "GET version": http.StatusNotFound} {
+		synctest.Test(t, func(t *testing.T) {
+			c, p := new(kubetest.Cluster), new(fakeProxy)
+			c.Refuse("GET httproutes", http.StatusNotFound)
+			c.Refuse(refused, code)
+			g, _ := start(t, c, p)
+			time.Sleep(time.Minute)
+			expect(t, "ready without "+refused, g.Ready(), false)
+
+			c.Refuse(refused, 0)
+			c.Refuse("GET httproutes", http.StatusNotFound)
+			time.Sleep(unreachableInterval)
+			expect(t, "ready without the CRD", g.Ready(), true)
+
+			c.Refuse("GET httproutes", 0)
+			time.Sleep(absentInterval + time.Second)
+			expect(t, "routes once the CRD is there", len(p.table.Load().Listeners[0].Routes), 1)
+		})
+	}
+}
+
+func TestOnlyChangesThatMatterBuildATable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, p := new(kubetest.Cluster), new(fakeProxy)
+		start(t, c, p)
+		buildsAfter := func(resource, manifest string) bool {
+			before := p.applied.Load()
+			c.Apply(resource, manifest)
+			synctest.Wait() // No time passes.
+			return p.applied.Load() > before
 		}
-		return withoutKinds(name)
+		expect(t, "the route's Service", buildsAfter("services", fmt.Sprintf(service, "web")), true)
+		expect(t, "its backend is served", p.table.Load().Listeners[0].Routes[0].Rules[0].Backends[0].Backend != nil, true)
+		expect(t, "another Service", buildsAfter("services", fmt.Sprintf(service, "other")), false)
+		expect(t, "a route of the same generation", buildsAfter("httproutes", route), false)
+		expect(t, "a class", buildsAfter("gatewayclasses", class), true)
 	})
 }
 
-func TestAServerThatFindsNothingIsNotTakenForAnEmptyCluster(t *testing.T) {
-	testUnreadyWhile(t, func(string) int { return http.StatusNotFound })
-}
-
-// withoutKinds is how an API server that has none of the kinds answers for a path's last segment.
-func withoutKinds(name string) int {
-	if name == "version" {
-		return http.StatusOK
-	}
-	return http.StatusNotFound
-}
-
-func testUnreadyWhile(t *testing.T, faulty func(name string) int) {
-	var repaired atomic.Bool
-	var refusals atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		name := path.Base(r.URL.Path)
-		if repaired.Load() {
-			w.WriteHeader(withoutKinds(name))
-			return
+func TestLeaderKeepsStatusesTrue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, p := new(kubetest.Cluster), new(fakeProxy)
+		p.portInUse.Store(true)
+		_, setLeading := start(t, c, p)
+		says := func(resource, text string) bool {
+			time.Sleep(time.Minute)
+			return strings.Contains(fmt.Sprint(c.List(resource)), text)
 		}
-		if name == "httproutes" {
-			refusals.Add(1)
-		}
-		w.WriteHeader(faulty(name))
-	}))
-	defer server.Close()
+		expect(t, "a standby writes", says("httproutes", "Accepted"), false)
 
-	g, err := New(Options{Runtime: daemon.Runtime{Cluster: &rest.Config{Host: server.URL, QPS: -1}, Elector: election.Unopposed(types.NamespacedName{})}})
-	labtest.Must(t, err)
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	stopped := make(chan error, 1)
-	go func() { stopped <- g.Run(ctx) }()
+		setLeading(true)
+		expect(t, "a port in use is reported", says("gateways", "PortUnavailable"), true)
+		p.portInUse.Store(false)
+		expect(t, "a port that is free again is reported", says("gateways", "PortUnavailable"), false)
 
-	labtest.Eventually(t, "a second attempt", func(context.Context) error {
-		if n := refusals.Load(); n < 2 {
-			return fmt.Errorf("it was refused %d times", n)
-		}
-		return nil
+		c.Refuse("PUT httproutes", http.StatusInternalServerError)
+		c.Apply("httproutes", route)
+		expect(t, "failed writes back off", says("httproutes", "Accepted") || c.Count("PUT httproutes") > 20, false)
+		c.Refuse("PUT httproutes", 0)
+		writes := c.Count("PUT httproutes")
+		expect(t, "a cleared status is repaired", says("httproutes", "Accepted"), true)
+		expect(t, "writes for that", c.Count("PUT httproutes")-writes, 1)
+
+		setLeading(false)
+		synctest.Wait()
+		c.Apply("httproutes", route)
+		expect(t, "a former leader writes", says("httproutes", "Accepted"), false)
 	})
-	if g.Ready() {
-		t.Error("it is ready without having read the routes")
-	}
-
-	repaired.Store(true)
-	labtest.Eventually(t, "readiness", func(context.Context) error {
-		if !g.Ready() {
-			return errors.New("it is not ready")
-		}
-		return nil
-	})
-	stop()
-	labtest.Must(t, <-stopped)
-	if g.Ready() {
-		t.Error("it is still ready after it has stopped")
-	}
-}
-
-func TestOnlyChangesThatMatterMakeAGraphStale(t *testing.T) {
-	policy := &v1alpha1.LBPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: "apps"}}
-	policy.Spec.TargetRef = v1alpha1.TargetReference{Kind: "Service", Name: "web"}
-	g := new(graph.Builder).Build(graph.Objects{Policies: []*v1alpha1.LBPolicy{policy}})
-	service := func(name string) graph.Ref {
-		return graph.RefTo(graph.KindService, &metav1.ObjectMeta{Namespace: "apps", Name: name})
-	}
-
-	c := newChanges()
-	for ref, want := range map[graph.Ref]bool{service("web"): true, service("other"): false, everything: true} {
-		c.add(ref)
-		if got := c.take(g); got != want {
-			t.Errorf("after a change of %q, stale is %v", ref, got)
-		}
-		if c.take(g) {
-			t.Errorf("the change of %q was taken twice", ref)
-		}
-	}
 }

@@ -1,8 +1,6 @@
 package gateway
 
 import (
-	"time"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
@@ -36,9 +34,4 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 			Help: "Writes of a status that failed, other than by a conflict.",
 		}, []string{"resource"}),
 	}
-}
-
-func (m *metrics) applied(o outcome, took time.Duration) {
-	m.applySeconds.Observe(took.Seconds())
-	m.unserved.Set(float64(len(o.unserved)))
 }

@@ -1,8 +1,9 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,10 +15,11 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
+	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
 )
 
 const (
-	// absentInterval is how often the gateway looks for a CRD that was missing.
+	// absentInterval is how often the gateway checks for a CRD that was missing.
 	absentInterval = 5 * time.Second
 	// unreachableInterval is how soon it asks again if it got no answer.
 	unreachableInterval = 2 * time.Second
@@ -31,100 +33,92 @@ type object interface {
 	runtime.Object
 }
 
-// A resource is the gateway's copy of all objects of one kind.
+// A resource caches all objects of one kind.
 type resource[T object] struct {
 	client rest.Interface
 	name   string // the plural in URLs
+	into   *[]T   // its field of cluster.listed
 
-	// selector, if set, leaves objects on the server.
-	selector fields.Selector
+	fieldSelector string
 	// trim, if set, drops from an object what no build reads.
 	trim func(T)
-	// subject names what a change of an object affects. Nil means everything.
-	subject func(T) graph.Ref
-	// sameInput, if set, recognizes an update that needs no build, such as the echo
-	// of a status that the gateway wrote.
+	// affects names what a change of an object affects. Nil means everything.
+	affects func(T) graph.Ref
+	// sameInput, if set, recognizes an update that needs no build, such as a status that
+	// the gateway wrote itself.
 	sameInput func(old, updated T) bool
+	// status, if set, is the kind's method of [graph.Statuses].
+	status func(graph.Statuses, T) T
+	// writers is how many statuses are written at once. Zero means one.
+	writers int
 
-	informer cache.SharedInformer
-	absent   atomic.Bool
+	informer   *informer.Informer[T]
+	synced     chan struct{}
+	markSynced func()
 }
 
-// connect must be called first. Updates that need no build go to touched, and all
-// else to changes.
-func (r *resource[T]) connect(changes *changes, touched signal) error {
-	selector := r.selector
-	if selector == nil {
-		selector = fields.Everything()
-	}
-	var example T
-	r.informer = cache.NewSharedInformer(cache.NewListWatchFromClient(r.client, r.name, metav1.NamespaceAll, selector), example, 0)
-	if err := r.informer.SetTransform(r.transform); err != nil {
-		return err
-	}
-	changed := func(obj any) {
-		// A deletion that was missed comes wrapped, with what may be an old state.
-		if typed, ok := obj.(T); ok && r.subject != nil {
-			changes.add(r.subject(typed))
-		} else {
-			changes.add(everything)
+func (r *resource[T]) init(c *cluster) {
+	var none T
+	source := cache.NewListWatchFromClient(r.client, r.name, metav1.NamespaceAll, fields.ParseSelectorOrDie(r.fieldSelector))
+	r.informer = informer.New(source, none, r.trimmed, informer.Options[T]{Changed: func(change informer.Change[T]) {
+		switch {
+		case r.sameInput != nil && change.Old != none && change.New != none && r.sameInput(change.Old, change.New):
+			c.statusStale.Send()
+		case r.affects == nil || change.Missed:
+			c.changes.add(everything)
+		default:
+			c.changes.add(r.affects(cmp.Or(change.Old, change.New)))
+			c.changes.add(r.affects(cmp.Or(change.New, change.Old)))
 		}
-	}
-	_, err := r.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    changed,
-		DeleteFunc: changed,
-		UpdateFunc: func(old, updated any) {
-			if r.sameInput != nil && r.sameInput(old.(T), updated.(T)) {
-				touched.send()
-				return
-			}
-			changed(old)
-			changed(updated)
-		},
-	})
-	return err
+	}})
+	r.synced = make(chan struct{})
+	r.markSynced = sync.OnceFunc(func() { close(r.synced) })
 }
 
-func (r *resource[T]) transform(obj any) (any, error) {
-	if typed, ok := obj.(T); ok {
-		typed.SetManagedFields(nil)
-		if r.trim != nil {
-			r.trim(typed)
-		}
+func (r *resource[T]) trimmed(obj T) T {
+	obj.SetManagedFields(nil)
+	if r.trim != nil {
+		r.trim(obj)
 	}
-	return obj, nil
+	return obj
 }
 
-// watch keeps the copy current until ctx ends. While the API server is away, the
-// copy stays as it was.
-func (r *resource[T]) watch(ctx context.Context) {
+func (r *resource[T]) list() { *r.into = r.informer.List() }
+
+// Synced is closed once the kind has been read, or its CRD has been found missing.
+func (r *resource[T]) Synced() <-chan struct{} { return r.synced }
+
+// Run keeps the cache current until ctx ends.
+func (r *resource[T]) Run(ctx context.Context) {
 	if r.awaitServed(ctx) {
-		r.informer.RunWithContext(ctx)
+		informer.RunAll(ctx, []informer.Runner{r.informer}, r.markSynced)
 	}
 }
 
-// awaitServed goes on only without a kind that does not exist. To go on without
-// one that it may not read would drop routes or policies that are there.
+// awaitServed waits until the kind can be listed. Meanwhile a kind without a CRD counts as
+// synced. A forbidden one does not: a table built without it would drop routes that exist.
 func (r *resource[T]) awaitServed(ctx context.Context) bool {
 	log := klog.FromContext(ctx).WithValues("resource", r.name, "version", r.client.APIVersion().String())
-	for complained := false; ; {
+	for logged, absent := false, false; ; {
 		wait := absentInterval
 		switch err := r.client.Get().Resource(r.name).Param("limit", "1").Timeout(requestTimeout).Do(ctx).Error(); {
 		case ctx.Err() != nil:
 			return false
 		case err == nil:
-			if r.absent.Load() {
+			if absent {
 				log.Info("Watching a kind whose CRD has been installed")
 			}
 			return true
-		case apierrors.IsNotFound(err) && (r.absent.Load() || r.reachesAPIServer(ctx)):
-			if !r.absent.Swap(true) {
+		case apierrors.IsNotFound(err) && (absent || r.reachesAPIServer(ctx)):
+			if !absent {
 				log.Info("Skipping a kind whose CRD is not installed")
+				absent = true
+				r.markSynced()
 			}
-		case !r.absent.Load():
-			if wait = unreachableInterval; !complained {
+		case !absent:
+			if wait = unreachableInterval; !logged {
 				log.Error(err, "Cannot list a kind; serving nothing until that works")
-				complained = true
+				logged = true
 			}
 		}
 		select {
@@ -140,27 +134,4 @@ func (r *resource[T]) awaitServed(ctx context.Context) bool {
 func (r *resource[T]) reachesAPIServer(ctx context.Context) bool {
 	err := r.client.Get().AbsPath("/version").Timeout(requestTimeout).Do(ctx).Error()
 	return err == nil || apierrors.IsForbidden(err)
-}
-
-func (r *resource[T]) synced() bool { return r.absent.Load() || r.informer.HasSynced() }
-
-func (r *resource[T]) list() []T {
-	stored := r.informer.GetStore().List()
-	objects := make([]T, len(stored))
-	for i, obj := range stored {
-		objects[i] = obj.(T)
-	}
-	return objects
-}
-
-func (r *resource[T]) get(name cache.ObjectName) (obj T, found bool) {
-	stored, _, _ := r.informer.GetStore().GetByKey(name.String()) // A store in memory cannot fail.
-	obj, found = stored.(T)
-	return obj, found
-}
-
-// updateStatus fails with a conflict if the copy was behind.
-func (r *resource[T]) updateStatus(ctx context.Context, obj T) error {
-	return r.client.Put().NamespaceIfScoped(obj.GetNamespace(), obj.GetNamespace() != "").
-		Resource(r.name).Name(obj.GetName()).SubResource("status").Body(obj).Timeout(requestTimeout).Do(ctx).Error()
 }
