@@ -15,14 +15,14 @@ var (
 	overrunsDesc = describe("overruns_total", "Compared samples that were above the source's target.", "namespace", "vpa", "container", "resource", "source")
 )
 
-// A tally compares holdfast's targets and those in the status with the usage that followed.
-type tally struct{ cpu, memory overruns }
+// A comparison compares holdfast's targets and those in the status with the usage that followed.
+type comparison struct{ cpu, memory overruns }
 
 type overruns struct{ samples, holdfast, status uint64 }
 
-func (t *tally) add(s sizing.Sample, holdfast, status advice.Container) {
-	t.cpu.add(s.CPU, holdfast.CPU.Target, status.CPU.Target)
-	t.memory.add(s.Memory, holdfast.Memory.Target, status.Memory.Target)
+func (c *comparison) add(s sizing.Sample, holdfast, status advice.Container) {
+	c.cpu.add(s.CPU, holdfast.CPU.Target, status.CPU.Target)
+	c.memory.add(s.Memory, holdfast.Memory.Target, status.Memory.Target)
 }
 
 func (o *overruns) add(used, holdfast, status int64) {
@@ -38,8 +38,8 @@ func (o *overruns) add(used, holdfast, status int64) {
 	}
 }
 
-// compare exports the subject's figures beside those of its VPA.
-func (s *subject) compare(out chan<- prometheus.Metric) {
+// compare exports holdfast's figures beside those in the VPA's status.
+func (s *vpaState) compare(out chan<- prometheus.Metric) {
 	for name, c := range s.containers {
 		if c.absent() {
 			continue
@@ -58,7 +58,7 @@ func (s *subject) compare(out chan<- prometheus.Metric) {
 			figures(cpuDesc, source, r.CPU, 1000)
 			figures(memoryDesc, source, r.Memory, 1)
 		}
-		for resource, o := range map[string]overruns{"cpu": c.tally.cpu, "memory": c.tally.memory} {
+		for resource, o := range map[string]overruns{"cpu": c.comparison.cpu, "memory": c.comparison.memory} {
 			export(comparedDesc, prometheus.CounterValue, float64(o.samples), resource)
 			export(overrunsDesc, prometheus.CounterValue, float64(o.holdfast), resource, "holdfast")
 			export(overrunsDesc, prometheus.CounterValue, float64(o.status), resource, "status")

@@ -23,12 +23,12 @@ const (
 type container struct {
 	checkpoint.State
 	// pods are by name, since metrics have no UID.
-	pods map[string]*mark
-	// restored stands in for the marks of the process that wrote the State.
+	pods map[string]*podCursor
+	// restored replaces the cursors of the process that wrote the State, which are not saved.
 	restored struct{ sample, kill time.Time }
 	// lastSeen is when a running pod last had the container.
-	lastSeen time.Time
-	tally    tally
+	lastSeen   time.Time
+	comparison comparison
 
 	// revision is that of the checkpoint, or empty if none is known.
 	revision string
@@ -40,8 +40,8 @@ type container struct {
 	readOnly bool
 }
 
-// A mark says what has been counted of the container in one pod.
-type mark struct {
+// A podCursor says what has been counted of the container in one pod.
+type podCursor struct {
 	sample, kill time.Time
 	seen         time.Time
 	// peak is the most memory in the last day or so.
@@ -61,43 +61,43 @@ func (c *container) restore(found checkpoint.Checkpoint, target cluster.Ref) {
 	}
 }
 
-func (c *container) markOf(pod string, now time.Time) *mark {
-	m := c.pods[pod]
-	if m == nil {
+func (c *container) cursorOf(pod string, now time.Time) *podCursor {
+	cursor := c.pods[pod]
+	if cursor == nil {
 		if c.pods == nil {
-			c.pods = map[string]*mark{}
+			c.pods = map[string]*podCursor{}
 		}
-		m = new(mark)
-		c.pods[pod] = m
+		cursor = new(podCursor)
+		c.pods[pod] = cursor
 	}
-	m.seen = now
-	return m
+	cursor.seen = now
+	return cursor
 }
 
-// advance moves a pod's mark to at, and reports whether what happened then is news.
-// Nodes' clocks differ, so restored is trusted only until the pod has a mark.
-func advance(mark *time.Time, at, restored time.Time) bool {
-	first := mark.IsZero()
-	if !at.After(*mark) && mark.Sub(at) < clockStep {
+// advance moves a pod's cursor to at, and reports whether the sample or kill at that time is new.
+// Nodes' clocks differ, so restored is trusted only until the pod has a cursor.
+func advance(cursor *time.Time, at, restored time.Time) bool {
+	first := cursor.IsZero()
+	if !at.After(*cursor) && cursor.Sub(at) < clockStep {
 		return false
 	}
-	*mark = at
+	*cursor = at
 	return !first || at.After(restored)
 }
 
 // addSample reports whether the sample was new.
-func (c *container) addSample(m *mark, s sizing.Sample, held bool, now time.Time) bool {
-	if s.Memory >= m.peak || now.Sub(m.peakAt) > day {
-		m.peak, m.peakAt = max(s.Memory, 0), now
+func (c *container) addSample(cursor *podCursor, s sizing.Sample, held bool, now time.Time) bool {
+	if s.Memory >= cursor.peak || now.Sub(cursor.peakAt) > day {
+		cursor.peak, cursor.peakAt = max(s.Memory, 0), now
 	}
-	if !advance(&m.sample, s.At, c.restored.sample) {
+	if !advance(&cursor.sample, s.At, c.restored.sample) {
 		return false
 	}
 	c.LastSample = later(c.LastSample, s.At)
 	// One node with its clock ahead must not age the history of all.
 	s.At = earlier(s.At, now)
 	learn(&c.State, s, held)
-	c.touch(now)
+	c.markUnsaved(now)
 	return true
 }
 
@@ -112,31 +112,31 @@ func learn(state *checkpoint.State, s sizing.Sample, held bool) {
 	}
 }
 
-// addKill returns the memory that the kill calls for, or zero if it is not news.
-func (c *container) addKill(m *mark, kill *cluster.Kill, bump advice.Bump, now time.Time) int64 {
-	previous := m.kill
-	if !advance(&m.kill, kill.At, c.restored.kill) || now.Sub(kill.At) > day || bump.Off() {
+// addKill returns the memory that the kill calls for, or zero if it is not new.
+func (c *container) addKill(cursor *podCursor, kill *cluster.Kill, bump advice.Bump, now time.Time) int64 {
+	previous := cursor.kill
+	if !advance(&cursor.kill, kill.At, c.restored.kill) || now.Sub(kill.At) > day || bump.Off() {
 		return 0
 	}
 	// A pod keeps its name when it is resized, and in a StatefulSet when it is replaced.
-	if kill.Limit != m.killedLimit || kill.At.Sub(previous) > day {
-		m.killedSize, m.killedLimit = 0, kill.Limit
+	if kill.Limit != cursor.killedLimit || kill.At.Sub(previous) > day {
+		cursor.killedSize, cursor.killedLimit = 0, kill.Limit
 	}
-	m.killedSize = advice.SizeAtKill(kill.Request, kill.Limit, max(kill.Used, m.peak), m.killedSize)
-	needed := bump.Needed(m.killedSize)
+	cursor.killedSize = advice.SizeAtKill(kill.Request, kill.Limit, max(kill.Used, cursor.peak), cursor.killedSize)
+	needed := bump.Needed(cursor.killedSize)
 	c.Model.AddOOM(earlier(kill.At, now), needed)
 	c.LastKill = later(c.LastKill, kill.At)
-	c.touch(now)
+	c.markUnsaved(now)
 	return needed
 }
 
-// adopt takes a model of the past in place of its own, if that has seen more.
+// adopt replaces the model with one built from Prometheus, if that covers a longer time.
 func (c *container) adopt(past *checkpoint.State, now time.Time) {
 	if !c.FirstSample.IsZero() && span(past) <= span(&c.State) {
 		return
 	}
-	// No history has the memory that a killed container went without, but the lower bound
-	// does. It is also harmless if LastKill is from a stock checkpoint, and there was none.
+	// Usage does not show the memory that a killed container needed, so the old lower bound is
+	// carried over. That is harmless if LastKill is from a stock checkpoint, and no kill.
 	if r, _ := c.Model.Recommend(); !c.LastKill.IsZero() {
 		past.Model.AddOOM(earlier(c.LastKill, now), r.Lower.Memory)
 	}
@@ -146,23 +146,23 @@ func (c *container) adopt(past *checkpoint.State, now time.Time) {
 	}
 	c.LastSample = later(c.LastSample, past.Model.Last())
 	c.restored.sample = c.LastSample
-	for _, m := range c.pods {
-		m.sample = time.Time{}
+	for _, cursor := range c.pods {
+		cursor.sample = time.Time{}
 	}
-	c.touch(now)
+	c.markUnsaved(now)
 }
 
-// inherit takes note of figures that were published before this process. If its history
-// is lost or out of date, they rest on more than the model's do.
+// inherit keeps the figures that an earlier process published for a day, if the history is
+// lost or out of date: they rest on more data than the model has.
 func (c *container) inherit(now time.Time) {
 	if c.Outdated(now) {
 		c.KeepUntil = now.Add(day)
-		c.touch(now)
+		c.markUnsaved(now)
 	}
 }
 
-// keeping reports whether inherited figures still stand.
-func (c *container) keeping() bool {
+// keepsInherited reports whether inherited figures are still kept.
+func (c *container) keepsInherited() bool {
 	return !c.KeepUntil.IsZero() && (c.young() || c.Model.Last().Before(c.KeepUntil))
 }
 
@@ -183,8 +183,8 @@ func (c *container) expired(now time.Time) bool {
 	return c.absent() && now.Sub(c.AbsentSince) > absentLifetime
 }
 
-// touch notes that the checkpoint is behind. A container without history needs none.
-func (c *container) touch(now time.Time) {
+// markUnsaved records that the checkpoint is behind. A container without history needs none.
+func (c *container) markUnsaved(now time.Time) {
 	if c.unsavedSince.IsZero() && !c.readOnly && (c.revision != "" || !c.LastSample.IsZero() || !c.LastKill.IsZero()) {
 		c.unsavedSince = now
 	}

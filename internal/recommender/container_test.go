@@ -37,7 +37,7 @@ func TestSamplesCountOnce(t *testing.T) {
 			c = new(container)
 			c.restore(checkpoint.Checkpoint{State: &state}, cluster.Ref{})
 		}
-		if counts := c.addSample(c.markOf(step.pod, now), sizing.Sample{At: now.Add(step.at), CPU: 1, Memory: 1}, false, now); counts != step.counts {
+		if counts := c.addSample(c.cursorOf(step.pod, now), sizing.Sample{At: now.Add(step.at), CPU: 1, Memory: 1}, false, now); counts != step.counts {
 			t.Errorf("step %d: counted is %v", i, counts)
 		}
 		if c.Model.Last().After(now) {
@@ -47,10 +47,10 @@ func TestSamplesCountOnce(t *testing.T) {
 }
 
 func TestKillAfterOneFromTheFuture(t *testing.T) {
-	s := newSubject(new(cluster.VPA))
+	s := newVPAState(new(cluster.VPA))
 	s.container("app").restore(checkpoint.Checkpoint{State: &checkpoint.State{LastKill: now.Add(400 * day)}}, cluster.Ref{})
 	pods := []*cluster.Pod{{Containers: []cluster.Container{{Name: "app"}}}}
-	s.learnUsage(sight{now: now, pods: pods})
+	s.learnUsage(snapshot{now: now, pods: pods})
 	pods[0].Containers[0].Kill = &cluster.Kill{At: now, Limit: 1 << 30}
 	for _, want := range []int{1, 0} {
 		if raises := s.learnKills(pods, advice.Settings{Bump: advice.Bump{Ratio: 2}}, now); len(raises) != want {
@@ -61,7 +61,7 @@ func TestKillAfterOneFromTheFuture(t *testing.T) {
 
 func TestHistoryKeepsAKill(t *testing.T) {
 	c, past := new(container), new(checkpoint.State)
-	needed := c.addKill(c.markOf("a", now), &cluster.Kill{At: now, Request: 4 << 30}, advice.Bump{Ratio: 2}, now)
+	needed := c.addKill(c.cursorOf("a", now), &cluster.Kill{At: now, Request: 4 << 30}, advice.Bump{Ratio: 2}, now)
 	for at := now.Add(-3 * day); at.Before(now); at = at.Add(time.Hour) {
 		learn(past, sizing.Sample{At: at, CPU: 700, Memory: 1 << 30}, false)
 	}
@@ -104,8 +104,8 @@ func TestInheritedFiguresStandForADay(t *testing.T) {
 		c.inherit(now)
 		for at := now; at.Before(now.Add(2 * day)); at = at.Add(time.Hour) {
 			learn(&c.State, sizing.Sample{At: at, CPU: 1, Memory: 1}, false)
-			if want := at.Sub(now) < test.stands; c.keeping() != want {
-				t.Fatalf("with %s, keeping is %v after %v", name, !want, at.Sub(now))
+			if want := at.Sub(now) < test.stands; c.keepsInherited() != want {
+				t.Fatalf("with %s, keepsInherited is %v after %v", name, !want, at.Sub(now))
 			}
 			c.inherit(at) // A restart neither ends nor prolongs it.
 		}
@@ -118,7 +118,7 @@ func TestKillsFarBelowTheLimitDoNotCompound(t *testing.T) {
 	c, request := new(container), int64(256<<20)
 	for i := range 5 {
 		at := now.Add(time.Duration(i) * time.Hour)
-		m := c.markOf("db-0", at)
+		m := c.cursorOf("db-0", at)
 		c.addSample(m, sizing.Sample{At: at, Memory: 100 << 20}, false, at)
 		needed := c.addKill(m, &cluster.Kill{At: at, Request: request, Limit: 32 * request}, advice.Bump{Ratio: 1.25}, at)
 		if needed != request*5/4 {
@@ -129,16 +129,16 @@ func TestKillsFarBelowTheLimitDoNotCompound(t *testing.T) {
 }
 
 func TestRemovedContainerExpires(t *testing.T) {
-	s := newSubject(new(cluster.VPA))
+	s := newVPAState(new(cluster.VPA))
 	running := func(at time.Time, containers ...cluster.Container) {
-		s.learnUsage(sight{now: at, pods: []*cluster.Pod{{Containers: containers}}})
+		s.learnUsage(snapshot{now: at, pods: []*cluster.Pod{{Containers: containers}}})
 	}
 	app, old := cluster.Container{Name: "app"}, cluster.Container{Name: "old"}
 	running(now, app, old)
 	running(now.Add(day), app)
 	running(now.Add(2*day), app, old) // a rollback
 	running(now.Add(3*day), app)
-	s.learnUsage(sight{now: now.Add(4 * day)}) // scaled to zero
+	s.learnUsage(snapshot{now: now.Add(4 * day)}) // scaled to zero
 	if c := s.containers["old"]; c.expired(now.Add(9*day)) || !c.expired(now.Add(11*day)) || s.containers["app"].absent() {
 		t.Errorf("old is absent since %v, and app since %v", c.AbsentSince, s.containers["app"].AbsentSince)
 	}

@@ -14,25 +14,25 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
-// wantHistory has the past of a VPA read, if there is a Prometheus. It needs s.mu.
-func (t *term) wantHistory(name cache.ObjectName, s *subject) {
-	if t.opts.Prometheus != nil {
+// queueHistory queues a read of a VPA's past usage, if there is a Prometheus. It needs s.mu.
+func (l *leaderSession) queueHistory(name cache.ObjectName, s *vpaState) {
+	if l.opts.Prometheus != nil {
 		s.fetching = true
-		t.histories.Add(name)
+		l.histories.Add(name)
 	}
 }
 
 // fetchHistory reads the past of a VPA from Prometheus. Live usage is learned
 // meanwhile, so a Prometheus that is down delays nothing else.
-func (t *term) fetchHistory(ctx context.Context, name cache.ObjectName) error {
-	s := t.subject(name)
+func (l *leaderSession) fetchHistory(ctx context.Context, name cache.ObjectName) error {
+	s := l.state(name)
 	if s == nil {
 		return nil
 	}
 	s.mu.Lock()
 	vpa := s.vpa
 	s.mu.Unlock()
-	pods, err := t.view.Pods(vpa)
+	pods, err := l.view.Pods(vpa)
 	if errors.Is(err, cluster.ErrLookingUp) {
 		return err
 	}
@@ -40,16 +40,16 @@ func (t *term) fetchHistory(ctx context.Context, name cache.ObjectName) error {
 	query := history.Query{
 		Namespace: name.Namespace,
 		Workload:  history.Workload{Kind: vpa.Target.Kind, Name: vpa.Target.Name},
-		From:      now.Add(-t.opts.HistoryLength),
+		From:      now.Add(-l.opts.HistoryLength),
 		To:        now,
 	}
 	for _, pod := range pods {
 		query.Pods = append(query.Pods, pod.Name)
 	}
-	series, err := t.opts.Prometheus.Containers(ctx, query)
-	past := replay(series, t.view.Hold(name.Namespace))
+	series, err := l.opts.Prometheus.Containers(ctx, query)
+	past := replay(series, l.view.Hold(name.Namespace))
 
-	defer t.refresh(name)
+	defer l.refresh(name)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.fetching = false
@@ -57,11 +57,11 @@ func (t *term) fetchHistory(ctx context.Context, name cache.ObjectName) error {
 	case ctx.Err() != nil:
 		return nil
 	case err != nil:
-		t.metrics.errors.WithLabelValues(readingHistory.label).Inc()
-		t.warnOnce(s, historyNotRead, "Going by live usage until Prometheus answers: "+err.Error())
+		l.metrics.errors.WithLabelValues(readingHistory.label).Inc()
+		l.warnOnce(s, historyNotRead, "Going by live usage until Prometheus answers: "+err.Error())
 		return err
 	case s.vpa.Target != vpa.Target:
-		t.wantHistory(name, s)
+		l.queueHistory(name, s)
 		return nil
 	}
 	// Prometheus also has init containers, and those of the past.
@@ -85,7 +85,7 @@ func replay(series []history.PodSeries, hold cluster.Hold) map[string]*checkpoin
 		slices.SortStableFunc(samples, func(a, b sizing.Sample) int { return a.At.Compare(b.At) })
 		states[container] = new(checkpoint.State)
 		for _, sample := range samples {
-			learn(states[container], sample, hold.Touches(cluster.Measurement{Sample: sample}))
+			learn(states[container], sample, hold.Overlaps(cluster.Measurement{Sample: sample}))
 		}
 	}
 	return states

@@ -22,9 +22,9 @@ type checkpoints map[cache.ObjectName][]checkpoint.Checkpoint
 
 // load reads the checkpoints of all VPAs that wait for theirs. Until it succeeds their
 // statuses stay as they are, and no checkpoint is overwritten with less.
-func (t *term) load(ctx context.Context, _ struct{}) error {
-	subjects, waiting := t.allSubjects(), sets.New[cache.ObjectName]()
-	for name, s := range subjects {
+func (l *leaderSession) load(ctx context.Context, _ struct{}) error {
+	states, waiting := l.allStates(), sets.New[cache.ObjectName]()
+	for name, s := range states {
 		s.mu.Lock()
 		if !s.loaded {
 			waiting.Insert(name)
@@ -32,38 +32,38 @@ func (t *term) load(ctx context.Context, _ struct{}) error {
 		s.mu.Unlock()
 	}
 
-	own, err := t.list(ctx, t.store.List, waiting)
-	if err != nil && (!t.opts.ObserveOnly || !lacking(err)) {
-		t.fail(ctx, readingCheckpoints, explain(err))
+	own, err := l.list(ctx, l.store.List, waiting)
+	if err != nil && (!l.opts.ObserveOnly || !isPermanent(err)) {
+		l.fail(ctx, readingCheckpoints, withCRDHint(err))
 	}
-	if err != nil && !lacking(err) {
+	if err != nil && !isPermanent(err) {
 		return err
 	}
-	heirs := waiting.Clone()
+	needStock := waiting.Clone()
 	for name, found := range own {
-		if subjects[name].coveredBy(found) {
-			heirs.Delete(name)
+		if states[name].coveredBy(found) {
+			needStock.Delete(name)
 		}
 	}
-	stock, err := t.list(ctx, t.store.ListStock, heirs)
+	stock, err := l.list(ctx, l.store.ListStock, needStock)
 	if err != nil && !apierrors.IsNotFound(err) {
-		t.fail(ctx, readingCheckpoints, err)
+		l.fail(ctx, readingCheckpoints, err)
 	}
-	if err != nil && !lacking(err) {
+	if err != nil && !isPermanent(err) {
 		return err
 	}
 
 	for name := range waiting {
-		t.begin(name, subjects[name], own[name], stock[name])
-		t.refresh(name)
+		l.restoreAll(name, states[name], own[name], stock[name])
+		l.refresh(name)
 	}
 	return nil
 }
 
-// coveredBy reports whether no container has anything to gain from the stock recommender.
+// coveredBy reports whether holdfast's own checkpoints make the stock recommender's needless.
 // Checkpoints are written one by one, so a takeover may have been cut short, and the stock
 // recommender may have been back since.
-func (s *subject) coveredBy(own []checkpoint.Checkpoint) bool {
+func (s *vpaState) coveredBy(own []checkpoint.Checkpoint) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	saved := sets.New[string]()
@@ -78,13 +78,13 @@ func (s *subject) coveredBy(own []checkpoint.Checkpoint) bool {
 
 type lister func(ctx context.Context, namespace string, wanted func(cache.ObjectName) bool) ([]checkpoint.Checkpoint, error)
 
-func (t *term) list(ctx context.Context, list lister, vpas sets.Set[cache.ObjectName]) (checkpoints, error) {
+func (l *leaderSession) list(ctx context.Context, list lister, vpas sets.Set[cache.ObjectName]) (checkpoints, error) {
 	namespaces := sets.New[string]()
 	for name := range vpas {
 		namespaces.Insert(name.Namespace)
 	}
 	if len(namespaces) > fewNamespaces {
-		namespaces = sets.New(t.opts.Scope.Namespace)
+		namespaces = sets.New(l.opts.Scope.Namespace)
 	}
 	byVPA := checkpoints{}
 	for namespace := range namespaces {
@@ -99,29 +99,29 @@ func (t *term) list(ctx context.Context, list lister, vpas sets.Set[cache.Object
 	return byVPA, nil
 }
 
-// lacking tells a missing CRD or right, which waiting will not mend, from a failure.
-func lacking(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }
+// isPermanent reports a missing CRD or RBAC permission, which no retry will fix.
+func isPermanent(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }
 
-// explain adds the cure to an error about holdfast's own checkpoints.
-func explain(err error) error {
+// withCRDHint adds the likely fix to an error about holdfast's own checkpoints.
+func withCRDHint(err error) error {
 	if apierrors.IsNotFound(err) {
 		return fmt.Errorf("%w; is the CRD from `holdfast crds` installed?", err)
 	}
 	return err
 }
 
-func (t *term) begin(name cache.ObjectName, s *subject, own, stock []checkpoint.Checkpoint) {
+func (l *leaderSession) restoreAll(name cache.ObjectName, s *vpaState, own, stock []checkpoint.Checkpoint) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, found := range own {
-		t.restore(s, found)
+		l.restore(s, found)
 	}
 	for _, found := range stock {
 		c := s.container(found.Container)
 		blank := c.LastSample.IsZero() && c.LastKill.IsZero()
 		if blank || found.State != nil && !c.LastSample.IsZero() && c.Outdated(found.State.LastSample) {
-			t.restore(s, found)
-			c.touch(time.Now())
+			l.restore(s, found)
+			c.markUnsaved(time.Now())
 		}
 	}
 	for _, published := range s.vpa.Status.Containers {
@@ -134,19 +134,19 @@ func (t *term) begin(name cache.ObjectName, s *subject, own, stock []checkpoint.
 		young = young || c.young() && !c.absent()
 	}
 	if young {
-		t.wantHistory(name, s)
+		l.queueHistory(name, s)
 	}
 }
 
 // restore needs s.mu.
-func (t *term) restore(s *subject, found checkpoint.Checkpoint) {
+func (l *leaderSession) restore(s *vpaState, found checkpoint.Checkpoint) {
 	c := s.container(found.Container)
 	c.restore(found, s.vpa.Target)
 	switch {
 	case errors.Is(found.Problem, checkpoint.ErrNewer):
 		c.unsavedSince = time.Time{}
-		t.warn(s, checkpointTooNew, fmt.Sprintf("Container %s does without its checkpoint, which is left as it is: %v", found.Container, found.Problem))
+		l.warn(s, checkpointTooNew, fmt.Sprintf("Container %s does without its checkpoint, which is left as it is: %v", found.Container, found.Problem))
 	case found.Problem != nil:
-		t.warn(s, checkpointDamaged, fmt.Sprintf("Container %s has lost its history: %v", found.Container, found.Problem))
+		l.warn(s, checkpointDamaged, fmt.Sprintf("Container %s has lost its history: %v", found.Container, found.Problem))
 	}
 }

@@ -16,8 +16,8 @@ type metrics struct {
 	writes, errors, warnings *prometheus.CounterVec
 }
 
-// newMetrics also registers the census of the current term, which is nil on a standby.
-func newMetrics(registerer prometheus.Registerer, current func() *term) *metrics {
+// newMetrics also registers the gauges of the current session, which is nil on a standby.
+func newMetrics(registerer prometheus.Registerer, current func() *leaderSession) *metrics {
 	with := promauto.With(registerer)
 	counter := func(name, help string) prometheus.CounterOpts {
 		return prometheus.CounterOpts{Name: metricPrefix + name, Help: help}
@@ -42,7 +42,7 @@ func newMetrics(registerer prometheus.Registerer, current func() *term) *metrics
 	for _, why := range reasons {
 		m.warnings.WithLabelValues(string(why))
 	}
-	registerer.MustRegister(census(current))
+	registerer.MustRegister(sessionCollector(current))
 	return m
 }
 
@@ -58,28 +58,28 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc(metricPrefix+name, help, labels, nil)
 }
 
-// A census counts at each scrape, so nothing is left of a VPA that is gone.
-type census func() *term
+// A sessionCollector computes its gauges at each scrape, so a deleted VPA leaves no series.
+type sessionCollector func() *leaderSession
 
-func (census) Describe(out chan<- *prometheus.Desc) {
+func (sessionCollector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{leaderDesc, vpasDesc, heldDesc, containersDesc, unsavedDesc, cpuDesc, memoryDesc, comparedDesc, overrunsDesc} {
 		out <- desc
 	}
 }
 
-func (current census) Collect(out chan<- prometheus.Metric) {
+func (current sessionCollector) Collect(out chan<- prometheus.Metric) {
 	gauges := map[*prometheus.Desc]float64{leaderDesc: 0, vpasDesc: 0, heldDesc: 0, containersDesc: 0, unsavedDesc: 0}
-	if t := current(); t != nil {
+	if l := current(); l != nil {
 		gauges[leaderDesc] = 1
-		for name, s := range t.allSubjects() {
+		for name, s := range l.allStates() {
 			s.mu.Lock()
 			if s.goneSince.IsZero() {
 				gauges[vpasDesc]++
 				gauges[containersDesc] += float64(len(s.status.Containers))
-				if t.view.Hold(name.Namespace).Active() {
+				if l.view.Hold(name.Namespace).Active() {
 					gauges[heldDesc]++
 				}
-				if t.opts.ObserveOnly {
+				if l.opts.ObserveOnly {
 					s.compare(out)
 				} else {
 					gauges[unsavedDesc] = max(gauges[unsavedDesc], s.unsavedFor(time.Now()).Seconds())
@@ -93,7 +93,7 @@ func (current census) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-func (s *subject) unsavedFor(now time.Time) (longest time.Duration) {
+func (s *vpaState) unsavedFor(now time.Time) (longest time.Duration) {
 	for _, c := range s.containers {
 		if since := cmp.Or(c.savingSince, c.unsavedSince); !since.IsZero() {
 			longest = max(longest, now.Sub(since))

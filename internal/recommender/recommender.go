@@ -1,9 +1,9 @@
 // Package recommender fills in the recommendations of VerticalPodAutoscalers.
 //
-// Every replica follows the cluster. The leader begins each term from the checkpoints,
+// Every replica watches the cluster. A new leader starts from the checkpoints,
 // and makes a pass in each interval: it reads the usage of all pods, and refreshes each
 // VPA. A change to a VPA, or an OOM kill, refreshes that one at once. A refresh only
-// computes; all requests are left to lanes, one for each urgency.
+// computes; all requests are left to work queues, one for each urgency.
 package recommender
 
 import (
@@ -12,10 +12,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/holdfast-k8s/holdfast/internal/daemon"
+	"github.com/holdfast-k8s/holdfast/internal/kube/events"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/history"
@@ -50,7 +51,9 @@ type Recommender struct {
 	client  *cluster.Client
 	view    *cluster.View
 	metrics *metrics
-	term    atomic.Pointer[term] // nil on a standby
+	events  *events.Writer
+	ready   atomic.Bool
+	session atomic.Pointer[leaderSession] // nil on a standby
 }
 
 // New returns a Recommender. It makes no request.
@@ -65,12 +68,16 @@ func New(opts Options) (*Recommender, error) {
 		scope.Recommender = ""
 	}
 	r.view = cluster.NewView(client, scope, r)
-	r.metrics = newMetrics(opts.Registerer, r.term.Load)
+	r.metrics = newMetrics(opts.Registerer, r.session.Load)
+	if r.events, err = events.NewWriter(opts.Cluster, "holdfast-recommender", types.NamespacedName{}); err != nil {
+		return nil, err
+	}
+	r.events.Failed = r.metrics.errors.WithLabelValues(recordingEvent.label).Inc
 	return r, nil
 }
 
 // Ready reports whether the replica has read the cluster.
-func (r *Recommender) Ready() bool { return r.view.Synced() }
+func (r *Recommender) Ready() bool { return r.ready.Load() }
 
 // Run works until ctx ends.
 func (r *Recommender) Run(ctx context.Context) error {
@@ -81,36 +88,37 @@ func (r *Recommender) Run(ctx context.Context) error {
 func (r *Recommender) run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { r.view.Run(ctx) })
-	_ = wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) { return r.Ready(), nil })
-
-	r.opts.Elector.WhileLeading(ctx, func(leading context.Context) { r.lead(ctx, leading) })
+	wg.Go(func() { r.events.Run(ctx) })
+	r.view.Run(ctx, func() {
+		r.ready.Store(true)
+		r.opts.Elector.WhileLeading(ctx, func(leading context.Context) { r.lead(ctx, leading) })
+	})
 }
 
-// lead serves one term. It keeps nothing for the next, since another replica may have
+// lead runs one session. It keeps nothing for the next, since another replica may have
 // led in between.
 func (r *Recommender) lead(ctx, leading context.Context) {
 	work, stop := context.WithCancel(leading)
 	defer stop()
 	defer context.AfterFunc(ctx, stop)()
 
-	t := newTerm(work, r)
-	r.term.Store(t)
-	defer r.term.Store(nil)
-	t.run(work)
-	t.flush(leading) // The last checkpoints are written after ctx has ended.
+	l := newLeaderSession(work, r)
+	r.session.Store(l)
+	defer r.session.Store(nil)
+	l.run(work)
+	l.flush(leading) // The last checkpoints are written after ctx has ended.
 }
 
 // Changed implements [cluster.Observer].
 func (r *Recommender) Changed(vpa cache.ObjectName) {
-	if t := r.term.Load(); t != nil {
-		t.refresh(vpa)
+	if l := r.session.Load(); l != nil {
+		l.refresh(vpa)
 	}
 }
 
 // Killed implements [cluster.Observer].
 func (r *Recommender) Killed(vpa cache.ObjectName, pod *cluster.Pod) {
-	if t := r.term.Load(); t != nil {
-		t.refresh(vpa, pod)
+	if l := r.session.Load(); l != nil {
+		l.refresh(vpa, pod)
 	}
 }

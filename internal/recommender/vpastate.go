@@ -15,14 +15,14 @@ import (
 )
 
 const (
-	// markLifetime is how long a pod is remembered after it was last seen.
-	markLifetime = 15 * time.Minute
+	// cursorLifetime is how long a pod is remembered after it was last seen.
+	cursorLifetime = 15 * time.Minute
 	// absentLifetime is how long the history of a removed container awaits a rollback.
 	absentLifetime = 7 * day
 )
 
-// A subject is what is known of one VPA. Its methods do no I/O. Those in this file need mu.
-type subject struct {
+// A vpaState is what is known of one VPA. Its methods do no I/O. Those in this file need mu.
+type vpaState struct {
 	// saving is held for as long as a checkpoint is written, and taken before mu.
 	saving sync.Mutex
 
@@ -44,13 +44,13 @@ type subject struct {
 	warned sets.Set[reason]
 }
 
-// A sight is what the cluster shows of a VPA at one moment.
-type sight struct {
+// A snapshot is a VPA's pods, usage and hold at one moment.
+type snapshot struct {
 	now   time.Time
 	pods  []*cluster.Pod
 	usage cluster.Usage
 	hold  cluster.Hold
-	// unsupported is why there are no pods to be had, or nil.
+	// unsupported is why the pods cannot be found, or nil.
 	unsupported error
 }
 
@@ -60,86 +60,86 @@ type raise struct {
 	needed         int64
 }
 
-func newSubject(vpa *cluster.VPA) *subject {
-	return &subject{vpa: vpa, containers: map[string]*container{}, warned: sets.New[reason]()}
+func newVPAState(vpa *cluster.VPA) *vpaState {
+	return &vpaState{vpa: vpa, containers: map[string]*container{}, warned: sets.New[reason]()}
 }
 
 // track takes note of the VPA as it is now.
-func (s *subject) track(vpa *cluster.VPA, now time.Time) {
+func (s *vpaState) track(vpa *cluster.VPA, now time.Time) {
 	switch {
 	case vpa.Target != s.vpa.Target:
 		s.status = advice.Status{}
 		for _, c := range s.containers {
 			*c = container{revision: c.revision, readOnly: c.readOnly}
 			c.AbsentSince = now
-			c.touch(now)
+			c.markUnsaved(now)
 		}
 	case vpa.UID != s.vpa.UID:
 		// It was deleted and made again, and the checkpoints went with their owner.
 		for _, c := range s.containers {
-			c.touch(now)
+			c.markUnsaved(now)
 		}
 	}
 	s.vpa, s.goneSince = vpa, time.Time{}
 }
 
-func (s *subject) container(name string) *container {
+func (s *vpaState) container(name string) *container {
 	if s.containers[name] == nil {
 		s.containers[name] = new(container)
 	}
 	return s.containers[name]
 }
 
-func (s *subject) policy(settings advice.Settings, container string) advice.Policy {
+func (s *vpaState) policy(settings advice.Settings, container string) advice.Policy {
 	return settings.Policy(container, s.vpa.Policies, s.vpa.Annotations)
 }
 
 // learnUsage counts the samples that are new, and returns their number. It also
 // finds out which containers the workload has.
-func (s *subject) learnUsage(seen sight) (samples int) {
+func (s *vpaState) learnUsage(snap snapshot) (samples int) {
 	running := false
-	for _, pod := range seen.pods {
+	for _, pod := range snap.pods {
 		if pod.Finished {
 			continue
 		}
 		running = true
 		for _, pc := range pod.Containers {
 			c := s.container(pc.Name)
-			c.lastSeen = seen.now
-			mark := c.markOf(pod.Name, seen.now)
-			if pc.Kill == nil && mark.kill.IsZero() {
-				mark.kill = time.Unix(0, 0) // Its first kill will be news, whatever its node's clock says.
+			c.lastSeen = snap.now
+			cursor := c.cursorOf(pod.Name, snap.now)
+			if pc.Kill == nil && cursor.kill.IsZero() {
+				cursor.kill = time.Unix(0, 0) // Its first kill will count as new, whatever its node's clock says.
 			}
-			m, ok := seen.usage[cluster.ContainerName{Pod: cache.MetaObjectToName(pod), Container: pc.Name}]
+			m, ok := snap.usage[cluster.ContainerName{Pod: cache.MetaObjectToName(pod), Container: pc.Name}]
 			// A node's clock cannot be trusted to say that a sample is from before the hold.
-			if ok && c.addSample(mark, m.Sample, seen.hold.Active() || seen.hold.Touches(m), seen.now) {
-				c.tally.add(m.Sample, s.status.Container(pc.Name), s.vpa.Status.Container(pc.Name))
+			if ok && c.addSample(cursor, m.Sample, snap.hold.Active() || snap.hold.Overlaps(m), snap.now) {
+				c.comparison.add(m.Sample, s.status.Container(pc.Name), s.vpa.Status.Container(pc.Name))
 				samples++
 			}
 		}
 	}
 	for _, c := range s.containers {
 		// A workload without pods, such as a CronJob between runs, keeps its containers.
-		if absent := !c.lastSeen.Equal(seen.now); running && absent != c.absent() {
+		if absent := !c.lastSeen.Equal(snap.now); running && absent != c.absent() {
 			if c.AbsentSince = (time.Time{}); absent {
-				c.AbsentSince = seen.now
+				c.AbsentSince = snap.now
 			}
-			c.touch(seen.now)
+			c.markUnsaved(snap.now)
 		}
 	}
 	return samples
 }
 
 // learnKills counts the kills that are new.
-func (s *subject) learnKills(pods []*cluster.Pod, settings advice.Settings, now time.Time) (raises []raise) {
+func (s *vpaState) learnKills(pods []*cluster.Pod, settings advice.Settings, now time.Time) (raises []raise) {
 	for _, pod := range pods {
 		for _, pc := range pod.Containers {
-			// An old pod that lies about must not bring back a container that was removed.
+			// An old, finished pod must not bring back a container that was removed.
 			if pc.Kill == nil || s.containers[pc.Name] == nil && now.Sub(pc.Kill.At) > day {
 				continue
 			}
 			c := s.container(pc.Name)
-			if needed := c.addKill(c.markOf(pod.Name, now), pc.Kill, s.policy(settings, pc.Name).Bump, now); needed > 0 {
+			if needed := c.addKill(c.cursorOf(pod.Name, now), pc.Kill, s.policy(settings, pc.Name).Bump, now); needed > 0 {
 				raises = append(raises, raise{pod.Name, pc.Name, needed})
 			}
 		}
@@ -147,27 +147,27 @@ func (s *subject) learnKills(pods []*cluster.Pod, settings advice.Settings, now 
 	return raises
 }
 
-// forgetPods drops the marks of pods that are gone.
-func (s *subject) forgetPods(now time.Time) {
+// forgetPods drops the cursors of pods that are gone.
+func (s *vpaState) forgetPods(now time.Time) {
 	for _, c := range s.containers {
-		maps.DeleteFunc(c.pods, func(_ string, m *mark) bool { return now.Sub(m.seen) > markLifetime })
+		maps.DeleteFunc(c.pods, func(_ string, m *podCursor) bool { return now.Sub(m.seen) > cursorLifetime })
 	}
 }
 
 // decide returns the status that should follow the published one.
-func (s *subject) decide(published advice.Status, seen sight, settings advice.Settings) advice.Status {
+func (s *vpaState) decide(published advice.Status, snap snapshot, settings advice.Settings) advice.Status {
 	var cases []advice.Case
 	for _, name := range slices.Sorted(maps.Keys(s.containers)) {
 		if c, policy := s.containers[name], s.policy(settings, name); !c.absent() && !policy.Off() {
-			// A few minutes of usage are no reason to lower what rests on a longer history.
-			held := seen.hold.Active() || s.fetching || c.keeping()
+			// A few minutes of usage must not reduce a recommendation that rests on a longer history.
+			held := snap.hold.Active() || s.fetching || c.keepsInherited()
 			cases = append(cases, advice.Case{Model: &c.Model, Policy: policy, Published: published.Container(name), Held: held})
 		}
 	}
 
-	circumstances := advice.Circumstances{NoPods: len(seen.pods) == 0, FetchingHistory: s.fetching, Held: seen.hold.Active()}
-	if seen.unsupported != nil {
-		circumstances.Unsupported = seen.unsupported.Error()
+	circumstances := advice.Circumstances{NoPods: len(snap.pods) == 0, FetchingHistory: s.fetching, Held: snap.hold.Active()}
+	if snap.unsupported != nil {
+		circumstances.Unsupported = snap.unsupported.Error()
 	}
 	var containers []advice.Container
 	for _, c := range cases {
@@ -178,5 +178,5 @@ func (s *subject) decide(published advice.Status, seen sight, settings advice.Se
 			circumstances.Young = circumstances.Young || s.containers[decided.Name].young()
 		}
 	}
-	return published.Next(containers, circumstances, s.vpa.Generation, seen.now)
+	return published.Next(containers, circumstances, s.vpa.Generation, snap.now)
 }

@@ -2,13 +2,15 @@ package recommender
 
 import (
 	"context"
-	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/events"
 )
 
 // An operation is a kind of request that can fail.
-type operation struct{ label, complaint string }
+type operation struct{ label, logMessage string }
 
 var (
 	readingUsage       = operation{"read_usage", "Cannot read metrics.k8s.io; recommendations stay as they are"}
@@ -16,20 +18,20 @@ var (
 	readingHistory     = operation{label: "read_history"}
 	writingStatus      = operation{"write_status", "Cannot write a status; will try again"}
 	savingCheckpoint   = operation{label: "save_checkpoint"}
-	recordingEvent     = operation{"record_event", "Cannot record an Event"}
+	recordingEvent     = operation{label: "record_event"}
 
 	operations = []operation{readingUsage, readingCheckpoints, readingHistory, writingStatus, savingCheckpoint, recordingEvent}
 )
 
-// fail reports a failure, unless the term's end is the cause.
-func (t *term) fail(ctx context.Context, op operation, err error, keysAndValues ...any) {
+// fail reports a failure, unless the end of the session caused it.
+func (l *leaderSession) fail(ctx context.Context, op operation, err error, keysAndValues ...any) {
 	if ctx.Err() == nil {
-		t.metrics.errors.WithLabelValues(op.label).Inc()
-		t.log.Error(err, op.complaint, keysAndValues...)
+		l.metrics.errors.WithLabelValues(op.label).Inc()
+		l.log.Error(err, op.logMessage, keysAndValues...)
 	}
 }
 
-// A reason is that of a warning about one VPA.
+// A reason is the Event reason of a warning about one VPA.
 type reason string
 
 const (
@@ -41,36 +43,22 @@ const (
 
 var reasons = []reason{checkpointDamaged, checkpointTooNew, checkpointNotSaved, historyNotRead}
 
-type warning struct {
-	vpa     cache.ObjectName
-	reason  reason
-	message string
-}
-
-// warn makes a log line, a count and an Event of a warning. It needs s.mu.
-func (t *term) warn(s *subject, why reason, message string) {
+// warn logs a warning, counts it and writes an Event. It needs s.mu.
+func (l *leaderSession) warn(s *vpaState, why reason, message string) {
 	name := cache.MetaObjectToName(s.vpa)
-	t.metrics.warnings.WithLabelValues(string(why)).Inc()
-	t.log.Error(nil, message, "vpa", name, "reason", why)
-	if !t.opts.ObserveOnly {
-		t.warnings.Add(warning{name, why, message})
+	l.metrics.warnings.WithLabelValues(string(why)).Inc()
+	l.log.Error(nil, message, "vpa", name, "reason", why)
+	if vpa := l.view.VPA(name); vpa != nil && !l.opts.ObserveOnly {
+		owner := vpa.AsOwner()
+		about := corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: vpa.Namespace, Name: vpa.Name, UID: vpa.UID}
+		l.events.Send(events.Event{About: about, Type: corev1.EventTypeWarning, Reason: string(why), Message: message})
 	}
 }
 
 // warnOnce is warn for what would happen again with each attempt.
-func (t *term) warnOnce(s *subject, why reason, message string) {
+func (l *leaderSession) warnOnce(s *vpaState, why reason, message string) {
 	if !s.warned.Has(why) {
 		s.warned.Insert(why)
-		t.warn(s, why, message)
+		l.warn(s, why, message)
 	}
-}
-
-// recordWarning tries once: the log has the warning too.
-func (t *term) recordWarning(ctx context.Context, w warning) error {
-	if vpa := t.view.VPA(w.vpa); vpa != nil {
-		if err := t.client.Warn(ctx, vpa, string(w.reason), w.message, time.Now()); err != nil {
-			t.fail(ctx, recordingEvent, err, "vpa", w.vpa)
-		}
-	}
-	return nil
 }

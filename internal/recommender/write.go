@@ -17,31 +17,31 @@ import (
 // flushTimeout leaves time to hand over the Lease in a pod's usual grace period.
 const flushTimeout = 5 * time.Second
 
-// writeStatus decides afresh, since much may have changed in the queue.
-func (t *term) writeStatus(ctx context.Context, name cache.ObjectName) error {
-	s := t.subject(name)
+// writeStatus computes the status again, since much may have changed in the queue.
+func (l *leaderSession) writeStatus(ctx context.Context, name cache.ObjectName) error {
+	s := l.state(name)
 	if s == nil {
 		return nil
 	}
 	s.mu.Lock()
-	stale := t.review(name, s, nil)
+	stale := l.recompute(name, s, nil)
 	vpa, status := s.vpa, s.status
 	s.mu.Unlock()
 	if !stale {
 		return nil
 	}
 
-	written, err := t.client.WriteStatus(ctx, vpa, status)
+	written, err := l.client.WriteStatus(ctx, vpa, status)
 	switch {
 	case apierrors.IsConflict(err):
 		return nil // The change that came first brings a refresh.
 	case err != nil:
-		if t.view.VPA(name) != nil {
-			t.fail(ctx, writingStatus, err, "vpa", name)
+		if l.view.VPA(name) != nil {
+			l.fail(ctx, writingStatus, err, "vpa", name)
 		}
 		return err
 	}
-	t.metrics.writes.WithLabelValues("status").Inc()
+	l.metrics.writes.WithLabelValues("status").Inc()
 	if written != vpa.ResourceVersion {
 		s.mu.Lock()
 		s.overwritten = vpa.ResourceVersion
@@ -50,21 +50,21 @@ func (t *term) writeStatus(ctx context.Context, name cache.ObjectName) error {
 	return nil
 }
 
-// pacedSave returns the work of the routine lane. Containers take turns, so a small
+// pacedSave returns the work of the routine queue. Containers take turns, so a small
 // cluster is saved in each pass, and a large one as often as the rate allows.
-func (t *term) pacedSave() func(context.Context, containerName) error {
-	pace := flowcontrol.NewTokenBucketRateLimiter(t.opts.CheckpointRate, 1)
+func (l *leaderSession) pacedSave() func(context.Context, containerName) error {
+	pace := flowcontrol.NewTokenBucketRateLimiter(l.opts.CheckpointRate, 1)
 	return func(ctx context.Context, name containerName) error {
 		if pace.Wait(ctx) == nil {
-			_ = t.save(ctx, name) // It has reported the error, and the next pass tries again.
+			_ = l.save(ctx, name) // It has reported the error, and the next pass tries again.
 		}
 		return nil
 	}
 }
 
 // save brings the checkpoint of a container up to date.
-func (t *term) save(ctx context.Context, name containerName) error {
-	s := t.subject(name.vpa)
+func (l *leaderSession) save(ctx context.Context, name containerName) error {
+	s := l.state(name.vpa)
 	if s == nil {
 		return nil
 	}
@@ -86,49 +86,49 @@ func (t *term) save(ctx context.Context, name containerName) error {
 	vpa, state, revision, since := s.vpa, c.State, c.revision, c.unsavedSince
 	switch {
 	case c.expired(time.Now()) && revision != "":
-		if unlocked(func() { err = t.store.Delete(ctx, name.vpa, name.name, revision) }); err == nil {
+		if unlocked(func() { err = l.store.Delete(ctx, name.vpa, name.name, revision) }); err == nil {
 			c.revision = ""
 		}
 	case !since.IsZero():
 		c.unsavedSince, c.savingSince = time.Time{}, since
 		var found *checkpoint.Checkpoint
-		unlocked(func() { revision, found, err = t.store.Save(ctx, vpa, name.name, &state, revision) })
+		unlocked(func() { revision, found, err = l.store.Save(ctx, vpa, name.name, &state, revision) })
 		c.savingSince = time.Time{}
 		switch {
 		case err != nil:
 			c.unsavedSince = since
 		case found != nil:
-			t.restore(s, *found)
+			l.restore(s, *found)
 		default:
 			c.revision = revision
-			t.metrics.writes.WithLabelValues("checkpoint").Inc()
+			l.metrics.writes.WithLabelValues("checkpoint").Inc()
 			s.warned.Delete(checkpointNotSaved)
 		}
 	}
 	if err != nil && ctx.Err() == nil {
-		t.metrics.errors.WithLabelValues(savingCheckpoint.label).Inc()
-		t.warnOnce(s, checkpointNotSaved, "What is learned will be lost at a restart: "+explain(err).Error())
+		l.metrics.errors.WithLabelValues(savingCheckpoint.label).Inc()
+		l.warnOnce(s, checkpointNotSaved, "What is learned will be lost at a restart: "+withCRDHint(err).Error())
 	}
 	return err
 }
 
 // flush saves what it can before the process ends. With a ctx that has ended, as after
 // a lost election, it saves nothing.
-func (t *term) flush(ctx context.Context) {
-	if t.opts.ObserveOnly {
+func (l *leaderSession) flush(ctx context.Context) {
+	if l.opts.ObserveOnly {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
 	var g errgroup.Group
-	g.SetLimit(t.opts.StatusWorkers)
-	for name, s := range t.allSubjects() {
+	g.SetLimit(l.opts.StatusWorkers)
+	for name, s := range l.allStates() {
 		s.mu.Lock()
 		containers := slices.Collect(maps.Keys(s.containers))
 		s.mu.Unlock()
 		for _, container := range containers {
 			if ctx.Err() == nil {
-				g.Go(func() error { return t.save(ctx, containerName{name, container}) })
+				g.Go(func() error { return l.save(ctx, containerName{name, container}) })
 			}
 		}
 	}

@@ -35,7 +35,7 @@ type State struct {
 // Outdated reports whether the model has missed more than a day before the given time.
 func (s *State) Outdated(at time.Time) bool { return at.Sub(s.Model.Last()) > 24*time.Hour }
 
-// A Checkpoint is one as it was read.
+// A Checkpoint is the result of reading one.
 type Checkpoint struct {
 	VPA       cache.ObjectName
 	Container string
@@ -48,7 +48,7 @@ type Checkpoint struct {
 	Problem error
 }
 
-// objectName ends in a digest, since a-b and c would otherwise meet a and b-c.
+// objectName ends in a digest, since a-b and c would otherwise collide with a and b-c.
 func objectName(recommender, vpa, container string) string {
 	const maxPrefix = 200
 	digest := sha256.Sum256([]byte(recommender + "/" + vpa + "/" + container))
@@ -84,8 +84,8 @@ func encode(recommender string, vpa *cluster.VPA, container string, state *State
 	}, nil
 }
 
-// heading is what every version of a checkpoint has.
-type heading struct {
+// header is what every version of a checkpoint has.
+type header struct {
 	Metadata struct{ Namespace, Name, ResourceVersion string }
 	Spec     struct {
 		Version        int64
@@ -93,7 +93,7 @@ type heading struct {
 	}
 }
 
-func (h heading) checkpoint(raw json.RawMessage) Checkpoint {
+func (h header) checkpoint(raw json.RawMessage) Checkpoint {
 	c := Checkpoint{VPA: cache.NewObjectName(h.Metadata.Namespace, h.Spec.VPA), Container: h.Spec.Container, Revision: h.Metadata.ResourceVersion}
 	switch {
 	case h.Spec.Version > version:

@@ -27,7 +27,7 @@ func stored(t testing.TB) []byte {
 }
 
 func read(raw []byte) (Checkpoint, error) {
-	var h heading
+	var h header
 	err := json.Unmarshal(raw, &h)
 	return h.checkpoint(raw), err
 }

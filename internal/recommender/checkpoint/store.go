@@ -30,7 +30,7 @@ type Store struct {
 func (s Store) List(ctx context.Context, namespace string, wanted func(cache.ObjectName) bool) (found []Checkpoint, err error) {
 	err = s.list(ctx, resource, namespace, v1alpha1.RecommenderLabel+"="+s.Recommender, func(raw json.RawMessage) {
 		// One under another name is a copy that somebody made.
-		var h heading
+		var h header
 		if json.Unmarshal(raw, &h) == nil && wanted(cache.NewObjectName(h.Metadata.Namespace, h.Spec.VPA)) &&
 			h.Metadata.Name == objectName(s.Recommender, h.Spec.VPA, h.Spec.Container) {
 			found = append(found, h.checkpoint(raw))
@@ -83,7 +83,7 @@ func (s Store) Save(ctx context.Context, vpa *cluster.VPA, container string, sta
 	if err != nil {
 		return "", nil, err
 	}
-	var h heading
+	var h header
 	if err := json.Unmarshal(raw, &h); err != nil {
 		return "", nil, err
 	}
@@ -101,7 +101,7 @@ func (s Store) write(ctx context.Context, object *v1alpha1.RecommenderCheckpoint
 	if revision != "" {
 		request = s.Client.Request(http.MethodPut, resource, object.Namespace).Name(object.Name)
 	}
-	written, err := cluster.Send[heading](ctx, request, runtime.ContentTypeJSON, object)
+	written, err := cluster.Send[header](ctx, request, runtime.ContentTypeJSON, object)
 	return written.Metadata.ResourceVersion, err
 }
 

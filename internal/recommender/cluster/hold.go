@@ -2,19 +2,19 @@ package cluster
 
 import "time"
 
-// A Hold is a time in which a workload of a namespace carried the mark of a meltdown.
+// A Hold is a period in which a workload of a namespace had the annotation of a hold.
 // The zero value is none.
 type Hold struct {
 	workloads    int
 	began, ended time.Time
 }
 
-// Active reports whether the hold stands.
+// Active reports whether the hold has not ended.
 func (h Hold) Active() bool { return h.workloads > 0 }
 
-// Touches reports whether any of a measurement was made during the hold. A hold
-// that stands touches whatever is measured from its beginning on.
-func (h Hold) Touches(m Measurement) bool {
+// Overlaps reports whether any part of a measurement was made during the hold. An active
+// hold overlaps whatever is measured from its beginning on.
+func (h Hold) Overlaps(m Measurement) bool {
 	return !m.At.Before(h.began) && (h.Active() || m.At.Add(-m.Window).Before(h.ended))
 }
 

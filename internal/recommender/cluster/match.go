@@ -12,7 +12,7 @@ import (
 // maxOwners ends the walk along owner references that form a circle.
 const maxOwners = 8
 
-// ErrLookingUp says that a target is not known yet. The Observer hears when it is.
+// ErrLookingUp says that a target is not known yet. The Observer is told when it is.
 var ErrLookingUp = errors.New("the target is being looked up")
 
 // Pods returns the pods of a VPA's target, and never waits for the API server. The
@@ -34,7 +34,7 @@ func (v *View) Pods(vpa *VPA) ([]*Pod, error) {
 }
 
 func (v *View) selector(vpa *VPA) (labels.Selector, error) {
-	target := place{vpa.Namespace, vpa.Target}
+	target := namespacedRef{vpa.Namespace, vpa.Target}
 	switch w := v.workloads[target]; {
 	case target.Kind == "" || target.Name == "":
 		return nil, errors.New("spec.targetRef needs a kind and a name")
@@ -66,7 +66,7 @@ func (v *View) belongs(pod *Pod, target Ref, selector labels.Selector) bool {
 			// Who owns a custom resource cannot be seen, so another custom one may.
 			return !target.watched() && (owner.Group != target.Group || owner.Kind != target.Kind)
 		}
-		w := v.workloads[place{pod.Namespace, owner}]
+		w := v.workloads[namespacedRef{pod.Namespace, owner}]
 		if w == nil || w.controller == (Ref{}) {
 			return false
 		}

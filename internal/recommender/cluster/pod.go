@@ -12,7 +12,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
 )
 
-// A Pod is a trimmed one. It must not be changed.
+// A Pod is a pod, trimmed to what sizing needs. It must not be changed.
 type Pod struct {
 	metav1.ObjectMeta
 	// Finished says that the pod has succeeded or failed.
@@ -23,14 +23,14 @@ type Pod struct {
 	controller Ref
 }
 
-// A Container is one of a Pod.
+// A Container is one container of a Pod.
 type Container struct {
 	Name string
 	// Kill is the last one that the pod's status shows, or nil.
 	Kill *Kill
 }
 
-// A Kill ended a container for want of memory.
+// A Kill is an OOM kill of a container, or an eviction for its use of memory.
 type Kill struct {
 	At time.Time
 	// Request, Limit and Used are in bytes. Zero means that there is no such figure.
@@ -38,7 +38,7 @@ type Kill struct {
 }
 
 func trimPod(full *corev1.Pod) *Pod {
-	pod := &Pod{ObjectMeta: identity(full), controller: controllerOf(full)}
+	pod := &Pod{ObjectMeta: minimalMeta(full), controller: controllerOf(full)}
 	pod.Labels = full.Labels
 	pod.Finished = full.Status.Phase == corev1.PodSucceeded || full.Status.Phase == corev1.PodFailed
 	for i, c := range full.Spec.Containers {
@@ -77,16 +77,16 @@ func lastKill(pod *corev1.Pod, container *corev1.Container, statuses []corev1.Co
 	return nil
 }
 
-// offender is what a kubelet that is short of memory says of each container that used
-// more than it requested. Its Event has the same, but watching Events costs far more.
-var offender = regexp.MustCompile(`Container (\S+) was using (\d{1,18}[KMGT]?i?), request is \S+, has larger consumption of memory\.`)
+// evictionMessage is what a kubelet that is short of memory says of each container that
+// used more than it requested. Its Event has the same, but watching Events costs far more.
+var evictionMessage = regexp.MustCompile(`Container (\S+) was using (\d{1,18}[KMGT]?i?), request is \S+, has larger consumption of memory\.`)
 
 func eviction(pod *corev1.Pod, container string) *Kill {
 	if pod.Status.Reason != "Evicted" {
 		return nil
 	}
 	disrupted := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.DisruptionTarget })
-	for _, match := range offender.FindAllStringSubmatch(pod.Status.Message, -1) {
+	for _, match := range evictionMessage.FindAllStringSubmatch(pod.Status.Message, -1) {
 		if used, err := resource.ParseQuantity(match[2]); err == nil && match[1] == container && disrupted >= 0 {
 			return &Kill{At: pod.Status.Conditions[disrupted].LastTransitionTime.Time, Used: bytesOf(used)}
 		}

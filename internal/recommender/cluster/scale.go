@@ -34,11 +34,11 @@ const (
 // scales reads the selectors of custom workloads from their scale subresource.
 type scales struct {
 	client  *Client
-	changed func(place)
-	lookups *worker.Queue[place]
+	changed func(namespacedRef)
+	lookups *worker.Queue[namespacedRef]
 
 	mu        sync.Mutex
-	known     map[place]scale
+	known     map[namespacedRef]scale
 	resources map[schema.GroupKind]schema.GroupVersionResource
 }
 
@@ -48,13 +48,13 @@ type scale struct {
 	due      time.Time
 }
 
-// unusable is an answer about a target, as opposed to a failure to get one.
-type unusable string
+// invalidTargetError says that the API server answered, and that the target cannot be used.
+type invalidTargetError string
 
-func (u unusable) Error() string { return string(u) }
+func (e invalidTargetError) Error() string { return string(e) }
 
-func newScales(client *Client, changed func(place)) *scales {
-	s := &scales{client: client, changed: changed, known: map[place]scale{}, resources: map[schema.GroupKind]schema.GroupVersionResource{}}
+func newScales(client *Client, changed func(namespacedRef)) *scales {
+	s := &scales{client: client, changed: changed, known: map[namespacedRef]scale{}, resources: map[schema.GroupKind]schema.GroupVersionResource{}}
 	s.lookups = NewQueue(scaleWorkers, s.lookUp)
 	return s
 }
@@ -66,12 +66,12 @@ func (s *scales) run(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(context.Context) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		maps.DeleteFunc(s.known, func(_ place, unused scale) bool { return time.Since(unused.due) > 24*time.Hour })
+		maps.DeleteFunc(s.known, func(_ namespacedRef, unused scale) bool { return time.Since(unused.due) > 24*time.Hour })
 	}, time.Hour)
 }
 
 // selector answers from memory, and has what is missing or old looked up.
-func (s *scales) selector(target place) (labels.Selector, error) {
+func (s *scales) selector(target namespacedRef) (labels.Selector, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	known, ok := s.known[target]
@@ -87,7 +87,7 @@ func (s *scales) selector(target place) (labels.Selector, error) {
 }
 
 // lookUp never fails: the next pass asks again.
-func (s *scales) lookUp(ctx context.Context, target place) error {
+func (s *scales) lookUp(ctx context.Context, target namespacedRef) error {
 	selector, err := s.read(ctx, target)
 	next := scale{selector: selector, err: err, due: time.Now().Add(scaleLifetime)}
 	if err != nil {
@@ -95,7 +95,7 @@ func (s *scales) lookUp(ctx context.Context, target place) error {
 	}
 
 	s.mu.Lock()
-	if _, answered := err.(unusable); err != nil && !answered { //nolint:errorlint // It is never wrapped.
+	if _, answered := err.(invalidTargetError); err != nil && !answered { //nolint:errorlint // It is never wrapped.
 		klog.FromContext(ctx).Error(err, "Cannot read a scale", "namespace", target.namespace, "target", target.String())
 		// The error's own text may change with each try, and the status would with it.
 		next.err = fmt.Errorf("cannot read the scale of %s: %s", target.Ref, cmp.Or(apierrors.ReasonForError(err), "no answer"))
@@ -109,7 +109,7 @@ func (s *scales) lookUp(ctx context.Context, target place) error {
 	return nil
 }
 
-func (s *scales) read(ctx context.Context, target place) (labels.Selector, error) {
+func (s *scales) read(ctx context.Context, target namespacedRef) (labels.Selector, error) {
 	ctx, cancel := context.WithTimeout(ctx, scaleTimeout)
 	defer cancel()
 	kind := schema.GroupKind{Group: target.Group, Kind: target.Kind}
@@ -123,13 +123,13 @@ func (s *scales) read(ctx context.Context, target place) (labels.Selector, error
 		s.mu.Lock()
 		delete(s.resources, kind) // It may be the version that is gone.
 		s.mu.Unlock()
-		return nil, unusable(target.String() + " does not exist")
+		return nil, invalidTargetError(target.String() + " does not exist")
 	} else if err != nil {
 		return nil, err
 	}
 	selector, err := labels.Parse(answer.Status.Selector)
 	if err != nil || selector.Empty() {
-		return nil, unusable("the scale of " + target.String() + " has no valid status.selector")
+		return nil, invalidTargetError("the scale of " + target.String() + " has no valid status.selector")
 	}
 	return selector, nil
 }
@@ -143,7 +143,7 @@ func (s *scales) resource(ctx context.Context, kind schema.GroupKind) (schema.Gr
 		return resource, nil
 	}
 
-	unscalable := unusable("the cluster has no kind " + kind.String() + " with a scale subresource")
+	unscalable := invalidTargetError("the cluster has no kind " + kind.String() + " with a scale subresource")
 	if len(validation.IsDNS1123Subdomain(kind.Group)) > 0 {
 		return resource, unscalable
 	}

@@ -34,16 +34,16 @@ func TestScaleLookups(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	answered := make(chan place, 3)
-	s := newScales(client, func(p place) { answered <- p })
+	answered := make(chan namespacedRef, 3)
+	s := newScales(client, func(p namespacedRef) { answered <- p })
 	ctx, cancel := context.WithCancel(t.Context())
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer cancel()
 	wg.Go(func() { s.run(ctx) })
 
-	hung, quick := place{"ns", Ref{"example.com", "Widget", "hung"}}, place{"ns", Ref{"example.com", "Widget", "quick"}}
-	for _, target := range []place{hung, quick} {
+	hung, quick := namespacedRef{"ns", Ref{"example.com", "Widget", "hung"}}, namespacedRef{"ns", Ref{"example.com", "Widget", "quick"}}
+	for _, target := range []namespacedRef{hung, quick} {
 		if _, err := s.selector(target); !errors.Is(err, ErrLookingUp) {
 			t.Fatalf("%s: %v", target.Name, err)
 		}

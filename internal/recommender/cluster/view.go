@@ -12,11 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
 )
 
 // A Scope says which VPAs a View has.
 type Scope struct {
-	// Recommender is whom they must name. Empty means anyone.
+	// Recommender is the name that they must have in spec.recommenders. Empty means any.
 	Recommender string
 	// Namespace is where they must be. Empty means anywhere that is not Ignored.
 	Namespace string
@@ -31,31 +33,31 @@ func (s Scope) fieldSelector() string {
 	return fields.AndSelectors(terms...).String()
 }
 
-// An Observer hears of what should not wait for the next pass. It may call the View.
+// An Observer is told of changes that should not wait for the next pass. It may call the View.
 type Observer interface {
-	// Changed tells of a VPA that is new, changed or gone, or whose target was looked up.
+	// Changed is called for a VPA that is new, changed or gone, or whose target was looked up.
 	Changed(vpa cache.ObjectName)
-	// Killed tells of a new kill in a pod of the VPA. The pod may be gone already.
+	// Killed is called for a new kill in a pod of the VPA. The pod may be gone already.
 	Killed(vpa cache.ObjectName, pod *Pod)
 }
 
-// A View follows a cluster. While the API server is away, it stays as it was.
+// A View caches a cluster. While the API server is away, it stays as it was.
 type View struct {
 	client    *Client
 	scope     Scope
 	observer  Observer
-	informers []cache.Controller
+	informers []informer.Runner
 	scales    *scales
 
 	mu        sync.RWMutex
 	vpas      map[cache.ObjectName]*VPA
-	workloads map[place]*workload
+	workloads map[namespacedRef]*workload
 	pods      podIndex
 	holds     map[string]Hold // by namespace
 }
 
-// A place is a Ref with its namespace.
-type place struct {
+// A namespacedRef is a Ref with its namespace.
+type namespacedRef struct {
 	namespace string
 	Ref
 }
@@ -67,33 +69,26 @@ func NewView(client *Client, scope Scope, observer Observer) *View {
 		scope:     scope,
 		observer:  observer,
 		vpas:      map[cache.ObjectName]*VPA{},
-		workloads: map[place]*workload{},
+		workloads: map[namespacedRef]*workload{},
 		pods:      newPodIndex(),
 		holds:     map[string]Hold{},
 	}
 	v.scales = newScales(client, v.targetChanged)
-	follow(v, vpaResource, new(vpav1.VerticalPodAutoscaler), trimVPA, v.vpaChanged)
-	follow(v, corev1.SchemeGroupVersion.WithResource("pods"), new(corev1.Pod), trimPod, v.podChanged)
+	addInformer(v, vpaResource, new(vpav1.VerticalPodAutoscaler), trimVPA, v.vpaChanged)
+	addInformer(v, corev1.SchemeGroupVersion.WithResource("pods"), new(corev1.Pod), trimPod, v.podChanged)
 	for kind, k := range workloadKinds {
-		follow(v, k.resource, k.example, trimWorkload, func(old, updated *workload) { v.workloadChanged(kind, old, updated) })
+		addInformer(v, k.resource, k.example, trimWorkload, func(old, updated *workload) { v.workloadChanged(kind, old, updated) })
 	}
 	return v
 }
 
-// Run follows the cluster until ctx ends.
-func (v *View) Run(ctx context.Context) {
+// Run keeps the view current until ctx ends, and calls synced once everything has been
+// read. Until then a missing pod, workload or hold means nothing.
+func (v *View) Run(ctx context.Context, synced func()) {
 	var wg sync.WaitGroup
-	for _, informer := range v.informers {
-		wg.Go(func() { informer.RunWithContext(ctx) })
-	}
-	v.scales.run(ctx)
-	wg.Wait()
-}
-
-// Synced reports whether everything has been read once. Until then a missing pod,
-// workload or hold means nothing.
-func (v *View) Synced() bool {
-	return !slices.ContainsFunc(v.informers, func(c cache.Controller) bool { return !c.HasSynced() })
+	defer wg.Wait()
+	wg.Go(func() { v.scales.run(ctx) })
+	informer.RunAll(ctx, v.informers, synced)
 }
 
 // VPAs returns the names of those in scope.
@@ -142,7 +137,7 @@ func (v *View) podChanged(old, updated *Pod) {
 	}
 }
 
-func (v *View) targetChanged(target place) {
+func (v *View) targetChanged(target namespacedRef) {
 	for _, name := range v.find(target.namespace, func(vpa *VPA) bool { return vpa.Target == target.Ref }) {
 		v.observer.Changed(name)
 	}
@@ -162,18 +157,18 @@ func (v *View) find(namespace string, match func(*VPA) bool) (names []cache.Obje
 
 func (v *View) workloadChanged(kind string, old, updated *workload) {
 	w := cmp.Or(updated, old)
-	at := place{w.Namespace, Ref{Kind: kind, Name: w.Name}}
+	ref := namespacedRef{w.Namespace, Ref{Kind: kind, Name: w.Name}}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	// What a deletion carries may be newer than what was counted.
-	wasHeld, isHeld := v.workloads[at] != nil && v.workloads[at].held, updated != nil && updated.held
+	wasHeld, isHeld := v.workloads[ref] != nil && v.workloads[ref].held, updated != nil && updated.held
 	if wasHeld != isHeld {
-		v.holds[at.namespace] = v.holds[at.namespace].with(w, isHeld, time.Now())
+		v.holds[ref.namespace] = v.holds[ref.namespace].with(w, isHeld, time.Now())
 	}
 	if updated == nil {
-		delete(v.workloads, at)
+		delete(v.workloads, ref)
 	} else {
-		v.workloads[at] = updated
+		v.workloads[ref] = updated
 	}
 }
 

@@ -21,8 +21,8 @@ type Ref struct {
 	Group, Kind, Name string
 }
 
-// newRef lets any group without a dot, which no CRD can have, stand for the right one.
-// The stock recommender ignores it, so VPAs that call a Deployment "v1" are about.
+// newRef treats any group without a dot as built in, since no CRD can have one. The stock
+// recommender ignores the group, so some VPAs give a Deployment the apiVersion "v1".
 func newRef(apiVersion, kind, name string) Ref {
 	group, _, _ := strings.Cut(apiVersion, "/")
 	if !strings.Contains(group, ".") {
@@ -78,7 +78,7 @@ type workload struct {
 }
 
 func trimWorkload(full object) *workload {
-	w := &workload{ObjectMeta: identity(full), controller: controllerOf(full)}
+	w := &workload{ObjectMeta: minimalMeta(full), controller: controllerOf(full)}
 	// A Deployment copies its annotations to its ReplicaSet, and never removes one there.
 	if w.controller.watched() {
 		return w
@@ -110,7 +110,7 @@ func trimWorkload(full object) *workload {
 	return w
 }
 
-// identity is what an informer needs of an object.
-func identity(obj metav1.Object) metav1.ObjectMeta {
+// minimalMeta is what an informer needs of an object.
+func minimalMeta(obj metav1.Object) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: obj.GetName(), ResourceVersion: obj.GetResourceVersion()}
 }

@@ -40,7 +40,7 @@ func (m *Model) MarshalBinary() ([]byte, error) {
 	}
 	put(0)
 
-	put(m.memory.target, m.memory.kill.needed, int64(m.memory.kill.term))
+	put(m.memory.target, m.memory.kill.needed, int64(m.memory.kill.hoursLeft))
 	put(bit(m.memory.sampled), int64(m.memory.open), int64(m.memory.past.n))
 	for _, peak := range m.memory.past.all() {
 		put(int64(peak))
@@ -118,7 +118,7 @@ func (r *reader) cpu(c *cpuModel, number uint16) {
 }
 
 func (r *reader) memory(m *memoryModel) {
-	m.target, m.kill.needed, m.kill.term = r.upTo(2*MostMemory), r.upTo(MostMemory), int(r.upTo(remembered))
+	m.target, m.kill.needed, m.kill.hoursLeft = r.upTo(2*MostMemory), r.upTo(MostMemory), int(r.upTo(remembered))
 	m.sampled, m.open, m.past.n = r.flag(), r.level(topMemory), int(r.upTo(remembered))
 	for i := range m.past.n {
 		m.past.hours[i] = r.level(topMemory)

@@ -17,7 +17,7 @@ const (
 	// leastMedian keeps the second limit from being nothing for a container that is mostly idle.
 	leastMedian = 16 << 20
 
-	// killFade is what is left of an OOM kill's demand after each hour past its term:
+	// killFade is what is left of an OOM kill's demand after each hour once it has begun to fade:
 	// 91% after a day.
 	killFade = 255.0 / 256
 )
@@ -108,17 +108,17 @@ func (m *memoryModel) lastDay() level { return max(m.open, slices.Max(m.past.hou
 // A kill is what OOM kills have shown to be needed. It is kept apart from usage, so
 // that it gets no margin and is never taken for an accident.
 type kill struct {
-	needed int64
-	term   int // hours until it starts to fade
+	needed    int64
+	hoursLeft int // until it starts to fade
 }
 
-func (k *kill) record(needed int64, term int) {
-	k.needed, k.term = max(k.needed, needed), max(k.term, term)
+func (k *kill) record(needed int64, hoursLeft int) {
+	k.needed, k.hoursLeft = max(k.needed, needed), max(k.hoursLeft, hoursLeft)
 }
 
 func (k *kill) age() {
-	if k.term > 0 {
-		k.term--
+	if k.hoursLeft > 0 {
+		k.hoursLeft--
 	} else {
 		k.needed = int64(float64(k.needed) * killFade)
 	}
