@@ -15,12 +15,12 @@ import (
 
 const completionTimeout = 5 * time.Second
 
-func (f *operatorFlags) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+func (f *adminFlags) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 	raw, _ := f.loader().RawConfig() // a completion has nowhere to report to
 	return slices.Sorted(maps.Keys(raw.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }
 
-func (f *operatorFlags) completeNamespaces(cmd *cobra.Command, _ []string, _ string) (namespaces []string, _ cobra.ShellCompDirective) {
+func (f *adminFlags) completeNamespaces(cmd *cobra.Command, _ []string, _ string) (namespaces []string, _ cobra.ShellCompDirective) {
 	f.allNamespaces = true
 	for _, t := range f.tenantsToComplete(cmd.Context()) {
 		namespaces = append(namespaces, t.Namespace)
@@ -29,7 +29,7 @@ func (f *operatorFlags) completeNamespaces(cmd *cobra.Command, _ []string, _ str
 }
 
 // completeTenants offers NAMESPACE/NAME for a name that several tenants have.
-func (f *operatorFlags) completeTenants(cmd *cobra.Command, given []string, typed string) (names []string, _ cobra.ShellCompDirective) {
+func (f *adminFlags) completeTenants(cmd *cobra.Command, given []string, typed string) (names []string, _ cobra.ShellCompDirective) {
 	tenants := f.tenantsToComplete(cmd.Context())
 	uses := map[string]int{}
 	for _, t := range tenants {
@@ -47,7 +47,7 @@ func (f *operatorFlags) completeTenants(cmd *cobra.Command, given []string, type
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
-func (f *operatorFlags) tenantsToComplete(ctx context.Context) []tenant.Tenant {
+func (f *adminFlags) tenantsToComplete(ctx context.Context) []tenant.Tenant {
 	s, err := f.open(nil, io.Discard)
 	if err != nil {
 		return nil

@@ -15,7 +15,7 @@ import (
 const tenantsShown = 5
 
 func newDoctorCommand() *cobra.Command {
-	var f operatorFlags
+	var f adminFlags
 	var opts doctor.Options
 	var account string
 	var namespaces namespacesFlag

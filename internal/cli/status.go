@@ -15,7 +15,7 @@ import (
 )
 
 func newStatusCommand() *cobra.Command {
-	var f operatorFlags
+	var f adminFlags
 	var watch bool
 	cmd := &cobra.Command{
 		Use:   "status [TENANT...]",

@@ -24,17 +24,21 @@ var (
 	stateWaiting    = state{status.StateWaiting, "Waiting", corev1.EventTypeNormal, true}
 	stateHealthy    = state{status.StateHealthy, "Healthy", corev1.EventTypeNormal, true}
 	stateBlind      = state{status.StateBlind, "Blind", corev1.EventTypeWarning, false}
-	stateHolding    = state{status.StateHolding, "Holding", corev1.EventTypeWarning, false}
-	statePartial    = state{status.StatePartial, "PartialHold", corev1.EventTypeWarning, false}
-	stateGaveWay    = state{"gave_way", "GaveWay", corev1.EventTypeWarning, false}
-	stateRecovering = state{"recovering", "Recovering", corev1.EventTypeNormal, false}
+	stateHolding    = state{string(hold.StateHolding), "Holding", corev1.EventTypeWarning, false}
+	statePartial    = state{string(hold.StatePartial), "PartialHold", corev1.EventTypeWarning, false}
+	stateGaveWay    = state{string(hold.StateGaveWay), "GaveWay", corev1.EventTypeWarning, false}
+	stateRecovering = state{string(hold.StateRecovering), "Recovering", corev1.EventTypeNormal, false}
 	stateRestoring  = state{"restoring", "Restoring", corev1.EventTypeNormal, false}
-	statePlanned    = state{status.StatePlanned, "PlannedHold", corev1.EventTypeWarning, false}
-	stateReleased   = state{status.StateReleased, "Released", corev1.EventTypeWarning, false}
+	statePlanned    = state{string(hold.StatePlanned), "PlannedHold", corev1.EventTypeWarning, false}
+	stateReleased   = state{string(hold.StateReleased), "Released", corev1.EventTypeWarning, false}
 
 	states = []state{
 		stateInactive, stateWaiting, stateHealthy, stateBlind,
 		stateHolding, statePartial, stateGaveWay, stateRecovering, stateRestoring, statePlanned, stateReleased,
+	}
+	verdictStates = map[hold.State]state{
+		hold.StateSteady: stateHealthy, hold.StateHolding: stateHolding, hold.StatePartial: statePartial, hold.StateGaveWay: stateGaveWay,
+		hold.StateRecovering: stateRecovering, hold.StatePlanned: statePlanned, hold.StateReleased: stateReleased,
 	}
 )
 
@@ -42,26 +46,12 @@ func stateOf(v hold.Verdict, g goal) state {
 	switch {
 	case v.Blind:
 		return stateBlind
-	case v.Planned:
-		return statePlanned
-	case v.Released && g == goalRestore:
-		return stateRestoring
-	case v.Released:
-		return stateReleased
-	case v.Phase == hold.Unknown, v.SeenAt.IsZero():
+	case !v.Planned && !v.Released && (v.Phase == hold.Unknown || v.SeenAt.IsZero()):
 		return stateWaiting
-	case v.Phase == hold.Total:
-		return stateHolding
-	case v.Phase == hold.Partial:
-		return statePartial
-	case v.Phase == hold.GaveWay:
-		return stateGaveWay
-	case v.Phase == hold.Recovering:
-		return stateRecovering
-	case g == goalRestore:
+	case !v.Held() && g == goalRestore:
 		return stateRestoring
 	default:
-		return stateHealthy
+		return verdictStates[v.State()]
 	}
 }
 

@@ -16,36 +16,36 @@ import (
 // quietTime is how long a hold may take before it says what it waits for.
 const quietTime = 5 * time.Second
 
-// Hold orders a planned hold, and waits until the prober has lowered everything.
-// It lowers nothing itself: without a prober, nothing would end the hold.
+// Hold asks for a planned hold, and waits until the prober has scaled everything down.
+// It scales nothing down itself: without a prober, nothing would end the hold.
 func (h *Host) Hold(ctx context.Context, selection Selection, length time.Duration, dryRun bool) ([]Result, error) {
-	s, err := h.Survey(ctx, selection)
+	s, err := h.Snapshot(ctx, selection)
 	if err != nil {
 		return nil, err
 	}
 	// The host's clock is read up to a second behind, and a hold must not be short.
 	until := h.clock.now().Add(length).Truncate(time.Second).Add(2 * time.Second)
-	unfit := Skipped
+	ineligible := Skipped
 	if len(selection.Names) > 0 {
-		unfit = Failed
+		ineligible = Failed
 	}
 
-	ts := newTasks(s.Subjects)
+	ts := newTasks(s.Tenants)
 	ts.each(tenantsAtOnce, func(t *task) error {
 		switch {
 		case t.Unenrolled:
-			t.end(unfit, "no Secret or Cluster enrols it")
+			t.end(ineligible, "no Secret or Cluster enrols it")
 		case t.Unreadable: // it may well be awake
 			t.end(Failed, "%s", t.Inactive)
 		case t.Inactive != "":
-			t.end(unfit, "%s", t.Inactive)
+			t.end(ineligible, "%s", t.Inactive)
 		default:
-			return h.order(ctx, t, hold.Overrides{HoldUntil: until}, dryRun)
+			return h.override(ctx, t, hold.Overrides{HoldUntil: until}, dryRun)
 		}
 		return nil
 	})
 	if dryRun {
-		if s.Leader.Presence != Acting {
+		if s.Leader.State != Acting {
 			h.note("Warning: %s", s.Leader.Why)
 		}
 		for _, t := range ts.open() {
@@ -54,39 +54,39 @@ func (h *Host) Hold(ctx context.Context, selection Selection, length time.Durati
 		return ts.results(dryRun), nil
 	}
 
-	h.awaitLowering(ctx, ts)
+	h.awaitScaleDown(ctx, ts)
 	return ts.results(dryRun), nil
 }
 
-// awaitLowering ends every task.
-func (h *Host) awaitLowering(ctx context.Context, ts tasks) {
+// awaitScaleDown ends every task.
+func (h *Host) awaitScaleDown(ctx context.Context, ts tasks) {
 	began := time.Now()
 	for _, t := range ts {
-		t.heardAt = began
+		t.confirmedAt = began
 	}
 	for ; len(ts.open()) > 0; sleep(ctx, pollInterval) {
 		leader := h.Leader(ctx)
 		// With no Lease at all, there is no standby to wait for.
-		deserted := leader.Presence == Absent && leader.Lease.Name == ""
+		noStandby := leader.State == Absent && leader.Lease.Name == ""
 		ts.each(tenantsAtOnce, func(t *task) error {
 			view, _ := leader.View(t.NamespacedName)
 			var pending error
 			switch {
 			case ctx.Err() != nil && t.detail != "":
 				pending = errors.New(t.detail)
-			case leader.Presence != Acting:
+			case leader.State != Acting:
 				pending = errors.New(leader.Why)
 			case !view.Held || !view.Overrides.Equal(t.Overrides):
 				pending = errors.New("the prober has not taken it up")
 			default:
-				pending = h.lowering(ctx, t, leader)
-				t.heardAt = time.Now()
+				pending = h.checkScaledDown(ctx, t, leader)
+				t.confirmedAt = time.Now()
 			}
 
 			switch {
 			case pending == nil:
 				t.end(Held, "until %s", timestamp(t.Overrides.HoldUntil))
-			case ctx.Err() != nil, deserted, time.Since(t.heardAt) > answerLimit, errors.Is(pending, errHopeless), !t.Overrides.Planned(h.clock.now()):
+			case ctx.Err() != nil, noStandby, time.Since(t.confirmedAt) > confirmTimeout, errors.Is(pending, errPermanent), !t.Overrides.Planned(h.clock.now()):
 				return fmt.Errorf("the order is stored until %s, but %w", timestamp(t.Overrides.HoldUntil), pending)
 			default:
 				if t.detail = pending.Error(); time.Since(began) > quietTime {
@@ -98,16 +98,16 @@ func (h *Host) awaitLowering(ctx context.Context, ts tasks) {
 	}
 }
 
-var errHopeless = errors.New("is not known to be lowered")
+var errPermanent = errors.New("is not known to be lowered")
 
-// lowering returns nil when all the dependents of a tenant are lowered.
-func (h *Host) lowering(ctx context.Context, t *task, leader Leader) error {
-	var hopeless error
+// checkScaledDown returns nil when all the dependents of a tenant are scaled down.
+func (h *Host) checkScaledDown(ctx context.Context, t *task, leader Leader) error {
+	var permanent error
 	lowered := 0
-	for _, s := range h.Dependents.Describe(ctx, t.NamespacedName, cmp.Or(leader.Bulletin.Config, h.opts.Config).Dependents()) {
+	for _, s := range h.Dependents.Describe(ctx, t.NamespacedName, cmp.Or(leader.Report.Config, h.opts.Config).Dependents()) {
 		switch {
 		case s.Permanent(), apierrors.IsForbidden(s.Err):
-			hopeless = fmt.Errorf("%s %w: %w", s.Dependent, errHopeless, s.Err)
+			permanent = fmt.Errorf("%s %w: %w", s.Dependent, errPermanent, s.Err)
 		case s.Err != nil:
 			return fmt.Errorf("%s cannot be read: %w", s.Dependent, s.Err)
 		}
@@ -122,8 +122,8 @@ func (h *Host) lowering(ctx context.Context, t *task, leader Leader) error {
 			}
 		}
 	}
-	if hopeless == nil && lowered == 0 {
-		return fmt.Errorf("the tenant %w: each of its dependents is absent or ignored", errHopeless)
+	if permanent == nil && lowered == 0 {
+		return fmt.Errorf("the tenant %w: each of its dependents is absent or ignored", errPermanent)
 	}
-	return hopeless
+	return permanent
 }

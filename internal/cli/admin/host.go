@@ -1,8 +1,8 @@
 // Package admin is what holdfast status, hold, release and uninstall do. They talk to
 // the host's API server only.
 //
-// Three sources are joined. The tenants and their orders are on Clusters and
-// Secrets, what is lowered is on the dependents, and the rest is in the bulletin
+// Three sources are joined. The tenants and their overrides are on Clusters and
+// Secrets, what is scaled down is on the dependents, and the rest is in the report
 // that the leading prober keeps on its Lease.
 package admin
 
@@ -23,7 +23,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
-// tenantsAtOnce bounds the tenants that are read or ordered at one time.
+// tenantsAtOnce bounds the tenants that are read or written at one time.
 const tenantsAtOnce = 16
 
 // Options are what a Host needs besides a cluster.
@@ -74,7 +74,7 @@ func NewHost(config *rest.Config, opts Options) (*Host, error) {
 // Config returns the prober's config, or nil if that is not known. One that a
 // dead leader has left is the best that there is.
 func (h *Host) Config(leader Leader) *status.Config {
-	return cmp.Or(h.opts.Config, leader.Bulletin.Config)
+	return cmp.Or(h.opts.Config, leader.Report.Config)
 }
 
 // note says each thing once, however often a poll or a retry comes upon it.

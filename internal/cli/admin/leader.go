@@ -21,32 +21,32 @@ import (
 // gardenNamespace has the prober's Lease unless a flag of the prober moves it.
 const gardenNamespace = "garden"
 
-// Presence is what can be told of the prober.
-type Presence string
+// ProberState is what the Lease shows of the prober.
+type ProberState string
 
-// The values of Presence.
+// The values of ProberState.
 const (
-	// Acting means that a prober leads, and that its bulletin is current.
-	Acting Presence = "acting"
+	// Acting means that a prober leads, and that its report is current.
+	Acting ProberState = "acting"
 	// Absent means that none does, as far as the Lease shows.
-	Absent Presence = "absent"
-	// Foreign means that the Lease's holder posts no bulletin.
-	Foreign Presence = "foreign"
-	// Unknown means that the Lease or its bulletin cannot be read.
-	Unknown Presence = "unknown"
+	Absent ProberState = "absent"
+	// Foreign means that the Lease's holder posts no report.
+	Foreign ProberState = "foreign"
+	// Unknown means that the Lease or its report cannot be read.
+	Unknown ProberState = "unknown"
 )
 
 // Leader is the prober as its Lease shows it.
 type Leader struct {
-	Presence Presence
-	// Why explains any Presence but Acting.
+	State ProberState
+	// Why explains any State but Acting.
 	Why string
 	// Lease is empty if there is none. Holder is empty without an election.
 	Lease  types.NamespacedName
 	Holder string
-	// Bulletin is the last that was posted, however old. [Leader.View] has only
+	// Report is the last that was posted, however old. [Leader.View] has only
 	// what can be believed.
-	Bulletin status.Report
+	Report status.Report
 
 	views map[types.NamespacedName]status.Tenant
 }
@@ -62,7 +62,7 @@ func (l Leader) View(id types.NamespacedName) (status.Tenant, bool) {
 func (h *Host) Leader(ctx context.Context) Leader {
 	leases, err := h.electionLeases(ctx)
 	if err != nil {
-		return Leader{Presence: Unknown, Why: fmt.Sprintf("cannot read the prober's Lease: %v", err)}
+		return Leader{State: Unknown, Why: fmt.Sprintf("cannot read the prober's Lease: %v", err)}
 	}
 	return leaderOf(leases, h.clock.now())
 }
@@ -93,7 +93,7 @@ func (h *Host) electionLeases(ctx context.Context) ([]coordinationv1.Lease, erro
 // earlier installations, unless they are in use too.
 func leaderOf(leases []coordinationv1.Lease, now time.Time) Leader {
 	if len(leases) == 0 {
-		return Leader{Presence: Absent, Why: "no prober is acting: there is no Lease " + prober.LeaseName}
+		return Leader{State: Absent, Why: "no prober is acting: there is no Lease " + prober.LeaseName}
 	}
 	var inUse []string
 	for _, lease := range leases {
@@ -102,27 +102,27 @@ func leaderOf(leases []coordinationv1.Lease, now time.Time) Leader {
 		}
 	}
 	if len(inUse) > 1 {
-		return Leader{Presence: Unknown, Why: fmt.Sprintf("probers lead in the namespaces %s; choose one with --prober-namespace", strings.Join(inUse, " and "))}
+		return Leader{State: Unknown, Why: fmt.Sprintf("probers lead in the namespaces %s; choose one with --prober-namespace", strings.Join(inUse, " and "))}
 	}
 	lease := slices.MaxFunc(leases, func(a, b coordinationv1.Lease) int {
 		return election.ReadAnnotation(&a, now).RenewedAt.Compare(election.ReadAnnotation(&b, now).RenewedAt)
 	})
 
-	notice := election.ReadAnnotation(&lease, now)
-	l := Leader{Lease: types.NamespacedName{Namespace: lease.Namespace, Name: lease.Name}, Holder: notice.Holder}
+	annotation := election.ReadAnnotation(&lease, now)
+	l := Leader{Lease: types.NamespacedName{Namespace: lease.Namespace, Name: lease.Name}, Holder: annotation.Holder}
 	var err error
-	switch l.Bulletin, err = status.Decode(notice.Text); {
-	case notice.Foreign:
-		l.Presence = Foreign
+	switch l.Report, err = status.Decode(annotation.Text); {
+	case annotation.Foreign:
+		l.State = Foreign
 		l.Why = fmt.Sprintf("the Lease %s is held by %.100s, which posts no report: it may be dependency-watchdog, or an older holdfast", l.Lease, l.Holder)
-	case !notice.Current:
-		l.Presence = Absent
-		l.Why = fmt.Sprintf("no prober is acting: the Lease %s was last renewed at %s", l.Lease, timestamp(notice.RenewedAt))
+	case !annotation.Current:
+		l.State = Absent
+		l.Why = fmt.Sprintf("no prober is acting: the Lease %s was last renewed at %s", l.Lease, timestamp(annotation.RenewedAt))
 	case err != nil:
-		l.Presence, l.Why = Unknown, fmt.Sprintf("cannot read the prober's report: %v", err)
+		l.State, l.Why = Unknown, fmt.Sprintf("cannot read the prober's report: %v", err)
 	default:
-		l.Presence, l.views = Acting, map[types.NamespacedName]status.Tenant{}
-		for _, t := range l.Bulletin.Tenants {
+		l.State, l.views = Acting, map[types.NamespacedName]status.Tenant{}
+		for _, t := range l.Report.Tenants {
 			l.views[types.NamespacedName{Namespace: t.Namespace, Name: t.Name}] = t
 		}
 	}

@@ -14,21 +14,21 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 )
 
-// settleTime lets an order reach a prober that runs but cannot be heard from.
+// settleTime lets an override reach a prober that runs but cannot be heard from.
 const settleTime = 2 * time.Second
 
 // Release ends the hold of each selected tenant, and returns when its dependents
 // are restored.
 //
-// The order comes first, so that no prober lowers them again. One that acts then
+// The override comes first, so that no prober scales them down again. One that acts then
 // restores them. What it leaves, which without a prober is everything, is
 // restored from here.
 func (h *Host) Release(ctx context.Context, selection Selection, dryRun bool) ([]Result, error) {
-	s, err := h.Survey(ctx, selection)
+	s, err := h.Snapshot(ctx, selection)
 	if err != nil {
 		return nil, err
 	}
-	ts := newTasks(s.Subjects)
+	ts := newTasks(s.Tenants)
 	ts.each(tenantsAtOnce, func(t *task) error {
 		now := h.clock.now()
 		view, reported := s.Leader.View(t.NamespacedName)
@@ -42,8 +42,8 @@ func (h *Host) Release(ctx context.Context, selection Selection, dryRun bool) ([
 				return err
 			}
 		case t.Overrides.Planned(now), // even if inactive, or it would be held on waking
-			t.Inactive == "" && (!reported || view.Held || view.Restoring || len(t.Lowered()) > 0):
-			if err := h.order(ctx, t, hold.Overrides{ReleasedAt: now}, dryRun); err != nil {
+			t.Inactive == "" && (!reported || view.Held || view.Restoring || len(t.ScaledDown()) > 0):
+			if err := h.override(ctx, t, hold.Overrides{ReleasedAt: now}, dryRun); err != nil {
 				return err
 			}
 		default:
@@ -55,10 +55,10 @@ func (h *Host) Release(ctx context.Context, selection Selection, dryRun bool) ([
 		return nil
 	})
 
-	if s.Leader.Presence != Acting {
+	if s.Leader.State != Acting {
 		h.note("Warning: %s", s.Leader.Why)
 	}
-	if s.Leader.Presence == Foreign {
+	if s.Leader.State == Foreign {
 		h.note("Warning: that program knows no orders, and may lower the dependents again")
 	}
 	if dryRun {
@@ -75,7 +75,7 @@ func (h *Host) awaitProber(ctx context.Context, ts tasks) {
 	began := time.Now()
 	for waiting := true; waiting && sleep(ctx, pollInterval); {
 		leader := h.Leader(ctx)
-		waiting = leader.Presence != Acting && time.Since(began) < settleTime
+		waiting = leader.State != Acting && time.Since(began) < settleTime
 		for _, t := range ts.open() {
 			switch view, reported := leader.View(t.NamespacedName); {
 			case !reported:
@@ -85,7 +85,7 @@ func (h *Host) awaitProber(ctx context.Context, ts tasks) {
 					h.note("%s: the prober is restoring the dependents", t)
 					waiting = true
 				}
-			case time.Since(began) < answerLimit:
+			case time.Since(began) < confirmTimeout:
 				waiting = true
 			case view.Overrides.Equal(t.Overrides):
 				t.end(Failed, "the prober holds it for an outage that began after the order; check the prober's clock, and release it again")
@@ -128,10 +128,10 @@ func (h *Host) finish(ctx context.Context, namespace string, ts tasks) {
 }
 
 func (h *Host) records(ctx context.Context, namespace string) (records map[types.NamespacedName][]dependent.Record, gap string, err error) {
-	s, err := h.survey(ctx, namespace)
+	s, err := h.snapshot(ctx, namespace)
 	records = map[types.NamespacedName][]dependent.Record{}
-	for _, subject := range s.Subjects {
-		records[subject.NamespacedName] = subject.Records
+	for _, t := range s.Tenants {
+		records[t.NamespacedName] = t.Records
 	}
 	return records, s.Gap, err
 }
@@ -148,10 +148,10 @@ func merge(earlier, later []dependent.Record) []dependent.Record {
 	return earlier
 }
 
-// conclude takes the open tasks for released.
+// conclude ends the open tasks as released.
 func (ts tasks) conclude() {
 	for _, t := range ts.open() {
-		t.outcome, t.dependents = Released, describe(t.Lowered())
+		t.outcome, t.dependents = Released, describe(t.ScaledDown())
 		if len(t.dependents) == 0 && t.detail == "" {
 			t.detail = "nothing was lowered"
 		}

@@ -17,9 +17,9 @@ func (h *Host) restore(ctx context.Context, t *task) error {
 	defer set.Close()
 
 	set.Restore(withGate(ctx, func() error {
-		objection, err := h.objection(ctx, t)
-		if objection != "" {
-			err = errors.New(objection)
+		stopReason, err := h.stopReason(ctx, t)
+		if stopReason != "" {
+			err = errors.New(stopReason)
 			stop(err)
 		}
 		return err // the write is tried again, unless that has stopped it
@@ -30,8 +30,8 @@ func (h *Host) restore(ctx context.Context, t *task) error {
 	return nil
 }
 
-// objection says what has happened since the order that forbids restoring.
-func (h *Host) objection(ctx context.Context, t *task) (string, error) {
+// stopReason says what has happened since the release that forbids restoring.
+func (h *Host) stopReason(ctx context.Context, t *task) (string, error) {
 	if t.Unenrolled {
 		return h.namespaceGone(ctx, t)
 	}
@@ -52,8 +52,8 @@ func (h *Host) objection(ctx context.Context, t *task) (string, error) {
 	return "", nil
 }
 
-// namespaceGone is all that can be told of the deletion of an unenrolled tenant.
-func (h *Host) namespaceGone(ctx context.Context, t *task) (objection string, err error) {
+// namespaceGone is the only sign that an unenrolled tenant is being deleted.
+func (h *Host) namespaceGone(ctx context.Context, t *task) (stopReason string, err error) {
 	namespace, err := h.namespaces.Get(ctx, t.Namespace, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && namespace.DeletionTimestamp != nil {
 		return "it is being deleted", nil

@@ -12,9 +12,9 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/hold"
 )
 
-// answerLimit is how long a prober gets to show that it has seen an order. It
+// confirmTimeout is how long a prober gets to show that it has seen an override. It
 // is longer than a change of leader, and than a dead one can pass for alive.
-const answerLimit = 25 * time.Second
+const confirmTimeout = 25 * time.Second
 
 // Outcome is what became of one tenant.
 type Outcome string
@@ -37,17 +37,17 @@ type Result struct {
 	// DryRun means that the Outcome is what would have been tried.
 	DryRun bool `json:"dryRun,omitempty"`
 	// Dependents are those that were restored, in that order.
-	Dependents []Lowered `json:"dependents,omitempty"`
+	Dependents []Dependent `json:"dependents,omitempty"`
 }
 
 // task is the work on one tenant. It is open until it has an outcome.
 type task struct {
-	Subject
+	TenantRecords
 	outcome    Outcome
 	detail     string
-	dependents []Lowered
-	// heardAt is when a hold was ordered, or last seen to be obeyed.
-	heardAt time.Time
+	dependents []Dependent
+	// confirmedAt is when a hold was asked for, or last seen in the prober's report.
+	confirmedAt time.Time
 }
 
 func (t *task) end(outcome Outcome, format string, args ...any) {
@@ -56,9 +56,9 @@ func (t *task) end(outcome Outcome, format string, args ...any) {
 
 type tasks []*task
 
-func newTasks(subjects []Subject) (ts tasks) {
-	for _, s := range subjects {
-		ts = append(ts, &task{Subject: s})
+func newTasks(tenants []TenantRecords) (ts tasks) {
+	for _, s := range tenants {
+		ts = append(ts, &task{TenantRecords: s})
 	}
 	return ts
 }
@@ -93,11 +93,11 @@ func (ts tasks) results(dryRun bool) []Result {
 	return results
 }
 
-// order stores a tenant's orders, and takes in what has changed since it was listed.
-func (h *Host) order(ctx context.Context, t *task, orders hold.Overrides, dryRun bool) error {
-	ordered, err := h.Tenants.SetOverrides(ctx, t.Tenant, orders, dryRun)
+// override stores a tenant's overrides, and takes in what has changed since it was listed.
+func (h *Host) override(ctx context.Context, t *task, overrides hold.Overrides, dryRun bool) error {
+	updated, err := h.Tenants.SetOverrides(ctx, t.Tenant, overrides, dryRun)
 	if err == nil {
-		t.Overrides, t.Inactive = ordered.Overrides, ordered.Inactive
+		t.Overrides, t.Inactive = updated.Overrides, updated.Inactive
 	}
 	return err
 }

@@ -42,12 +42,12 @@ func (s Selection) parse(name string) types.NamespacedName {
 	return types.NamespacedName{Namespace: s.Namespace, Name: name}
 }
 
-// Pick returns the selected subjects, in their order. Each name must mean
+// Pick returns the selected tenants, in their order. Each name must mean
 // exactly one.
-func (s Selection) Pick(subjects []Subject) ([]Subject, error) {
+func (s Selection) Pick(tenants []TenantRecords) ([]TenantRecords, error) {
 	for _, name := range s.Names {
 		var matches []string
-		for _, t := range subjects {
+		for _, t := range tenants {
 			if s.means(name, t) {
 				matches = append(matches, t.String())
 			}
@@ -62,16 +62,16 @@ func (s Selection) Pick(subjects []Subject) ([]Subject, error) {
 			return nil, fmt.Errorf("there is no tenant %q", name)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(subjects), func(t Subject) bool { return !s.has(t) }), nil
+	return slices.DeleteFunc(slices.Clone(tenants), func(t TenantRecords) bool { return !s.has(t) }), nil
 }
 
-func (s Selection) means(name string, t Subject) bool {
+func (s Selection) means(name string, t TenantRecords) bool {
 	want := s.parse(name)
 	return t.Name == want.Name && (want.Namespace == "" || t.Namespace == want.Namespace)
 }
 
-// has takes a subject of the [Selection.Scope].
-func (s Selection) has(t Subject) bool {
+// has assumes that t is within the [Selection.Scope].
+func (s Selection) has(t TenantRecords) bool {
 	named := len(s.Names) == 0 || slices.ContainsFunc(s.Names, func(name string) bool { return s.means(name, t) })
 	return named && (s.Labels == nil || s.Labels.Matches(labels.Set(t.Labels)))
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/cli/terminal"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/prober/status"
 )
@@ -31,11 +32,11 @@ type Status struct {
 
 // ProberStatus says where the tenants' states come from.
 type ProberStatus struct {
-	State   Presence `json:"state"`
-	Detail  string   `json:"detail,omitempty"`
-	Lease   string   `json:"lease,omitempty"`
-	Holder  string   `json:"holder,omitempty"`
-	Version string   `json:"version,omitempty"`
+	State   ProberState `json:"state"`
+	Detail  string      `json:"detail,omitempty"`
+	Lease   string      `json:"lease,omitempty"`
+	Holder  string      `json:"holder,omitempty"`
+	Version string      `json:"version,omitempty"`
 }
 
 // TenantStatus is one tenant. What is not known is left out.
@@ -50,7 +51,7 @@ type TenantStatus struct {
 	HoldUntil  time.Time `json:"holdUntil,omitzero"`
 	ReleasedAt time.Time `json:"releasedAt,omitzero"`
 	// Lowered is in the order of restoring. It is nil if that cannot be told.
-	Lowered []Lowered `json:"lowered"`
+	Lowered []Dependent `json:"lowered"`
 }
 
 // Nodes are the numbers behind a state.
@@ -59,8 +60,8 @@ type Nodes struct {
 	Counted int `json:"counted"`
 }
 
-// Lowered is an object that a hold has scaled to zero, or paused.
-type Lowered struct {
+// Dependent is an object that a hold has scaled to zero, or paused.
+type Dependent struct {
 	APIVersion string    `json:"apiVersion"`
 	Kind       string    `json:"kind"`
 	Namespace  string    `json:"namespace,omitempty"`
@@ -74,10 +75,10 @@ type Lowered struct {
 	Replicas   int32  `json:"replicas,omitempty"`
 }
 
-func describe(records []dependent.Record) []Lowered {
-	lowered := []Lowered{}
+func describe(records []dependent.Record) []Dependent {
+	lowered := []Dependent{}
 	for _, r := range records {
-		lowered = append(lowered, Lowered{
+		lowered = append(lowered, Dependent{
 			APIVersion: terminal.Safe(r.Kind.GroupVersion().String()), Kind: r.Kind.Kind, Namespace: r.Namespace, Name: terminal.Safe(r.Name),
 			Since: r.Since, Level: r.Up.Level, LoweredTo: terminal.Safe(r.HeldAs()), RestoresTo: terminal.Safe(r.RestoresTo()), Replicas: r.Replicas,
 		})
@@ -87,7 +88,7 @@ func describe(records []dependent.Record) []Lowered {
 
 // Status reads the selected tenants.
 func (h *Host) Status(ctx context.Context, selection Selection) (Status, error) {
-	s, err := h.Survey(ctx, selection)
+	s, err := h.Snapshot(ctx, selection)
 	if err != nil {
 		return Status{}, err
 	}
@@ -97,34 +98,34 @@ func (h *Host) Status(ctx context.Context, selection Selection) (Status, error) 
 	return s.status(h.clock.now()), nil
 }
 
-func (s Survey) status(now time.Time) Status {
+func (s Snapshot) status(now time.Time) Status {
 	l := s.Leader
 	status := Status{
 		Time:    now.UTC().Truncate(time.Second),
-		Prober:  ProberStatus{State: l.Presence, Detail: terminal.Safe(l.Why), Holder: terminal.Safe(l.Holder)},
+		Prober:  ProberStatus{State: l.State, Detail: terminal.Safe(l.Why), Holder: terminal.Safe(l.Holder)},
 		Tenants: []TenantStatus{},
 	}
 	if l.Lease.Name != "" {
 		status.Prober.Lease = l.Lease.String()
 	}
-	if l.Presence == Acting {
-		status.Prober.Version = terminal.Safe(l.Bulletin.Prober)
+	if l.State == Acting {
+		status.Prober.Version = terminal.Safe(l.Report.Prober)
 	}
-	for _, subject := range s.Subjects {
+	for _, t := range s.Tenants {
 		if s.Gap != "" {
-			subject.Unrecorded = nil
+			t.Unrecorded = nil
 		}
-		t := subject.status(l, now)
-		if s.Gap != "" && len(t.Lowered) == 0 {
-			t.Lowered = nil
+		shown := t.status(l, now)
+		if s.Gap != "" && len(shown.Lowered) == 0 {
+			shown.Lowered = nil
 		}
-		status.Tenants = append(status.Tenants, t)
+		status.Tenants = append(status.Tenants, shown)
 	}
 	return status
 }
 
-func (s Subject) status(leader Leader, now time.Time) TenantStatus {
-	t := TenantStatus{Namespace: s.Namespace, Name: terminal.Safe(s.Name), ReleasedAt: s.Overrides.ReleasedAt, Lowered: describe(s.Lowered())}
+func (s TenantRecords) status(leader Leader, now time.Time) TenantStatus {
+	t := TenantStatus{Namespace: s.Namespace, Name: terminal.Safe(s.Name), ReleasedAt: s.Overrides.ReleasedAt, Lowered: describe(s.ScaledDown())}
 	var details []string
 	view, reported := leader.View(s.NamespacedName)
 	switch {
@@ -134,7 +135,7 @@ func (s Subject) status(leader Leader, now time.Time) TenantStatus {
 		t.State, details = stateInactive, []string{s.Inactive}
 	case !reported:
 		t.State = stateUnknown
-		if leader.Presence == Acting {
+		if leader.State == Acting {
 			details = []string{"the prober does not report it"}
 		}
 	default:
@@ -145,7 +146,7 @@ func (s Subject) status(leader Leader, now time.Time) TenantStatus {
 			t.Nodes = &Nodes{Late: view.Late, Counted: view.Counted}
 		}
 		// The state is the prober's verdict, whether or not it could act on it.
-		if len(s.Unrecorded) > 0 && slices.Contains([]string{status.StateHolding, status.StatePartial, status.StatePlanned}, view.State) {
+		if len(s.Unrecorded) > 0 && slices.Contains([]hold.State{hold.StateHolding, hold.StatePartial, hold.StatePlanned}, hold.State(view.State)) {
 			details = append(details, "the hold has not lowered "+strings.Join(s.Unrecorded, ", "))
 		}
 		if view.Failure != "" {

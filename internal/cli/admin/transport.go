@@ -12,7 +12,7 @@ type roundTripper func(*http.Request) (*http.Response, error)
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
 // hostClock tells the API server's time from the Date of its answers. An
-// operator's own clock must neither date an order nor declare a leader dead.
+// operator's own clock must neither date an override nor declare a leader dead.
 type hostClock struct {
 	ahead atomic.Int64 // of the local clock, in nanoseconds
 }

@@ -21,22 +21,22 @@ func (h *Host) Uninstall(ctx context.Context, dryRun bool) ([]Result, error) {
 			return nil, err
 		}
 	}
-	s, err := h.survey(ctx, metav1.NamespaceAll)
+	s, err := h.snapshot(ctx, metav1.NamespaceAll)
 	if err != nil {
 		return nil, err
 	}
-	var incomplete error // no reason to leave lowered what was found
+	var incomplete error // no reason to leave scaled down what was found
 	if s.Gap != "" {
 		incomplete = errors.New("cannot find all that is lowered: " + s.Gap)
 	}
 
-	ts := newTasks(s.Subjects)
+	ts := newTasks(s.Tenants)
 	ts.each(tenantsAtOnce, func(t *task) (err error) {
 		switch {
 		case t.Unenrolled:
 			t.Inactive, err = h.namespaceGone(ctx, t)
 		case t.HasOverrides:
-			err = h.order(ctx, t, hold.Overrides{}, dryRun)
+			err = h.override(ctx, t, hold.Overrides{}, dryRun)
 		case len(t.Records) == 0:
 			t.end(Skipped, "it has no order and no record")
 			return nil
@@ -61,23 +61,23 @@ func (h *Host) Uninstall(ctx context.Context, dryRun bool) ([]Result, error) {
 	h.finish(ctx, metav1.NamespaceAll, ts)
 	results := ts.results(dryRun)
 	if incomplete != nil || slices.ContainsFunc(results, func(r Result) bool { return r.Outcome == Failed }) {
-		return results, incomplete // the next attempt may need the config in the bulletin
+		return results, incomplete // the next attempt may need the config in the report
 	}
-	return results, h.eraseBulletins(ctx)
+	return results, h.eraseReports(ctx)
 }
 
 // awaitAbsence gives a prober that is being removed the time to go. Without the
-// orders, one that stays would lower the dependents again.
+// overrides, one that stays would scale the dependents down again.
 func (h *Host) awaitAbsence(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, answerLimit)
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
 	for {
 		switch leader := h.Leader(context.WithoutCancel(ctx)); {
-		case leader.Presence == Absent:
+		case leader.State == Absent:
 			return nil
-		case leader.Presence == Unknown:
+		case leader.State == Unknown:
 			return errors.New("cannot tell whether a prober still acts: " + leader.Why)
-		case leader.Presence == Foreign:
+		case leader.State == Foreign:
 			h.note("Warning: %s. It may lower the dependents again.", leader.Why)
 			return nil
 		case !sleep(ctx, pollInterval):
@@ -88,8 +88,8 @@ func (h *Host) awaitAbsence(ctx context.Context) error {
 	}
 }
 
-// eraseBulletins leaves the Lease itself, which dependency-watchdog shares.
-func (h *Host) eraseBulletins(ctx context.Context) error {
+// eraseReports leaves the Lease itself, which dependency-watchdog shares.
+func (h *Host) eraseReports(ctx context.Context) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		leases, err := h.electionLeases(ctx)
 		for _, lease := range leases {

@@ -11,8 +11,8 @@ const (
 	pollInterval = 500 * time.Millisecond
 	// watchInterval is the shortest pause between two readings. On a large host it
 	// grows with the time that one takes, so that a forgotten watch is no burden.
-	watchInterval = 2 * time.Second
-	watchRest     = 4
+	watchInterval    = 2 * time.Second
+	watchPauseFactor = 4
 )
 
 // Watch calls show with the status, and from then on with only the tenants that
@@ -27,12 +27,12 @@ func (h *Host) Watch(ctx context.Context, selection Selection, show func(Status)
 	}
 	for pause := watchInterval; sleep(ctx, pause); {
 		began := time.Now()
-		s, err := h.survey(ctx, selection.Scope())
-		pause = min(max(watchInterval, watchRest*time.Since(began)), time.Minute)
+		s, err := h.snapshot(ctx, selection.Scope())
+		pause = min(max(watchInterval, watchPauseFactor*time.Since(began)), time.Minute)
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // An interrupt is how a watch ends.
 		}
-		s.Subjects = slices.DeleteFunc(s.Subjects, func(t Subject) bool { return !selection.has(t) })
+		s.Tenants = slices.DeleteFunc(s.Tenants, func(t TenantRecords) bool { return !selection.has(t) })
 		next := s.status(h.clock.now())
 		if err != nil {
 			next = shown.lost(err)
@@ -49,7 +49,7 @@ func (h *Host) Watch(ctx context.Context, selection Selection, show func(Status)
 
 // lost is what is left of s when the host cannot be read.
 func (s Status) lost(err error) Status {
-	left := Survey{Leader: Leader{Presence: Unknown, Why: err.Error()}}.status(s.Time)
+	left := Snapshot{Leader: Leader{State: Unknown, Why: err.Error()}}.status(s.Time)
 	for _, t := range s.Tenants {
 		left.Tenants = append(left.Tenants, TenantStatus{Namespace: t.Namespace, Name: t.Name, State: stateUnknown})
 	}
@@ -69,7 +69,7 @@ func (s Status) since(before Status) Status {
 	})
 	for _, t := range before.Tenants {
 		if _, ok := gone[id(t)]; ok {
-			s.Tenants = append(s.Tenants, TenantStatus{Namespace: t.Namespace, Name: t.Name, State: stateRemoved, Lowered: []Lowered{}})
+			s.Tenants = append(s.Tenants, TenantStatus{Namespace: t.Namespace, Name: t.Name, State: stateRemoved, Lowered: []Dependent{}})
 		}
 	}
 	return s

@@ -55,9 +55,9 @@ func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Optio
 	c := &checker{host: host, collector: &collector{tenants: map[findingKey][]string{}}, leader: host.Leader(ctx)}
 	c.config = host.Config(c.leader)
 	if c.allowed = opts.Namespaces; c.allowed == nil {
-		c.allowed = c.leader.Bulletin.Namespaces
+		c.allowed = c.leader.Report.Namespaces
 	}
-	subjects, err := c.subjects(ctx, opts.Selection)
+	selected, err := c.selected(ctx, opts.Selection)
 	if err != nil {
 		return nil, err
 	}
@@ -67,15 +67,15 @@ func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Optio
 	}
 
 	c.checkProber(opts.Problems)
-	if c.rbac = newRBACChecker(reviews.SubjectAccessReviews(), c.collector.host(), opts.ServiceAccount, c.leader.Bulletin); c.rbac != nil {
+	if c.rbac = newRBACChecker(reviews.SubjectAccessReviews(), c.collector.host(), opts.ServiceAccount, c.leader.Report); c.rbac != nil {
 		c.rbac.checkHost(ctx, watched, cmp.Or(opts.ProberNamespace, c.leader.Lease.Namespace, opts.ServiceAccount.Namespace), c.leader.Lease.Name != "")
 	}
-	if len(subjects) == 0 {
+	if len(selected) == 0 {
 		c.collector.host().add(Warning, checkTenants, "there is no tenant to protect", "Label each tenant's kubeconfig Secret with holdfast.dev/tenant=NAME, or look in all namespaces with -A.")
 	}
 	var g errgroup.Group
 	g.SetLimit(tenantsAtOnce)
-	for _, s := range subjects {
+	for _, s := range selected {
 		g.Go(func() error {
 			c.checkTenant(ctx, s)
 			return ctx.Err()
@@ -90,7 +90,7 @@ func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Optio
 	return c.collector.findings(), nil
 }
 
-func (c *checker) subjects(ctx context.Context, selection admin.Selection) ([]admin.Subject, error) {
+func (c *checker) selected(ctx context.Context, selection admin.Selection) ([]admin.TenantRecords, error) {
 	var secretName string
 	if c.config != nil {
 		secretName = c.config.SecretName
@@ -100,35 +100,35 @@ func (c *checker) subjects(ctx context.Context, selection admin.Selection) ([]ad
 		return nil, fmt.Errorf("cannot list the tenants: %w", err)
 	}
 	abandoned := c.abandoned(ctx, selection.Scope())
-	subjects := slices.Clone(abandoned)
+	selected := slices.Clone(abandoned)
 	for _, t := range tenants {
 		// One whose namespace was taken off the list during a hold is there already.
-		if !slices.ContainsFunc(abandoned, func(s admin.Subject) bool { return s.NamespacedName == t.NamespacedName }) {
-			subjects = append(subjects, admin.Subject{Tenant: t})
+		if !slices.ContainsFunc(abandoned, func(s admin.TenantRecords) bool { return s.NamespacedName == t.NamespacedName }) {
+			selected = append(selected, admin.TenantRecords{Tenant: t})
 		}
 	}
-	return selection.Pick(subjects)
+	return selection.Pick(selected)
 }
 
 // abandoned returns the tenants that lost their enrolment during a hold.
-func (c *checker) abandoned(ctx context.Context, namespace string) []admin.Subject {
-	survey, err := c.host.Survey(ctx, admin.Selection{Namespace: namespace})
+func (c *checker) abandoned(ctx context.Context, namespace string) []admin.TenantRecords {
+	snapshot, err := c.host.Snapshot(ctx, admin.Selection{Namespace: namespace})
 	if err != nil {
 		c.collector.host().add(Unknown, checkTenants, "what is lowered cannot be read: "+err.Error(), "Run this again, with the right to read it.")
 	}
-	return slices.DeleteFunc(survey.Subjects, func(s admin.Subject) bool { return !s.Unenrolled || len(s.Lowered()) == 0 })
+	return slices.DeleteFunc(snapshot.Tenants, func(s admin.TenantRecords) bool { return !s.Unenrolled || len(s.ScaledDown()) == 0 })
 }
 
 func (c *checker) checkProber(problems configfile.Problems) {
 	host := c.collector.host()
 	switch l := c.leader; {
-	case l.Presence == admin.Acting:
-		host.pass(checkProber, fmt.Sprintf("holdfast %s acts, and reports on the Lease %s", l.Bulletin.Prober, l.Lease))
-	case l.Presence == admin.Absent && l.Lease.Name == "" && c.config != nil:
+	case l.State == admin.Acting:
+		host.pass(checkProber, fmt.Sprintf("holdfast %s acts, and reports on the Lease %s", l.Report.Prober, l.Lease))
+	case l.State == admin.Absent && l.Lease.Name == "" && c.config != nil:
 		host.add(Unknown, checkProber, l.Why, "Install the prober, and run this again.")
-	case l.Presence == admin.Absent:
+	case l.State == admin.Absent:
 		host.add(Error, checkProber, l.Why, "Start the prober, or find in its pods' log why it does not lead. One with --observe-only does not count.")
-	case l.Presence == admin.Foreign:
+	case l.State == admin.Foreign:
 		host.add(Warning, checkProber, l.Why, "Run this again once this version of holdfast has taken over.")
 	default:
 		host.add(Unknown, checkProber, l.Why, "Get the right to read the Lease, name its namespace with --prober-namespace, or use the prober's version of holdfast.")

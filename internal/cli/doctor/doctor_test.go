@@ -32,7 +32,7 @@ func runCheck(t *testing.T, kind, pod string, pause *dependent.Pause, check func
 func TestOnlyATenantKnownToBeInactivePasses(t *testing.T) {
 	for unreadable, want := range map[bool]Severity{false: OK, true: Error} {
 		e := checker{collector: &collector{tenants: map[findingKey][]string{}}}
-		e.checkTenant(t.Context(), admin.Subject{Tenant: tenant.Tenant{Inactive: "a reason", Unreadable: unreadable}})
+		e.checkTenant(t.Context(), admin.TenantRecords{Tenant: tenant.Tenant{Inactive: "a reason", Unreadable: unreadable}})
 		if findings := e.collector.findings(); Worst(findings) != want {
 			t.Errorf("got %+v, want %s", findings, want)
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
-func (c *checker) checkTenant(ctx context.Context, s admin.Subject) {
+func (c *checker) checkTenant(ctx context.Context, s admin.TenantRecords) {
 	t := s.Tenant
 	out := c.collector.of(t)
 	switch {
@@ -44,7 +44,7 @@ func (c *checker) checkTenant(ctx context.Context, s admin.Subject) {
 		checkSecret(out, t)
 	}
 	view, reported := c.leader.View(t.NamespacedName)
-	checkView(out, view, reported, c.leader.Presence)
+	checkView(out, view, reported, c.leader.State)
 	if c.config == nil {
 		return
 	}
@@ -86,7 +86,7 @@ func checkSecret(out scope, t tenant.Tenant) {
 	}
 }
 
-func checkView(out scope, view status.Tenant, reported bool, prober admin.Presence) {
+func checkView(out scope, view status.Tenant, reported bool, prober admin.ProberState) {
 	switch {
 	case prober != admin.Acting:
 		out.add(Unknown, checkReachability, "only an acting prober can tell whether it reaches a tenant", "Run this again when one acts.")
@@ -105,7 +105,7 @@ func checkView(out scope, view status.Tenant, reported bool, prober admin.Presen
 	if view.Failure != "" {
 		out.add(Error, checkDependents, "the prober fails to restore "+view.Failure, "Remove the cause, or restore it with your own rights: holdfast release.")
 	}
-	if view.State == status.StateReleased {
+	if hold.State(view.State) == hold.StateReleased {
 		out.add(Warning, checkTenants, "its hold was released, and it is not protected until it has recovered",
 			"Bring the late nodes back or delete them, or remove the annotation "+tenant.ReleasedAtAnnotation+" to have it held again.")
 	}

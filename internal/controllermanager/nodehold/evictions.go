@@ -16,7 +16,7 @@ import (
 
 // evictions suspends the eviction of pods from unreachable nodes.
 //
-// An outage that spreads slowly gets some nodes marked before the verdict. Upstream
+// An outage that spreads slowly gets some nodes marked NotReady before the verdict. Upstream
 // would go on to mark the rest, see that all are down, and then evict nothing. The
 // hold hides that from it, and so must spare those pods itself.
 type evictions struct {
@@ -27,7 +27,7 @@ type evictions struct {
 	handlers []cache.ResourceEventHandler
 }
 
-// suspend has the controller look at the unreachable nodes again. It cancels the
+// suspend has the controller handle the unreachable nodes again. It cancels the
 // evictions from a node that shows no taint, and starts their timers anew when
 // the taint is back.
 func (e *evictions) suspend(suspended bool) {

@@ -78,10 +78,10 @@ func (l nodeLeases) Get(name string) (*coordinationv1.Lease, error) {
 		return nil, err
 	}
 	l.hold.mu.Lock()
-	beat := l.hold.judge.show(cached, time.Now())
+	serial := l.hold.evaluator.show(cached, time.Now())
 	l.hold.mu.Unlock()
 
 	shown := *cached
-	shown.Spec.RenewTime = &metav1.MicroTime{Time: time.UnixMicro(beat)}
+	shown.Spec.RenewTime = &metav1.MicroTime{Time: time.UnixMicro(serial)}
 	return &shown, nil
 }

@@ -3,7 +3,13 @@ package nodehold
 import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 )
+
+var states = []hold.State{
+	hold.StateSteady, hold.StateResuming, hold.StateHolding, hold.StatePartial, hold.StateGaveWay, hold.StateRecovering, hold.StateReleased,
+}
 
 var oneIf = map[bool]float64{true: 1}
 
@@ -44,11 +50,11 @@ func NewMetrics(registerer prometheus.Registerer, observeOnly bool) *Metrics {
 }
 
 func (m *Metrics) set(s status) {
-	m.active.Set(oneIf[s.Phase.Held() && !s.released])
+	m.active.Set(oneIf[s.Held()])
 	for _, state := range states {
-		m.state.WithLabelValues(string(state)).Set(oneIf[state == s.state()])
+		m.state.WithLabelValues(string(state)).Set(oneIf[state == s.State()])
 	}
 	m.nodes.WithLabelValues("counted").Set(float64(s.Counted))
 	m.nodes.WithLabelValues("late").Set(float64(s.Late))
-	m.nodes.WithLabelValues("held").Set(float64(s.spared))
+	m.nodes.WithLabelValues("held").Set(float64(s.held))
 }

@@ -1,5 +1,5 @@
 // Package nodehold keeps Kubernetes' node lifecycle controller from marking
-// nodes during a meltdown, without changing that controller.
+// nodes NotReady during a meltdown, without changing that controller.
 //
 // The controller learns of renewals only from the lease lister that it is given,
 // and restarts a node's grace whenever the lease's renewTime has grown. It reads
@@ -10,6 +10,7 @@ package nodehold
 
 import (
 	"context"
+	"net"
 	"sync"
 	"time"
 
@@ -19,6 +20,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
+
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 )
 
 // Config holds the rules.
@@ -33,7 +36,7 @@ type Config struct {
 	// Witness connects to kubelets during a hold, to tell dead nodes from
 	// those that are cut off.
 	Witness bool
-	// ObserveOnly reports holds, but spares no node and writes to no Lease.
+	// ObserveOnly reports holds, but holds no node and writes to no Lease.
 	ObserveOnly bool
 	// Lease is the election Lease, which shows the hold and takes its Events.
 	Lease types.NamespacedName
@@ -47,11 +50,12 @@ type Hold struct {
 	leases  coordinationv1client.LeaseInterface
 	synced  []cache.InformerSynced
 	metrics *Metrics
+	dial    func(ctx context.Context, network, address string) (net.Conn, error)
 
 	evictions evictions
 
-	mu    sync.Mutex
-	judge *judge
+	mu        sync.Mutex
+	evaluator *evaluator
 }
 
 // New returns a Hold. factory must be started afterwards.
@@ -64,8 +68,9 @@ func New(ctx context.Context, cfg Config, factory informers.SharedInformerFactor
 		leases:    client.Leases(cfg.Lease.Namespace),
 		synced:    []cache.InformerSynced{leases.Informer().HasSynced, nodes.Informer().HasSynced},
 		metrics:   metrics,
+		dial:      (&net.Dialer{Timeout: witnessTimeout}).DialContext,
 		evictions: evictions{nodes: nodes.Lister()},
-		judge:     newJudge(cfg, leases.Lister(), nodes.Lister(), report.report),
+		evaluator: newEvaluator(cfg, leases.Lister(), nodes.Lister(), report.report),
 	}
 }
 
@@ -73,7 +78,7 @@ func New(ctx context.Context, cfg Config, factory informers.SharedInformerFactor
 func (h *Hold) Name() string { return "hold" }
 
 // Run reports on the hold, and runs the witness, until ctx ends. Nodes are
-// spared whether or not it keeps up.
+// held whether or not it keeps up.
 func (h *Hold) Run(ctx context.Context) {
 	if !cache.WaitForCacheSync(ctx.Done(), h.synced...) {
 		return
@@ -86,16 +91,17 @@ func (h *Hold) Run(ctx context.Context) {
 
 	for {
 		h.mu.Lock()
-		status := h.judge.glance(time.Now())
+		status := h.evaluator.poll(time.Now())
 		h.mu.Unlock()
 
 		if !h.cfg.ObserveOnly {
-			h.evictions.suspend(status.suspendsEvictions())
+			// Evicted pods would have nowhere to start, or their nodes may be about to return.
+			h.evictions.suspend(status.Held() && (status.Phase == hold.Total || status.Phase == hold.Recovering))
 			if err := h.publish(ctx, status); err != nil && ctx.Err() == nil {
 				klog.FromContext(ctx).Error(err, "Cannot show the hold on the election Lease", "lease", h.cfg.Lease)
 			}
 		}
-		if !sleep(ctx, status.Renewal/glancesPerRenewal) {
+		if !sleep(ctx, status.Renewal/pollsPerRenewal) {
 			return
 		}
 	}

@@ -21,7 +21,7 @@ import (
 const (
 	// StateAnnotation is the state of the hold, for people to read.
 	StateAnnotation = "holdfast.dev/hold"
-	// PartialSinceAnnotation is when it became partial, likewise.
+	// PartialSinceAnnotation is when the hold became partial, in RFC 3339.
 	PartialSinceAnnotation = "holdfast.dev/partial-since"
 	// TermAnnotation is the Lease's leaseTransitions when the others were written.
 	// A record that another kind of leader has left untouched is out of date.
@@ -35,7 +35,7 @@ type leaseRecord struct {
 	uid          types.UID
 	since        time.Time // zero without a hold
 	partialSince time.Time // zero unless it is partial
-	release      bool
+	overrides    hold.Overrides
 }
 
 func readRecord(leases coordinationlisters.LeaseLister, cfg Config) leaseRecord {
@@ -50,23 +50,23 @@ func readRecord(leases coordinationlisters.LeaseLister, cfg Config) leaseRecord 
 	}
 }
 
-func term(lease *coordinationv1.Lease) int { return int(ptr.Deref(lease.Spec.LeaseTransitions, 0)) }
-
-func parseRecord(lease *coordinationv1.Lease) leaseRecord {
-	if written, err := strconv.Atoi(lease.Annotations[TermAnnotation]); err != nil || term(lease) > written+1 {
-		return leaseRecord{uid: lease.UID}
-	}
-	since, _ := time.Parse(time.RFC3339, lease.Annotations[hold.SinceAnnotation])
-	partialSince, _ := time.Parse(time.RFC3339, lease.Annotations[PartialSinceAnnotation])
-	value, given := lease.Annotations[ReleaseAnnotation]
-	// Whoever sets it in an emergency means it, unless they say the opposite.
-	release, err := strconv.ParseBool(value)
-	return leaseRecord{uid: lease.UID, since: since, partialSince: partialSince, release: given && (release || err != nil)}
+func transitions(lease *coordinationv1.Lease) int {
+	return int(ptr.Deref(lease.Spec.LeaseTransitions, 0))
 }
 
-// releases is true only for the hold that the operator saw.
-func (r leaseRecord) releases(since time.Time) bool {
-	return r.release && r.since.Unix() == since.Unix()
+func parseRecord(lease *coordinationv1.Lease) leaseRecord {
+	if written, err := strconv.Atoi(lease.Annotations[TermAnnotation]); err != nil || transitions(lease) > written+1 {
+		return leaseRecord{uid: lease.UID}
+	}
+	r := leaseRecord{uid: lease.UID}
+	r.since, _ = time.Parse(time.RFC3339, lease.Annotations[hold.SinceAnnotation])
+	r.partialSince, _ = time.Parse(time.RFC3339, lease.Annotations[PartialSinceAnnotation])
+	value, given := lease.Annotations[ReleaseAnnotation]
+	// Whoever sets it in an emergency means it, unless they say the opposite.
+	if release, err := strconv.ParseBool(value); given && (release || err != nil) {
+		r.overrides.ReleasedHold = r.since // only the hold that the operator saw
+	}
+	return r
 }
 
 // annotate makes lease show s, and reports whether that changed it.
@@ -79,9 +79,9 @@ func annotate(lease *coordinationv1.Lease, s status) bool {
 		}
 	}
 	if s.Phase.Held() {
-		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, StateAnnotation, string(s.state()))
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, StateAnnotation, string(s.State()))
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, hold.SinceAnnotation, s.Since.UTC().Format(time.RFC3339))
-		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, TermAnnotation, strconv.Itoa(term(lease)))
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, TermAnnotation, strconv.Itoa(transitions(lease)))
 	}
 	delete(lease.Annotations, PartialSinceAnnotation)
 	if !s.PartialSince.IsZero() {
@@ -95,7 +95,7 @@ func annotate(lease *coordinationv1.Lease, s status) bool {
 // first hold creates the Lease.
 func (h *Hold) publish(ctx context.Context, s status) error {
 	name := h.cfg.Lease.Name
-	cached, err := h.judge.leases.Leases(h.cfg.Lease.Namespace).Get(name)
+	cached, err := h.evaluator.leases.Leases(h.cfg.Lease.Namespace).Get(name)
 	if err != nil {
 		cached = &coordinationv1.Lease{}
 	}

@@ -7,6 +7,8 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/record"
+
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 )
 
 // The reasons of Events, which are also the values of a metric's label.
@@ -40,7 +42,7 @@ func (r *reporter) report(s status) {
 	r.last = s
 	shown := s
 	if r.cfg.ObserveOnly {
-		shown.spared = 0
+		shown.held = 0
 	}
 	r.metrics.set(shown)
 
@@ -48,30 +50,30 @@ func (r *reporter) report(s status) {
 		r.log.Info("Raising --node-monitor-grace-period to three lease renewals, so that a meltdown shows before a node is marked",
 			"configured", r.cfg.Grace, "renewal", s.Renewal, "grace", s.grace)
 	}
-	if s.state() != last.state() {
+	if s.State() != last.State() {
 		reason, message := r.explain(last, s)
 		r.announce(s, reason, message)
 	}
-	if s.dead > last.dead && !s.released {
+	if s.dead > last.dead && !s.Released {
 		r.announce(s, reasonLetGo, fmt.Sprintf("%d late nodes do not answer on their kubelet port while renewing nodes do, and will be marked", s.dead))
 	}
 }
 
 func (r *reporter) explain(last, s status) (reason, message string) {
 	numbers := fmt.Sprintf("%d of %d counted nodes are late", s.Late, s.Counted)
-	switch s.state() {
-	case stateSteady:
-		return reasonEnded, fmt.Sprintf("the hold has ended with %d nodes marked; of the others, %s", s.marked, numbers)
-	case stateResuming:
+	switch s.State() {
+	case hold.StateSteady:
+		return reasonEnded, fmt.Sprintf("the hold has ended with %d nodes marked; of the others, %s", s.notReady, numbers)
+	case hold.StateResuming:
 		return reasonResumed, "continuing the hold that began at " + s.Since.UTC().Format(time.RFC3339)
-	case stateReleased:
+	case hold.StateReleased:
 		return reasonReleased, fmt.Sprintf("an operator has released the hold; nodes that do not renew within %v will be marked", s.grace)
-	case statePartial:
+	case hold.StatePartial:
 		return reasonPartial, numbers + ", and the others renew; the hold is partial"
-	case stateGaveWay:
+	case hold.StateGaveWay:
 		return reasonGaveWay, fmt.Sprintf("%s after %v; %d answer on their kubelet port and stay held, and the rest will be marked",
-			numbers, r.cfg.PartialTimeout, s.spared)
-	case stateRecovering:
+			numbers, r.cfg.PartialTimeout, s.held)
+	case hold.StateRecovering:
 		return reasonRecovering, numbers + "; the hold stands until that has been steady"
 	default:
 		if last.Phase.Held() {
@@ -84,14 +86,14 @@ func (r *reporter) explain(last, s status) (reason, message string) {
 
 func (r *reporter) announce(s status, reason, message string) {
 	eventType := corev1.EventTypeWarning
-	if reason == reasonRecovering || reason == reasonEnded && s.marked == 0 {
+	if reason == reasonRecovering || reason == reasonEnded && s.notReady == 0 {
 		eventType = corev1.EventTypeNormal
 	}
 	if r.cfg.ObserveOnly {
-		reason, message = "Observed"+reason, fmt.Sprintf("observing only: %d of %d counted nodes are late, and the state would be %s", s.Late, s.Counted, s.state())
+		reason, message = "Observed"+reason, fmt.Sprintf("observing only: %d of %d counted nodes are late, and the state would be %s", s.Late, s.Counted, s.State())
 	}
 	r.metrics.events.WithLabelValues(reason).Inc()
-	r.log.Info("The hold has changed", "reason", reason, "state", s.state(), "late", s.Late, "counted", s.Counted, "detail", message)
+	r.log.Info("The hold has changed", "reason", reason, "state", s.State(), "late", s.Late, "counted", s.Counted, "detail", message)
 	r.events.Event(&corev1.ObjectReference{
 		APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: r.cfg.Lease.Namespace, Name: r.cfg.Lease.Name, UID: s.election,
 	}, eventType, reason, message)

@@ -3,7 +3,6 @@ package nodehold
 import (
 	"cmp"
 	"context"
-	"net"
 	"net/netip"
 	"sync"
 	"time"
@@ -19,42 +18,30 @@ const (
 	defaultKubeletPort = 10250
 )
 
-// testimony is what the witness has heard of one node. Only rounds count in which
-// most renewing nodes answered. Without a route to the nodes, silence proves
-// nothing, and an answer comes from something else.
-type testimony struct {
-	answeredAt   time.Time
-	silentRounds int // since then, in a row
-}
-
-// dead takes two rounds: in one, the route may have returned between trying the
-// late nodes and trying the renewing ones.
-func (t testimony) dead() bool { return t.silentRounds >= 2 }
-
 type kubelet struct {
 	node    string
 	address netip.AddrPort
 }
 
-// summons lists the kubelets to try, or none outside a hold: those of late nodes
-// that are not marked, and then those of counted nodes that renew. Answers from
-// these vouch for the route as it was after the late ones were tried.
-func (j *judge) summons() []kubelet {
-	if !j.status.Phase.Held() || j.status.released {
+// probeTargets lists the kubelets to probe, or none outside a hold: those of late nodes
+// that are still Ready, and then those of counted nodes that renew. Answers from
+// the latter show that there was still a route after the late ones were probed.
+func (e *evaluator) probeTargets() []kubelet {
+	if !e.status.Held() {
 		return nil
 	}
 	var late, renewing []kubelet
-	for name := range j.pulses {
-		node, err := j.nodes.Get(name)
+	for name := range e.leaseStates {
+		node, err := e.nodes.Get(name)
 		if err != nil {
 			continue
 		}
-		_, marked := markedAt(node)
+		_, notReady := notReadySince(node)
 		switch address, ok := kubeletAddress(node); {
-		case !ok, marked:
-		case j.monitor.Late(name):
+		case !ok, notReady:
+		case e.monitor.Late(name):
 			late = append(late, kubelet{name, address})
-		case j.counted[name]:
+		case e.counted[name]:
 			renewing = append(renewing, kubelet{name, address})
 		}
 	}
@@ -75,43 +62,17 @@ func kubeletAddress(node *corev1.Node) (netip.AddrPort, bool) {
 	return netip.AddrPort{}, false
 }
 
-func (j *judge) hear(answered map[string]bool, now time.Time) {
-	renewing, reached := 0, 0
-	for name, ok := range answered {
-		if j.counted[name] && !j.monitor.Late(name) {
-			renewing++
-			if ok {
-				reached++
-			}
-		}
-	}
-	for name, ok := range answered {
-		heard := j.testimony[name]
-		switch {
-		case 2*reached <= renewing:
-			heard.silentRounds = 0
-		case !ok:
-			heard.silentRounds++
-		case j.monitor.Late(name):
-			heard = testimony{answeredAt: now}
-		default: // it renews; should it die, this answer must not delay its marking
-			heard = testimony{}
-		}
-		j.testimony[name] = heard
-	}
-}
-
 func (h *Hold) runWitness(ctx context.Context) {
 	limiter := flowcontrol.NewTokenBucketRateLimiter(witnessRate, 1)
 	for {
 		h.mu.Lock()
-		kubelets, pause := h.judge.summons(), max(h.judge.status.Renewal/4, time.Second)
+		kubelets, pause := h.evaluator.probeTargets(), max(h.evaluator.status.Renewal/4, time.Second)
 		h.mu.Unlock()
 
 		if len(kubelets) > 0 {
-			answered := h.knock(ctx, limiter, kubelets)
+			answered := h.probe(ctx, limiter, kubelets)
 			h.mu.Lock()
-			h.judge.hear(answered, time.Now())
+			h.evaluator.monitor.ObserveProbes(answered, h.evaluator.counted, time.Now())
 			h.mu.Unlock()
 		}
 		if !sleep(ctx, pause) {
@@ -120,10 +81,9 @@ func (h *Hold) runWitness(ctx context.Context) {
 	}
 }
 
-// knock connects to each kubelet and closes at once. It sends nothing.
-func (h *Hold) knock(ctx context.Context, limiter flowcontrol.RateLimiter, kubelets []kubelet) map[string]bool {
+// probe connects to each kubelet and closes at once. It sends nothing.
+func (h *Hold) probe(ctx context.Context, limiter flowcontrol.RateLimiter, kubelets []kubelet) map[string]bool {
 	answered := make(map[string]bool, len(kubelets))
-	dialer := net.Dialer{Timeout: witnessTimeout}
 	var mu sync.Mutex
 	var wg sync.WaitGroup
 	for _, k := range kubelets {
@@ -131,7 +91,7 @@ func (h *Hold) knock(ctx context.Context, limiter flowcontrol.RateLimiter, kubel
 			break
 		}
 		wg.Go(func() {
-			conn, err := dialer.DialContext(ctx, "tcp", k.address.String())
+			conn, err := h.dial(ctx, "tcp", k.address.String())
 			result := "silent"
 			if err == nil {
 				result = "answered"

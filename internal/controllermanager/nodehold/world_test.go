@@ -32,12 +32,12 @@ type machine struct {
 	cut     bool
 	deaf    bool // its kubelet port does not answer
 
-	beat     int64
-	probedAt time.Time
-	markedAt time.Time
+	serial        int64
+	probedAt      time.Time
+	notReadySince time.Time
 }
 
-// world runs a judge on a fake clock, under a model of the node lifecycle
+// world runs an evaluator on a fake clock, under a model of the node lifecycle
 // controller. The end-to-end tests have the real one.
 type world struct {
 	cfg           Config
@@ -48,9 +48,9 @@ type world struct {
 	leases, nodes cache.Indexer
 	events        *record.FakeRecorder
 
-	judge                          *judge
-	stalled                        bool // nothing but the controller calls the judge
-	monitorAt, reviewAt, witnessAt time.Time
+	evaluator                    *evaluator
+	stalled                      bool // nothing but the controller calls the evaluator
+	monitorAt, pollAt, witnessAt time.Time
 }
 
 func newWorld(workers int, change func(*Config)) *world {
@@ -100,12 +100,12 @@ func (w *world) add(labels map[string]string) *machine {
 
 // restart is a new leader: only the API objects are left.
 func (w *world) restart() {
-	w.election.Spec.LeaseTransitions = new(int32(term(w.election) + 1))
+	w.election.Spec.LeaseTransitions = new(int32(transitions(w.election) + 1))
 	r := &reporter{cfg: w.cfg, log: logr.Discard(), events: w.events, metrics: NewMetrics(prometheus.NewRegistry(), w.cfg.ObserveOnly)}
-	w.judge = newJudge(w.cfg, coordinationlisters.NewLeaseLister(w.leases), corelisters.NewNodeLister(w.nodes), r.report)
-	w.monitorAt, w.reviewAt = w.now, w.now
+	w.evaluator = newEvaluator(w.cfg, coordinationlisters.NewLeaseLister(w.leases), corelisters.NewNodeLister(w.nodes), r.report)
+	w.monitorAt, w.pollAt = w.now, w.now
 	for _, m := range w.machines {
-		m.beat, m.probedAt = 0, w.now
+		m.serial, m.probedAt = 0, w.now
 	}
 }
 
@@ -118,9 +118,9 @@ func (w *world) run(d time.Duration) {
 			w.monitorAt = w.now.Add(w.monitorPeriod)
 			w.monitor()
 		}
-		if !w.stalled && !w.now.Before(w.reviewAt) {
-			s := w.judge.glance(w.now)
-			w.reviewAt = w.now.Add(s.Renewal / glancesPerRenewal)
+		if !w.stalled && !w.now.Before(w.pollAt) {
+			s := w.evaluator.poll(w.now)
+			w.pollAt = w.now.Add(s.Renewal / pollsPerRenewal)
 			annotate(w.election, s)
 		}
 		if w.cfg.Witness && !w.now.Before(w.witnessAt) {
@@ -136,16 +136,16 @@ func (w *world) renew(m *machine) {
 	}
 	m.renewAt = w.now.Add(renewal + tick)
 	m.lease.Spec.RenewTime = &metav1.MicroTime{Time: w.now.Add(m.skew)}
-	m.markedAt, m.node.Status.Conditions[0].Status = time.Time{}, corev1.ConditionTrue
+	m.notReadySince, m.node.Status.Conditions[0].Status = time.Time{}, corev1.ConditionTrue
 }
 
 func (w *world) monitor() {
 	for _, m := range w.machines {
-		if beat := w.judge.show(m.lease, w.now); beat > m.beat {
-			m.beat, m.probedAt = beat, w.now
+		if serial := w.evaluator.show(m.lease, w.now); serial > m.serial {
+			m.serial, m.probedAt = serial, w.now
 		}
-		if w.now.After(m.probedAt.Add(w.cfg.Grace)) && m.markedAt.IsZero() {
-			m.markedAt = w.now
+		if w.now.After(m.probedAt.Add(w.cfg.Grace)) && m.notReadySince.IsZero() {
+			m.notReadySince = w.now
 			m.node.Status.Conditions[0] = corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, LastTransitionTime: metav1.NewTime(w.now)}
 		}
 	}
@@ -153,11 +153,11 @@ func (w *world) monitor() {
 
 func (w *world) witness() {
 	answered := map[string]bool{}
-	for _, k := range w.judge.summons() {
+	for _, k := range w.evaluator.probeTargets() {
 		i := slices.IndexFunc(w.machines, func(m *machine) bool { return m.node.Name == k.node })
 		answered[k.node] = !w.machines[i].deaf
 	}
-	w.judge.hear(answered, w.now)
+	w.evaluator.monitor.ObserveProbes(answered, w.evaluator.counted, w.now)
 }
 
 func cut(machines []*machine)  { set(machines, true, false) }
@@ -170,9 +170,9 @@ func set(machines []*machine, cut, deaf bool) {
 	}
 }
 
-func (w *world) marked() (n int) {
+func (w *world) notReady() (n int) {
 	for _, m := range w.machines {
-		if !m.markedAt.IsZero() {
+		if !m.notReadySince.IsZero() {
 			n++
 		}
 	}

@@ -31,15 +31,11 @@ const (
 	maxTextRunes = 300
 )
 
-// The states of a tenant that the commands tell from the others.
+// The states that a tenant can have besides those of [hold.State].
 const (
-	StateWaiting  = "waiting"
-	StateHealthy  = "healthy"
-	StateBlind    = "blind"
-	StateHolding  = "holding"
-	StatePartial  = "partial"
-	StatePlanned  = "planned"
-	StateReleased = "released"
+	StateWaiting = "waiting"
+	StateHealthy = "healthy"
+	StateBlind   = "blind"
 )
 
 // Report is the leader's view.

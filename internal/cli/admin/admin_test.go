@@ -26,10 +26,10 @@ var (
 	blue = types.NamespacedName{Namespace: "east", Name: "blue"}
 )
 
-func lease(namespace, notice string, age time.Duration) coordinationv1.Lease {
+func lease(namespace, annotation string, age time.Duration) coordinationv1.Lease {
 	return coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "l", Annotations: map[string]string{
-			"holdfast.dev/notice": notice, "holdfast.dev/notice-by": "a", "holdfast.dev/notice-for": "12s",
+			"holdfast.dev/notice": annotation, "holdfast.dev/notice-by": "a", "holdfast.dev/notice-for": "12s",
 		}},
 		Spec: coordinationv1.LeaseSpec{HolderIdentity: new("a"), RenewTime: &metav1.MicroTime{Time: noon.Add(-age)}},
 	}
@@ -44,11 +44,11 @@ func encode(t *testing.T, view status.Tenant) string {
 	return text
 }
 
-func TestOnlyACurrentBulletinGivesAState(t *testing.T) {
+func TestOnlyACurrentReportGivesAState(t *testing.T) {
 	healthy := encode(t, status.Tenant{State: status.StateHealthy})
 	for name, c := range map[string]struct {
 		leases []coordinationv1.Lease
-		want   Presence
+		want   ProberState
 	}{
 		"no Lease":          {nil, Absent},
 		"current":           {[]coordinationv1.Lease{lease("a", healthy, 0)}, Acting},
@@ -58,18 +58,18 @@ func TestOnlyACurrentBulletinGivesAState(t *testing.T) {
 		"beside another":    {[]coordinationv1.Lease{lease("a", healthy, 0), lease("b", healthy, 0)}, Unknown},
 	} {
 		leader := leaderOf(c.leases, noon)
-		got := Subject{Tenant: tenant.Tenant{NamespacedName: blue}}.status(leader, noon)
-		if leader.Presence != c.want || got.State != map[bool]string{true: "healthy", false: "unknown"}[c.want == Acting] {
-			t.Errorf("%s: the prober is %s, and the tenant %s", name, leader.Presence, got.State)
+		got := TenantRecords{Tenant: tenant.Tenant{NamespacedName: blue}}.status(leader, noon)
+		if leader.State != c.want || got.State != map[bool]string{true: "healthy", false: "unknown"}[c.want == Acting] {
+			t.Errorf("%s: the prober is %s, and the tenant %s", name, leader.State, got.State)
 		}
 	}
 }
 
 func TestStatusIsSafeForATerminal(t *testing.T) {
 	const hostile = "\x1b[2J\u009b\u202e\n"
-	s := Survey{
+	s := Snapshot{
 		Leader: leaderOf([]coordinationv1.Lease{lease("a", encode(t, status.Tenant{State: hostile, Failure: hostile}), 0)}, noon),
-		Subjects: join([]tenant.Tenant{{NamespacedName: blue}}, []dependent.Record{
+		Tenants: join([]tenant.Tenant{{NamespacedName: blue}}, []dependent.Record{
 			{Tenant: types.NamespacedName{Namespace: "east", Name: hostile}, Held: true, Pause: &dependent.Pause{Field: hostile}, Was: []byte(hostile)},
 		}, nil),
 	}
@@ -99,13 +99,13 @@ func TestJoin(t *testing.T) {
 	}
 }
 
-func TestStatusNamesWhatAHoldHasNotLowered(t *testing.T) {
+func TestStatusNamesWhatAHoldHasNotScaledDown(t *testing.T) {
 	deployment := schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "Deployment"}
 	config := status.NewConfig("", 0, []dependent.Dependent{
 		{Kind: deployment, Name: "$(TENANT)-lowered"}, {Kind: deployment, Name: "raised"}, {Kind: deployment, Name: "refused"},
 		{Kind: deployment, Name: "absent", Optional: true}, {Kind: deployment, Selector: "a=b"},
 	})
-	subjects := join([]tenant.Tenant{{NamespacedName: blue}}, []dependent.Record{
+	tenants := join([]tenant.Tenant{{NamespacedName: blue}}, []dependent.Record{
 		{Tenant: blue, Kind: deployment, Name: "blue-lowered", Held: true}, {Tenant: blue, Kind: deployment, Name: "raised"},
 	}, config)
 	for _, c := range []struct{ state, gap, want string }{
@@ -115,7 +115,7 @@ func TestStatusNamesWhatAHoldHasNotLowered(t *testing.T) {
 		{"healthy", "", ""},
 	} {
 		leader := leaderOf([]coordinationv1.Lease{lease("a", encode(t, status.Tenant{State: c.state}), 0)}, noon)
-		if got := (Survey{Leader: leader, Subjects: subjects, Gap: c.gap}).status(noon).Tenants[0].Detail; got != c.want {
+		if got := (Snapshot{Leader: leader, Tenants: tenants, Gap: c.gap}).status(noon).Tenants[0].Detail; got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}

@@ -15,49 +15,49 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
-// Subject is a tenant, with the records that holds have left on its dependents.
-type Subject struct {
+// TenantRecords is a tenant, with the records that holds have left on its dependents.
+type TenantRecords struct {
 	tenant.Tenant
 	// Records are in the order of restoring.
 	Records []dependent.Record
-	// Unrecorded are the required dependents that no hold has lowered. It is empty
+	// Unrecorded are the required dependents that no hold has scaled down. It is empty
 	// without the prober's config.
 	Unrecorded []string
 	// Unenrolled means that only the records are left of it.
 	Unenrolled bool
 }
 
-// Lowered returns the records of what is still lowered.
-func (s Subject) Lowered() []dependent.Record {
+// ScaledDown returns the records of what is still scaled down.
+func (s TenantRecords) ScaledDown() []dependent.Record {
 	return slices.DeleteFunc(slices.Clone(s.Records), func(r dependent.Record) bool { return !r.Held })
 }
 
-// Survey is one reading of the host.
-type Survey struct {
-	Leader   Leader
-	Subjects []Subject
-	// Gap says why something may be lowered that no record shows. It is empty if
+// Snapshot is one reading of the host.
+type Snapshot struct {
+	Leader  Leader
+	Tenants []TenantRecords
+	// Gap says why something may be scaled down that no record shows. It is empty if
 	// every kind that matters was searched.
 	Gap string
 }
 
-// Survey reads the selected tenants.
-func (h *Host) Survey(ctx context.Context, selection Selection) (Survey, error) {
-	s, err := h.survey(ctx, selection.Scope())
+// Snapshot reads the selected tenants.
+func (h *Host) Snapshot(ctx context.Context, selection Selection) (Snapshot, error) {
+	s, err := h.snapshot(ctx, selection.Scope())
 	if err == nil {
-		s.Subjects, err = selection.Pick(s.Subjects)
+		s.Tenants, err = selection.Pick(s.Tenants)
 	}
 	return s, err
 }
 
-func (h *Host) survey(ctx context.Context, namespace string) (Survey, error) {
+func (h *Host) snapshot(ctx context.Context, namespace string) (Snapshot, error) {
 	tenants, err := h.Tenants.List(ctx, namespace, "")
 	if err != nil {
-		return Survey{}, fmt.Errorf("cannot list the tenants: %w", err)
+		return Snapshot{}, fmt.Errorf("cannot list the tenants: %w", err)
 	}
 	found, err := h.Dependents.Find(ctx, namespace)
 	if err != nil {
-		return Survey{}, err
+		return Snapshot{}, err
 	}
 	for _, miss := range found.Misses {
 		if !miss.Denied { // few operators may list everything
@@ -65,9 +65,9 @@ func (h *Host) survey(ctx context.Context, namespace string) (Survey, error) {
 		}
 	}
 	leader := h.Leader(ctx)
-	if leader.Presence == Acting {
-		// It would obey no order in another namespace. What it once lowered there shows as unenrolled.
-		allowed := tenant.Namespaces(leader.Bulletin.Namespaces)
+	if leader.State == Acting {
+		// It would obey no override in another namespace. What it once scaled down there shows as unenrolled.
+		allowed := tenant.Namespaces(leader.Report.Namespaces)
 		tenants = slices.DeleteFunc(tenants, func(t tenant.Tenant) bool {
 			if allowed.Has(t.Namespace) {
 				return false
@@ -77,15 +77,15 @@ func (h *Host) survey(ctx context.Context, namespace string) (Survey, error) {
 		})
 	}
 	config := h.Config(leader)
-	return Survey{Leader: leader, Subjects: join(tenants, found.Records, config), Gap: gap(found.Misses, config)}, nil
+	return Snapshot{Leader: leader, Tenants: join(tenants, found.Records, config), Gap: gap(found.Misses, config)}, nil
 }
 
 // join gives each tenant its records.
-func join(tenants []tenant.Tenant, records []dependent.Record, config *status.Config) []Subject {
-	subjects := make([]Subject, len(tenants))
+func join(enrolled []tenant.Tenant, records []dependent.Record, config *status.Config) []TenantRecords {
+	tenants := make([]TenantRecords, len(enrolled))
 	index := map[types.NamespacedName]int{}
-	for i, t := range tenants {
-		subjects[i].Tenant, index[t.NamespacedName] = t, i
+	for i, t := range enrolled {
+		tenants[i].Tenant, index[t.NamespacedName] = t, i
 		// dependency-watchdog names no tenant, and knows of one to a namespace.
 		index[types.NamespacedName{Namespace: t.Namespace}] = i
 	}
@@ -95,39 +95,39 @@ func join(tenants []tenant.Tenant, records []dependent.Record, config *status.Co
 		if !known {
 			r.Tenant.Name = cmp.Or(r.Tenant.Name, r.Tenant.Namespace)
 			if i, known = index[r.Tenant]; !known {
-				i, index[r.Tenant] = len(subjects), len(subjects)
-				subjects = append(subjects, Subject{Tenant: tenant.Tenant{NamespacedName: r.Tenant}, Unenrolled: true})
+				i, index[r.Tenant] = len(tenants), len(tenants)
+				tenants = append(tenants, TenantRecords{Tenant: tenant.Tenant{NamespacedName: r.Tenant}, Unenrolled: true})
 			}
 		}
 		// Older records have no order of their own, and the prober goes by its config.
 		for _, d := range dependents {
-			if isOf(r, d.For(subjects[i].Name)) {
+			if isOf(r, d.For(tenants[i].Name)) {
 				r.Up = d.Up
 			}
 		}
-		subjects[i].Records = append(subjects[i].Records, r)
+		tenants[i].Records = append(tenants[i].Records, r)
 	}
 
-	for i, s := range subjects {
+	for i, s := range tenants {
 		slices.SortStableFunc(s.Records, func(a, b dependent.Record) int { return cmp.Compare(a.Up.Level, b.Up.Level) })
 		for _, d := range dependents {
 			d = d.For(s.Name)
-			if !d.Optional && d.Name != "" && !slices.ContainsFunc(s.Lowered(), func(r dependent.Record) bool { return isOf(r, d) }) {
-				subjects[i].Unrecorded = append(subjects[i].Unrecorded, d.String())
+			if !d.Optional && d.Name != "" && !slices.ContainsFunc(s.ScaledDown(), func(r dependent.Record) bool { return isOf(r, d) }) {
+				tenants[i].Unrecorded = append(tenants[i].Unrecorded, d.String())
 			}
 		}
 	}
-	slices.SortFunc(subjects, func(a, b Subject) int {
+	slices.SortFunc(tenants, func(a, b TenantRecords) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
-	return subjects
+	return tenants
 }
 
 func isOf(r dependent.Record, d dependent.Dependent) bool {
 	return d.Kind.Group == r.Kind.Group && strings.EqualFold(d.Kind.Kind, r.Kind.Kind) && d.Name == r.Name && (d.Pause == nil) == (r.Pause == nil)
 }
 
-// gap passes over the kinds that cannot be a dependent of this prober. A large
+// gap ignores the kinds that cannot be a dependent of this prober. A large
 // host always has some CRD whose conversion webhook is down.
 func gap(misses []dependent.Miss, config *status.Config) string {
 	dependents := config.Dependents()
@@ -135,7 +135,7 @@ func gap(misses []dependent.Miss, config *status.Config) string {
 	for _, m := range misses {
 		matters := slices.ContainsFunc(dependents, func(d dependent.Dependent) bool { return m.Covers(d.Kind.GroupKind()) })
 		if config == nil {
-			// Any kind may be one. But a missing right, or an aggregated API that is down, is too common to count.
+			// Any kind may be one. But a missing permission, or an aggregated API that is down, is too common to count.
 			matters = m.Covers(schema.GroupKind{Group: "apps", Kind: "Deployment"}) || !m.Denied && m.Kind != ""
 		}
 		if matters {

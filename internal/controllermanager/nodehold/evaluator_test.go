@@ -11,6 +11,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
+
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 )
 
 func TestMain(m *testing.M) {
@@ -22,15 +24,15 @@ func TestMain(m *testing.M) {
 }
 
 // after lets time pass, and then checks the marked nodes and the Lease's state.
-func (w *world) after(t *testing.T, d time.Duration, marked int, want state) {
+func (w *world) after(t *testing.T, d time.Duration, notReady int, want hold.State) {
 	t.Helper()
 	w.run(d)
-	shown := state(w.election.Annotations[StateAnnotation])
+	shown := hold.State(w.election.Annotations[StateAnnotation])
 	if shown == "" && len(w.election.Annotations) == 0 {
-		shown = stateSteady
+		shown = hold.StateSteady
 	}
-	if w.marked() != marked || shown != want {
-		t.Fatalf("%d nodes are marked and the Lease has %v; want %d and %s", w.marked(), w.election.Annotations, marked, want)
+	if w.notReady() != notReady || shown != want {
+		t.Fatalf("%d nodes are marked and the Lease has %v; want %d and %s", w.notReady(), w.election.Annotations, notReady, want)
 	}
 }
 
@@ -58,8 +60,8 @@ func TestNoRaceToLose(t *testing.T) {
 			w.restart()
 		}
 		w.run(3 * max(w.cfg.Grace, 3*renewal))
-		if w.marked() > 0 {
-			t.Fatalf("%d nodes are marked", w.marked())
+		if w.notReady() > 0 {
+			t.Fatalf("%d nodes are marked", w.notReady())
 		}
 	})
 }
@@ -78,29 +80,29 @@ func TestDeadNodeIsMarkedAsUpstreamWould(t *testing.T) {
 			grace, slack = 3*renewal, slack+w.monitorPeriod
 		}
 		for _, m := range dead {
-			if silent := m.markedAt.Sub(m.lease.Spec.RenewTime.Time); silent < grace || silent > grace+slack {
+			if silent := m.notReadySince.Sub(m.lease.Spec.RenewTime.Time); silent < grace || silent > grace+slack {
 				t.Fatalf("marked after %v of silence, want %v to %v", silent, grace, grace+slack)
 			}
 		}
-		if w.marked() != len(dead) || len(w.reasons()) > 0 {
-			t.Fatalf("%d marked for %d dead, or there was a hold", w.marked(), len(dead))
+		if w.notReady() != len(dead) || len(w.reasons()) > 0 {
+			t.Fatalf("%d marked for %d dead, or there was a hold", w.notReady(), len(dead))
 		}
 	})
 }
 
 func TestTotalHoldStandsAndEndsWithAFreshGrace(t *testing.T) {
 	w := newWorld(10, nil)
-	w.after(t, time.Minute, 0, stateSteady)
+	w.after(t, time.Minute, 0, hold.StateSteady)
 	kill(w.machines)
-	w.after(t, 30*time.Minute, 0, stateHolding)
+	w.after(t, 30*time.Minute, 0, hold.StateHolding)
 
 	heal(w.machines)
 	cut(w.machines[:2])
-	for w.judge.status.Phase.Held() {
+	for w.evaluator.status.Phase.Held() {
 		w.run(tick)
 	}
-	w.after(t, w.cfg.Grace, 0, stateSteady)
-	w.after(t, 3*w.monitorPeriod, 2, stateSteady)
+	w.after(t, w.cfg.Grace, 0, hold.StateSteady)
+	w.after(t, 3*w.monitorPeriod, 2, hold.StateSteady)
 	if got, want := w.reasons(), []string{reasonStarted, reasonRecovering, reasonEnded}; !slices.Equal(got, want) {
 		t.Errorf("Events %q, want %q", got, want)
 	}
@@ -110,12 +112,12 @@ func TestSingleDeathsNeverAddUp(t *testing.T) {
 	w := newWorld(10, nil)
 	for i := range 8 {
 		kill(w.machines[i : i+1])
-		w.after(t, time.Minute, i+1, stateSteady)
+		w.after(t, time.Minute, i+1, hold.StateSteady)
 	}
 	w.restart()
-	w.after(t, time.Minute, 8, stateSteady)
+	w.after(t, time.Minute, 8, hold.StateSteady)
 	cut(w.machines[8:])
-	w.after(t, 3*time.Minute, 8, stateHolding)
+	w.after(t, 3*time.Minute, 8, hold.StateHolding)
 }
 
 func TestWitnessLetsDeadNodesGo(t *testing.T) {
@@ -124,10 +126,10 @@ func TestWitnessLetsDeadNodesGo(t *testing.T) {
 		w.run(time.Minute)
 		kill(w.machines[:7])
 		w.run(2 * grace)
-		if w.marked() != 7 {
-			t.Fatalf("with a grace of %v, %d are marked after twice that", grace, w.marked())
+		if w.notReady() != 7 {
+			t.Fatalf("with a grace of %v, %d are marked after twice that", grace, w.notReady())
 		}
-		w.after(t, 3*renewal, 7, stateSteady)
+		w.after(t, 3*renewal, 7, hold.StateSteady)
 		if got := w.reasons(); !slices.Contains(got, reasonLetGo) {
 			t.Errorf("Events %q", got)
 		}
@@ -139,13 +141,13 @@ func TestWitnessKeepsLiveNodesPastTheTimeout(t *testing.T) {
 	w.run(time.Minute)
 	kill(w.machines[:4])
 	cut(w.machines[4:7])
-	w.after(t, 2*time.Minute, 4, statePartial)
-	w.after(t, 10*time.Minute, 4, stateGaveWay)
+	w.after(t, 2*time.Minute, 4, hold.StatePartial)
+	w.after(t, 10*time.Minute, 4, hold.StateGaveWay)
 
 	// To a new leader, three late nodes of six would be no meltdown.
 	w.restart()
-	w.after(t, time.Second, 4, stateResuming)
-	w.after(t, 3*time.Minute, 4, stateGaveWay)
+	w.after(t, time.Second, 4, hold.StateResuming)
+	w.after(t, 3*time.Minute, 4, hold.StateGaveWay)
 }
 
 func TestPartialHoldGivesWayWithoutProof(t *testing.T) {
@@ -155,10 +157,10 @@ func TestPartialHoldGivesWayWithoutProof(t *testing.T) {
 			w.run(time.Minute)
 			set(w.machines, false, witness)
 			set(w.machines[:7], true, witness)
-			w.after(t, 3*time.Minute, 0, statePartial)
+			w.after(t, 3*time.Minute, 0, hold.StatePartial)
 			w.restart() // does not start the five minutes again
-			w.after(t, 2*time.Minute, 0, statePartial)
-			w.after(t, 90*time.Second, 7, stateSteady)
+			w.after(t, 2*time.Minute, 0, hold.StatePartial)
+			w.after(t, 90*time.Second, 7, hold.StateSteady)
 		})
 	}
 }
@@ -167,7 +169,7 @@ func TestWitnessLetsNoneGoWhileFewRenew(t *testing.T) {
 	w := newWorld(10, nil)
 	w.run(time.Minute)
 	kill(w.machines[:9])
-	w.after(t, 10*time.Minute, 0, stateHolding)
+	w.after(t, 10*time.Minute, 0, hold.StateHolding)
 }
 
 func TestControlPlaneNodesAreHeldButProveNothing(t *testing.T) {
@@ -178,34 +180,34 @@ func TestControlPlaneNodesAreHeldButProveNothing(t *testing.T) {
 	w.run(time.Minute)
 	kill(w.machines[:4])
 	cut(w.machines[4:5])
-	w.after(t, 10*time.Minute, 0, stateHolding)
+	w.after(t, 10*time.Minute, 0, hold.StateHolding)
 }
 
 func TestReleaseCoversOneHold(t *testing.T) {
 	w := newWorld(10, nil)
 	release := func() { metav1.SetMetaDataAnnotation(&w.election.ObjectMeta, ReleaseAnnotation, "true") }
 	release() // ahead of any hold, which does nothing
-	w.after(t, time.Minute, 0, stateSteady)
+	w.after(t, time.Minute, 0, hold.StateSteady)
 	cut(w.machines)
-	w.after(t, 2*time.Minute, 0, stateHolding)
+	w.after(t, 2*time.Minute, 0, hold.StateHolding)
 
 	release()
-	w.after(t, 20*time.Second, 0, stateReleased)
+	w.after(t, 20*time.Second, 0, hold.StateReleased)
 	w.restart()
-	w.after(t, w.cfg.Grace, 0, stateReleased)
-	w.after(t, time.Minute, 10, stateSteady)
+	w.after(t, w.cfg.Grace, 0, hold.StateReleased)
+	w.after(t, time.Minute, 10, hold.StateSteady)
 
 	heal(w.machines)
-	w.after(t, time.Minute, 0, stateSteady)
+	w.after(t, time.Minute, 0, hold.StateSteady)
 	cut(w.machines)
-	w.after(t, 2*time.Minute, 0, stateHolding)
+	w.after(t, 2*time.Minute, 0, hold.StateHolding)
 }
 
 func TestNodeClockGoingBackIsStillARenewal(t *testing.T) {
 	w := newWorld(10, nil)
 	w.run(time.Minute)
 	w.machines[0].skew = -time.Hour
-	w.after(t, 3*time.Minute, 0, stateSteady)
+	w.after(t, 3*time.Minute, 0, hold.StateSteady)
 }
 
 // The annotations are spelled out: later versions must go on reading them.
@@ -219,33 +221,33 @@ func TestResumesFromTheStoredRecord(t *testing.T) {
 	}
 	stored := maps.Clone(w.election.Annotations)
 	cut(w.machines[:7])
-	w.after(t, 55*time.Second, 0, statePartial)
+	w.after(t, 55*time.Second, 0, hold.StatePartial)
 	if !maps.Equal(w.election.Annotations, stored) {
 		t.Errorf("the record has become %v", w.election.Annotations)
 	}
-	w.after(t, 10*time.Second, 0, stateGaveWay)
+	w.after(t, 10*time.Second, 0, hold.StateGaveWay)
 }
 
 func TestRecordThatAnotherLeaderLeftAloneIsIgnored(t *testing.T) {
 	w := newWorld(10, nil)
 	cut(w.machines)
-	w.after(t, time.Minute, 0, stateHolding)
+	w.after(t, time.Minute, 0, hold.StateHolding)
 	metav1.SetMetaDataAnnotation(&w.election.ObjectMeta, ReleaseAnnotation, "true")
 	w.restart() // the stock one
 	w.restart()
-	w.after(t, 3*time.Minute, 0, stateHolding)
+	w.after(t, 3*time.Minute, 0, hold.StateHolding)
 }
 
 func TestReleaseDoesNotCoverARelapse(t *testing.T) {
 	w := newWorld(10, nil)
 	cut(w.machines)
-	w.after(t, time.Minute, 0, stateHolding)
+	w.after(t, time.Minute, 0, hold.StateHolding)
 	metav1.SetMetaDataAnnotation(&w.election.ObjectMeta, ReleaseAnnotation, "true")
-	w.after(t, 5*time.Second, 0, stateReleased)
+	w.after(t, 5*time.Second, 0, hold.StateReleased)
 	heal(w.machines)
-	w.after(t, 3*time.Second, 0, stateSteady)
+	w.after(t, 3*time.Second, 0, hold.StateSteady)
 	cut(w.machines)
-	w.after(t, 3*time.Minute, 0, stateHolding)
+	w.after(t, 3*time.Minute, 0, hold.StateHolding)
 }
 
 func TestWitnessOutlastsAKubeletRestart(t *testing.T) {
@@ -253,15 +255,15 @@ func TestWitnessOutlastsAKubeletRestart(t *testing.T) {
 	controlPlane := w.add(map[string]string{"node-role.kubernetes.io/control-plane": ""})
 	w.run(time.Minute)
 	cut(append(w.machines[:7:7], controlPlane))
-	w.after(t, 6*time.Minute, 0, stateGaveWay)
+	w.after(t, 6*time.Minute, 0, hold.StateGaveWay)
 	for range 20 {
 		kill(w.machines[:1])
 		w.run(15 * time.Second)
 		cut(w.machines[:1])
-		w.after(t, 7*time.Second, 0, stateGaveWay)
+		w.after(t, 7*time.Second, 0, hold.StateGaveWay)
 	}
 	kill(w.machines[:1])
-	w.after(t, 2*w.cfg.Grace+2*w.monitorPeriod, 1, stateGaveWay)
+	w.after(t, 2*w.cfg.Grace+2*w.monitorPeriod, 1, hold.StateGaveWay)
 }
 
 func TestAnswerWithoutARouteProvesNothing(t *testing.T) {
@@ -270,5 +272,5 @@ func TestAnswerWithoutARouteProvesNothing(t *testing.T) {
 	set(w.machines, false, true)
 	kill(w.machines[:7])
 	cut(w.machines[:1]) // something else has its address
-	w.after(t, 7*time.Minute, 7, stateSteady)
+	w.after(t, 7*time.Minute, 7, hold.StateSteady)
 }

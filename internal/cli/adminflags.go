@@ -27,13 +27,13 @@ import (
 
 const (
 	// An operator's command is brief, and may have a thousand tenants to see to.
-	operatorQPS   = 200
-	operatorBurst = 400
+	adminQPS   = 200
+	adminBurst = 400
 )
 
-// operatorFlags are the flags that the operator's commands share. Where
+// adminFlags are the flags that the operator's commands share. Where
 // kubectl has one, it means the same.
-type operatorFlags struct {
+type adminFlags struct {
 	kubeconfig, context string
 	requestTimeout      time.Duration
 	namespace, selector string
@@ -52,7 +52,7 @@ type session struct {
 }
 
 // attach makes cmd a command that does run in a host.
-func (f *operatorFlags) attach(cmd *cobra.Command, run func(context.Context, session) error) {
+func (f *adminFlags) attach(cmd *cobra.Command, run func(context.Context, session) error) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig of the host cluster (default: $KUBECONFIG, or ~/.kube/config)")
 	flags.StringVar(&f.context, "context", "", "the kubeconfig's context to use")
@@ -81,7 +81,7 @@ func (f *operatorFlags) attach(cmd *cobra.Command, run func(context.Context, ses
 }
 
 // takeTenants lets cmd be told which tenants it is about.
-func (f *operatorFlags) takeTenants(cmd *cobra.Command) {
+func (f *adminFlags) takeTenants(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVarP(&f.namespace, "namespace", "n", "", "the tenants' namespace (default: the context's, or all if it has none)")
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "the tenants of all namespaces")
@@ -90,13 +90,13 @@ func (f *operatorFlags) takeTenants(cmd *cobra.Command) {
 	utilruntime.Must(cmd.RegisterFlagCompletionFunc("namespace", f.completeNamespaces))
 }
 
-func (f *operatorFlags) loader() clientcmd.ClientConfig {
+func (f *adminFlags) loader() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = f.kubeconfig
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context})
 }
 
-func (f *operatorFlags) open(names []string, notes io.Writer) (s session, err error) {
+func (f *adminFlags) open(names []string, notes io.Writer) (s session, err error) {
 	if !slices.Contains([]string{"", "json", "yaml"}, f.output) {
 		return s, fmt.Errorf("--output must be json or yaml, not %q", f.output)
 	}
@@ -120,12 +120,12 @@ func (f *operatorFlags) open(names []string, notes io.Writer) (s session, err er
 	} else if err != nil {
 		return s, fmt.Errorf("cannot load the kubeconfig: %w", err)
 	}
-	s.cluster.QPS, s.cluster.Burst, s.cluster.Timeout = operatorQPS, operatorBurst, f.requestTimeout
+	s.cluster.QPS, s.cluster.Burst, s.cluster.Timeout = adminQPS, adminBurst, f.requestTimeout
 	s.host, err = admin.NewHost(s.cluster, opts)
 	return s, err
 }
 
-func (f *operatorFlags) selection(names []string) (s admin.Selection, err error) {
+func (f *adminFlags) selection(names []string) (s admin.Selection, err error) {
 	s.Names = names
 	for _, name := range names {
 		if parts := strings.Split(name, "/"); len(parts) > 2 || slices.Contains(parts, "") {
@@ -150,7 +150,7 @@ func (f *operatorFlags) selection(names []string) (s admin.Selection, err error)
 
 // contextNamespace is empty where kubectl would take "default": tenants are
 // spread over namespaces, and seldom in that one.
-func (f *operatorFlags) contextNamespace() string {
+func (f *adminFlags) contextNamespace() string {
 	raw, _ := f.loader().RawConfig() // loading the cluster reports the error
 	if current := raw.Contexts[cmp.Or(f.context, raw.CurrentContext)]; current != nil {
 		return current.Namespace

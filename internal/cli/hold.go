@@ -14,9 +14,9 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/cli/admin"
 )
 
-// orderFlags are the flags that hold and release share.
-type orderFlags struct {
-	operatorFlags
+// overrideFlags are the flags that hold and release share.
+type overrideFlags struct {
+	adminFlags
 	all     bool
 	dryRun  dryRunFlag
 	timeout time.Duration
@@ -42,7 +42,7 @@ func (d *dryRunFlag) Set(text string) error {
 }
 
 func newHoldCommand() *cobra.Command {
-	var f orderFlags
+	var f overrideFlags
 	var length time.Duration
 	cmd := &cobra.Command{
 		Use:   "hold (TENANT... | --all | -l SELECTOR) --for DURATION",
@@ -70,7 +70,7 @@ A tenant that is hibernated or being deleted is never scaled.`,
 }
 
 func newReleaseCommand() *cobra.Command {
-	var f orderFlags
+	var f overrideFlags
 	cmd := &cobra.Command{
 		Use:   "release (TENANT... | --all | -l SELECTOR)",
 		Short: "End a tenant's hold, and restore its dependents in order",
@@ -87,7 +87,7 @@ nodes that are late will be marked. A tenant that is hibernated or being deleted
 }
 
 func newUninstallCommand() *cobra.Command {
-	var f orderFlags
+	var f overrideFlags
 	f.allNamespaces = true
 	cmd := &cobra.Command{
 		Use:   "uninstall",
@@ -107,7 +107,7 @@ Remove the prober first: this deletes no object, and refuses to run while one ac
 }
 
 // attachTenants is attach for a command that must be told its tenants.
-func (f *orderFlags) attachTenants(cmd *cobra.Command, run func(context.Context, session) ([]admin.Result, error)) {
+func (f *overrideFlags) attachTenants(cmd *cobra.Command, run func(context.Context, session) ([]admin.Result, error)) {
 	f.attach(cmd, run)
 	f.takeTenants(cmd)
 	cmd.Flags().BoolVar(&f.all, "all", false, "all tenants")
@@ -119,10 +119,10 @@ func (f *orderFlags) attachTenants(cmd *cobra.Command, run func(context.Context,
 	}
 }
 
-func (f *orderFlags) attach(cmd *cobra.Command, run func(context.Context, session) ([]admin.Result, error)) {
+func (f *overrideFlags) attach(cmd *cobra.Command, run func(context.Context, session) ([]admin.Result, error)) {
 	cmd.Flags().VarPF(&f.dryRun, "dry-run", "", "show what would be done, and change nothing").NoOptDefVal = "true"
 	cmd.Flags().DurationVar(&f.timeout, "timeout", 10*time.Minute, "how long to wait for the dependents, or 0 for no limit")
-	f.operatorFlags.attach(cmd, func(ctx context.Context, s session) error {
+	f.adminFlags.attach(cmd, func(ctx context.Context, s session) error {
 		if f.timeout > 0 {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("the --timeout of %v has passed", f.timeout))
@@ -137,7 +137,7 @@ func (f *orderFlags) attach(cmd *cobra.Command, run func(context.Context, sessio
 }
 
 // print returns an error if any tenant has failed.
-func (f *orderFlags) print(cmd *cobra.Command, selection admin.Selection, results []admin.Result) error {
+func (f *overrideFlags) print(cmd *cobra.Command, selection admin.Selection, results []admin.Result) error {
 	var text strings.Builder
 	failed := 0
 	for _, r := range results {
