@@ -1,21 +1,27 @@
 package admin
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
-	"net/http/httptest"
+	"path"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/prober/status"
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
@@ -147,35 +153,56 @@ func TestGap(t *testing.T) {
 	}
 }
 
+// The bubble's clock is thirty years behind the host's, which alone may date the prober's Lease.
 func TestAWatchShowsChanges(t *testing.T) {
-	states := func(s Status) (states []string) {
-		for _, t := range s.Tenants {
-			states = append(states, t.Name+" "+t.State)
+	synctest.Test(t, func(t *testing.T) {
+		steps := []struct {
+			state string        // of blue, as the prober reports it; empty if it is not enrolled
+			age   time.Duration // of the prober's Lease
+			err   error
+			want  string
+		}{
+			{state: "healthy", want: "acting, blue healthy"},
+			{state: "holding", want: "acting, blue holding"},
+			{state: "holding", err: errors.New("refused"), want: "unknown, blue unknown"},
+			{state: "holding", age: time.Minute, want: "absent, blue unknown"},
+			{age: time.Minute, want: "absent, blue removed"},
+			{age: time.Minute, want: "nothing more"},
 		}
-		return states
-	}
-	before := Status{Tenants: []TenantStatus{{Name: "a", State: "healthy"}, {Name: "b", State: "healthy"}, {Name: "c", State: "healthy"}}}
-	after := Status{Tenants: []TenantStatus{{Name: "a", State: "healthy"}, {Name: "b", State: "holding"}, {Name: "d", State: "waiting"}}}
-	if got, want := states(after.since(before)), []string{"b holding", "d waiting", "c removed"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
-	}
-	if got, want := states(after.lost(errors.New("refused")).since(after)), []string{"a unknown", "b unknown", "d unknown"}; !slices.Equal(got, want) {
-		t.Errorf("without the host: got %q, want %q", got, want)
-	}
-}
+		config := kubetest.Server(func(r *http.Request) (runtime.Object, error) {
+			switch resource, now := path.Base(r.URL.Path), steps[0]; {
+			case resource == "leases":
+				return &coordinationv1.LeaseList{Items: []coordinationv1.Lease{lease("a", encode(t, status.Tenant{State: now.state}), now.age)}}, nil
+			case resource == "secrets" && now.state != "":
+				return &corev1.SecretList{Items: []corev1.Secret{{ObjectMeta: metav1.ObjectMeta{Namespace: blue.Namespace, Name: blue.Name}}}}, now.err
+			default:
+				return &corev1.SecretList{}, nil // reads as an empty list of anything
+			}
+		}).Config()
+		server := config.Transport
+		config.Transport = roundTripper(func(r *http.Request) (*http.Response, error) {
+			response, err := server.RoundTrip(r)
+			if err == nil {
+				response.Header.Set("Date", noon.Format(http.TimeFormat))
+			}
+			return response, err
+		})
+		host, err := NewHost(config, Options{Notes: io.Discard})
+		if err != nil {
+			t.Fatal(err)
+		}
 
-func TestTheHostsClockCounts(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Date", noon.Format(http.TimeFormat))
-	}))
-	defer server.Close()
-	var clock hostClock
-	response, err := clock.wrap(server.Client().Transport).RoundTrip(httptest.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	if off := clock.now().Sub(noon); off.Abs() > time.Hour {
-		t.Errorf("it is %v off", off)
-	}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		err = host.Watch(ctx, Selection{}, func(s Status) error {
+			if len(s.Tenants) != 1 || fmt.Sprintf("%s, %s %s", s.Prober.State, s.Tenants[0].Name, s.Tenants[0].State) != steps[0].want {
+				return fmt.Errorf("shown %+v", s)
+			}
+			steps = steps[1:]
+			return nil
+		})
+		if err != nil || len(steps) > 1 {
+			t.Errorf("want %s: %v", steps[0].want, err)
+		}
+	})
 }

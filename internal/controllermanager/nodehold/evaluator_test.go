@@ -98,7 +98,7 @@ func TestTotalHoldStandsAndEndsWithAFreshGrace(t *testing.T) {
 
 	heal(w.machines)
 	cut(w.machines[:2])
-	for w.evaluator.status.Phase.Held() {
+	for w.hold.evaluator.status.Phase.Held() {
 		w.run(tick)
 	}
 	w.after(t, w.cfg.Grace, 0, hold.StateSteady)

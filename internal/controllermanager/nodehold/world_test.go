@@ -1,7 +1,10 @@
 package nodehold
 
 import (
+	"context"
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -10,12 +13,14 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	coordinationlisters "k8s.io/client-go/listers/coordination/v1"
-	corelisters "k8s.io/client-go/listers/core/v1"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/informers"
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/record"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 const (
@@ -45,18 +50,15 @@ type world struct {
 	now           time.Time
 	machines      []*machine
 	election      *coordinationv1.Lease
-	leases, nodes cache.Indexer
+	factory       informers.SharedInformerFactory
 	events        *record.FakeRecorder
 
-	evaluator                    *evaluator
-	stalled                      bool // nothing but the controller calls the evaluator
+	hold                         *Hold
+	stalled                      bool // the world does not poll the evaluator
 	monitorAt, pollAt, witnessAt time.Time
 }
 
 func newWorld(workers int, change func(*Config)) *world {
-	index := func() cache.Indexer {
-		return cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-	}
 	w := &world{
 		cfg: Config{
 			Grace: 40 * time.Second, StartupGrace: time.Minute, FailureFraction: 0.6, PartialTimeout: 5 * time.Minute,
@@ -65,14 +67,13 @@ func newWorld(workers int, change func(*Config)) *world {
 		monitorPeriod: 5 * time.Second,
 		now:           time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 		election:      &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "election"}},
-		leases:        index(),
-		nodes:         index(),
+		factory:       informers.NewSharedInformerFactory(nil, 0), // never started: the world fills its caches
 		events:        record.NewFakeRecorder(1000),
 	}
 	if change != nil {
 		change(&w.cfg)
 	}
-	utilruntime.Must(w.leases.Add(w.election))
+	utilruntime.Must(w.factory.Coordination().V1().Leases().Informer().GetStore().Add(w.election))
 	for i := range workers {
 		w.add(nil).renewAt = w.now.Add(renewal * time.Duration(i) / time.Duration(workers))
 	}
@@ -85,15 +86,15 @@ func (w *world) add(labels map[string]string) *machine {
 	m := &machine{
 		node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}, Status: corev1.NodeStatus{
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
-			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "127.0.0.1"}},
+			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: fmt.Sprint("127.0.0.", len(w.machines)+1)}},
 		}},
 		lease: &coordinationv1.Lease{
 			ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: name},
 			Spec:       coordinationv1.LeaseSpec{LeaseDurationSeconds: new(int32(4 * renewal / time.Second))},
 		},
 	}
-	utilruntime.Must(w.nodes.Add(m.node))
-	utilruntime.Must(w.leases.Add(m.lease))
+	utilruntime.Must(w.factory.Core().V1().Nodes().Informer().GetStore().Add(m.node))
+	utilruntime.Must(w.factory.Coordination().V1().Leases().Informer().GetStore().Add(m.lease))
 	w.machines = append(w.machines, m)
 	return m
 }
@@ -101,12 +102,21 @@ func (w *world) add(labels map[string]string) *machine {
 // restart is a new leader: only the API objects are left.
 func (w *world) restart() {
 	w.election.Spec.LeaseTransitions = new(int32(transitions(w.election) + 1))
-	r := &reporter{cfg: w.cfg, log: logr.Discard(), events: w.events, metrics: NewMetrics(prometheus.NewRegistry(), w.cfg.ObserveOnly)}
-	w.evaluator = newEvaluator(w.cfg, coordinationlisters.NewLeaseLister(w.leases), corelisters.NewNodeLister(w.nodes), r.report)
+	ctx := logr.NewContext(context.Background(), logr.Discard())
+	client := coordinationv1client.NewForConfigOrDie(kubetest.Server(w.serveElection).Config())
+	w.hold = New(ctx, w.cfg, w.factory, client, w.events, NewMetrics(prometheus.NewRegistry(), false))
 	w.monitorAt, w.pollAt = w.now, w.now
 	for _, m := range w.machines {
 		m.serial, m.probedAt = 0, w.now
 	}
+}
+
+func (w *world) serveElection(r *http.Request) (runtime.Object, error) {
+	if r.Method != http.MethodPut {
+		return w.election, nil
+	}
+	w.election.Annotations = nil
+	return w.election, json.NewDecoder(r.Body).Decode(w.election)
 }
 
 func (w *world) run(d time.Duration) {
@@ -119,7 +129,7 @@ func (w *world) run(d time.Duration) {
 			w.monitor()
 		}
 		if !w.stalled && !w.now.Before(w.pollAt) {
-			s := w.evaluator.poll(w.now)
+			s := w.hold.evaluator.poll(w.now)
 			w.pollAt = w.now.Add(s.Renewal / pollsPerRenewal)
 			annotate(w.election, s)
 		}
@@ -141,7 +151,7 @@ func (w *world) renew(m *machine) {
 
 func (w *world) monitor() {
 	for _, m := range w.machines {
-		if serial := w.evaluator.show(m.lease, w.now); serial > m.serial {
+		if serial := w.hold.evaluator.show(m.lease, w.now); serial > m.serial {
 			m.serial, m.probedAt = serial, w.now
 		}
 		if w.now.After(m.probedAt.Add(w.cfg.Grace)) && m.notReadySince.IsZero() {
@@ -153,11 +163,14 @@ func (w *world) monitor() {
 
 func (w *world) witness() {
 	answered := map[string]bool{}
-	for _, k := range w.evaluator.probeTargets() {
-		i := slices.IndexFunc(w.machines, func(m *machine) bool { return m.node.Name == k.node })
-		answered[k.node] = !w.machines[i].deaf
+	for _, k := range w.hold.evaluator.probeTargets() {
+		answered[k.node] = w.answers(k.address.Addr().String())
 	}
-	w.evaluator.monitor.ObserveProbes(answered, w.evaluator.counted, w.now)
+	w.hold.evaluator.monitor.ObserveProbes(answered, w.hold.evaluator.counted, w.now)
+}
+
+func (w *world) answers(ip string) bool {
+	return slices.ContainsFunc(w.machines, func(m *machine) bool { return m.node.Status.Addresses[0].Address == ip && !m.deaf })
 }
 
 func cut(machines []*machine)  { set(machines, true, false) }
