@@ -13,6 +13,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/holdfast-k8s/holdfast/api/networking/v1alpha1"
 	"github.com/holdfast-k8s/holdfast/internal/daemon"
 	"github.com/holdfast-k8s/holdfast/internal/daemon/election"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
@@ -22,11 +27,15 @@ import (
 
 const (
 	header  = `{apiVersion: gateway.networking.k8s.io/v1, `
-	class   = header + `kind: GatewayClass, metadata: {name: ours}, spec: {controllerName: holdfast.dev/gateway}}`
-	gateway = header + `kind: Gateway, metadata: {namespace: apps, name: main}, spec: {gatewayClassName: ours, listeners: [{name: http, port: 80, protocol: HTTP}]}}`
-	route   = header + `kind: HTTPRoute, metadata: {namespace: apps, name: web}, spec: {parentRefs: [{name: main}], rules: [{backendRefs: [{name: web, port: 80}]}]}}`
+	class   = header + `kind: GatewayClass, metadata: {name: ours, uid: a}, spec: {controllerName: holdfast.dev/gateway}}`
+	gateway = header + `kind: Gateway, metadata: {namespace: apps, name: main, uid: b}, spec: {gatewayClassName: ours, listeners: [{name: http, port: 80, protocol: HTTP}]}}`
+	route   = header + `kind: HTTPRoute, metadata: {namespace: apps, name: web, uid: c}, spec: {parentRefs: [{name: main}], rules: [{backendRefs: [{name: web, port: 80}]}]}}`
 	service = `{apiVersion: v1, kind: Service, metadata: {namespace: apps, name: %s}, spec: {ports: [{port: 80}]}}`
 )
+
+func newFakeCluster() *kubetest.Cluster {
+	return kubetest.NewCluster(corev1.AddToScheme, discoveryv1.AddToScheme, gatewayv1.Install, v1alpha1.AddToScheme)
+}
 
 // fakeProxy opens no socket.
 type fakeProxy struct {
@@ -50,9 +59,9 @@ func (p *fakeProxy) Run(ctx context.Context) error {
 
 // start runs a standby with one Gateway and one route, and lets a second pass.
 func start(t *testing.T, c *kubetest.Cluster, p *fakeProxy) (g *Gateway, setLeading func(bool)) {
-	c.Apply("gatewayclasses", class)
-	c.Apply("gateways", gateway)
-	c.Apply("httproutes", route)
+	c.Put(class)
+	c.Put(gateway)
+	c.Put(route)
 	elector, setLeading := election.Manual()
 	addressing := graph.Addressing{Advertise: []netip.Addr{netip.MustParseAddr("192.0.2.1")}}
 	g, err := New(Options{Runtime: daemon.Runtime{Cluster: c.Config(), Elector: elector}, Addressing: addressing})
@@ -78,7 +87,7 @@ func expect[T comparable](t *testing.T, what string, got, want T) {
 func TestOnlyAMissingCRDCountsAsNoObjects(t *testing.T) {
 	for refused, code := range map[string]int{"GET httproutes": http.StatusForbidden, "GET version": http.StatusNotFound} {
 		synctest.Test(t, func(t *testing.T) {
-			c, p := new(kubetest.Cluster), new(fakeProxy)
+			c, p := newFakeCluster(), new(fakeProxy)
 			c.Refuse("GET httproutes", http.StatusNotFound)
 			c.Refuse(refused, code)
 			g, _ := start(t, c, p)
@@ -99,25 +108,25 @@ func TestOnlyAMissingCRDCountsAsNoObjects(t *testing.T) {
 
 func TestOnlyChangesThatMatterBuildATable(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, p := new(kubetest.Cluster), new(fakeProxy)
+		c, p := newFakeCluster(), new(fakeProxy)
 		start(t, c, p)
-		buildsAfter := func(resource, manifest string) bool {
+		buildsAfter := func(manifest string) bool {
 			before := p.applied.Load()
-			c.Apply(resource, manifest)
+			c.Put(manifest)
 			synctest.Wait() // No time passes.
 			return p.applied.Load() > before
 		}
-		expect(t, "the route's Service", buildsAfter("services", fmt.Sprintf(service, "web")), true)
+		expect(t, "the route's Service", buildsAfter(fmt.Sprintf(service, "web")), true)
 		expect(t, "its backend is served", p.table.Load().Listeners[0].Routes[0].Rules[0].Backends[0].Backend != nil, true)
-		expect(t, "another Service", buildsAfter("services", fmt.Sprintf(service, "other")), false)
-		expect(t, "a route of the same generation", buildsAfter("httproutes", route), false)
-		expect(t, "a class", buildsAfter("gatewayclasses", class), true)
+		expect(t, "another Service", buildsAfter(fmt.Sprintf(service, "other")), false)
+		expect(t, "a route of the same generation", buildsAfter(route), false)
+		expect(t, "a class", buildsAfter(class), true)
 	})
 }
 
 func TestLeaderKeepsStatusesTrue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, p := new(kubetest.Cluster), new(fakeProxy)
+		c, p := newFakeCluster(), new(fakeProxy)
 		p.portInUse.Store(true)
 		_, setLeading := start(t, c, p)
 		says := func(resource, text string) bool {
@@ -132,7 +141,7 @@ func TestLeaderKeepsStatusesTrue(t *testing.T) {
 		expect(t, "a port that is free again is reported", says("gateways", "PortUnavailable"), false)
 
 		c.Refuse("PUT httproutes", http.StatusInternalServerError)
-		c.Apply("httproutes", route)
+		c.Put(route)
 		expect(t, "failed writes back off", says("httproutes", "Accepted") || c.Count("PUT httproutes") > 20, false)
 		c.Refuse("PUT httproutes", 0)
 		writes := c.Count("PUT httproutes")
@@ -141,7 +150,7 @@ func TestLeaderKeepsStatusesTrue(t *testing.T) {
 
 		setLeading(false)
 		synctest.Wait()
-		c.Apply("httproutes", route)
+		c.Put(route)
 		expect(t, "a former leader writes", says("httproutes", "Accepted"), false)
 	})
 }

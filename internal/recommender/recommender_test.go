@@ -11,6 +11,10 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/holdfast-k8s/holdfast/internal/daemon"
 	"github.com/holdfast-k8s/holdfast/internal/daemon/election"
@@ -32,7 +36,7 @@ const (
 
 // A rig is a standby on a cluster in memory, with one VPA and one pod.
 type rig struct {
-	kubetest.Cluster
+	*kubetest.Cluster
 	*testing.T
 	recommender *Recommender
 	setLeading  func(bool)
@@ -41,10 +45,10 @@ type rig struct {
 
 func withRig(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t}
-		r.Apply(vpas, vpaYAML)
-		r.Apply("deployments", targetYAML)
-		r.Apply("pods", fmt.Sprintf(podYAML, ""))
+		r := &rig{T: t, Cluster: kubetest.NewCluster(corev1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme, vpav1.AddToScheme)}
+		r.Put(vpaYAML)
+		r.Put(targetYAML)
+		r.Put(fmt.Sprintf(podYAML, ""))
 		runtime := daemon.Runtime{Cluster: r.Config(), Registerer: prometheus.NewRegistry()}
 		runtime.Elector, r.setLeading = election.Manual()
 		var err error
@@ -66,7 +70,7 @@ func withRig(t *testing.T, test func(*rig)) {
 // use lets minutes pass, each with a new sample.
 func (r *rig) use(minutes int) {
 	for range minutes {
-		r.Apply("podmetrics", fmt.Sprintf(metricsYAML, time.Now().Format(time.RFC3339)))
+		r.Put(fmt.Sprintf(metricsYAML, time.Now().Format(time.RFC3339)))
 		time.Sleep(time.Minute)
 		synctest.Wait()
 	}
@@ -101,13 +105,13 @@ func TestKillIsAnsweredAtOnceAndOutlastsTheLeader(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.setLeading(true)
 		r.use(3)
-		r.Apply("pods", fmt.Sprintf(podYAML, fmt.Sprintf(killedYAML, time.Now().Format(time.RFC3339))))
+		r.Put(fmt.Sprintf(podYAML, fmt.Sprintf(killedYAML, time.Now().Format(time.RFC3339))))
 		r.expect("memory is raised before the next pass", r.memoryTarget() >= 4<<30)
 
 		r.setLeading(false)
-		r.Apply("pods", fmt.Sprintf(podYAML, ""))
+		r.Put(fmt.Sprintf(podYAML, ""))
 		r.use(1)
-		r.Apply(vpas, vpaYAML)
+		r.Put(vpaYAML)
 		r.Refuse("GET "+saved, http.StatusInternalServerError)
 		r.setLeading(true)
 		r.use(3)

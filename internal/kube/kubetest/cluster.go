@@ -2,147 +2,90 @@ package kubetest
 
 import (
 	"encoding/json"
-	"io"
+	"maps"
 	"net/http"
 	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/client-go/rest"
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/watch"
 )
 
-var resourcePath = regexp.MustCompile(`^/(?:api|apis/([^/]+))/[^/]+(?:/namespaces/[^/]+)?/([^/]+)/?([^/]*)`)
+var resourcePath = regexp.MustCompile(`^(?:/api/v1|/apis/([^/]+)/[^/]+)?(?:/namespaces/[^/]+)?/([^/]+)/?([^/]*)`)
 
-// A Cluster keeps objects in memory, and serves lists, watches and writes. It ignores
-// namespaces, selectors and conflicts. A resource is named by its plural, and the pods of
-// metrics.k8s.io by "podmetrics". The zero value is an empty cluster.
+// A Cluster is a Store that also serves lists and writes. For those it ignores namespaces,
+// selectors and conflicts, and calls the pods of metrics.k8s.io "podmetrics".
 type Cluster struct {
+	*Store
 	mu       sync.Mutex
-	writes   []write // An object's resource version is its position here, from 1.
-	written  chan struct{}
-	refusals sync.Map
-	requests []string
+	refusals map[string]int
+	counts   map[string]int
 }
 
-type write struct {
-	resource string
-	object   *unstructured.Unstructured
-}
-
-// Config returns that of a client of the cluster.
-func (c *Cluster) Config() *rest.Config {
-	config := Server(nil).Config()
-	config.Transport = c
-	return config
-}
-
-// Apply creates or replaces an object, given as YAML.
-func (c *Cluster) Apply(resource, manifest string) {
-	obj := new(unstructured.Unstructured)
-	utilruntime.Must(yaml.Unmarshal([]byte(manifest), obj))
-	obj.SetUID(types.UID(resource + "/" + obj.GetName()))
-	c.store(resource, obj)
-}
-
-// List returns the objects of a resource, in any order.
-func (c *Cluster) List(resource string) (all []map[string]any) {
-	objects, _ := c.list(resource)
-	for _, obj := range objects {
-		all = append(all, obj.Object)
-	}
-	return all
+// NewCluster returns an empty cluster in which the kinds of some API groups can be watched.
+func NewCluster(groups ...func(*runtime.Scheme) error) *Cluster {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(new(runtime.NewSchemeBuilder(groups...)).AddToScheme(scheme))
+	c := &Cluster{refusals: map[string]int{}, counts: map[string]int{}}
+	c.Store = NewStore(c.answer, slices.Collect(maps.Keys(scheme.AllKnownTypes()))...)
+	return c
 }
 
 // Refuse answers requests such as "PUT services" with an HTTP status code, or serves them
 // again if code is zero.
-func (c *Cluster) Refuse(request string, code int) { c.refusals.Store(request, code) }
+func (c *Cluster) Refuse(request string, code int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.refusals[request] = code
+}
 
 // Count returns how many requests such as "PUT services" there have been, refused or not.
-func (c *Cluster) Count(request string) (n int) {
+func (c *Cluster) Count(request string) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, r := range c.requests {
-		if r == request {
-			n++
+	return c.counts[request]
+}
+
+// List returns copies of the objects of a resource, by name.
+func (c *Cluster) List(resource string) map[string]unstructured.Unstructured {
+	c.changed.L.Lock()
+	defer c.changed.L.Unlock()
+	objects := map[string]unstructured.Unstructured{}
+	for _, e := range c.log {
+		if plural(e.Object.GroupVersionKind()) == resource {
+			if objects[e.Object.GetName()] = *e.Object.DeepCopy(); e.Type == watch.Deleted {
+				delete(objects, e.Object.GetName())
+			}
 		}
 	}
-	return n
+	return objects
 }
 
-func (c *Cluster) store(resource string, obj *unstructured.Unstructured) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	obj.SetResourceVersion(strconv.Itoa(len(c.writes) + 1))
-	c.writes = append(c.writes, write{resource, obj})
-	if c.written != nil {
-		close(c.written)
-		c.written = nil
-	}
-}
-
-// since returns the writes after a resource version, and a channel that the next one closes.
-func (c *Cluster) since(version int) ([]write, <-chan struct{}) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.written == nil {
-		c.written = make(chan struct{})
-	}
-	return c.writes[version:], c.written
-}
-
-func (c *Cluster) list(resource string) (objects map[string]*unstructured.Unstructured, version int) {
-	objects = map[string]*unstructured.Unstructured{}
-	writes, _ := c.since(0)
-	for _, w := range writes {
-		if w.resource == resource {
-			objects[w.object.GetName()] = w.object.DeepCopy()
-		}
-	}
-	return objects, len(writes)
-}
-
-// RoundTrip implements [http.RoundTripper].
-func (c *Cluster) RoundTrip(req *http.Request) (*http.Response, error) {
-	resource, name := strings.TrimPrefix(req.URL.Path, "/"), ""
-	if path := resourcePath.FindStringSubmatch(req.URL.Path); path != nil {
-		if resource, name = path[2], path[3]; path[1] == "metrics.k8s.io" {
-			resource = "podmetrics"
-		}
+func (c *Cluster) answer(req *http.Request) (runtime.Object, error) {
+	path := resourcePath.FindStringSubmatch(req.URL.Path)
+	resource, name := path[2], path[3]
+	if path[1] == "metrics.k8s.io" {
+		resource = "podmetrics"
 	}
 	c.mu.Lock()
-	c.requests = append(c.requests, req.Method+" "+resource)
+	c.counts[req.Method+" "+resource]++
+	code := c.refusals[req.Method+" "+resource]
 	c.mu.Unlock()
-	if version, err := strconv.Atoi(req.FormValue("resourceVersion")); err == nil && req.FormValue("watch") == "true" && req.FormValue("sendInitialEvents") == "" {
-		body, stream := io.Pipe()
-		go func() { stream.CloseWithError(c.watch(req, resource, version, stream)) }()
-		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}}, Body: body}, nil
-	}
-	return Server(func(*http.Request) (runtime.Object, error) { return c.answer(req, resource, name) }).RoundTrip(req)
-}
 
-func (c *Cluster) answer(req *http.Request, resource, name string) (runtime.Object, error) {
-	if code, ok := c.refusals.Load(req.Method + " " + resource); ok && code != 0 {
-		return nil, apierrors.NewGenericServerResponse(code.(int), req.Method, metav1.SchemeGroupVersion.WithResource(resource).GroupResource(), name, "", 0, false)
-	}
-	objects, version := c.list(resource)
-	obj := new(unstructured.Unstructured)
+	obj := c.List(resource)[name]
 	switch {
-	case req.FormValue("watch") == "true":
-		return nil, apierrors.NewBadRequest("list before you watch")
+	case code != 0:
+		return nil, apierrors.NewGenericServerResponse(code, req.Method, schema.GroupResource{Resource: resource}, name, "", 0, false)
 	case req.Method == http.MethodGet:
-		list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": "v1", "kind": "List"}}
-		list.SetResourceVersion(strconv.Itoa(version))
-		for _, item := range objects {
+		list := &unstructured.UnstructuredList{Items: slices.Collect(maps.Values(c.List(resource)))}
+		for _, item := range list.Items {
 			list.SetGroupVersionKind(item.GroupVersionKind().GroupVersion().WithKind(item.GetKind() + "List"))
-			list.Items = append(list.Items, *item)
 		}
 		return list, nil
 	case req.Method == http.MethodPatch: // A JSON patch that only sets fields.
@@ -151,34 +94,14 @@ func (c *Cluster) answer(req *http.Request, resource, name string) (runtime.Obje
 			Value any
 		}
 		utilruntime.Must(json.NewDecoder(req.Body).Decode(&operations))
-		obj = objects[name]
 		for _, op := range operations {
 			utilruntime.Must(unstructured.SetNestedField(obj.Object, op.Value, strings.Split(op.Path, "/")[1:]...))
 		}
 	default:
-		utilruntime.Must(json.NewDecoder(req.Body).Decode(obj))
+		utilruntime.Must(json.NewDecoder(req.Body).Decode(&obj))
 	}
-	c.store(resource, obj)
-	return obj, nil
-}
-
-// watch calls every write a modification, which informers also accept for a new object.
-func (c *Cluster) watch(req *http.Request, resource string, version int, stream io.Writer) error {
-	for req.Context().Err() == nil {
-		writes, written := c.since(version)
-		version += len(writes)
-		for _, w := range writes {
-			if w.resource != resource {
-				continue
-			}
-			if err := json.NewEncoder(stream).Encode(map[string]any{"type": "MODIFIED", "object": w.object}); err != nil {
-				return err
-			}
-		}
-		select {
-		case <-written:
-		case <-req.Context().Done():
-		}
-	}
-	return nil
+	manifest, err := obj.MarshalJSON()
+	c.Put(string(manifest))
+	obj = c.List(resource)[obj.GetName()] // with its resource version
+	return &obj, err
 }

@@ -85,11 +85,16 @@ func (s *Store) RoundTrip(req *http.Request) (*http.Response, error) {
 		s.changed.Broadcast()
 	})
 	for _, kind := range s.kinds {
-		if resource, _ := meta.UnsafeGuessKindToResource(kind); resource.Resource == path.Base(req.URL.Path) {
+		if plural(kind) == path.Base(req.URL.Path) {
 			go s.stream(req, kind, json.NewEncoder(w))
 		}
 	}
 	return resp, nil
+}
+
+func plural(kind schema.GroupVersionKind) string {
+	guess, _ := meta.UnsafeGuessKindToResource(kind)
+	return strings.NewReplacer("gatewaies", "gateways", "metricses", "metrics").Replace(guess.Resource)
 }
 
 // stream sends the log so far as the initial list, and then follows it.
