@@ -5,10 +5,12 @@ import (
 
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	"sigs.k8s.io/gateway-api/pkg/features"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/filter"
 )
 
-// claimedFeatures go into the status of each GatewayClass. The conformance suite
-// reads them there, so to claim a feature is to be tested for it.
+// claimedFeatures and [filter.Features] go into the status of each GatewayClass. The
+// conformance suite reads them there, so to claim a feature is to be tested for it.
 var claimedFeatures = []features.FeatureName{
 	features.SupportGateway,
 	features.SupportReferenceGrant,
@@ -27,29 +29,18 @@ var claimedFeatures = []features.FeatureName{
 	features.SupportGatewayPort8080,
 	features.SupportGatewayStaticAddresses,
 	features.SupportGRPCRouteNamedRouteRule,
-	features.SupportHTTPRoute303RedirectStatusCode,
-	features.SupportHTTPRoute307RedirectStatusCode,
-	features.SupportHTTPRoute308RedirectStatusCode,
 	features.SupportHTTPRouteBackendProtocolH2C,
 	features.SupportHTTPRouteBackendProtocolWebSocket,
-	features.SupportHTTPRouteBackendRequestHeaderModification,
 	features.SupportHTTPRouteBackendTimeout,
-	features.SupportHTTPRouteCORS,
 	features.SupportHTTPRouteDestinationPortMatching,
-	features.SupportHTTPRouteHostRewrite,
 	features.SupportHTTPRouteMethodMatching,
 	features.SupportHTTPRouteNamedRouteRule,
 	features.SupportHTTPRouteParentRefPort,
-	features.SupportHTTPRoutePathRedirect,
-	features.SupportHTTPRoutePathRewrite,
-	features.SupportHTTPRoutePortRedirect,
 	features.SupportHTTPRouteQueryParamMatching,
 	features.SupportHTTPRouteRequestMirror,
 	features.SupportHTTPRouteRequestMultipleMirrors,
 	features.SupportHTTPRouteRequestPercentageMirror,
 	features.SupportHTTPRouteRequestTimeout,
-	features.SupportHTTPRouteResponseHeaderModification,
-	features.SupportHTTPRouteSchemeRedirect,
 	features.SupportTLSRouteModeMixed,
 	features.SupportTLSRouteModeTerminate,
 }
@@ -57,7 +48,7 @@ var claimedFeatures = []features.FeatureName{
 // supportedFeatures are sorted, as the Gateway API requires.
 func supportedFeatures() []gatewayv1.SupportedFeature {
 	var supported []gatewayv1.SupportedFeature
-	for _, name := range slices.Sorted(slices.Values(claimedFeatures)) {
+	for _, name := range slices.Sorted(slices.Values(slices.Concat(claimedFeatures, filter.Features))) {
 		supported = append(supported, gatewayv1.SupportedFeature{Name: gatewayv1.FeatureName(name)})
 	}
 	return supported

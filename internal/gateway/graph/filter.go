@@ -2,11 +2,11 @@ package graph
 
 import (
 	"cmp"
-	"time"
 
 	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/holdfast-k8s/holdfast/internal/gateway/filter"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
@@ -25,7 +25,7 @@ func (t *translation) action(filters []gatewayv1.HTTPRouteFilter, backends []gat
 		ref := t.backendRef(spec.BackendRef)
 		if ref.Filters, ok = t.filters(spec.Filters); !ok {
 			ref.Backend = nil
-		} else if ref.Filters.Redirect != nil || ref.Filters.CORS != nil || len(ref.Filters.Mirrors) > 0 {
+		} else if len(ref.Filters.Answer)+len(ref.Filters.LastResponse)+len(ref.Filters.Mirrors) > 0 {
 			t.noteUnresolved(newProblem(gatewayv1.RouteReasonUnsupportedValue, "A backend's filters can only change headers and rewrite"))
 			ref.Backend = nil
 		}
@@ -36,22 +36,11 @@ func (t *translation) action(filters []gatewayv1.HTTPRouteFilter, backends []gat
 
 func (t *translation) filters(specs []gatewayv1.HTTPRouteFilter) (filters table.Filters, ok bool) {
 	for _, spec := range specs {
-		switch {
-		case spec.RequestHeaderModifier != nil:
-			filters.RequestHeaders = append(filters.RequestHeaders, headerChange(spec.RequestHeaderModifier))
-		case spec.ResponseHeaderModifier != nil:
-			filters.ResponseHeaders = append(filters.ResponseHeaders, headerChange(spec.ResponseHeaderModifier))
-		case spec.RequestRedirect != nil:
-			filters.Redirect = redirect(spec.RequestRedirect)
-		case spec.URLRewrite != nil:
-			filters.Rewrite = &table.Rewrite{Hostname: valueOr(spec.URLRewrite.Hostname, ""), Path: pathChange(spec.URLRewrite.Path)}
-		case spec.RequestMirror != nil:
+		if spec.RequestMirror != nil {
 			if mirror := t.mirror(spec.RequestMirror); mirror.Backend != nil {
 				filters.Mirrors = append(filters.Mirrors, mirror)
 			}
-		case spec.CORS != nil:
-			filters.CORS = cors(spec.CORS)
-		default:
+		} else if !filter.Add(&filters, &spec) {
 			t.noteUnresolved(newProblem(gatewayv1.RouteReasonInvalidKind, "Filters of type %s are not supported", spec.Type))
 			return table.Filters{}, false
 		}
@@ -60,37 +49,6 @@ func (t *translation) filters(specs []gatewayv1.HTTPRouteFilter) (filters table.
 }
 
 func (t *translation) noteUnresolved(p *problem) { t.unresolved = cmp.Or(t.unresolved, p) }
-
-func headerChange(spec *gatewayv1.HTTPHeaderFilter) table.HeaderChange {
-	convert := func(specs []gatewayv1.HTTPHeader) (headers []table.Header) {
-		for _, h := range specs {
-			headers = append(headers, table.Header{Name: string(h.Name), Value: h.Value})
-		}
-		return headers
-	}
-	return table.HeaderChange{Set: convert(spec.Set), Add: convert(spec.Add), Remove: spec.Remove}
-}
-
-func redirect(spec *gatewayv1.HTTPRequestRedirectFilter) *table.Redirect {
-	return &table.Redirect{
-		Scheme:     valueOr(spec.Scheme, ""),
-		Hostname:   valueOr(spec.Hostname, ""),
-		Port:       uint16(ptr.Deref(spec.Port, 0)),
-		Path:       pathChange(spec.Path),
-		StatusCode: ptr.Deref(spec.StatusCode, 0),
-	}
-}
-
-func pathChange(spec *gatewayv1.HTTPPathModifier) *table.PathChange {
-	switch {
-	case spec == nil:
-		return nil
-	case spec.ReplacePrefixMatch != nil:
-		return &table.PathChange{PrefixOnly: true, Value: *spec.ReplacePrefixMatch}
-	default:
-		return &table.PathChange{Value: valueOr(spec.ReplaceFullPath, "/")}
-	}
-}
 
 func (t *translation) mirror(spec *gatewayv1.HTTPRequestMirrorFilter) table.Mirror {
 	mirror := table.Mirror{Backend: t.backendRef(gatewayv1.BackendRef{BackendObjectReference: spec.BackendRef}).Backend}
@@ -101,15 +59,4 @@ func (t *translation) mirror(spec *gatewayv1.HTTPRequestMirrorFilter) table.Mirr
 		mirror.Numerator, mirror.Denominator = spec.Fraction.Numerator, ptr.Deref(spec.Fraction.Denominator, 100)
 	}
 	return mirror
-}
-
-func cors(spec *gatewayv1.HTTPCORSFilter) *table.CORS {
-	return &table.CORS{
-		AllowOrigins:     plainStrings(spec.AllowOrigins),
-		AllowMethods:     plainStrings(spec.AllowMethods),
-		AllowHeaders:     plainStrings(spec.AllowHeaders),
-		ExposeHeaders:    plainStrings(spec.ExposeHeaders),
-		AllowCredentials: ptr.Deref(spec.AllowCredentials, false),
-		MaxAge:           time.Duration(spec.MaxAge) * time.Second,
-	}
 }

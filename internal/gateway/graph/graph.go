@@ -154,11 +154,3 @@ func valueOr[S ~string](field *S, fallback string) string {
 	}
 	return string(*field)
 }
-
-func plainStrings[S ~string](values []S) []string {
-	var plain []string
-	for _, value := range values {
-		plain = append(plain, string(value))
-	}
-	return plain
-}

@@ -3,15 +3,16 @@ package graph
 import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/holdfast-k8s/holdfast/internal/gateway/filter"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
 func (t *translation) grpcRule(spec *gatewayv1.GRPCRouteRule) (table.Rule, error) {
 	var backends []gatewayv1.HTTPBackendRef
 	for _, ref := range spec.BackendRefs {
-		backends = append(backends, gatewayv1.HTTPBackendRef{BackendRef: ref.BackendRef, Filters: asHTTPFilters(ref.Filters)})
+		backends = append(backends, gatewayv1.HTTPBackendRef{BackendRef: ref.BackendRef, Filters: filter.FromGRPC(ref.Filters)})
 	}
-	rule := t.action(asHTTPFilters(spec.Filters), backends)
+	rule := t.action(filter.FromGRPC(spec.Filters), backends)
 	for _, m := range spec.Matches {
 		match, err := t.grpcMatch(m)
 		if err != nil {
@@ -43,18 +44,4 @@ func (t *translation) grpcMatch(spec gatewayv1.GRPCRouteMatch) (match table.Matc
 	}
 	match.GRPCMethod, err = part(spec.Method.Method)
 	return match, err
-}
-
-// asHTTPFilters relies on a GRPCRoute's filters being a subset of an HTTPRoute's.
-func asHTTPFilters(filters []gatewayv1.GRPCRouteFilter) []gatewayv1.HTTPRouteFilter {
-	var converted []gatewayv1.HTTPRouteFilter
-	for _, f := range filters {
-		converted = append(converted, gatewayv1.HTTPRouteFilter{
-			Type:                   gatewayv1.HTTPRouteFilterType(f.Type),
-			RequestHeaderModifier:  f.RequestHeaderModifier,
-			ResponseHeaderModifier: f.ResponseHeaderModifier,
-			RequestMirror:          f.RequestMirror,
-		})
-	}
-	return converted
 }

@@ -12,16 +12,16 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
-// affinity ties a request or a connection to an endpoint. The zero affinity takes the next in turn.
+// affinity pins a request or a connection to an endpoint. The zero affinity takes the next in turn.
 type affinity struct {
-	key  balance.Key
-	tied bool
+	key    balance.Key
+	pinned bool
 }
 
-func tieTo(identity string) affinity { return affinity{key: balance.KeyOf(identity), tied: true} }
+func pinTo(identity string) affinity { return affinity{key: balance.KeyOf(identity), pinned: true} }
 
 func (a affinity) pick(p *balance.Picker, eligible func(int) bool) (int, bool) {
-	if a.tied {
+	if a.pinned {
 		return p.For(a.key, eligible)
 	}
 	return p.Next(eligible)
@@ -31,11 +31,11 @@ func (a affinity) pick(p *balance.Picker, eligible func(int) bool) (int, bool) {
 func addressAffinity(t table.AffinityType, client netip.AddrPort) affinity {
 	switch t {
 	case table.AffinityClientIP:
-		return tieTo(client.Addr().String())
+		return pinTo(client.Addr().String())
 	case table.AffinityClientIPProto:
-		return tieTo("tcp " + client.Addr().String())
+		return pinTo("tcp " + client.Addr().String())
 	case table.AffinityClientIPPortProto:
-		return tieTo("tcp " + client.Addr().String() + " " + strconv.Itoa(int(client.Port())))
+		return pinTo("tcp " + client.Addr().String() + " " + strconv.Itoa(int(client.Port())))
 	default:
 		return affinity{}
 	}
@@ -46,10 +46,10 @@ func requestAffinity(spec table.Affinity, r *http.Request, client netip.AddrPort
 	switch spec.Type {
 	case table.AffinityHeaderField:
 		if strings.EqualFold(spec.Name, "Host") { // net/http keeps it apart from the others.
-			return tieTo(r.Host), nil
+			return pinTo(r.Host), nil
 		}
 		if values := r.Header.Values(spec.Name); len(values) > 0 {
-			return tieTo(strings.Join(values, ",")), nil
+			return pinTo(strings.Join(values, ",")), nil
 		}
 		return affinity{}, nil
 	case table.AffinityGeneratedCookie:
@@ -65,7 +65,7 @@ func requestAffinity(spec table.Affinity, r *http.Request, client netip.AddrPort
 // replicas need no secret in common.
 func cookieAffinity(name string, ttl time.Duration, r *http.Request) (affinity, *http.Cookie) {
 	if cookie, err := r.Cookie(name); err == nil && cookie.Value != "" {
-		return tieTo(cookie.Value), nil
+		return pinTo(cookie.Value), nil
 	}
 	cookie := &http.Cookie{
 		Name:     name,
@@ -74,5 +74,5 @@ func cookieAffinity(name string, ttl time.Duration, r *http.Request) (affinity, 
 		MaxAge:   int(ttl / time.Second),
 		HttpOnly: true,
 	}
-	return tieTo(cookie.Value), cookie
+	return pinTo(cookie.Value), cookie
 }

@@ -26,15 +26,15 @@ type backendID struct{ name, scope string }
 type backend struct {
 	proxy           *Proxy
 	id              backendID
-	current         atomic.Pointer[roster]
+	current         atomic.Pointer[endpointSet]
 	connectFailures atomic.Uint64
 
 	// known also holds the endpoints that are on a draining timeout, in case they come back. The proxy's lock guards it.
 	known map[netip.AddrPort]*endpoint
 }
 
-// roster is a backend as one table describes it.
-type roster struct {
+// endpointSet is a backend as one table describes it.
+type endpointSet struct {
 	spec      *table.Backend
 	endpoints []*endpoint
 	picker    *balance.Picker
@@ -42,7 +42,7 @@ type roster struct {
 
 func newBackend(p *Proxy, id backendID) *backend {
 	b := &backend{proxy: p, id: id, known: map[netip.AddrPort]*endpoint{}}
-	b.current.Store(&roster{spec: &table.Backend{}, picker: balance.NewPicker(nil)})
+	b.current.Store(&endpointSet{spec: &table.Backend{}, picker: balance.NewPicker(nil)})
 	return b
 }
 
@@ -53,14 +53,14 @@ func (b *backend) update(spec *table.Backend) {
 	if previous.spec == spec {
 		return
 	}
-	next := &roster{spec: spec, picker: previous.picker, endpoints: make([]*endpoint, len(spec.Endpoints))}
+	next := &endpointSet{spec: spec, picker: previous.picker, endpoints: make([]*endpoint, len(spec.Endpoints))}
 	if !slices.Equal(previous.spec.Endpoints, spec.Endpoints) {
 		next.picker = balance.NewPicker(spec.Endpoints)
 	}
 	listed := make(map[*endpoint]bool, len(spec.Endpoints))
 	for i, address := range spec.Endpoints {
 		e := b.known[address]
-		if e == nil || !e.reprieve() {
+		if e == nil || !e.cancelDrain() {
 			e = newEndpoint(b, address)
 			b.known[address] = e
 		}
@@ -82,15 +82,15 @@ func (b *backend) retire() {
 	for _, e := range b.known {
 		e.retire(nil)
 		if b.proxy.stopped {
-			e.reprieve()
-			e.cut(errStopped)
+			e.cancelDrain()
+			e.cancel(errStopped)
 		}
 	}
 }
 
 // attempt calls use with one endpoint after another, for as long as it fails with upstream.ErrNotSent. It returns the
 // endpoint that was tried last, if any.
-func (b *backend) attempt(ctx context.Context, tie affinity, use func(*endpoint) error) (*endpoint, error) {
+func (b *backend) attempt(ctx context.Context, pin affinity, use func(*endpoint) error) (*endpoint, error) {
 	var (
 		tried []*endpoint
 		last  *endpoint
@@ -98,7 +98,7 @@ func (b *backend) attempt(ctx context.Context, tie affinity, use func(*endpoint)
 	)
 	giveUp := time.Now().Add(connectBudget * b.proxy.limits.ConnectTimeout)
 	for {
-		e := b.current.Load().pick(tie, tried)
+		e := b.current.Load().pick(pin, tried)
 		if e == nil {
 			return last, err
 		}
@@ -107,7 +107,7 @@ func (b *backend) attempt(ctx context.Context, tie affinity, use func(*endpoint)
 			return last, err
 		}
 		b.connectFailures.Add(1)
-		e.shun(err)
+		e.markUnreachable(err)
 		if time.Now().After(giveUp) {
 			return last, err
 		}
@@ -117,14 +117,14 @@ func (b *backend) attempt(ctx context.Context, tie affinity, use func(*endpoint)
 
 // pick prefers endpoints that are known to work. One that is yet to pass a check, or has just refused a connection, is
 // still better than an error.
-func (r *roster) pick(tie affinity, tried []*endpoint) *endpoint {
+func (r *endpointSet) pick(pin affinity, tried []*endpoint) *endpoint {
 	for _, acceptable := range [...]func(*endpoint) bool{
-		func(e *endpoint) bool { return e.state() == health.Healthy && !e.shunned() },
-		func(e *endpoint) bool { return e.state() != health.Unhealthy && !e.shunned() },
+		func(e *endpoint) bool { return e.state() == health.Healthy && !e.recentlyUnreachable() },
+		func(e *endpoint) bool { return e.state() != health.Unhealthy && !e.recentlyUnreachable() },
 		func(e *endpoint) bool { return e.state() != health.Unhealthy },
 	} {
 		eligible := func(i int) bool { return acceptable(r.endpoints[i]) && !slices.Contains(tried, r.endpoints[i]) }
-		if i, ok := tie.pick(r.picker, eligible); ok {
+		if i, ok := pin.pick(r.picker, eligible); ok {
 			return r.endpoints[i]
 		}
 	}

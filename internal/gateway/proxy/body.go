@@ -24,11 +24,11 @@ const lingerFor = 500 * time.Millisecond
 // requestBody reads a client's body within the stall timeout. Whoever sends it on does so from another goroutine, and
 // may close it at any time, even after the handler has returned and the ResponseWriter must be left alone.
 type requestBody struct {
-	x       *exchange
-	control *http.ResponseController
-	patient bool // the client may pause for as long as it likes
-	trailer http.Header
-	ended   atomic.Bool
+	x        *exchange
+	control  *http.ResponseController
+	mayPause bool // the client may pause for as long as it likes
+	trailer  http.Header
+	ended    atomic.Bool
 
 	reading sync.Mutex // held during a Read
 
@@ -74,7 +74,7 @@ func (b *requestBody) attach(ctx context.Context, out *upstream.Request, keepCop
 		}
 	}
 	// Only this can be a gRPC stream. Towards HTTP/1.1, each paused stream would hold a connection.
-	b.patient = r.ProtoMajor == 2 && out.HTTP2 && r.ContentLength < 0
+	b.mayPause = r.ProtoMajor == 2 && out.HTTP2 && r.ContentLength < 0
 	b.keeping = keepCopy
 	out.Stream, out.StreamLength, out.Trailer = b, r.ContentLength, b.trailer
 	return true
@@ -98,7 +98,7 @@ func (b *requestBody) Read(p []byte) (int, error) {
 func (b *requestBody) beforeRead() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.closed && !b.patient {
+	if !b.closed && !b.mayPause {
 		_ = b.control.SetReadDeadline(time.Now().Add(b.x.proxy.limits.StallTimeout))
 	}
 	return !b.closed
@@ -110,7 +110,7 @@ func (b *requestBody) afterRead(read []byte, err error) {
 	if b.closed {
 		return
 	}
-	if !b.patient {
+	if !b.mayPause {
 		// The wait for the endpoint to take these bytes is not the client's doing.
 		_ = b.control.SetReadDeadline(time.Time{})
 	}

@@ -9,15 +9,15 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
-// site is what one address serves. It does not change once it is compiled.
-type site struct {
+// portConfig is what one address serves. It does not change once it is compiled.
+type portConfig struct {
 	// protocol is that of the first listener.
 	protocol  table.Protocol
 	listeners match.Hosts[*listener]
 	names     []string
 }
 
-// listener is all the table's listeners for one hostname of a site.
+// listener is all the table's listeners for one hostname of a portConfig.
 type listener struct {
 	name     string
 	protocol table.Protocol
@@ -29,7 +29,8 @@ type listener struct {
 
 type rule struct {
 	grpc     bool
-	filters  *filters
+	filters  *table.Filters
+	mirrors  []mirror
 	targets  *targets
 	timeouts table.Timeouts
 }
@@ -43,9 +44,12 @@ type targets struct {
 	none target
 }
 
+// noFilters stands for those of a rule or a target that a request does not have.
+var noFilters = new(table.Filters)
+
 type target struct {
 	backend *backend // nil if the reference is invalid
-	filters *filters
+	filters *table.Filters
 	meter   *meter
 }
 
@@ -59,7 +63,7 @@ func (t *targets) next() *target {
 // compilation is a table made ready to serve, with the long-lived things that it refers to.
 type compilation struct {
 	proxy    *Proxy
-	sites    map[netip.AddrPort]*site
+	ports    map[netip.AddrPort]*portConfig
 	backends map[backendID]*backend
 	meters   map[meterID]*meter
 	unserved map[string]error
@@ -69,7 +73,7 @@ type compilation struct {
 func compile(p *Proxy, t *table.Table) *compilation {
 	c := &compilation{
 		proxy:    p,
-		sites:    map[netip.AddrPort]*site{},
+		ports:    map[netip.AddrPort]*portConfig{},
 		backends: make(map[backendID]*backend, len(p.backends)),
 		meters:   make(map[meterID]*meter, len(p.metrics.snapshot().meters)),
 		unserved: map[string]error{},
@@ -91,20 +95,20 @@ func (c *compilation) addListener(spec *table.Listener) error {
 	if terminates && len(spec.Certificates) == 0 {
 		return fmt.Errorf("a listener for %s needs a certificate", spec.Protocol)
 	}
-	s := c.sites[spec.Address]
-	if s == nil {
-		s = &site{protocol: spec.Protocol}
-		c.sites[spec.Address] = s
+	config := c.ports[spec.Address]
+	if config == nil {
+		config = &portConfig{protocol: spec.Protocol}
+		c.ports[spec.Address] = config
 	}
-	if s.protocol != spec.Protocol && (!usesTLS(s.protocol) || !usesTLS(spec.Protocol)) {
-		return fmt.Errorf("port %d serves %s for %s", spec.Address.Port(), s.protocol, s.names[0])
+	if config.protocol != spec.Protocol && (!usesTLS(config.protocol) || !usesTLS(spec.Protocol)) {
+		return fmt.Errorf("port %d serves %s for %s", spec.Address.Port(), config.protocol, config.names[0])
 	}
 
 	hostname := spec.Hostname
 	if spec.Protocol == table.TCP {
 		hostname = ""
 	}
-	l := s.listeners.Ensure(hostname, func() *listener {
+	l := config.listeners.Ensure(hostname, func() *listener {
 		l := &listener{name: spec.Name, protocol: spec.Protocol, port: spec.Port}
 		if l.port == 0 {
 			l.port = spec.Address.Port()
@@ -121,7 +125,7 @@ func (c *compilation) addListener(spec *table.Listener) error {
 		// Joining would serve this listener's routes to clients that it does not accept.
 		return fmt.Errorf("hostname %q on port %d accepts other clients for %s", hostname, spec.Address.Port(), l.name)
 	}
-	s.names = append(s.names, spec.Name)
+	config.names = append(config.names, spec.Name)
 
 	for i := range spec.Routes {
 		c.addRoute(l, &spec.Routes[i])
@@ -137,7 +141,8 @@ func (c *compilation) addRoute(l *listener, route *table.Route) {
 		spec := &route.Rules[i]
 		l.rules.Add(route.Hostnames, spec.Matches, &rule{
 			grpc:     route.GRPC,
-			filters:  c.filters(&spec.Filters),
+			filters:  &spec.Filters,
+			mirrors:  c.mirrors(spec.Filters.Mirrors),
 			targets:  c.targets(route.Name, spec.Backends),
 			timeouts: spec.Timeouts,
 		})
@@ -165,7 +170,7 @@ func (c *compilation) targets(route string, refs []table.BackendRef) *targets {
 		if ref.Backend != nil {
 			t.list[i] = target{
 				backend: c.backend(ref.Backend),
-				filters: c.filters(&ref.Filters),
+				filters: &ref.Filters,
 				meter:   c.meter(meterID{route: route, backend: ref.Backend.Name}),
 			}
 		}

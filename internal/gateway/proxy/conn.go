@@ -40,14 +40,14 @@ func (s *socket) admit(tcp *net.TCPConn) *clientConn {
 	}
 	p.traffic.begin() // It cannot refuse, as the socket is a task.
 	s.open.Add(1)
-	spare := context.AfterFunc(p.life, func() { tcp.Close() })
+	stopClosing := context.AfterFunc(p.ctx, func() { tcp.Close() })
 	return &clientConn{
 		Conn:   tcp,
 		tcp:    tcp,
 		peer:   netip.AddrPortFrom(address, remote.AddrPort().Port()),
 		peerIP: address.String(),
 		release: sync.OnceFunc(func() {
-			spare()
+			stopClosing()
 			p.admission.release(address)
 			s.open.Done()
 			p.traffic.end()

@@ -14,9 +14,9 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
-// shunFor is how long others are preferred to an endpoint that could not be reached. Without it, every request
+// avoidFor is how long others are preferred to an endpoint that could not be reached. Without it, every request
 // whose turn falls on a vanished pod would wait for the connect timeout.
-const shunFor = 5 * time.Second
+const avoidFor = 5 * time.Second
 
 var errDrained = errors.New("the endpoint was removed, and its draining timeout has passed")
 
@@ -24,13 +24,13 @@ var errDrained = errors.New("the endpoint was removed, and its draining timeout 
 type endpoint struct {
 	backend *backend
 	address netip.AddrPort
-	// life ends at a draining timeout, and cuts whatever is open.
-	life context.Context
-	cut  context.CancelCauseFunc
+	// ctx ends at a draining timeout, which closes whatever is open.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
 
-	pool      atomic.Pointer[upstream.Pool]
-	verdict   atomic.Pointer[atomic.Int32] // a health.State; nil without a health check
-	shunnedAt atomic.Pointer[time.Time]
+	pool          atomic.Pointer[upstream.Pool]
+	health        atomic.Pointer[atomic.Int32] // a health.State; nil without a health check
+	unreachableAt atomic.Pointer[time.Time]
 
 	// The proxy's lock guards the rest.
 	tls       *table.BackendTLS
@@ -43,7 +43,7 @@ type endpoint struct {
 
 func newEndpoint(b *backend, address netip.AddrPort) *endpoint {
 	e := &endpoint{backend: b, address: address}
-	e.life, e.cut = context.WithCancelCause(context.Background())
+	e.ctx, e.cancel = context.WithCancelCause(context.Background())
 	return e
 }
 
@@ -55,7 +55,7 @@ func (e *endpoint) logger() logr.Logger {
 func (e *endpoint) configure(spec *table.Backend) {
 	p := e.backend.proxy
 	if old := e.pool.Load(); old == nil || e.retired || !sameBackendTLS(e.tls, spec.TLS) {
-		e.pool.Store(upstream.NewPool(e.life, upstream.Config{
+		e.pool.Store(upstream.NewPool(e.ctx, upstream.Config{
 			Address:        e.address.String(),
 			Dial:           p.dial,
 			TLS:            backendTLSConfig(spec.TLS),
@@ -71,7 +71,7 @@ func (e *endpoint) configure(spec *table.Backend) {
 	switch {
 	case check == nil:
 		e.stopChecking()
-		e.verdict.Store(nil)
+		e.health.Store(nil)
 	case e.stopCheck == nil || e.check != *check || e.checkH2C != h2c:
 		e.stopChecking()
 		e.check, e.checkH2C = *check, h2c
@@ -79,24 +79,24 @@ func (e *endpoint) configure(spec *table.Backend) {
 	}
 }
 
-// startChecking gives the checker a verdict of its own, so that its predecessor, which may still be ending, cannot
+// startChecking gives the checker a state of its own, so that its predecessor, which may still be ending, cannot
 // overwrite it.
 func (e *endpoint) startChecking() {
 	state := health.Unknown
-	if e.verdict.Load() != nil {
+	if e.health.Load() != nil {
 		state = e.state()
 	}
-	verdict := new(atomic.Int32)
-	verdict.Store(int32(state))
-	e.verdict.Store(verdict)
+	current := new(atomic.Int32)
+	current.Store(int32(state))
+	e.health.Store(current)
 
 	p := e.backend.proxy
 	checker := health.Checker{Check: e.check, Endpoint: e.address, H2C: e.checkH2C, Dial: p.dial}
-	ctx, cancel := context.WithCancel(e.life)
+	ctx, cancel := context.WithCancel(e.ctx)
 	e.stopCheck = cancel
 	p.checks.Go(func() {
 		checker.Run(ctx, state, func(state health.State, cause error) {
-			verdict.Store(int32(state))
+			current.Store(int32(state))
 			if cause != nil {
 				e.logger().Info("Endpoint is unhealthy", "cause", cause.Error())
 			} else {
@@ -114,22 +114,22 @@ func (e *endpoint) stopChecking() {
 }
 
 func (e *endpoint) state() health.State {
-	if verdict := e.verdict.Load(); verdict != nil {
-		return health.State(verdict.Load())
+	if current := e.health.Load(); current != nil {
+		return health.State(current.Load())
 	}
 	return health.Healthy
 }
 
-func (e *endpoint) shun(cause error) {
-	if !e.shunned() {
+func (e *endpoint) markUnreachable(cause error) {
+	if !e.recentlyUnreachable() {
 		e.logger().Info("Endpoint cannot be reached", "cause", cause.Error())
 	}
-	e.shunnedAt.Store(new(time.Now()))
+	e.unreachableAt.Store(new(time.Now()))
 }
 
-func (e *endpoint) shunned() bool {
-	at := e.shunnedAt.Load()
-	return at != nil && time.Since(*at) < shunFor
+func (e *endpoint) recentlyUnreachable() bool {
+	at := e.unreachableAt.Load()
+	return at != nil && time.Since(*at) < avoidFor
 }
 
 // retire lets what is open finish, within timeout if there is one. It reports whether a timeout is running.
@@ -139,14 +139,14 @@ func (e *endpoint) retire(timeout *time.Duration) (pending bool) {
 		e.stopChecking()
 		e.pool.Load().Retire()
 		if timeout != nil {
-			e.deadline = time.AfterFunc(*timeout, func() { e.cut(errDrained) })
+			e.deadline = time.AfterFunc(*timeout, func() { e.cancel(errDrained) })
 		}
 	}
-	return e.deadline != nil && e.life.Err() == nil
+	return e.deadline != nil && e.ctx.Err() == nil
 }
 
-// reprieve stops a draining timeout, and reports whether that was in time.
-func (e *endpoint) reprieve() bool {
+// cancelDrain stops a draining timeout, and reports whether that was in time.
+func (e *endpoint) cancelDrain() bool {
 	if e.deadline != nil && !e.deadline.Stop() {
 		return false
 	}

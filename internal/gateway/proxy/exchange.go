@@ -13,7 +13,7 @@ import (
 
 // exchange is one request on its way to an endpoint, and the response on its way back.
 type exchange struct {
-	visit
+	requestRecord
 	socket *socket
 	conn   *clientConn
 	w      http.ResponseWriter
@@ -21,16 +21,16 @@ type exchange struct {
 	body   *requestBody // nil if the request has none
 
 	matched match.Request
-	// rest follows the prefix that the rule matched.
-	rest string
+	// filtered is what the filters see and change.
+	filtered table.Request
 	// The rule's filters come before the target's.
-	filters [2]*filters
+	filters [2]*table.Filters
 	cookie  *http.Cookie // of affinity, if the client needs one
 	out     upstream.Request
 	status  int // zero until the response has begun
 }
 
-// ServeHTTP routes a request by the socket's current site.
+// ServeHTTP routes a request by the socket's current portConfig.
 func (s *socket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p := s.proxy
 	if !p.traffic.begin() {
@@ -40,12 +40,12 @@ func (s *socket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	conn := r.Context().Value(connKey{}).(*clientConn)
 	x := &exchange{
-		visit:   visit{proxy: p, began: time.Now(), client: p.trusted.client(conn.peer, r.Header), meter: &p.metrics.unrouted},
-		socket:  s,
-		conn:    conn,
-		w:       w,
-		r:       r,
-		filters: [2]*filters{noFilters, noFilters},
+		requestRecord: requestRecord{proxy: p, began: time.Now(), client: p.trusted.client(conn.peer, r.Header), meter: &p.metrics.unrouted},
+		socket:        s,
+		conn:          conn,
+		w:             w,
+		r:             r,
+		filters:       [2]*table.Filters{noFilters, noFilters},
 	}
 	if r.ContentLength != 0 {
 		x.body = newRequestBody(x)
@@ -95,20 +95,21 @@ func (x *exchange) serve() {
 	}
 
 	rule := found.Rule
-	x.rest, x.filters[0] = found.Rest, rule.filters
-	x.head(rule.targets, &rule.targets.none)
-	switch {
-	case rule.filters.cors != nil && isPreflight(x.r):
-		x.answer(http.StatusNoContent)
-	case rule.filters.redirect != nil:
-		x.w.Header().Set("Location", x.location(rule.filters.redirect, l.port))
-		x.answer(cmp.Or(rule.filters.redirect.StatusCode, http.StatusFound))
-	default:
-		target := rule.targets.next()
-		x.head(rule.targets, target)
-		x.filters[1] = target.filters
-		x.forward(rule, upgrade)
+	x.filters[0] = rule.filters
+	x.filtered = table.Request{
+		HTTP: x.r, Scheme: x.scheme(), Hostname: x.matched.Hostname, Port: l.port, Host: x.r.Host, Path: x.matched.Path, Rest: found.Rest,
 	}
+	x.setTarget(rule.targets, &rule.targets.none)
+	for _, f := range rule.filters.Answer {
+		if status := f.Answer(&x.filtered, x.w.Header()); status != 0 {
+			x.answer(status)
+			return
+		}
+	}
+	target := rule.targets.next()
+	x.setTarget(rule.targets, target)
+	x.filters[1] = target.filters
+	x.forward(rule, upgrade)
 }
 
 func (x *exchange) parse() bool {
@@ -132,14 +133,14 @@ func (x *exchange) parse() bool {
 }
 
 func (x *exchange) findListener() (*listener, failure) {
-	site, handshake := x.socket.site.Load(), x.conn.termination
-	l := site.listeners.Best(x.matched.Hostname)
+	config, handshake := x.socket.config.Load(), x.conn.termination
+	l := config.listeners.Best(x.matched.Hostname)
 	switch {
 	case l == nil:
 		return nil, noRoute
 	case handshake == nil && l.protocol == table.HTTP:
 		return l, noFailure
-	case handshake != nil && l != site.listeners.Best(x.conn.serverName):
+	case handshake != nil && l != config.listeners.Best(x.conn.serverName):
 		// The handshake was another listener's, with its certificate and its demands on the client.
 		return nil, misdirected
 	case handshake != nil && l.protocol == table.HTTPS && x.conn.satisfies(l.tls.validation, x.r.TLS):
@@ -164,19 +165,19 @@ func (x *exchange) forward(rule *rule, upgrade string) {
 		defer cancel()
 	}
 
-	var tie affinity
-	tie, x.cookie = requestAffinity(spec.Policy.Affinity, x.r, x.client)
+	var pin affinity
+	pin, x.cookie = requestAffinity(spec.Policy.Affinity, x.r, x.client)
 	if x.cookie != nil {
-		x.cookie.Secure = x.scheme() == "https"
+		x.cookie.Secure = x.filtered.Scheme == "https"
 	}
 	x.prepare(upgrade)
 	x.out.HTTP2 = upgrade == "" && (rule.grpc || spec.Protocol == table.HTTP2)
-	if x.body != nil && !x.body.attach(ctx, &x.out, len(rule.filters.mirrors) > 0) {
+	if x.body != nil && !x.body.attach(ctx, &x.out, len(rule.mirrors) > 0) {
 		x.failure = cmp.Or(x.body.failure(), timedOut)
 		return
 	}
 	switch {
-	case len(rule.filters.mirrors) == 0 || upgrade != "":
+	case len(rule.mirrors) == 0 || upgrade != "":
 	case x.out.Stream == nil:
 		x.mirror(rule)
 	default:
@@ -187,7 +188,7 @@ func (x *exchange) forward(rule *rule, upgrade string) {
 		response *http.Response
 		err      error
 	)
-	x.endpoint, err = x.backend.attempt(ctx, tie, func(e *endpoint) (err error) {
+	x.endpoint, err = x.backend.attempt(ctx, pin, func(e *endpoint) (err error) {
 		response, err = e.pool.Load().RoundTrip(ctx, &x.out) //nolint:bodyclose // It is closed below.
 		return err
 	})
@@ -213,29 +214,19 @@ func (x *exchange) failRequest(ctx context.Context, err error) {
 	}
 }
 
-// prepare makes the outgoing request, but for its body.
+// prepare makes the outgoing request, except for its body.
 func (x *exchange) prepare(upgrade string) {
 	r := x.r
-	x.out = upstream.Request{Method: r.Method, Host: r.Host, Target: x.matched.Path, Header: r.Header}
-	for _, f := range x.filters {
-		f.request.apply(r.Header)
-		x.out.Host = cmp.Or(f.host, x.out.Host)
-		if f.path != nil {
-			x.out.Target = f.path.apply(x.rest)
+	for _, filters := range x.filters {
+		for _, f := range filters.Request {
+			f.EditRequest(&x.filtered)
 		}
 	}
-	x.out.Target += x.query()
+	x.out = upstream.Request{Method: r.Method, Host: x.filtered.Host, Target: x.filtered.Path + x.filtered.Query(), Header: r.Header}
 	if upgrade != "" {
 		r.Header.Set("Connection", "Upgrade")
 		r.Header.Set("Upgrade", upgrade)
 	}
-}
-
-func (x *exchange) query() string {
-	if x.r.URL.RawQuery == "" && !x.r.URL.ForceQuery {
-		return ""
-	}
-	return "?" + x.r.URL.RawQuery
 }
 
 // shortest returns the least of the timeouts that are set, or zero.

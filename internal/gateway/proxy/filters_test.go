@@ -6,28 +6,39 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/filter"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
+// filters takes a route's filters as YAML.
+func filters(t testing.TB, specs ...string) (all table.Filters) {
+	for _, text := range specs {
+		spec := new(gatewayv1.HTTPRouteFilter)
+		expect(t, text, yaml.UnmarshalStrict([]byte(text), spec) == nil && filter.Add(&all, spec), true)
+	}
+	return all
+}
+
 func TestRedirect(t *testing.T) {
 	g := start(t, proxy.Options{})
 	for _, c := range []struct {
-		port     uint16
-		redirect table.Redirect
-		want     string
+		port           uint16
+		redirect, want string
 	}{
-		{80, table.Redirect{Hostname: "other.test"}, "302 http://other.test/old/x?q"},
-		{8080, table.Redirect{StatusCode: 308}, "308 http://example.test:8080/old/x?q"},
-		{8080, table.Redirect{Scheme: "https"}, "302 https://example.test/old/x?q"},
-		{80, table.Redirect{Scheme: "https", Port: 8443}, "302 https://example.test:8443/old/x?q"},
-		{8080, table.Redirect{Port: 80}, "302 http://example.test/old/x?q"},
-		{80, table.Redirect{Path: &table.PathChange{Value: "/new"}}, "302 http://example.test/new?q"},
-		{80, table.Redirect{Path: &table.PathChange{Value: "/new", PrefixOnly: true}}, "302 http://example.test/new/x?q"},
+		{80, "{hostname: other.test}", "302 http://other.test/old/x?q"},
+		{8080, "{statusCode: 308}", "308 http://example.test:8080/old/x?q"},
+		{8080, "{scheme: https}", "302 https://example.test/old/x?q"},
+		{80, "{scheme: https, port: 8443}", "302 https://example.test:8443/old/x?q"},
+		{8080, "{port: 80}", "302 http://example.test/old/x?q"},
+		{80, "{path: {replaceFullPath: /new}}", "302 http://example.test/new?q"},
+		{80, "{path: {replacePrefixMatch: /new}}", "302 http://example.test/new/x?q"},
 	} {
-		rule := under("/old", table.Rule{Filters: table.Filters{Redirect: &c.redirect}})
+		rule := under("/old", table.Rule{Filters: filters(t, "requestRedirect: "+c.redirect)})
 		g.apply(table.Listener{Protocol: table.HTTP, Port: c.port, Routes: routes(rule)})
 		answer := g.get("http://example.test:1234/old/x?q")
 		expect(t, "redirect", fmt.Sprint(answer.status, " ", answer.header.Get("Location")), c.want)
@@ -47,7 +58,8 @@ func TestRewrite(t *testing.T) {
 		{"/foo/a%2Fb", "/foo", "/x y\r\n", "/x%20y%0D%0A/a%2Fb"},
 	} {
 		rule := under(c.prefix, to(b))
-		rule.Filters.Rewrite = &table.Rewrite{Hostname: "inner.test", Path: &table.PathChange{PrefixOnly: true, Value: c.replacement}}
+		rule.Filters = filters(t, fmt.Sprintf("urlRewrite: {hostname: inner.test, path: {replacePrefixMatch: %q}}", c.replacement),
+			"requestHeaderModifier: {set: [{name: host, value: overruled.test}]}")
 		g.serve(rule)
 		seen := g.get(c.path).seen()
 		expect(t, fmt.Sprint(c), seen.Host+seen.Target, "inner.test"+c.want)
@@ -62,14 +74,12 @@ func TestHeaderChanges(t *testing.T) {
 		}
 		echo("a")(w, r)
 	})))
-	byRule := []table.HeaderChange{{
-		Set:    []table.Header{{Name: "x-set", Value: "new"}, {Name: "content-length", Value: "1"}, {Name: "x-split", Value: "a\r\nX-Remove: b"}},
-		Add:    []table.Header{{Name: "x-add", Value: "rule"}},
-		Remove: []string{"x-remove"},
-	}}
-	byBackend := []table.HeaderChange{{Add: []table.Header{{Name: "X-ADD", Value: "backend"}}}}
-	rule.Filters = table.Filters{RequestHeaders: byRule, ResponseHeaders: byRule}
-	rule.Backends[0].Filters = table.Filters{RequestHeaders: byBackend, ResponseHeaders: byBackend}
+	both := func(spec string) table.Filters {
+		return filters(t, "requestHeaderModifier: "+spec, "responseHeaderModifier: "+spec)
+	}
+	rule.Filters = both(`{add: [{name: x-add, value: rule}], remove: [x-remove],
+  set: [{name: x-set, value: new}, {name: content-length, value: "1"}, {name: x-split, value: "a\r\nX-Remove: b"}]}`)
+	rule.Backends[0].Filters = both("{add: [{name: X-ADD, value: backend}]}")
 	g.serve(rule)
 
 	answer := g.get("/", "X-Set", "old", "X-Add", "old", "X-Remove", "old")
@@ -96,9 +106,9 @@ func TestWeights(t *testing.T) {
 }
 
 func TestMirrorGetsACopyAndDelaysNothing(t *testing.T) {
-	g, copies := start(t, proxy.Options{}), make(chan sight, 2)
+	g, copies := start(t, proxy.Options{}), make(chan echoed, 2)
 	stuck := server(t, func(_ http.ResponseWriter, r *http.Request) {
-		copies <- see("mirror", r)
+		copies <- echoOf("mirror", r)
 		<-r.Context().Done()
 	})
 	rule := to(named("backend", echoes(t, 1)...))
@@ -114,10 +124,10 @@ func TestMirrorGetsACopyAndDelaysNothing(t *testing.T) {
 
 func TestMirrorGetsALargeBody(t *testing.T) {
 	const size = 100 << 10
-	g, copies := start(t, proxy.Options{}), make(chan sight, 2)
+	g, copies := start(t, proxy.Options{}), make(chan echoed, 2)
 	rule := to(named("backend", echoes(t, 1)...))
 	rule.Filters.Mirrors = []table.Mirror{{Backend: named("mirror", server(t, func(_ http.ResponseWriter, r *http.Request) {
-		copies <- see("mirror", r)
+		copies <- echoOf("mirror", r)
 	}))}}
 	g.serve(rule)
 	for _, v := range []version{http1, http2} {
@@ -142,7 +152,7 @@ func TestMirrorOfAFraction(t *testing.T) {
 }
 
 func TestStuckMirrorLeavesRoomForOtherNamespaces(t *testing.T) {
-	g, copies := start(t, proxy.Options{Limits: proxy.Limits{DrainTimeout: brief}}), make(chan sight, 1)
+	g, copies := start(t, proxy.Options{Limits: proxy.Limits{DrainTimeout: brief}}), make(chan echoed, 1)
 	b := named("backend", echoes(t, 1)...)
 	mirrored := func(scope string, handler http.HandlerFunc) table.Rule {
 		rule, mirror := under("/"+scope, to(b)), named("mirror", server(t, handler))
@@ -150,7 +160,7 @@ func TestStuckMirrorLeavesRoomForOtherNamespaces(t *testing.T) {
 		rule.Filters.Mirrors = []table.Mirror{{Backend: mirror}}
 		return rule
 	}
-	g.serve(mirrored("stuck", held(nil)), mirrored("other", func(_ http.ResponseWriter, r *http.Request) { copies <- see("other", r) }))
+	g.serve(mirrored("stuck", held(nil)), mirrored("other", func(_ http.ResponseWriter, r *http.Request) { copies <- echoOf("other", r) }))
 	for range 300 {
 		g.get("/stuck")
 	}
@@ -163,13 +173,8 @@ func TestCORS(t *testing.T) {
 	rule := to(named("backend", server(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Access-Control-Allow-Origin", "*")
 	})))
-	rule.Filters.CORS = &table.CORS{
-		AllowOrigins:     []string{"https://app.test:443", "https://*.example.test"},
-		AllowMethods:     []string{"*"},
-		AllowHeaders:     []string{"a", "b"},
-		AllowCredentials: true,
-		MaxAge:           time.Minute,
-	}
+	rule.Filters = filters(t, `cors: {allowOrigins: ["https://app.test:443", "https://*.example.test"],
+  allowMethods: ["*"], allowHeaders: [a, b], allowCredentials: true, maxAge: 60}`)
 	g.serve(rule)
 
 	for origin, allowed := range map[string]bool{

@@ -10,6 +10,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -31,13 +32,19 @@ import (
 )
 
 const (
-	// patience bounds every wait. Only a failing test uses it up.
-	patience = 30 * time.Second
+	// waitLimit bounds every wait. Only a failing test uses it up.
+	waitLimit = 30 * time.Second
 	// brief is a timeout that a test means to run into.
 	brief = 100 * time.Millisecond
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// The parallel tests only wait for timeouts, so the number of cores should not limit them. Those that need the
+	// CPU stay serial, and so cannot make these miss a deadline.
+	testing.Init()
+	_ = flag.Set("test.parallel", "64") // -parallel is parsed later, and wins.
+	goleak.VerifyTestMain(m)
+}
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -48,7 +55,7 @@ func must[T any](value T, err error) T {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
@@ -60,7 +67,7 @@ func receive[T any](t testing.TB, from <-chan T) T {
 	select {
 	case value := <-from:
 		return value
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		t.Fatal("gave up waiting on a channel")
 		panic("unreachable")
 	}
@@ -234,7 +241,7 @@ func (g *gateway) newClient(v version, config *tls.Config) *http.Client {
 	g.t.Cleanup(transport.CloseIdleConnections)
 	return &http.Client{
 		Transport:     transport,
-		Timeout:       patience,
+		Timeout:       waitLimit,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 }
@@ -307,7 +314,7 @@ func (g *gateway) dial() *net.TCPConn {
 
 func (g *gateway) dialUnowned() *net.TCPConn {
 	conn := must(net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(g.address)))
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(waitLimit))
 	return conn
 }
 
@@ -329,25 +336,25 @@ func exchangeRaw(conn net.Conn, text string) reply {
 	return reply{response.StatusCode, response.Header, response.Trailer, string(body), err}
 }
 
-// sight is a request as an echo server saw it.
-type sight struct {
+// echoed is a request as an echo server saw it.
+type echoed struct {
 	Name, Proto, Method, Host, Target, Body, Peer string
 	Header, Trailer                               http.Header
 }
 
-func see(name string, r *http.Request) sight {
+func echoOf(name string, r *http.Request) echoed {
 	body, _ := io.ReadAll(r.Body)
-	return sight{name, r.Proto, r.Method, r.Host, r.RequestURI, string(body), r.RemoteAddr, r.Header, r.Trailer}
+	return echoed{name, r.Proto, r.Method, r.Host, r.RequestURI, string(body), r.RemoteAddr, r.Header, r.Trailer}
 }
 
-// seen is the zero sight unless an echo server answered.
-func (r reply) seen() (s sight) {
+// seen is the zero echoed unless an echo server answered.
+func (r reply) seen() (s echoed) {
 	_ = json.Unmarshal([]byte(r.body), &s)
 	return s
 }
 
 func echo(name string) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) { _ = json.NewEncoder(w).Encode(see(name, r)) }
+	return func(w http.ResponseWriter, r *http.Request) { _ = json.NewEncoder(w).Encode(echoOf(name, r)) }
 }
 
 func echoes(t testing.TB, n int) (endpoints []netip.AddrPort) {
@@ -420,9 +427,9 @@ func tcpServer(t testing.TB, handle func(*net.TCPConn)) netip.AddrPort {
 	return addressOf(listener)
 }
 
-func parrot(conn *net.TCPConn) { _, _ = io.Copy(conn, struct{ io.Reader }{conn}) }
+func tcpEcho(conn *net.TCPConn) { _, _ = io.Copy(conn, struct{ io.Reader }{conn}) }
 
-// ping checks that a connection to a parrot works.
+// ping checks that a connection to a tcpEcho works.
 func ping(t testing.TB, conn io.ReadWriter) {
 	t.Helper()
 	answer := make([]byte, 4)

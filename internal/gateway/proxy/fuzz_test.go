@@ -17,22 +17,22 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
-// witness holds the first complaint from a server's goroutine, which may not touch a fuzz target's *testing.T.
-type witness struct{ complaint atomic.Pointer[string] }
+// firstFailure holds the first message from a server's goroutine, which may not touch a fuzz target's *testing.T.
+type firstFailure struct{ message atomic.Pointer[string] }
 
-func (w *witness) complain(text string) { w.complaint.CompareAndSwap(nil, &text) }
+func (w *firstFailure) record(text string) { w.message.CompareAndSwap(nil, &text) }
 
-func (w *witness) check(t *testing.T) {
-	if text := w.complaint.Swap(nil); text != nil {
+func (w *firstFailure) check(t *testing.T) {
+	if text := w.message.Swap(nil); text != nil {
 		t.Fatal(*text)
 	}
 }
 
-// options make a witness of the panics that net/http recovers from.
-func (w *witness) options() proxy.Options {
+// options record the panics that net/http recovers from.
+func (w *firstFailure) options() proxy.Options {
 	return proxy.Options{Logger: funcr.New(func(_, line string) {
 		if strings.Contains(line, "caused a panic") {
-			w.complain(line)
+			w.record(line)
 		}
 	}, funcr.Options{})}
 }
@@ -49,18 +49,18 @@ func FuzzClient(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
-	var w witness
+	var w firstFailure
 	g := start(f, w.options())
 	rule := under("/public", sticky(table.Affinity{Type: table.AffinityGeneratedCookie}, server(f, func(_ http.ResponseWriter, r *http.Request) {
 		path, _, _ := strings.Cut(r.RequestURI, "?")
 		if normal, _ := match.NormalPath(path); normal != path || !strings.HasPrefix(path+"/", "/public/") {
-			w.complain("the endpoint was asked for " + r.RequestURI)
+			w.record("the endpoint was asked for " + r.RequestURI)
 		}
 		if origin := strings.Join(r.Header["X-Forwarded-For"], ","); origin != "127.0.0.1" {
-			w.complain("the endpoint was told that the client is " + origin)
+			w.record("the endpoint was told that the client is " + origin)
 		}
 	})))
-	rule.Filters.CORS = &table.CORS{AllowOrigins: []string{"https://*.test"}, AllowHeaders: []string{"*"}}
+	rule.Filters = filters(f, `cors: {allowOrigins: ["https://*.test"], allowHeaders: ["*"]}`)
 	g.serve(rule)
 
 	f.Fuzz(func(t *testing.T, sent string) {
@@ -70,7 +70,7 @@ func FuzzClient(f *testing.F) {
 		_, _ = io.WriteString(conn, sent)
 		_ = conn.SetReadDeadline(time.Now().Add(brief / 5))
 		_, _ = conn.Read(make([]byte, 1))
-		_ = conn.SetReadDeadline(time.Now().Add(patience))
+		_ = conn.SetReadDeadline(time.Now().Add(waitLimit))
 		_ = conn.CloseWrite()
 		awaitHangUp(t, conn)
 		w.check(t)
@@ -89,7 +89,7 @@ func FuzzEndpoint(f *testing.F) {
 		f.Add(seed)
 	}
 	var (
-		w      witness
+		w      firstFailure
 		answer atomic.Pointer[string]
 	)
 	g := start(f, w.options())

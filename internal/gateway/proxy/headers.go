@@ -7,17 +7,9 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
-)
 
-// isHopByHop reports whether a header, by its canonical name, concerns one connection only (RFC 9110, section 7.6.1).
-func isHopByHop(name string) bool {
-	switch name {
-	case "Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization",
-		"Te", "Trailer", "Transfer-Encoding", "Upgrade", "Http2-Settings":
-		return true
-	}
-	return false
-}
+	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+)
 
 func removeHopByHop(header http.Header) {
 	for _, line := range header["Connection"] {
@@ -26,7 +18,7 @@ func removeHopByHop(header http.Header) {
 		}
 	}
 	for name := range header {
-		if isHopByHop(name) {
+		if table.IsHopByHop(name) {
 			delete(header, name)
 		}
 	}

@@ -102,6 +102,7 @@ func TestBodiesStreamBothWaysAtOnce(t *testing.T) {
 }
 
 func TestEarlyAnswerToAnUnfinishedUpload(t *testing.T) {
+	t.Parallel()
 	g := between(t, http1, http1, proxy.Options{}, func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(http.StatusRequestEntityTooLarge)
 	})
@@ -204,8 +205,8 @@ var loopback = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}
 
 const upgradeRequest = "GET / HTTP/1.1\r\nHost: a\r\nConnection: keep-alive, Upgrade\r\nUpgrade: websocket\r\n\r\n"
 
-// switcher switches to WebSocket whatever it is asked, says "hi" in the same write, and then repeats what it is sent.
-func switcher(conn *net.TCPConn) {
+// webSocketServer switches to WebSocket whatever it is asked, says "hi" in the same write, and then repeats what it is sent.
+func webSocketServer(conn *net.TCPConn) {
 	reader := bufio.NewReader(conn)
 	if r, err := http.ReadRequest(reader); err == nil {
 		fmt.Fprintf(conn, "HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: websocket\r\nX-Asked: %s\r\n\r\nhi", r.Header.Get("Upgrade"))
@@ -213,7 +214,7 @@ func switcher(conn *net.TCPConn) {
 	}
 }
 
-// upgrade opens a connection to a switcher, with early bytes right behind the request.
+// upgrade opens a connection to a webSocketServer, with early bytes right behind the request.
 func (g *gateway) upgrade(early string) io.ReadWriter {
 	g.t.Helper()
 	conn := g.dial()
@@ -236,7 +237,7 @@ func (g *gateway) upgrade(early string) io.ReadWriter {
 
 func TestUpgrade(t *testing.T) {
 	g := start(t, proxy.Options{})
-	g.serve(to(named("backend", tcpServer(t, switcher))))
+	g.serve(to(named("backend", tcpServer(t, webSocketServer))))
 	ping(t, g.upgrade("early"))
 
 	expect(t, "a switch that nobody asked for", g.get("/").status, http.StatusBadGateway)
@@ -265,7 +266,7 @@ func TestGRPC(t *testing.T) {
 	conn := must(grpc.NewClient("passthrough:///"+g.address.String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy()))
 	defer conn.Close()
 	client := healthpb.NewHealthClient(conn)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	defer cancel()
 	check := func(name string) codes.Code {
 		_, err := client.Check(ctx, &healthpb.HealthCheckRequest{Service: name})

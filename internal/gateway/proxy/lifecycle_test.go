@@ -61,6 +61,7 @@ func (g *gateway) refuses() bool {
 }
 
 func TestOpenRequestOutlivesItsListener(t *testing.T) {
+	t.Parallel()
 	for name, end := range map[string]func(*gateway){"removed": func(g *gateway) { g.apply() }, "shut down": func(g *gateway) { g.stop() }} {
 		for _, v := range []version{http1, http2} {
 			t.Run(name+" "+string(v[5:]), func(t *testing.T) {
@@ -87,6 +88,7 @@ func TestOpenRequestOutlivesItsListener(t *testing.T) {
 }
 
 func TestShutdownCutsWhatOutlastsTheDrain(t *testing.T) {
+	t.Parallel()
 	options := proxy.Options{Limits: proxy.Limits{DrainTimeout: brief}}
 	for name, kind := range streams {
 		g := start(t, options)

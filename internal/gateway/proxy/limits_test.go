@@ -21,6 +21,7 @@ func TestNegativeLimitIsRefused(t *testing.T) {
 }
 
 func TestHeadersAreLimitedByDefault(t *testing.T) {
+	t.Parallel()
 	g := between(t, http1, http1, proxy.Options{}, echo("a"))
 	for size, want := range map[int]int{60 << 10: http.StatusOK, 80 << 10: http.StatusRequestHeaderFieldsTooLarge} {
 		expect(t, fmt.Sprint(size), g.raw("GET / HTTP/1.1\r\nHost: a\r\nX-Big: "+strings.Repeat("x", size)+"\r\n\r\n").status, want)
@@ -28,6 +29,7 @@ func TestHeadersAreLimitedByDefault(t *testing.T) {
 }
 
 func TestSlowStartIsCut(t *testing.T) {
+	t.Parallel()
 	g := start(t, proxy.Options{Limits: proxy.Limits{HeaderTimeout: brief}})
 	cert, _ := certificate("example.test")
 	for protocol, start := range map[table.Protocol]string{
@@ -48,7 +50,9 @@ func TestIdleConnectionIsClosed(t *testing.T) {
 }
 
 func TestStalledUploadIsCut(t *testing.T) {
+	t.Parallel()
 	eachVersion(t, func(t *testing.T, client, endpoint version) {
+		t.Parallel()
 		g := between(t, client, endpoint, proxy.Options{Limits: proxy.Limits{StallTimeout: brief}}, echo("a"))
 		lengths := []int64{10, 1 << 20}
 		if client == http1 || endpoint == http1 {
@@ -68,6 +72,7 @@ func TestStalledUploadIsCut(t *testing.T) {
 }
 
 func TestStreamBetweenHTTP2PeersMayPause(t *testing.T) {
+	t.Parallel()
 	g := between(t, http2, http2, proxy.Options{Limits: proxy.Limits{StallTimeout: 5 * brief}}, echo("a"))
 	upload, send := io.Pipe()
 	time.AfterFunc(10*brief, func() { send.Close() })
@@ -75,7 +80,9 @@ func TestStreamBetweenHTTP2PeersMayPause(t *testing.T) {
 }
 
 func TestStalledDownloadIsCut(t *testing.T) {
+	t.Parallel()
 	eachVersion(t, func(t *testing.T, client, endpoint version) {
+		t.Parallel()
 		g := between(t, client, endpoint, proxy.Options{Limits: proxy.Limits{StallTimeout: 5 * brief}}, func(w http.ResponseWriter, _ *http.Request) {
 			for block, err := make([]byte, 64<<10), error(nil); err == nil; {
 				_, err = w.Write(block)
@@ -87,7 +94,8 @@ func TestStalledDownloadIsCut(t *testing.T) {
 	})
 }
 
-func TestClientThatOutstaysItsEndpointIsCut(t *testing.T) {
+func TestClientThatLingersAfterItsEndpointIsCut(t *testing.T) {
+	t.Parallel()
 	const limit = time.Second
 	g, heard := start(t, proxy.Options{Limits: proxy.Limits{StallTimeout: limit}}), make(chan int64, 1)
 	g.serveTCP(named("backend", tcpServer(t, func(conn *net.TCPConn) {
@@ -107,6 +115,7 @@ func TestClientThatOutstaysItsEndpointIsCut(t *testing.T) {
 }
 
 func TestQuietWatchOutlastsEveryLimit(t *testing.T) {
+	t.Parallel()
 	eachVersion(t, func(t *testing.T, client, endpoint version) {
 		t.Parallel()
 		const limit = time.Second
@@ -128,7 +137,7 @@ func TestFloodOfConnections(t *testing.T) {
 		"max_connections_per_client": {Limits: proxy.Limits{MaxConnectionsPerClient: 2}},
 	} {
 		g := start(t, options)
-		g.serveTCP(named("backend", tcpServer(t, parrot)))
+		g.serveTCP(named("backend", tcpServer(t, tcpEcho)))
 		first, second := g.dial(), g.dial()
 		ping(t, first)
 		ping(t, second)

@@ -53,11 +53,17 @@ type mirror struct {
 	share *balance.Split
 }
 
-func newMirror(b *backend, spec table.Mirror) mirror {
-	if spec.Denominator == 0 {
-		return mirror{backend: b, share: balance.NewSplit(1)}
+func (c *compilation) mirrors(specs []table.Mirror) (mirrors []mirror) {
+	for _, spec := range specs {
+		share := balance.NewSplit(spec.Numerator, spec.Denominator-spec.Numerator)
+		if spec.Denominator == 0 {
+			share = balance.NewSplit(1)
+		}
+		if spec.Backend != nil {
+			mirrors = append(mirrors, mirror{c.backend(spec.Backend), share})
+		}
 	}
-	return mirror{backend: b, share: balance.NewSplit(spec.Numerator, spec.Denominator-spec.Numerator)}
+	return mirrors
 }
 
 // mirror sends copies of the outgoing request in the background. A streamed body must have been sent by now.
@@ -75,7 +81,7 @@ func (x *exchange) mirror(rule *rule) {
 			return
 		}
 	}
-	for _, m := range rule.filters.mirrors {
+	for _, m := range rule.mirrors {
 		if choice, ok := m.share.Next(); ok && choice == 0 {
 			request.HTTP2 = rule.grpc || m.backend.current.Load().spec.Protocol == table.HTTP2
 			x.proxy.sendCopy(m.backend, request)
@@ -89,7 +95,7 @@ func (p *Proxy) sendCopy(to *backend, request upstream.Request) {
 	}
 	p.traffic.spawn(func() {
 		defer p.mirrors.release(to.id.scope)
-		ctx, cancel := context.WithTimeout(p.life, mirrorTimeout)
+		ctx, cancel := context.WithTimeout(p.ctx, mirrorTimeout)
 		defer cancel()
 		_, err := to.attempt(ctx, affinity{}, func(e *endpoint) error {
 			response, err := e.pool.Load().RoundTrip(ctx, &request)

@@ -17,18 +17,18 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
-// examinee is a server that answers each health check when, and as, the test says.
-type examinee struct {
+// checkedServer is a server that answers each health check when, and as, the test says.
+type checkedServer struct {
 	t      *testing.T
 	checks chan *http.Request
 	status chan int
 }
 
-func newExaminee(t *testing.T) *examinee {
-	return &examinee{t: t, checks: make(chan *http.Request), status: make(chan int)}
+func newCheckedServer(t *testing.T) *checkedServer {
+	return &checkedServer{t: t, checks: make(chan *http.Request), status: make(chan int)}
 }
 
-func (e *examinee) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (e *checkedServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	select {
 	case e.checks <- r:
 	case <-r.Context().Done():
@@ -42,7 +42,7 @@ func (e *examinee) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // answer answers the waiting check. It returns when the next has arrived, and so the gateway has counted this one.
-func (e *examinee) answer(status int) {
+func (e *checkedServer) answer(status int) {
 	e.status <- status
 	receive(e.t, e.checks)
 }
@@ -61,14 +61,14 @@ func TestHealthCheck(t *testing.T) {
 		{table.CheckHTTP2, http2, false, http2},
 	} {
 		t.Run(fmt.Sprint(c.protocol, " TLS ", c.tls), func(t *testing.T) {
-			g, e := start(t, proxy.Options{}), newExaminee(t)
+			g, e := start(t, proxy.Options{}), newCheckedServer(t)
 			var config *tls.Config
 			if c.tls {
 				config = &tls.Config{Certificates: []tls.Certificate{cert}}
 			}
 			check := table.HealthCheck{
 				Protocol: c.protocol, Port: addressOf(newServer(t, e.ServeHTTP, config).Listener).Port(), Path: "/healthz?full",
-				Interval: time.Millisecond, Timeout: patience, HealthyThreshold: 2, UnhealthyThreshold: 3,
+				Interval: time.Millisecond, Timeout: waitLimit, HealthyThreshold: 2, UnhealthyThreshold: 3,
 			}
 			endpoints := echoes(t, 1)
 			apply := func() {
@@ -79,7 +79,7 @@ func TestHealthCheck(t *testing.T) {
 			apply()
 			first := receive(t, e.checks)
 			expect(t, "check", first.Proto+" "+first.RequestURI, string(c.want)+" /healthz?full")
-			expect(t, "traffic before the first verdict", g.get("/").status, http.StatusOK)
+			expect(t, "traffic before the first result", g.get("/").status, http.StatusOK)
 
 			for i, step := range []struct{ check, traffic int }{
 				{200, 200}, {500, 200}, {500, 200}, {200, 200}, // Failures count only in a row.
@@ -112,14 +112,14 @@ func TestEndpointWhoseCheckTimesOutGetsNoTraffic(t *testing.T) {
 }
 
 func TestNewEndpointWaitsForItsFirstPass(t *testing.T) {
-	g, e := start(t, proxy.Options{}), newExaminee(t)
+	g, e := start(t, proxy.Options{}), newCheckedServer(t)
 	newcomer := server(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.UserAgent() == health.UserAgent {
 			e.ServeHTTP(w, r)
 		}
 		echo("new")(w, r)
 	})
-	check := &table.HealthCheck{Protocol: table.CheckHTTP, Path: "/", Interval: brief, Timeout: patience, HealthyThreshold: 9, UnhealthyThreshold: 9}
+	check := &table.HealthCheck{Protocol: table.CheckHTTP, Path: "/", Interval: brief, Timeout: waitLimit, HealthyThreshold: 9, UnhealthyThreshold: 9}
 	g.serve(to(backend(table.Policy{HealthCheck: check}, server(t, echo("old")), newcomer)))
 	receive(t, e.checks)
 	g.awaitMetric(1, "endpoints", "healthy")
@@ -129,6 +129,7 @@ func TestNewEndpointWaitsForItsFirstPass(t *testing.T) {
 }
 
 func TestTimeouts(t *testing.T) {
+	t.Parallel()
 	for name, limit := range map[string]func(*table.Rule){
 		"policy":          func(r *table.Rule) { r.Backends[0].Backend.Policy.Timeout, r.Timeouts.Request = brief, time.Hour },
 		"request":         func(r *table.Rule) { r.Timeouts.Request, r.Backends[0].Backend.Policy.Timeout = brief, time.Hour },
@@ -138,7 +139,7 @@ func TestTimeouts(t *testing.T) {
 			t.Run(name+" "+string(v[5:]), func(t *testing.T) {
 				g := start(t, proxy.Options{})
 				rule := to(named("backend", server(t, func(w http.ResponseWriter, r *http.Request) {
-					for r.URL.Path == "/endless" && r.Context().Err() == nil {
+					for ; r.URL.Path == "/endless" && r.Context().Err() == nil; time.Sleep(time.Millisecond) {
 						fmt.Fprint(w, "more")
 						w.(http.Flusher).Flush()
 					}
@@ -156,6 +157,7 @@ func TestTimeouts(t *testing.T) {
 }
 
 func TestTimeoutCoversASlowUpload(t *testing.T) {
+	t.Parallel()
 	g := start(t, proxy.Options{})
 	g.serve(to(backend(table.Policy{Timeout: brief}, echoes(t, 1)...)))
 	for _, length := range []int{10, 1 << 20} {
@@ -171,18 +173,19 @@ var streams = map[string]struct {
 	open     func(*gateway) io.ReadWriter
 }{
 	"TCP": {
-		func(t testing.TB) netip.AddrPort { return tcpServer(t, parrot) },
+		func(t testing.TB) netip.AddrPort { return tcpServer(t, tcpEcho) },
 		(*gateway).serveTCP,
 		func(g *gateway) io.ReadWriter { return g.dial() },
 	},
 	"WebSocket": {
-		func(t testing.TB) netip.AddrPort { return tcpServer(t, switcher) },
+		func(t testing.TB) netip.AddrPort { return tcpServer(t, webSocketServer) },
 		func(g *gateway, b *table.Backend) { g.serve(to(b)) },
 		func(g *gateway) io.ReadWriter { return g.upgrade("") },
 	},
 }
 
 func TestTimeoutOfAStreamIsItsIdleTime(t *testing.T) {
+	t.Parallel()
 	const timeout = time.Second
 	for name, kind := range streams {
 		t.Run(name, func(t *testing.T) {
@@ -190,7 +193,7 @@ func TestTimeoutOfAStreamIsItsIdleTime(t *testing.T) {
 			g := start(t, proxy.Options{})
 			kind.serve(g, backend(table.Policy{Timeout: timeout}, kind.endpoint(t)))
 			conn := kind.open(g)
-			for began := time.Now(); time.Since(began) < timeout*3/2; {
+			for began := time.Now(); time.Since(began) < timeout*3/2; time.Sleep(time.Millisecond) {
 				ping(t, conn)
 			}
 			awaitHangUp(t, conn)
@@ -200,6 +203,7 @@ func TestTimeoutOfAStreamIsItsIdleTime(t *testing.T) {
 }
 
 func TestDrainingOfRequests(t *testing.T) {
+	t.Parallel()
 	for _, v := range []version{http1, http2} {
 		for name, timeout := range map[string]*time.Duration{"none": nil, "long": new(time.Hour), "brief": new(brief), "zero": new(time.Duration)} {
 			t.Run(name+" "+string(v[5:]), func(t *testing.T) {
@@ -230,6 +234,7 @@ func TestDrainingOfRequests(t *testing.T) {
 }
 
 func TestDrainingOfStreams(t *testing.T) {
+	t.Parallel()
 	for name, kind := range streams {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -278,7 +283,7 @@ func TestAccessLog(t *testing.T) {
 
 func TestAccessLogOfAStream(t *testing.T) {
 	g := start(t, proxy.Options{})
-	g.serveTCP(backend(table.Policy{LogsPerMillion: 1_000_000}, tcpServer(t, parrot)))
+	g.serveTCP(backend(table.Policy{LogsPerMillion: 1_000_000}, tcpServer(t, tcpEcho)))
 	conn := g.dial()
 	ping(t, conn)
 	conn.Close()

@@ -1,6 +1,6 @@
 // Package proxy is the gateway's data plane: it serves a table.Table, and knows nothing of Kubernetes.
 //
-// Apply compiles a table into a site for each address, and swaps it in. What must outlive a table is kept apart from
+// Apply compiles a table into a portConfig for each address, and swaps it in. What must outlive a table is kept apart from
 // it, and found again by name: sockets, backends with their endpoints' connections and health, and metrics.
 package proxy
 
@@ -19,7 +19,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
-// sweepInterval is how often idle connections to endpoints are looked over.
+// sweepInterval is how often idle connections to endpoints are checked for expiry.
 const sweepInterval = 5 * time.Second
 
 // endpointStall ends the requests to a node that has vanished. Keep-alives do not: they pause while data is unacknowledged.
@@ -38,9 +38,9 @@ type Proxy struct {
 	streams   *admission // of HTTP/2 requests, each of which can take a connection to an endpoint
 	metrics   *metrics
 
-	// life ends when the time for draining has run out, and cuts every client's connection.
-	life context.Context
-	cut  context.CancelCauseFunc
+	// ctx ends when the time for draining has run out, which closes every client's connection.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
 	// traffic counts sockets, connections and requests; checks counts health checkers.
 	traffic tasks
 	checks  sync.WaitGroup
@@ -84,7 +84,7 @@ func New(options Options) (*Proxy, error) {
 			return nil, fmt.Errorf("registering the proxy's metrics: %w", err)
 		}
 	}
-	p.life, p.cut = context.WithCancelCause(context.Background())
+	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	return p, nil
 }
 
@@ -106,14 +106,14 @@ func (p *Proxy) Apply(t *table.Table) map[string]error {
 	c := compile(p, t)
 	// Closing comes first, since a socket on all addresses keeps its port from one on a single address.
 	for address, s := range p.sockets {
-		if c.sites[address] == nil {
+		if c.ports[address] == nil {
 			s.retire()
 			delete(p.sockets, address)
 		}
 	}
-	for address, site := range c.sites {
-		if err := p.serve(address, site); err != nil {
-			for _, name := range site.names {
+	for address, config := range c.ports {
+		if err := p.serve(address, config); err != nil {
+			for _, name := range config.names {
 				c.unserved[name] = err
 			}
 		}
@@ -123,12 +123,12 @@ func (p *Proxy) Apply(t *table.Table) map[string]error {
 	return c.unserved
 }
 
-func (p *Proxy) serve(address netip.AddrPort, site *site) error {
+func (p *Proxy) serve(address netip.AddrPort, config *portConfig) error {
 	if s := p.sockets[address]; s != nil {
-		s.site.Store(site)
+		s.config.Store(config)
 		return nil
 	}
-	s, err := p.listen(address, site)
+	s, err := p.listen(address, config)
 	if err != nil {
 		return err
 	}
@@ -186,10 +186,10 @@ func (p *Proxy) drain() {
 	}
 	p.mu.Unlock()
 
-	deadline := time.AfterFunc(p.limits.DrainTimeout, func() { p.cut(errStopped) })
+	deadline := time.AfterFunc(p.limits.DrainTimeout, func() { p.cancel(errStopped) })
 	p.traffic.finish()
 	deadline.Stop()
-	p.cut(errStopped)
+	p.cancel(errStopped)
 
 	p.mu.Lock()
 	p.keepBackends(nil)

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"os"
 	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
 // answer sends a response of the proxy's own, without a body.
@@ -19,11 +21,10 @@ func (x *exchange) answer(status int) {
 // finishHeader makes the changes that every response gets, whether an endpoint's or the proxy's own.
 func (x *exchange) finishHeader() {
 	header := x.w.Header()
-	for _, f := range x.filters {
-		f.response.apply(header)
-	}
-	if cors := x.filters[0].cors; cors != nil {
-		cors.mark(header, x.r)
+	for _, editors := range [...][]table.ResponseEditor{x.filters[0].Response, x.filters[1].Response, x.filters[0].LastResponse} {
+		for _, f := range editors {
+			f.EditResponse(&x.filtered, header)
+		}
 	}
 	if x.cookie != nil && x.failure == noFailure && !setsCookie(header, x.cookie.Name) {
 		header.Add("Set-Cookie", x.cookie.String())
@@ -103,7 +104,7 @@ func (x *exchange) send(p []byte, more bool) bool {
 	switch {
 	case err == nil:
 		return true
-	case x.proxy.life.Err() != nil:
+	case x.proxy.ctx.Err() != nil:
 		x.failure = shuttingDown
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		x.failure = slowClient

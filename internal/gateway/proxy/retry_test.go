@@ -21,7 +21,7 @@ func TestFailedConnectIsTriedElsewhere(t *testing.T) {
 	eachVersion(t, func(t *testing.T, client, endpoint version) {
 		silent := freeAddress(t)
 		g := start(t, proxy.Options{
-			Limits: proxy.Limits{ConnectTimeout: patience},
+			Limits: proxy.Limits{ConnectTimeout: waitLimit},
 			Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
 				if address == silent.String() {
 					return nil, context.DeadlineExceeded

@@ -25,7 +25,7 @@ func (s *socket) newServer() *http.Server {
 		ReadHeaderTimeout: p.limits.HeaderTimeout,
 		IdleTimeout:       p.limits.IdleTimeout,
 		ErrorLog:          log.New(serverLog{p.log}, "", 0),
-		BaseContext:       func(net.Listener) context.Context { return p.life },
+		BaseContext:       func(net.Listener) context.Context { return p.ctx },
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			if secured, ok := conn.(*tls.Conn); ok {
 				conn = secured.NetConn()

@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// closingNotice is how long a retired socket still answers on idle connections, asking each client to leave.
+	// closeGrace is how long a retired socket still answers on idle connections, asking each client to leave.
 	// Hanging up on a busy client at once would cross its next request.
-	closingNotice = time.Second
+	closeGrace = time.Second
 	// acceptPause follows a failure to accept, which is mostly a lack of descriptors.
 	acceptPause = 50 * time.Millisecond
 )
@@ -29,19 +29,19 @@ const (
 type socket struct {
 	proxy     *Proxy
 	listener  *net.TCPListener
-	site      atomic.Pointer[site]
+	config    atomic.Pointer[portConfig]
 	handshake *tls.Config
 	toHTTP    *handoff
 	retired   atomic.Bool
 	open      sync.WaitGroup // client connections
 }
 
-func (p *Proxy) listen(address netip.AddrPort, site *site) (*socket, error) {
+func (p *Proxy) listen(address netip.AddrPort, config *portConfig) (*socket, error) {
 	name := ":" + strconv.Itoa(int(address.Port()))
 	if address.Addr().IsValid() {
 		name = address.String()
 	}
-	listener, err := new(net.ListenConfig).Listen(p.life, "tcp", name)
+	listener, err := new(net.ListenConfig).Listen(p.ctx, "tcp", name)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func (p *Proxy) listen(address netip.AddrPort, site *site) (*socket, error) {
 		handshake: newHandshakeConfig(),
 		toHTTP:    newHandoff(listener.Addr()),
 	}
-	s.site.Store(site)
+	s.config.Store(config)
 	p.traffic.spawn(s.run)
 	return s, nil
 }
@@ -67,14 +67,14 @@ func (s *socket) run() {
 	p.traffic.spawn(func() { _ = server.Serve(s.toHTTP) }) // It ends only when it is shut down.
 	s.accept()
 
-	notice, cancel := context.WithTimeout(p.life, closingNotice)
+	grace, cancel := context.WithTimeout(p.ctx, closeGrace)
 	defer cancel()
 	p.traffic.spawn(func() {
 		s.open.Wait()
 		cancel()
 	})
-	<-notice.Done()
-	if err := server.Shutdown(p.life); err != nil {
+	<-grace.Done()
+	if err := server.Shutdown(p.ctx); err != nil {
 		server.Close()
 	}
 }
@@ -101,13 +101,13 @@ func (s *socket) accept() {
 }
 
 func (s *socket) dispatch(conn *clientConn) {
-	switch site := s.site.Load(); site.protocol {
+	switch config := s.config.Load(); config.protocol {
 	case table.HTTP:
 		conn.stallTimeout = s.proxy.limits.StallTimeout
 		s.toHTTP.give(conn)
 	case table.TCP:
 		defer conn.Close()
-		s.proxy.serveStream(site.listeners.Best(""), "", conn, relay.End{Conn: conn.tcp})
+		s.proxy.serveStream(config.listeners.Best(""), "", conn, relay.End{Conn: conn.tcp})
 	default:
 		s.dispatchTLS(conn)
 	}
@@ -124,7 +124,7 @@ func (s *socket) dispatchTLS(conn *clientConn) {
 
 	serverName, hello, err := sni.Read(conn.tcp)
 	serverName = match.Hostname(serverName)
-	l := s.site.Load().listeners.Best(serverName)
+	l := s.config.Load().listeners.Best(serverName)
 	if err != nil || l == nil || !usesTLS(l.protocol) {
 		refuse()
 		return
@@ -138,7 +138,7 @@ func (s *socket) dispatchTLS(conn *clientConn) {
 
 	conn.pending, conn.serverName, conn.termination = hello, serverName, l.tls
 	secured := tls.Server(conn, s.handshake)
-	if err := secured.HandshakeContext(p.life); err != nil || !tooSlow.Stop() {
+	if err := secured.HandshakeContext(p.ctx); err != nil || !tooSlow.Stop() {
 		refuse()
 		return
 	}

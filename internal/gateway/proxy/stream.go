@@ -12,16 +12,16 @@ import (
 // serveStream relays a connection by the stream routes of its listener.
 func (p *Proxy) serveStream(l *listener, serverName string, conn *clientConn, client relay.End) {
 	limitStall(conn.tcp, p.limits.StallTimeout)
-	v := &visit{proxy: p, began: time.Now(), client: conn.peer, listener: l.name, meter: &p.metrics.unrouted}
-	defer func() { v.reportStream(string(l.protocol), serverName) }()
+	rec := &requestRecord{proxy: p, began: time.Now(), client: conn.peer, listener: l.name, meter: &p.metrics.unrouted}
+	defer func() { rec.reportStream(string(l.protocol), serverName) }()
 
 	targets := l.streams.Best(serverName)
 	if targets == nil {
-		v.failure = noRoute
+		rec.failure = noRoute
 		return
 	}
-	if v.head(targets, targets.next()); v.backend == nil {
-		v.failure = invalidBackend
+	if rec.setTarget(targets, targets.next()); rec.backend == nil {
+		rec.failure = invalidBackend
 		return
 	}
 
@@ -29,31 +29,31 @@ func (p *Proxy) serveStream(l *listener, serverName string, conn *clientConn, cl
 		server net.Conn
 		err    error
 	)
-	tie := addressAffinity(v.backend.policy().Affinity.Type, conn.peer)
-	v.endpoint, err = v.backend.attempt(p.life, tie, func(e *endpoint) (err error) {
-		server, err = e.pool.Load().Connect(p.life)
+	pin := addressAffinity(rec.backend.policy().Affinity.Type, conn.peer)
+	rec.endpoint, err = rec.backend.attempt(p.ctx, pin, func(e *endpoint) (err error) {
+		server, err = e.pool.Load().Connect(p.ctx)
 		return err
 	})
 	if err != nil {
-		v.fail(p.life, err)
+		rec.fail(p.ctx, err)
 		return
 	}
-	v.join(client, relay.End{Conn: server})
+	rec.join(client, relay.End{Conn: server})
 }
 
-// join relays between a client and the visit's endpoint, until they part or something cuts them off.
-func (v *visit) join(client, server relay.End) {
-	ctx, cancel := context.WithCancelCause(v.proxy.life)
+// join relays between a client and the chosen endpoint, until they close or the relay is cancelled.
+func (rec *requestRecord) join(client, server relay.End) {
+	ctx, cancel := context.WithCancelCause(rec.proxy.ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(v.endpoint.life, func() { cancel(errDrained) })()
+	defer context.AfterFunc(rec.endpoint.ctx, func() { cancel(errDrained) })()
 
-	client.Count, server.Count = v.countReceived, v.countSent
-	switch err := relay.Join(ctx, client, server, v.backend.policy().Timeout, v.proxy.limits.StallTimeout); {
+	client.Count, server.Count = rec.countReceived, rec.countSent
+	switch err := relay.Join(ctx, client, server, rec.backend.policy().Timeout, rec.proxy.limits.StallTimeout); {
 	case errors.Is(err, relay.ErrIdle):
-		v.failure = timedOut
-	case errors.Is(err, relay.ErrOutstayed):
-		v.failure = slowClient
+		rec.failure = timedOut
+	case errors.Is(err, relay.ErrLingered):
+		rec.failure = slowClient
 	case err != nil:
-		v.fail(ctx, err)
+		rec.fail(ctx, err)
 	}
 }

@@ -62,7 +62,7 @@ func TestOnePortPassesThroughAndTerminates(t *testing.T) {
 		}},
 		https("web.test", cert, named("web", server(t, echo("web")))),
 		table.Listener{Protocol: table.TLSTerminate, Hostname: "tcp.test", Certificates: []tls.Certificate{cert}, Streams: []table.StreamRoute{
-			stream(named("parrot", tcpServer(t, parrot))),
+			stream(named("tcpEcho", tcpServer(t, tcpEcho))),
 		}},
 	)
 

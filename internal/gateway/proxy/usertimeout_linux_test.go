@@ -9,6 +9,7 @@ import (
 )
 
 func TestRelayedClientThatStopsReadingIsCut(t *testing.T) {
+	t.Parallel()
 	g := start(t, proxy.Options{Limits: proxy.Limits{StallTimeout: brief}})
 	broken := make(chan error, 1)
 	g.serveTCP(backend(table.Policy{}, tcpServer(t, func(conn *net.TCPConn) {

@@ -14,7 +14,7 @@ type BackendRef struct {
 	Backend *Backend
 	// Weight is relative to the other references. Zero gets no traffic.
 	Weight int32
-	// Filters apply after the rule's. Only header changes and a rewrite have an effect here.
+	// Filters apply after the rule's. Only Request and Response have an effect here.
 	Filters Filters
 }
 

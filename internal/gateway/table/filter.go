@@ -1,53 +1,49 @@
 package table
 
-import "time"
+import "net/http"
 
-// Filters change a request or its response. The zero value changes nothing.
+// Filters change a request or its response. Each list is applied in order, a rule's before its backend's. The zero
+// value changes nothing. Package filter has the implementations, which must be safe for concurrent use.
 type Filters struct {
-	// RequestHeaders and ResponseHeaders are applied in order.
-	RequestHeaders  []HeaderChange
-	ResponseHeaders []HeaderChange
-	// Redirect answers the request in place of a backend.
-	Redirect *Redirect
-	Rewrite  *Rewrite
-	Mirrors  []Mirror
-	CORS     *CORS
+	// Answer is asked before a backend is chosen.
+	Answer  []Answerer
+	Request []RequestEditor
+	// Response also applies to the proxy's own responses. LastResponse follows the backend's Response.
+	Response, LastResponse []ResponseEditor
+	Mirrors                []Mirror
 }
 
-// HeaderChange sets, then adds, then removes headers, which are named in any case.
-type HeaderChange struct {
-	Set    []Header
-	Add    []Header
-	Remove []string
+// An Answerer may answer a request in place of a backend. It returns zero to let the request pass.
+type Answerer interface {
+	Answer(r *Request, response http.Header) (status int)
 }
 
-// Header is one field of a request or a response.
-type Header struct {
-	Name, Value string
+// A RequestEditor changes the Host, Path or headers that the backend gets.
+type RequestEditor interface{ EditRequest(*Request) }
+
+// A ResponseEditor changes the headers of a response.
+type ResponseEditor interface {
+	EditResponse(r *Request, response http.Header)
 }
 
-// Redirect describes a Location. What it leaves empty is taken from the request.
-type Redirect struct {
-	Scheme   string
-	Hostname string
-	// Port, if zero, is the usual port of Scheme, or the listener's if Scheme is empty.
-	Port uint16
-	Path *PathChange
-	// StatusCode is 302 if zero.
-	StatusCode int
+// Request is a request that has matched a rule.
+type Request struct {
+	HTTP *http.Request
+	// Scheme, Hostname and Port are those that the client used.
+	Scheme, Hostname string
+	Port             uint16
+	// Host and Path are forwarded. Path is escaped, and in normal form.
+	Host, Path string
+	// Rest is the client's path after the prefix that the rule matched.
+	Rest string
 }
 
-// Rewrite changes where the backend believes a request was sent. What it leaves empty is kept.
-type Rewrite struct {
-	Hostname string
-	Path     *PathChange
-}
-
-// PathChange replaces a path, or its start.
-type PathChange struct {
-	// PrefixOnly replaces only the prefix that the rule matched.
-	PrefixOnly bool
-	Value      string
+// Query returns the query with its "?", or nothing.
+func (r *Request) Query() string {
+	if r.HTTP.URL.RawQuery == "" && !r.HTTP.URL.ForceQuery {
+		return ""
+	}
+	return "?" + r.HTTP.URL.RawQuery
 }
 
 // Mirror sends a copy of Numerator in every Denominator requests to a backend, and ignores the answer.
@@ -57,14 +53,13 @@ type Mirror struct {
 	Numerator, Denominator int32
 }
 
-// CORS answers preflight requests, and marks the responses to allowed origins. "*" in a list allows everything.
-type CORS struct {
-	// AllowOrigins are like "https://example.com:8443" or "https://*.example.com".
-	AllowOrigins     []string
-	AllowMethods     []string
-	AllowHeaders     []string
-	ExposeHeaders    []string
-	AllowCredentials bool
-	// MaxAge is how long a client may remember a preflight. Zero leaves that to the client.
-	MaxAge time.Duration
+// IsHopByHop reports whether a header, by its canonical name, concerns one connection only (RFC 9110, section 7.6.1).
+// The proxy removes these, and no filter may set one.
+func IsHopByHop(name string) bool {
+	switch name {
+	case "Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization",
+		"Te", "Trailer", "Transfer-Encoding", "Upgrade", "Http2-Settings":
+		return true
+	}
+	return false
 }

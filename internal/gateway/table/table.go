@@ -1,5 +1,5 @@
 // Package table is the contract between the gateway's two halves: the graph makes a Table from Kubernetes objects,
-// and the proxy serves it. It holds plain values and knows nothing of Kubernetes.
+// and the proxy serves it. It knows nothing of Kubernetes.
 //
 // A Table, and all that it points to, must not change once it has been handed to the proxy. Successive tables may
 // share their parts.

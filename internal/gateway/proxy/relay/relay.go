@@ -14,18 +14,18 @@ import (
 
 const (
 	bufferSize = 16 << 10
-	// spliceSpell is how long the kernel copies before the relay looks again at whether the stream is busy.
-	spliceSpell = time.Second
-	// lastWords is how long one direction may go on after the other has broken. A peer that answers and hangs up
+	// splicePeriod is how long the kernel copies before the relay checks again whether the stream is busy.
+	splicePeriod = time.Second
+	// halfBrokenTimeout is how long one direction may go on after the other has broken. A peer that answers and hangs up
 	// breaks the way towards it while its answer is still on the way back.
-	lastWords = 5 * time.Second
+	halfBrokenTimeout = 5 * time.Second
 )
 
 // ErrIdle ends a relay that was silent for too long.
 var ErrIdle = errors.New("idle for too long")
 
-// ErrOutstayed ends a relay whose first end stayed, in silence, after the second had finished.
-var ErrOutstayed = errors.New("silent after the other end had finished")
+// ErrLingered ends a relay whose first end stayed, in silence, after the second had finished.
+var ErrLingered = errors.New("silent after the other end had finished")
 
 // End is one side of a relay.
 type End struct {
@@ -38,10 +38,10 @@ type End struct {
 
 // Join relays until both ends have finished sending, ctx ends, or, unless idle is zero, neither has sent anything for
 // that long. When one end finishes the other is told so, and can still answer; but once b has finished, a may be silent
-// only for stay. Join closes both connections.
+// only for linger. Join closes both connections.
 //
-// It returns the cause of ctx, ErrIdle or ErrOutstayed if that ended the relay. How the peers part is their own affair.
-func Join(ctx context.Context, a, b End, idle, stay time.Duration) error {
+// It returns the cause of ctx, ErrIdle or ErrLingered if that ended the relay. A peer that closes or resets is no error.
+func Join(ctx context.Context, a, b End, idle, linger time.Duration) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	closeBoth := sync.OnceFunc(func() {
@@ -57,15 +57,15 @@ func Join(ctx context.Context, a, b End, idle, stay time.Duration) error {
 		defer timer.Stop()
 		progress = func() { timer.Reset(idle) }
 	}
-	broken := time.AfterFunc(lastWords, closeBoth)
+	broken := time.AfterFunc(halfBrokenTimeout, closeBoth)
 	broken.Stop()
 	defer broken.Stop()
 
-	var staying atomic.Pointer[time.Timer] // nil until b has finished
+	var lingering atomic.Pointer[time.Timer] // nil until b has finished
 	count := a.Count
 	a.Count = func(n int64) {
-		if timer := staying.Load(); timer != nil && n > 0 {
-			timer.Reset(stay)
+		if timer := lingering.Load(); timer != nil && n > 0 {
+			timer.Reset(linger)
 		}
 		count(n)
 	}
@@ -73,17 +73,17 @@ func Join(ctx context.Context, a, b End, idle, stay time.Duration) error {
 	direction := func(to net.Conn, from End) {
 		err := pump(to, from, progress)
 		if closeErr := closeWrite(to); err != nil || closeErr != nil {
-			broken.Reset(lastWords)
+			broken.Reset(halfBrokenTimeout)
 		}
 	}
 	var directions sync.WaitGroup
 	directions.Go(func() {
 		direction(a.Conn, b)
-		staying.Store(time.AfterFunc(stay, func() { cancel(ErrOutstayed) }))
+		lingering.Store(time.AfterFunc(linger, func() { cancel(ErrLingered) }))
 	})
 	direction(b.Conn, a)
 	directions.Wait()
-	staying.Load().Stop()
+	lingering.Load().Stop()
 	return context.Cause(ctx)
 }
 
@@ -136,7 +136,7 @@ func pump(to net.Conn, from End, progress func()) error {
 
 // splice copies for one spell. A read deadline strikes only while the pipe is empty, so it loses nothing.
 func splice(sink, source *net.TCPConn, count func(int64)) error {
-	if err := source.SetReadDeadline(time.Now().Add(spliceSpell)); err != nil {
+	if err := source.SetReadDeadline(time.Now().Add(splicePeriod)); err != nil {
 		return err
 	}
 	n, err := sink.ReadFrom(source)

@@ -1,0 +1,107 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/accesslog"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/upstream"
+)
+
+// requestRecord describes one request or one relayed connection. It is reported once, at its end.
+type requestRecord struct {
+	proxy    *Proxy
+	began    time.Time
+	client   netip.AddrPort
+	listener string
+
+	route    string
+	meter    *meter
+	backend  *backend  // nil until one is chosen
+	endpoint *endpoint // likewise
+
+	received, sent atomic.Int64
+	failure        failure
+}
+
+func (rec *requestRecord) setTarget(from *targets, to *target) {
+	rec.route, rec.meter, rec.backend = from.route, to.meter, to.backend
+}
+
+func (rec *requestRecord) countReceived(n int64) {
+	rec.received.Add(n)
+	rec.meter.counts().received.Add(uint64(n))
+}
+
+func (rec *requestRecord) countSent(n int64) {
+	rec.sent.Add(n)
+	rec.meter.counts().sent.Add(uint64(n))
+}
+
+// fail finds the reason for an error on the endpoint's side. The error itself is checked last: whatever cancels a
+// request also closes its connection, and the error then says only that.
+func (rec *requestRecord) fail(ctx context.Context, err error) {
+	switch {
+	case rec.proxy.ctx.Err() != nil:
+		rec.failure = shuttingDown
+	case errors.Is(err, errNoEndpoint):
+		rec.failure = noEndpoint
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		rec.failure = timedOut
+	case errors.Is(err, upstream.ErrNotSent) && ctx.Err() == nil:
+		rec.failure = unreachable
+	case rec.endpoint.ctx.Err() != nil:
+		rec.failure = drained
+	case ctx.Err() != nil:
+		rec.failure = clientGone
+	default:
+		rec.failure = badResponse
+		rec.endpoint.logger().V(1).Info("Endpoint failed a request", "route", rec.route, "cause", err.Error())
+	}
+}
+
+func (rec *requestRecord) reportRequest(r *http.Request, path string, status int) {
+	took := time.Since(rec.began)
+	rec.meter.counts().addRequest(status, took, rec.failure)
+	if entry := rec.sample(took); entry != nil {
+		// The query is left out, because it often holds credentials.
+		entry.Protocol, entry.Method, entry.Host, entry.Path = r.Proto, r.Method, r.Host, path
+		entry.UserAgent, entry.Status = r.UserAgent(), status
+		rec.proxy.accessLog.Add(entry)
+	}
+}
+
+func (rec *requestRecord) reportStream(protocol, serverName string) {
+	rec.meter.counts().addStream(rec.failure)
+	if entry := rec.sample(time.Since(rec.began)); entry != nil {
+		entry.Protocol, entry.Host = protocol, serverName
+		rec.proxy.accessLog.Add(entry)
+	}
+}
+
+// sample returns the start of an entry for the access log, or nil if the backend's policy wants none.
+func (rec *requestRecord) sample(took time.Duration) *accesslog.Entry {
+	if rec.proxy.accessLog == nil || rec.backend == nil || rand.Int32N(1_000_000) >= rec.backend.policy().LogsPerMillion {
+		return nil
+	}
+	entry := &accesslog.Entry{
+		Time:     rec.began.UTC(),
+		Client:   rec.client.Addr().String(),
+		Listener: rec.listener,
+		Route:    rec.route,
+		Backend:  rec.backend.id.name,
+		Received: rec.received.Load(),
+		Sent:     rec.sent.Load(),
+		Seconds:  took.Seconds(),
+		Failure:  rec.failure.String(),
+	}
+	if rec.endpoint != nil {
+		entry.Endpoint = rec.endpoint.address.String()
+	}
+	return entry
+}
