@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
+	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/history"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
@@ -43,13 +43,13 @@ func (f *recommendFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	var all vpav1.RecommendedPodResources
+	var status advice.Status
 	err = eachWorkload(cmd.Context(), source, progress, func(containers []history.Series) error {
 		for _, c := range containers {
 			if len(c.Samples) == 0 {
 				progress.warn("%s has no usage", c.Name)
 			} else {
-				all.ContainerRecommendations = append(all.ContainerRecommendations, recommend(c, int64(len(containers))))
+				status.Containers = append(status.Containers, recommend(c, len(containers)))
 			}
 		}
 		return nil
@@ -57,7 +57,8 @@ func (f *recommendFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if len(all.ContainerRecommendations) == 0 {
+	all := status.API().Recommendation
+	if all == nil {
 		return errors.New("there is no usage to recommend from")
 	}
 	progress.clear()
@@ -68,34 +69,25 @@ func (f *recommendFlags) run(cmd *cobra.Command, args []string) error {
 }
 
 // recommend sizes one of a pod's containers, which share the floor.
-func recommend(c history.Series, inPod int64) vpav1.RecommendedContainerResources {
+func recommend(c history.Series, inPod int) advice.Container {
 	var model sizing.Model
 	for _, sample := range c.Samples {
 		model.Add(sample)
 	}
 	r, known := model.Recommend()
-	r = r.AtLeast(sizing.Resources{CPU: (sizing.Floor.CPU + inPod - 1) / inPod, Memory: (sizing.Floor.Memory + inPod - 1) / inPod})
-	list := func(r sizing.Resources) corev1.ResourceList {
-		list := corev1.ResourceList{}
-		if known.CPU {
-			list[corev1.ResourceCPU] = *resource.NewMilliQuantity(r.CPU, resource.DecimalSI)
-		}
-		if known.Memory {
-			list[corev1.ResourceMemory] = *resource.NewQuantity(r.Memory, resource.BinarySI)
-		}
-		return list
+	r = r.AtLeast(sizing.Floor.Share(inPod))
+	recommended := advice.Container{Name: c.Name}
+	if known.CPU {
+		recommended.CPU = advice.Figures{Lower: r.Lower.CPU, Target: r.Target.CPU, Upper: r.Upper.CPU, Uncapped: r.Target.CPU}
 	}
-	return vpav1.RecommendedContainerResources{
-		ContainerName:  c.Name,
-		Target:         list(r.Target),
-		LowerBound:     list(r.Lower),
-		UpperBound:     list(r.Upper),
-		UncappedTarget: list(r.Target),
+	if known.Memory {
+		recommended.Memory = advice.Figures{Lower: r.Lower.Memory, Target: r.Target.Memory, Upper: r.Upper.Memory, Uncapped: r.Target.Memory}
 	}
+	return recommended
 }
 
 // printRecommendations uses one unit for each column, and rounds memory up to it.
-func printRecommendations(out io.Writer, all vpav1.RecommendedPodResources) error {
+func printRecommendations(out io.Writer, all *vpav1.RecommendedPodResources) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "WORKLOAD\tCPU\tLOWER\tUPPER\tMEMORY\tLOWER\tUPPER")
 	for _, c := range all.ContainerRecommendations {

@@ -67,7 +67,7 @@ func New(opts Options) (*Recommender, error) {
 	if opts.ObserveOnly {
 		scope.Recommender = ""
 	}
-	r.view = cluster.NewView(client, scope, r)
+	r.view = cluster.NewView(client, scope, r.refreshIfLeading)
 	r.metrics = newMetrics(opts.Registerer, r.session.Load)
 	if r.events, err = events.NewWriter(opts.Cluster, "holdfast-recommender", types.NamespacedName{}); err != nil {
 		return nil, err
@@ -109,16 +109,8 @@ func (r *Recommender) lead(ctx, leading context.Context) {
 	l.flush(leading) // The last checkpoints are written after ctx has ended.
 }
 
-// Changed implements [cluster.Observer].
-func (r *Recommender) Changed(vpa cache.ObjectName) {
+func (r *Recommender) refreshIfLeading(vpa cache.ObjectName, killed ...*cluster.Pod) {
 	if l := r.session.Load(); l != nil {
-		l.refresh(vpa)
-	}
-}
-
-// Killed implements [cluster.Observer].
-func (r *Recommender) Killed(vpa cache.ObjectName, pod *cluster.Pod) {
-	if l := r.session.Load(); l != nil {
-		l.refresh(vpa, pod)
+		l.refresh(vpa, killed...)
 	}
 }

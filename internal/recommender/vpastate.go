@@ -11,7 +11,6 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
-	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 const (
@@ -54,8 +53,8 @@ type snapshot struct {
 	unsupported error
 }
 
-// A raise is a new OOM kill.
-type raise struct {
+// A newKill is an OOM kill that has just been counted.
+type newKill struct {
 	pod, container string
 	needed         int64
 }
@@ -131,7 +130,7 @@ func (s *vpaState) learnUsage(snap snapshot) (samples int) {
 }
 
 // learnKills counts the kills that are new.
-func (s *vpaState) learnKills(pods []*cluster.Pod, settings advice.Settings, now time.Time) (raises []raise) {
+func (s *vpaState) learnKills(pods []*cluster.Pod, settings advice.Settings, now time.Time) (kills []newKill) {
 	for _, pod := range pods {
 		for _, pc := range pod.Containers {
 			// An old, finished pod must not bring back a container that was removed.
@@ -140,11 +139,11 @@ func (s *vpaState) learnKills(pods []*cluster.Pod, settings advice.Settings, now
 			}
 			c := s.container(pc.Name)
 			if needed := c.addKill(c.cursorOf(pod.Name, now), pc.Kill, s.policy(settings, pc.Name).Bump, now); needed > 0 {
-				raises = append(raises, raise{pod.Name, pc.Name, needed})
+				kills = append(kills, newKill{pod.Name, pc.Name, needed})
 			}
 		}
 	}
-	return raises
+	return kills
 }
 
 // forgetPods drops the cursors of pods that are gone.
@@ -171,8 +170,7 @@ func (s *vpaState) decide(published advice.Status, snap snapshot, settings advic
 	}
 	var containers []advice.Container
 	for _, c := range cases {
-		n := int64(len(cases))
-		c.Floor = sizing.Resources{CPU: (settings.Floor.CPU + n - 1) / n, Memory: (settings.Floor.Memory + n - 1) / n}
+		c.Floor = settings.Floor.Share(len(cases))
 		if decided := c.Decide(); !decided.Empty() {
 			containers = append(containers, decided)
 			circumstances.Young = circumstances.Young || s.containers[decided.Name].young()

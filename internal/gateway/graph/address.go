@@ -25,9 +25,9 @@ type Addressing struct {
 type frontend struct {
 	name  string // unique among frontends
 	owner *metav1.ObjectMeta
-	// requested are in the spec, and held in the status.
-	requested, held []netip.Addr
-	ports           []*port
+	// requested are the addresses in the spec.
+	requested, inStatus []netip.Addr
+	ports               []*port
 
 	// A frontend that lacks one requested address is still served on the others.
 	bound, advertised []netip.Addr
@@ -56,7 +56,7 @@ func (a Addressing) assign(frontends []*frontend) {
 		return free
 	}
 	for _, f := range frontends {
-		for _, addr := range f.held {
+		for _, addr := range f.inStatus {
 			if slices.Contains(f.requested, addr) || len(f.requested) == 0 && len(f.bound) == 0 {
 				take(f, addr)
 			}

@@ -41,8 +41,8 @@ func (b *build) addTLSPolicies(objects []*gatewayv1.BackendTLSPolicy) {
 				continue
 			}
 			target := tlsTarget{newRef(KindService, object.Namespace, string(ref.Name)), valueOr(ref.SectionName, "")}
-			if rivals := b.tlsPolicies[target]; len(rivals) > 0 {
-				policy.conflict = newProblem(gatewayv1.PolicyReasonConflicted, "The older policy %s applies to %s", rivals[0].object.Name, target.service)
+			if older := b.tlsPolicies[target]; len(older) > 0 {
+				policy.conflict = newProblem(gatewayv1.PolicyReasonConflicted, "The older policy %s applies to %s", older[0].object.Name, target.service)
 			}
 			b.tlsPolicies[target] = append(b.tlsPolicies[target], policy)
 		}
@@ -85,8 +85,8 @@ func (p *tlsPolicy) usedBy(g *gateway) {
 	}
 }
 
-// BackendTLSPolicy updates a BackendTLSPolicy's status. Its entries are a route's
-// in all but their names.
+// BackendTLSPolicy updates a BackendTLSPolicy's status. Its entries differ from a
+// route's only in the names of their fields.
 func (s Statuses) BackendTLSPolicy(object *gatewayv1.BackendTLSPolicy) *gatewayv1.BackendTLSPolicy {
 	policy := s.Graph.tlsPolicies[revisionOf(object)]
 	if policy == nil {

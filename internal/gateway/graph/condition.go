@@ -25,7 +25,7 @@ func newProblem[R ~string](reason R, format string, args ...any) *problem {
 }
 
 // condition is false with the problem's reason, and otherwise true with its own
-// type as the reason, as is the Gateway API's habit.
+// type as the reason, by the Gateway API's convention.
 func condition[T ~string](conditionType T, generation int64, p *problem) metav1.Condition {
 	c := metav1.Condition{Type: string(conditionType), ObservedGeneration: generation, Status: metav1.ConditionTrue, Reason: string(conditionType)}
 	if p != nil {
@@ -41,7 +41,7 @@ func warning[T ~string](conditionType T, generation int64, p *problem) metav1.Co
 	return c
 }
 
-// hasConditions reports whether have says all that want does, whenever it began to.
+// hasConditions reports whether have says all that want does. Transition times are ignored.
 func hasConditions(have, want []metav1.Condition) bool {
 	return !slices.ContainsFunc(want, func(w metav1.Condition) bool {
 		h := meta.FindStatusCondition(have, w.Type)
@@ -50,9 +50,9 @@ func hasConditions(have, want []metav1.Condition) bool {
 	})
 }
 
-// stamped returns want with times of transition: those in have, where the status
+// withTransitionTimes returns want with times of transition: those in have, where the status
 // is the same, and otherwise now.
-func stamped(have, want []metav1.Condition, now metav1.Time) []metav1.Condition {
+func withTransitionTimes(have, want []metav1.Condition, now metav1.Time) []metav1.Condition {
 	want = slices.Clone(want)
 	for i := range want {
 		want[i].LastTransitionTime = now
@@ -63,13 +63,13 @@ func stamped(have, want []metav1.Condition, now metav1.Time) []metav1.Condition 
 	return want
 }
 
-// merged is like stamped for a list that others write to as well: their conditions
-// stay, and so does the order. Those of the passing types go unless they are wanted.
-func merged(have, want []metav1.Condition, now metav1.Time, passing ...string) []metav1.Condition {
+// merged is like withTransitionTimes for a list that others write to as well: their conditions
+// stay, and so does the order. Those of the transient types go unless they are wanted.
+func merged(have, want []metav1.Condition, now metav1.Time, transient ...string) []metav1.Condition {
 	all := slices.DeleteFunc(slices.Clone(have), func(c metav1.Condition) bool {
-		return slices.Contains(passing, c.Type) && meta.FindStatusCondition(want, c.Type) == nil
+		return slices.Contains(transient, c.Type) && meta.FindStatusCondition(want, c.Type) == nil
 	})
-	for _, c := range stamped(have, want, now) {
+	for _, c := range withTransitionTimes(have, want, now) {
 		meta.SetStatusCondition(&all, c)
 	}
 	return all

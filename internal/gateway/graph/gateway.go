@@ -50,7 +50,7 @@ func (b *build) newGateway(object *gatewayv1.Gateway) *gateway {
 	g := &gateway{object: object, frontend: frontend{name: nameOf(object).String(), owner: &object.ObjectMeta}}
 	g.requested, g.refused = requestedAddresses(object.Spec.Addresses)
 	for _, address := range object.Status.Addresses {
-		g.held = appendAddr(g.held, address.Value)
+		g.inStatus = appendAddr(g.inStatus, address.Value)
 	}
 	if infrastructure := object.Spec.Infrastructure; infrastructure != nil && infrastructure.ParametersRef != nil {
 		g.refused = newProblem(gatewayv1.GatewayReasonInvalidParameters, "The gateway takes no parametersRef")

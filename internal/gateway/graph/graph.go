@@ -64,7 +64,7 @@ type Graph struct {
 // a cluster's Services, Secrets and ConfigMaps can change without a new build.
 func (g *Graph) DependsOn(ref Ref) bool { return g.consulted.Has(ref) }
 
-// A revision is one spec of one object. What a build says of it holds for no other.
+// A revision is one spec of one object. A build's result applies to no other revision.
 type revision struct {
 	uid        types.UID
 	generation int64

@@ -56,10 +56,10 @@ func (r Ref) String() string { return string(r.Kind) + " " + r.NamespacedName.St
 
 // An index finds the objects that others refer to, and notes what it was asked for.
 type index struct {
-	services   directory[corev1.Service]
-	secrets    directory[corev1.Secret]
-	configMaps directory[corev1.ConfigMap]
-	namespaces directory[corev1.Namespace]
+	services   lookupTable[corev1.Service]
+	secrets    lookupTable[corev1.Secret]
+	configMaps lookupTable[corev1.ConfigMap]
+	namespaces lookupTable[corev1.Namespace]
 	slices     map[Ref][]*discoveryv1.EndpointSlice
 	grants     map[string][]*gatewayv1.ReferenceGrant // by namespace
 	consulted  sets.Set[Ref]
@@ -68,10 +68,10 @@ type index struct {
 func newIndex(objects Objects) *index {
 	consulted := sets.New[Ref]()
 	x := &index{
-		services:   newDirectory(KindService, objects.Services, consulted),
-		secrets:    newDirectory(KindSecret, objects.Secrets, consulted),
-		configMaps: newDirectory(KindConfigMap, objects.ConfigMaps, consulted),
-		namespaces: newDirectory(KindNamespace, objects.Namespaces, consulted),
+		services:   newLookupTable(KindService, objects.Services, consulted),
+		secrets:    newLookupTable(KindSecret, objects.Secrets, consulted),
+		configMaps: newLookupTable(KindConfigMap, objects.ConfigMaps, consulted),
+		namespaces: newLookupTable(KindNamespace, objects.Namespaces, consulted),
 		slices:     make(map[Ref][]*discoveryv1.EndpointSlice, len(objects.EndpointSlices)),
 		grants:     map[string][]*gatewayv1.ReferenceGrant{},
 		consulted:  consulted,
@@ -109,8 +109,8 @@ func (x *index) permits(from referrer, to Ref) bool {
 	})
 }
 
-// A directory has the objects of one kind.
-type directory[T any] struct {
+// A lookupTable has the objects of one kind.
+type lookupTable[T any] struct {
 	objects   map[Ref]*T
 	consulted sets.Set[Ref]
 }
@@ -121,8 +121,8 @@ type pointer[T any] interface {
 	metav1.Object
 }
 
-func newDirectory[T any, P pointer[T]](kind Kind, objects []P, consulted sets.Set[Ref]) directory[T] {
-	d := directory[T]{make(map[Ref]*T, len(objects)), consulted}
+func newLookupTable[T any, P pointer[T]](kind Kind, objects []P, consulted sets.Set[Ref]) lookupTable[T] {
+	d := lookupTable[T]{make(map[Ref]*T, len(objects)), consulted}
 	for _, obj := range objects {
 		d.objects[RefTo(kind, obj)] = obj
 	}
@@ -130,7 +130,7 @@ func newDirectory[T any, P pointer[T]](kind Kind, objects []P, consulted sets.Se
 }
 
 // find returns nil if there is no such object.
-func (d directory[T]) find(ref Ref) *T {
+func (d lookupTable[T]) find(ref Ref) *T {
 	d.consulted.Insert(ref)
 	return d.objects[ref]
 }

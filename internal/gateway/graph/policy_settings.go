@@ -94,7 +94,7 @@ func (r *policyReader) affinity(path *field.Path, spec *v1alpha1.SessionAffinity
 	return affinity
 }
 
-// name reads that of a header or a cookie, which have one syntax.
+// name reads the name of a header or a cookie. Both have the same syntax.
 func (r *policyReader) name(annotation string, neededBy table.AffinityType) string {
 	path := field.NewPath("metadata", "annotations").Key(annotation)
 	name, present := r.annotations[annotation]

@@ -50,7 +50,7 @@ func (b *build) newBalancer(service *corev1.Service) *balancer {
 	lb := &balancer{frontend: frontend{name: "Service/" + nameOf(service).String(), owner: &service.ObjectMeta}}
 	lb.requested, lb.refused = requestedAddresses([]gatewayv1.GatewaySpecAddress{{Value: service.Spec.LoadBalancerIP}})
 	for _, ingress := range service.Status.LoadBalancer.Ingress {
-		lb.held = appendAddr(lb.held, ingress.IP)
+		lb.inStatus = appendAddr(lb.inStatus, ingress.IP)
 	}
 	// To ignore the ranges would open to everyone what was meant for a few.
 	if len(service.Spec.LoadBalancerSourceRanges) > 0 || service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey] != "" {

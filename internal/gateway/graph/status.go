@@ -87,7 +87,7 @@ func mergedParents(have, want []gatewayv1.RouteParentStatus, now metav1.Time) []
 		}
 	}
 	for _, parent := range want {
-		parent.Conditions = stamped(conditionsFor(have, parent.ParentRef), parent.Conditions, now)
+		parent.Conditions = withTransitionTimes(conditionsFor(have, parent.ParentRef), parent.Conditions, now)
 		parents = append(parents, parent)
 	}
 	return parents

@@ -49,18 +49,18 @@ func (g *gateway) conditions(unserved map[string]error) []metav1.Condition {
 	}
 
 	accepted := condition(gatewayv1.GatewayConditionAccepted, generation, g.refused)
-	idle := g.noAddress
+	notProgrammed := g.noAddress
 	switch notValid := newProblem(gatewayv1.GatewayReasonListenersNotValid, "Listeners that are not served: %s", strings.Join(invalid, ", ")); {
 	case g.refused != nil:
-		idle = newProblem(gatewayv1.GatewayReasonInvalid, "%s", g.refused.message)
+		notProgrammed = newProblem(gatewayv1.GatewayReasonInvalid, "%s", g.refused.message)
 	case len(invalid) == len(g.listeners):
 		accepted = condition(gatewayv1.GatewayConditionAccepted, generation, notValid)
-		idle = newProblem(gatewayv1.GatewayReasonInvalid, "No listener is served")
+		notProgrammed = newProblem(gatewayv1.GatewayReasonInvalid, "No listener is served")
 	case len(invalid) > 0:
 		accepted = warning(gatewayv1.GatewayConditionAccepted, generation, notValid)
 	}
 
-	conditions := []metav1.Condition{accepted, condition(gatewayv1.GatewayConditionProgrammed, generation, idle)}
+	conditions := []metav1.Condition{accepted, condition(gatewayv1.GatewayConditionProgrammed, generation, notProgrammed)}
 	if slices.ContainsFunc(g.listeners, func(l *listener) bool { return l.ClientValidation != nil && l.ClientValidation.Optional }) {
 		conditions = append(conditions, warning(gatewayv1.GatewayConditionInsecureFrontendValidationMode, generation,
 			newProblem(gatewayv1.GatewayReasonConfigurationChanged, "Clients without a valid certificate are admitted")))
@@ -71,17 +71,17 @@ func (g *gateway) conditions(unserved map[string]error) []metav1.Condition {
 func (g *gateway) listenerStatus(l *listener, unserved map[string]error) gatewayv1.ListenerStatus {
 	generation := g.object.Generation
 	unavailable := l.unavailable(unserved)
-	var idle *problem
+	var notProgrammed *problem
 	if p := cmp.Or(g.refused, l.invalid(), unavailable); p != nil {
-		idle = newProblem(gatewayv1.ListenerReasonInvalid, "%s", p.message)
+		notProgrammed = newProblem(gatewayv1.ListenerReasonInvalid, "%s", p.message)
 	} else if len(g.bound) == 0 {
-		idle = newProblem(gatewayv1.ListenerReasonPending, "The Gateway has no address")
+		notProgrammed = newProblem(gatewayv1.ListenerReasonPending, "The Gateway has no address")
 	}
 
 	status := gatewayv1.ListenerStatus{Name: l.spec.Name, AttachedRoutes: l.attached, Conditions: []metav1.Condition{
 		condition(gatewayv1.ListenerConditionAccepted, generation, cmp.Or(l.refused, l.conflict, unavailable)),
 		condition(gatewayv1.ListenerConditionResolvedRefs, generation, l.unresolved),
-		condition(gatewayv1.ListenerConditionProgrammed, generation, idle),
+		condition(gatewayv1.ListenerConditionProgrammed, generation, notProgrammed),
 	}}
 	if l.conflict != nil {
 		status.Conditions = append(status.Conditions, warning(gatewayv1.ListenerConditionConflicted, generation, l.conflict))

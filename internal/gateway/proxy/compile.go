@@ -75,7 +75,7 @@ func compile(p *Proxy, t *table.Table) *compilation {
 		proxy:    p,
 		ports:    map[netip.AddrPort]*portConfig{},
 		backends: make(map[backendID]*backend, len(p.backends)),
-		meters:   make(map[meterID]*meter, len(p.metrics.snapshot().meters)),
+		meters:   make(map[meterID]*meter, len(p.metrics.current.Load().meters)),
 		unserved: map[string]error{},
 	}
 	for i := range t.Listeners {
@@ -195,7 +195,7 @@ func (c *compilation) backend(spec *table.Backend) *backend {
 func (c *compilation) meter(id meterID) *meter {
 	m := c.meters[id]
 	if m == nil {
-		if m = c.proxy.metrics.snapshot().meters[id]; m == nil {
+		if m = c.proxy.metrics.current.Load().meters[id]; m == nil {
 			m = &meter{}
 		}
 		c.meters[id] = m

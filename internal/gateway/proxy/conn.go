@@ -34,7 +34,7 @@ func (s *socket) admit(tcp *net.TCPConn) *clientConn {
 	p := s.proxy
 	remote, _ := tcp.RemoteAddr().(*net.TCPAddr) // A nil one gives the zero address.
 	address := remote.AddrPort().Addr().Unmap().WithZone("")
-	if !p.admission.admit(address) {
+	if !p.admit(&p.connections, address) {
 		tcp.Close()
 		return nil
 	}
@@ -48,7 +48,7 @@ func (s *socket) admit(tcp *net.TCPConn) *clientConn {
 		peerIP: address.String(),
 		release: sync.OnceFunc(func() {
 			stopClosing()
-			p.admission.release(address)
+			p.connections.release(clientOf(address))
 			s.open.Done()
 			p.traffic.end()
 		}),

@@ -55,8 +55,8 @@ func (s *socket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch peer := conn.peer.Addr(); {
 	case r.ProtoMajor == 1: // one to a connection, and those are limited
 		x.serve()
-	case p.streams.admit(peer):
-		defer p.streams.release(peer)
+	case p.admit(&p.streams, peer):
+		defer p.streams.release(clientOf(peer))
 		x.serve()
 	default:
 		x.failure = overloaded

@@ -90,20 +90,18 @@ func freeAddress(t testing.TB) netip.AddrPort {
 // gateway is a running proxy with one address.
 type gateway struct {
 	*proxy.Proxy
-	t        testing.TB
-	address  netip.AddrPort
-	registry *prometheus.Registry
-	client   *http.Client
-	stop     context.CancelFunc
-	stopped  chan struct{}
-
-	mu        sync.Mutex
-	accessLog bytes.Buffer
+	t         testing.TB
+	address   netip.AddrPort
+	registry  *prometheus.Registry
+	client    *http.Client
+	stop      context.CancelFunc
+	stopped   chan struct{}
+	accessLog bytes.Buffer // read only once it has stopped
 }
 
 func start(t testing.TB, options proxy.Options) *gateway {
 	g := &gateway{t: t, address: freeAddress(t), registry: prometheus.NewPedanticRegistry(), stopped: make(chan struct{})}
-	options.Registerer, options.AccessLog = g.registry, g
+	options.Registerer, options.AccessLog = g.registry, &g.accessLog
 	g.Proxy = must(proxy.New(options))
 	var ctx context.Context
 	ctx, g.stop = context.WithCancel(context.Background())
@@ -119,12 +117,6 @@ func start(t testing.TB, options proxy.Options) *gateway {
 	})
 	g.client = g.newClient(http1, nil)
 	return g
-}
-
-func (g *gateway) Write(line []byte) (int, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.accessLog.Write(line)
 }
 
 // finalLog stops the gateway, and returns the lines of its access log.
@@ -208,11 +200,12 @@ const (
 	http2 version = "HTTP/2.0"
 )
 
-func (v version) ofBackend() table.BackendProtocol {
+// spokenBy sets the protocol of a backend.
+func (v version) spokenBy(b *table.Backend) *table.Backend {
 	if v == http2 {
-		return table.HTTP2
+		b.Protocol = table.HTTP2
 	}
-	return table.HTTP1
+	return b
 }
 
 // eachVersion runs a test for every pairing of a client's and a backend's version of HTTP.
@@ -266,7 +259,10 @@ type reply struct {
 }
 
 func (g *gateway) try(r *http.Request) reply {
-	response, err := g.client.Do(r)
+	return readReply(g.client.Do(r)) //nolint:bodyclose // readReply closes it.
+}
+
+func readReply(response *http.Response, err error) reply {
 	if err != nil {
 		return reply{err: err}
 	}
@@ -326,14 +322,8 @@ func (g *gateway) raw(text string) reply {
 }
 
 func exchangeRaw(conn net.Conn, text string) reply {
-	_, _ = io.WriteString(conn, text) // The gateway may answer before it has read it all.
-	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	if err != nil {
-		return reply{err: err}
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	return reply{response.StatusCode, response.Header, response.Trailer, string(body), err}
+	_, _ = io.WriteString(conn, text)                               // The gateway may answer before it has read it all.
+	return readReply(http.ReadResponse(bufio.NewReader(conn), nil)) //nolint:bodyclose // readReply closes it.
 }
 
 // echoed is a request as an echo server saw it.

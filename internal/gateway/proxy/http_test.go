@@ -25,9 +25,7 @@ import (
 // between returns a gateway between a client and one endpoint, each with its version of HTTP.
 func between(t *testing.T, client, endpoint version, options proxy.Options, handler http.HandlerFunc) *gateway {
 	g := start(t, options)
-	b := named("backend", server(t, handler))
-	b.Protocol = endpoint.ofBackend()
-	g.serve(to(b))
+	g.serve(to(endpoint.spokenBy(named("backend", server(t, handler)))))
 	g.client = g.newClient(client, nil)
 	return g
 }

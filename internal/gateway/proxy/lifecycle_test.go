@@ -23,8 +23,7 @@ func TestNoChangeFailsARequest(t *testing.T) {
 		g, endpoints := start(t, proxy.Options{}), echoes(t, 3)
 		g.client = g.newClient(client, nil)
 		change := func(i int) {
-			b := named(fmt.Sprint("backend-", i/4), endpoints[i%3])
-			b.Protocol = endpoint.ofBackend()
+			b := endpoint.spokenBy(named(fmt.Sprint("backend-", i/4), endpoints[i%3]))
 			g.serve(to(b), under(fmt.Sprint("/other-", i), to(b)))
 		}
 		change(0)

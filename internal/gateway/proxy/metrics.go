@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"net/netip"
 	"strconv"
 	"sync/atomic"
 
@@ -32,27 +33,12 @@ var (
 // metrics is a collector that reads the current table's meters. So the series of a route go when the route does, even
 // if requests to it are still open.
 type metrics struct {
-	admission *admission
-	accessLog *accesslog.Log
-	unrouted  meter
-	published atomic.Pointer[metered]
-}
-
-// metered is not changed once it is published.
-type metered struct {
-	meters   map[meterID]*meter
-	backends map[backendID]*backend
-}
-
-func (m *metrics) publish(meters map[meterID]*meter, backends map[backendID]*backend) {
-	m.published.Store(&metered{meters: meters, backends: backends})
-}
-
-func (m *metrics) snapshot() metered {
-	if published := m.published.Load(); published != nil {
-		return *published
-	}
-	return metered{}
+	connections   *slots[netip.Prefix]
+	accessLog     *accesslog.Log
+	unrouted      meter
+	badHandshakes atomic.Uint64
+	// current has only meters and backends, and does not change.
+	current atomic.Pointer[compilation]
 }
 
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
@@ -65,7 +51,7 @@ func (m *metrics) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	s, snapshot := scrape(out), m.snapshot()
+	s, snapshot := scrape(out), m.current.Load()
 	s.meter(meterID{}, &m.unrouted)
 	for id, meter := range snapshot.meters {
 		s.meter(id, meter)
@@ -73,10 +59,10 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	for _, b := range snapshot.backends {
 		s.backend(b)
 	}
-	s.gauge(connectionsDesc, m.admission.connections())
-	s.counter(refusedDesc, m.admission.overTotal.Load(), "max_connections")
-	s.counter(refusedDesc, m.admission.overClient.Load(), "max_connections_per_client")
-	s.counter(refusedDesc, m.admission.badHandshakes.Load(), "tls_handshake")
+	s.gauge(connectionsDesc, m.connections.inUse())
+	s.counter(refusedDesc, m.connections.overTotal.Load(), "max_connections")
+	s.counter(refusedDesc, m.connections.overKey.Load(), "max_connections_per_client")
+	s.counter(refusedDesc, m.badHandshakes.Load(), "tls_handshake")
 	if m.accessLog != nil {
 		s.counter(droppedDesc, m.accessLog.Dropped())
 	}

@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"io"
-	"sync"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/balance"
@@ -18,34 +17,6 @@ const (
 	maxMirroredBody    = 256 << 10
 	mirrorTimeout      = 10 * time.Second
 )
-
-// mirrorSlots counts the copies in flight, so that one namespace's stuck mirror leaves room for the others.
-type mirrorSlots struct {
-	mu      sync.Mutex
-	taken   int
-	byScope map[string]int
-}
-
-// take counts a copy, whose slot must then be released, unless that would break a limit.
-func (s *mirrorSlots) take(scope string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.taken >= maxMirrors || s.byScope[scope] >= maxMirrorsPerScope {
-		return false
-	}
-	s.taken++
-	s.byScope[scope]++
-	return true
-}
-
-func (s *mirrorSlots) release(scope string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.taken--
-	if s.byScope[scope]--; s.byScope[scope] == 0 {
-		delete(s.byScope, scope)
-	}
-}
 
 type mirror struct {
 	backend *backend
@@ -90,7 +61,7 @@ func (x *exchange) mirror(rule *rule) {
 }
 
 func (p *Proxy) sendCopy(to *backend, request upstream.Request) {
-	if !p.mirrors.take(to.id.scope) {
+	if !p.mirrors.take(to.id.scope, maxMirrors, maxMirrorsPerScope) {
 		return
 	}
 	p.traffic.spawn(func() {

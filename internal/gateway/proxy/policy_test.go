@@ -72,9 +72,7 @@ func TestHealthCheck(t *testing.T) {
 			}
 			endpoints := echoes(t, 1)
 			apply := func() {
-				b := backend(table.Policy{HealthCheck: new(check)}, endpoints...)
-				b.Protocol = c.traffic.ofBackend()
-				g.serve(to(b))
+				g.serve(to(c.traffic.spokenBy(backend(table.Policy{HealthCheck: new(check)}, endpoints...))))
 			}
 			apply()
 			first := receive(t, e.checks)
@@ -145,7 +143,7 @@ func TestTimeouts(t *testing.T) {
 					}
 					<-r.Context().Done()
 				})))
-				rule.Backends[0].Backend.Protocol = v.ofBackend()
+				v.spokenBy(rule.Backends[0].Backend)
 				limit(&rule)
 				g.serve(rule)
 				expect(t, "a silent endpoint", g.get("/").status, http.StatusGatewayTimeout)
@@ -209,9 +207,7 @@ func TestDrainingOfRequests(t *testing.T) {
 			t.Run(name+" "+string(v[5:]), func(t *testing.T) {
 				g, release := start(t, proxy.Options{}), make(chan struct{})
 				serve := func(endpoint netip.AddrPort) {
-					b := backend(table.Policy{DrainTimeout: timeout}, endpoint)
-					b.Protocol = v.ofBackend()
-					g.serve(to(b))
+					g.serve(to(v.spokenBy(backend(table.Policy{DrainTimeout: timeout}, endpoint))))
 				}
 				serve(server(t, held(release)))
 				watch := g.open(request(http.MethodGet, "/", nil))

@@ -1,7 +1,7 @@
 // Package proxy is the gateway's data plane: it serves a table.Table, and knows nothing of Kubernetes.
 //
-// Apply compiles a table into a portConfig for each address, and swaps it in. What must outlive a table is kept apart from
-// it, and found again by name: sockets, backends with their endpoints' connections and health, and metrics.
+// Apply compiles a table into a portConfig for each address, and swaps it in. What must outlive a table is kept apart
+// from it, and found again by name: sockets, backends with their endpoints' connections and health, and metrics.
 package proxy
 
 import (
@@ -34,9 +34,11 @@ type Proxy struct {
 	dial      func(ctx context.Context, network, address string) (net.Conn, error)
 	log       logr.Logger
 	accessLog *accesslog.Log // nil if there is none
-	admission *admission
-	streams   *admission // of HTTP/2 requests, each of which can take a connection to an endpoint
 	metrics   *metrics
+
+	connections slots[netip.Prefix]
+	streams     slots[netip.Prefix] // HTTP/2 requests, each of which can take a connection to an endpoint
+	mirrors     slots[string]       // copies in flight, by namespace, so that one stuck mirror leaves room for others
 
 	// ctx ends when the time for draining has run out, which closes every client's connection.
 	ctx    context.Context
@@ -44,7 +46,6 @@ type Proxy struct {
 	// traffic counts sockets, connections and requests; checks counts health checkers.
 	traffic tasks
 	checks  sync.WaitGroup
-	mirrors mirrorSlots
 
 	mu       sync.Mutex
 	sockets  map[netip.AddrPort]*socket
@@ -62,7 +63,6 @@ func New(options Options) (*Proxy, error) {
 		limits:  limits,
 		trusted: options.TrustedProxies,
 		log:     options.Logger,
-		mirrors: mirrorSlots{byScope: map[string]int{}},
 		sockets: map[netip.AddrPort]*socket{},
 	}
 	dial := options.Dial
@@ -77,8 +77,8 @@ func New(options Options) (*Proxy, error) {
 	if options.AccessLog != nil {
 		p.accessLog = accesslog.New(options.AccessLog)
 	}
-	p.admission, p.streams = newAdmission(limits, p.trusted), newAdmission(limits, p.trusted)
-	p.metrics = &metrics{admission: p.admission, accessLog: p.accessLog}
+	p.metrics = &metrics{connections: &p.connections, accessLog: p.accessLog}
+	p.metrics.current.Store(new(compilation))
 	if options.Registerer != nil {
 		if err := options.Registerer.Register(p.metrics); err != nil {
 			return nil, fmt.Errorf("registering the proxy's metrics: %w", err)
@@ -119,7 +119,7 @@ func (p *Proxy) Apply(t *table.Table) map[string]error {
 		}
 	}
 	p.keepBackends(c.backends)
-	p.metrics.publish(c.meters, c.backends)
+	p.metrics.current.Store(&compilation{meters: c.meters, backends: c.backends})
 	return c.unserved
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"time"
@@ -41,9 +42,7 @@ func (x *exchange) respond(ctx context.Context, response *http.Response) {
 	header := x.w.Header()
 	// Present but empty keeps net/http from guessing one.
 	header["Content-Type"] = nil
-	for name, values := range response.Header {
-		header[name] = values
-	}
+	maps.Copy(header, response.Header)
 	for name := range response.Trailer {
 		header.Add("Trailer", name)
 		delete(header, "Content-Length") // In HTTP/1.1 only a chunked body has trailers.

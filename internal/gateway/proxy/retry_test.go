@@ -30,9 +30,7 @@ func TestFailedConnectIsTriedElsewhere(t *testing.T) {
 			},
 		})
 		g.client = g.newClient(client, nil)
-		b := named("backend", freeAddress(t), silent, server(t, echo("alive")))
-		b.Protocol = endpoint.ofBackend()
-		g.serve(to(b))
+		g.serve(to(endpoint.spokenBy(named("backend", freeAddress(t), silent, server(t, echo("alive"))))))
 		for range 6 {
 			expect(t, "body", g.do(request(http.MethodPost, "/", unsized("body"))).seen().Body, "body")
 		}

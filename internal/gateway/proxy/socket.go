@@ -118,7 +118,7 @@ func (s *socket) dispatchTLS(conn *clientConn) {
 	tooSlow := time.AfterFunc(p.limits.HeaderTimeout, func() { conn.tcp.Close() })
 	defer tooSlow.Stop()
 	refuse := func() {
-		p.admission.badHandshakes.Add(1)
+		p.metrics.badHandshakes.Add(1)
 		conn.Close()
 	}
 

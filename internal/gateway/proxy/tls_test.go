@@ -109,9 +109,8 @@ func TestBackendTLS(t *testing.T) {
 			{"a wrong alternative", table.BackendTLS{ServerName: "backend.test", AltNames: []string{"other.test"}, Roots: roots}, false},
 			{"an alternative with wrong roots", table.BackendTLS{AltNames: []string{"alias.test"}, Roots: ownRoots}, false},
 		} {
-			b := named("backend", endpoint)
-			c.tls.ClientCertificate = &own
-			b.Protocol, b.TLS = v.ofBackend(), &c.tls
+			b := v.spokenBy(named("backend", endpoint))
+			b.TLS, c.tls.ClientCertificate = &c.tls, &own
 			g.serve(to(b))
 			expect(t, c.what, g.get("/").seen().Proto == string(v), c.ok)
 		}

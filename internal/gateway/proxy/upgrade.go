@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"maps"
 	"net/http"
 	"strings"
 	"time"
@@ -40,9 +41,7 @@ func (x *exchange) switchProtocols(response *http.Response, tunnel *upstream.Tun
 	}
 	removeHopByHop(response.Header)
 	header := x.w.Header()
-	for name, values := range response.Header {
-		header[name] = values
-	}
+	maps.Copy(header, response.Header)
 	x.finishHeader()
 	header.Set("Connection", "Upgrade")
 	header.Set("Upgrade", granted)

@@ -28,7 +28,7 @@ func (b Bump) Needed(size int64) int64 {
 // means none. Kills of an unchanged container reach its limit and stay there.
 //
 // The request is no evidence for the limit. The admission controller raises the two in
-// proportion, so each raise would vouch for the next.
+// proportion, so each raise would justify the next.
 func SizeAtKill(request, limit, used, earlier int64) int64 {
 	seen := max(request, used)
 	if seen == 0 {

@@ -16,7 +16,7 @@ const (
 // Figures are the recommendation for one resource. All are zero if there is none.
 type Figures struct{ Lower, Target, Upper, Uncapped int64 }
 
-// A Container is the recommendation for one.
+// A Container is the recommendation for one container.
 type Container struct {
 	Name        string
 	CPU, Memory Figures
@@ -31,13 +31,13 @@ type Case struct {
 	Policy Policy
 	// Floor is the container's share of the pod's.
 	Floor sizing.Resources
-	// Published is what the container has now. It stands where the model knows nothing.
+	// Published is what the container has now. It is kept where the model knows nothing.
 	Published Container
 	// Held keeps every figure from falling, other than to a cap.
 	Held bool
 }
 
-// Decide returns what to publish. Its answer to that same answer is unchanged.
+// Decide returns what to publish. Given that as Published, it returns the same again.
 func (c Case) Decide() Container {
 	r, known := c.Model.Recommend()
 	r = r.AtLeast(c.Floor)
@@ -87,7 +87,7 @@ func (f Figures) steady(published Figures, step int64) Figures {
 		return fresh
 	}
 	target := keep(f.Target, published.Uncapped, f.Target, f.Target+f.Target/targetSlack)
-	// Pods that have the old target must be seen to be too small, as after a small OOM raise.
+	// Pods that have the old target must fall below the lower bound, as after a small OOM raise.
 	lower := f.Lower
 	if lower <= published.Uncapped {
 		lower = keep(lower, published.Lower, lower-lower/boundSlack, lower)

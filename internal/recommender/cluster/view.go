@@ -33,13 +33,10 @@ func (s Scope) fieldSelector() string {
 	return fields.AndSelectors(terms...).String()
 }
 
-// An Observer is told of changes that should not wait for the next pass. It may call the View.
-type Observer interface {
-	// Changed is called for a VPA that is new, changed or gone, or whose target was looked up.
-	Changed(vpa cache.ObjectName)
-	// Killed is called for a new kill in a pod of the VPA. The pod may be gone already.
-	Killed(vpa cache.ObjectName, pod *Pod)
-}
+// An Observer is told of a VPA that should not wait for the next pass: it is new, changed or
+// gone, its target was looked up, or one of its pods shows a new kill. That pod is passed,
+// since it may be gone already. An Observer may call the View.
+type Observer func(vpa cache.ObjectName, killed ...*Pod)
 
 // A View caches a cluster. While the API server is away, it stays as it was.
 type View struct {
@@ -115,7 +112,7 @@ func (v *View) vpaChanged(old, updated *VPA) {
 		delete(v.vpas, name)
 	}
 	v.mu.Unlock()
-	v.observer.Changed(name)
+	v.observer(name)
 }
 
 func (v *View) podChanged(old, updated *Pod) {
@@ -133,13 +130,13 @@ func (v *View) podChanged(old, updated *Pod) {
 		selector, err := v.selector(vpa)
 		return err == nil && v.belongs(updated, vpa.Target, selector)
 	}) {
-		v.observer.Killed(name, updated)
+		v.observer(name, updated)
 	}
 }
 
 func (v *View) targetChanged(target namespacedRef) {
 	for _, name := range v.find(target.namespace, func(vpa *VPA) bool { return vpa.Target == target.Ref }) {
-		v.observer.Changed(name)
+		v.observer(name)
 	}
 }
 

@@ -46,7 +46,7 @@ func ReadCSV(r io.Reader, o CSVOptions) (Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := table{header: h, zone: o.Zone, spelled: map[streamName]*stream{}, streams: map[streamName]*stream{}}
+	t := table{header: h, zone: o.Zone, byCells: map[streamName]*stream{}, streams: map[streamName]*stream{}}
 	rows := h.rows(lines)
 	for count, line := 1, h.line; ; count++ {
 		text.sinceRow = 0
@@ -83,8 +83,8 @@ func (n streamName) compare(m streamName) int {
 type table struct {
 	header
 	zone *time.Location
-	// spelled finds a stream by its cells, which saves checking them in every row.
-	spelled, streams map[streamName]*stream
+	// byCells finds a stream by its cells, which saves checking them in every row.
+	byCells, streams map[streamName]*stream
 }
 
 func (t *table) add(row []string, line int) error {
@@ -104,15 +104,15 @@ func (t *table) add(row []string, line int) error {
 		err error
 	)
 	if p.at, err = parseTimestamp(t.cell(row, timestampColumn), t.zone); err != nil {
-		return t.fault(row, timestampColumn, err)
+		return t.cellError(row, timestampColumn, err)
 	}
-	// Spreadsheets part cells with semicolons where the comma is the decimal mark.
+	// Spreadsheets separate cells with semicolons where the comma is the decimal mark.
 	decimalComma := t.separator == ';'
 	if p.cpu, err = parseCPU(t.cell(row, cpuColumn), decimalComma); err != nil {
-		return t.fault(row, cpuColumn, err)
+		return t.cellError(row, cpuColumn, err)
 	}
 	if p.memory, err = parseMemory(t.cell(row, memoryColumn), decimalComma); err != nil {
-		return t.fault(row, memoryColumn, err)
+		return t.cellError(row, memoryColumn, err)
 	}
 	s, err := t.stream(row)
 	if err == nil && (p.cpu != sizing.Missing || p.memory != sizing.Missing) {
@@ -121,19 +121,19 @@ func (t *table) add(row []string, line int) error {
 	return err
 }
 
-func (t *table) fault(row []string, c column, err error) error {
+func (t *table) cellError(row []string, c column, err error) error {
 	return fmt.Errorf("%s %.60q %w", columnNames[c], t.cell(row, c), err)
 }
 
 func (t *table) stream(row []string) (*stream, error) {
 	cells := streamName{t.cell(row, namespaceColumn), t.cell(row, workloadColumn), t.cell(row, containerColumn), t.cell(row, podColumn)}
-	if s := t.spelled[cells]; s != nil {
+	if s := t.byCells[cells]; s != nil {
 		return s, nil
 	}
 	switch {
 	case cells.workload == "":
 		return nil, errors.New("the workload is empty")
-	case len(t.spelled) == maxStreams:
+	case len(t.byCells) == maxStreams:
 		return nil, errors.New("the file is over the limit of 200,000 workloads, or containers of pods")
 	}
 	var name streamName
@@ -149,13 +149,13 @@ func (t *table) stream(row []string) (*stream, error) {
 		*part.cell = strings.Clone(*part.cell) // Or it would keep its whole row alive.
 		var err error
 		if *part.name, err = parseName(*part.cell); err != nil {
-			return nil, t.fault(row, part.column, err)
+			return nil, t.cellError(row, part.column, err)
 		}
 	}
 	if t.streams[name] == nil {
 		t.streams[name] = new(stream)
 	}
-	t.spelled[cells] = t.streams[name]
+	t.byCells[cells] = t.streams[name]
 	return t.streams[name], nil
 }
 

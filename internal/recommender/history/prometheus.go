@@ -189,7 +189,7 @@ func (p *Prometheus) selectsCluster() bool {
 
 func (p *Prometheus) matrix(ctx context.Context, query string, r promv1.Range) (model.Matrix, error) {
 	value, warnings, _, err := p.api.QueryRange(ctx, query, r)
-	if err := p.outcome(warnings, err); err != nil {
+	if err := p.afterRequest(warnings, err); err != nil {
 		return nil, err
 	}
 	matrix, ok := value.(model.Matrix)
@@ -206,11 +206,11 @@ func (p *Prometheus) labelValues(ctx context.Context, label string, from, to tim
 	for i, value := range values {
 		names[i] = string(value)
 	}
-	return names, p.outcome(warnings, err)
+	return names, p.afterRequest(warnings, err)
 }
 
-// outcome passes progress and warnings on, and makes an error fit for a log or a terminal.
-func (p *Prometheus) outcome(warnings promv1.Warnings, err error) error {
+// afterRequest passes progress and warnings on, and makes an error fit for a log or a terminal.
+func (p *Prometheus) afterRequest(warnings promv1.Warnings, err error) error {
 	if p.progress != nil {
 		p.progress()
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -108,9 +109,7 @@ type roundTripper struct {
 
 func (r roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	req = req.Clone(req.Context())
-	for name, values := range r.headers {
-		req.Header[name] = values
-	}
+	maps.Copy(req.Header, r.headers)
 	req.Host = cmp.Or(r.headers.Get("Host"), req.Host)
 	resp, err := r.next.RoundTrip(req)
 	if err == nil {

@@ -8,12 +8,12 @@ import (
 const (
 	memoryMargin = 1.11
 
-	// A peak counts in full for a day. From then on it counts for at most loneFactor
-	// times the highest peak of another day, and freakFactor times the median hour's.
+	// A peak counts in full for a day. From then on it counts for at most otherDayFactor
+	// times the highest peak of another day, and medianFactor times the median hour's.
 	// Else one accident would be paid for all week. What came on three days is no
 	// accident, and always counts in full.
-	loneFactor  = 1.5
-	freakFactor = 20
+	otherDayFactor = 1.5
+	medianFactor   = 20
 	// leastMedian keeps the second limit from being nothing for a container that is mostly idle.
 	leastMedian = 16 << 20
 
@@ -76,7 +76,7 @@ func (m *memoryModel) peaks() (recurring, covered, highest int64) {
 	highest, second, third := takeDay(hours), takeDay(hours), takeDay(hours)
 	median := m.median()
 
-	covered = min(highest, times(second, loneFactor), freakFactor*max(median, leastMedian))
+	covered = min(highest, times(second, otherDayFactor), medianFactor*max(median, leastMedian))
 	covered = max(covered, third, memoryPrecision.amount(m.lastDay()))
 	return min(max(median, second), covered), covered, highest
 }

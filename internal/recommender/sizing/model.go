@@ -49,7 +49,7 @@ func (m *Model) Add(s Sample) {
 
 // AddHeld is Add during a meltdown hold. The sample may raise the recommendation,
 // but nothing is learned as low usage, and nothing decays. A resource that is not
-// yet known stays so: a first recommendation from idle pods would lower them.
+// yet known stays so: a first recommendation from idle pods would shrink their requests.
 func (m *Model) AddHeld(s Sample) {
 	hasCPU, hasMemory := s.measured()
 	if hasCPU && m.cpu.known() {

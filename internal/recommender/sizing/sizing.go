@@ -17,6 +17,11 @@ func (r Resources) AtLeast(floor Resources) Resources {
 	return Resources{CPU: max(r.CPU, floor.CPU), Memory: max(r.Memory, floor.Memory)}
 }
 
+// Share returns the part of one of n containers, rounded up.
+func (r Resources) Share(n int) Resources {
+	return Resources{CPU: (r.CPU + int64(n) - 1) / int64(n), Memory: (r.Memory + int64(n) - 1) / int64(n)}
+}
+
 // Missing stands for an amount that was not measured, which is not the same as zero.
 const Missing = -1
 

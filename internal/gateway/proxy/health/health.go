@@ -78,7 +78,14 @@ func (c Checker) once(ctx context.Context) error {
 	if c.Check.Port != 0 {
 		address = netip.AddrPortFrom(address.Addr(), c.Check.Port)
 	}
-	scheme, protocols := c.protocols()
+	http2 := c.Check.Protocol == table.CheckHTTP2
+	scheme, protocols := "http", new(http.Protocols)
+	if c.Check.Protocol == table.CheckHTTPS || http2 && !c.H2C {
+		scheme = "https"
+	}
+	protocols.SetHTTP1(!http2)
+	protocols.SetHTTP2(http2 && !c.H2C)
+	protocols.SetUnencryptedHTTP2(http2 && c.H2C)
 	url := scheme + "://" + address.String() + "/" + strings.TrimPrefix(c.Check.Path, "/")
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
@@ -105,30 +112,12 @@ func (c Checker) once(ctx context.Context) error {
 	defer response.Body.Close()
 
 	switch {
-	case c.Check.Protocol == table.CheckHTTP2 && response.ProtoMajor != 2:
+	case http2 && response.ProtoMajor != 2:
 		return fmt.Errorf("answered in %s, not HTTP/2", response.Proto)
 	case response.StatusCode != http.StatusOK:
 		return fmt.Errorf("answered %d", response.StatusCode)
 	}
 	return nil
-}
-
-func (c Checker) protocols() (scheme string, _ *http.Protocols) {
-	var protocols http.Protocols
-	switch {
-	case c.Check.Protocol == table.CheckHTTP2 && c.H2C:
-		protocols.SetUnencryptedHTTP2(true)
-		return "http", &protocols
-	case c.Check.Protocol == table.CheckHTTP2:
-		protocols.SetHTTP2(true)
-		return "https", &protocols
-	case c.Check.Protocol == table.CheckHTTPS:
-		protocols.SetHTTP1(true)
-		return "https", &protocols
-	default:
-		protocols.SetHTTP1(true)
-		return "http", &protocols
-	}
 }
 
 // record turns results into a State.

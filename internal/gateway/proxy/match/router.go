@@ -13,14 +13,14 @@ type Router[T any] struct {
 	hosts Hosts[*paths[T]]
 }
 
-// Found is the outcome of a look-up.
+// Found is the result of Find.
 type Found[T any] struct {
 	Rule T
 	// Rest is what follows the matched prefix in the path: nothing, or something that begins with a slash.
 	Rest string
 }
 
-// Add makes rule the outcome for requests to any of hostnames that satisfy any of matches. Of two matches that rank
+// Add makes rule the result for requests to any of hostnames that satisfy any of matches. Of two matches that rank
 // the same, the one that was added first wins.
 func (r *Router[T]) Add(hostnames []string, matches []table.Match, rule T) {
 	if len(hostnames) == 0 {
@@ -84,7 +84,7 @@ type paths[T any] struct {
 func (p *paths[T]) add(c *candidate[T]) {
 	switch c.Path.Type {
 	case table.PathExact:
-		p.exact = file(p.exact, TablePath(c.Path.Value), c)
+		p.exact = addAt(p.exact, TablePath(c.Path.Value), c)
 	case table.PathRegexp:
 		p.regexps = p.regexps.with(c)
 	case table.PathPrefix:
@@ -93,12 +93,12 @@ func (p *paths[T]) add(c *candidate[T]) {
 			prefix = service.Value
 		}
 		prefix = strings.TrimSuffix(TablePath(prefix), "/")
-		p.prefixes = file(p.prefixes, prefix, c)
+		p.prefixes = addAt(p.prefixes, prefix, c)
 		p.longestPrefix = max(p.longestPrefix, len(prefix))
 	}
 }
 
-func file[T any](rankings map[string]ranking[T], path string, c *candidate[T]) map[string]ranking[T] {
+func addAt[T any](rankings map[string]ranking[T], path string, c *candidate[T]) map[string]ranking[T] {
 	if rankings == nil {
 		rankings = map[string]ranking[T]{}
 	}

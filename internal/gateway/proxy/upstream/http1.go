@@ -28,8 +28,8 @@ type http1Call struct {
 }
 
 func (p *Pool) roundTrip1(ctx context.Context, request *Request) (*http.Response, error) {
-	if err := request.validate(); err != nil {
-		return nil, err
+	if !ValidLine(request.Method, request.Target, request.Host) {
+		return nil, errors.New("invalid method, target or host")
 	}
 	conn, err := p.take(ctx)
 	if err != nil {

@@ -14,7 +14,7 @@ type http1Conn struct {
 	// abort closes the connection beneath any TLS, so it never waits for the peer.
 	abort   func()
 	isQuiet func() bool
-	release func() bool // from the pool's life
+	release func() bool // from the pool's ctx
 
 	// budget is what the reader may still take, which bounds a response's headers.
 	budget    io.LimitedReader
@@ -31,7 +31,7 @@ func (c *http1Conn) close() {
 // take returns the most recently used connection that is still good, or else a new one.
 func (p *Pool) take(ctx context.Context) (*http1Conn, error) {
 	for c := p.popIdle(); c != nil; c = p.popIdle() {
-		if p.life.Err() == nil && time.Since(c.idleSince) < idleLife && c.isQuiet() {
+		if p.ctx.Err() == nil && time.Since(c.idleSince) < idleTimeout && c.isQuiet() {
 			return c, nil
 		}
 		c.close()
@@ -55,7 +55,7 @@ func (p *Pool) take(ctx context.Context) (*http1Conn, error) {
 		writer:  bufio.NewWriter(conn),
 	}
 	c.reader = bufio.NewReader(&c.budget)
-	c.release = context.AfterFunc(p.life, c.abort)
+	c.release = context.AfterFunc(p.ctx, c.abort)
 	return c, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -36,7 +37,7 @@ func (p *Pool) roundTrip2(ctx context.Context, request *Request) (*http.Response
 		if err != nil {
 			return nil, err
 		}
-		response, err := conn.RoundTrip(p.standard(ctx, request))
+		response, err := conn.RoundTrip(p.toHTTPRequest(ctx, request))
 		if err == nil && (response.StatusCode < http.StatusOK || response.StatusCode > maxStatus) {
 			response.Body.Close()
 			err = fmt.Errorf("invalid status %d", response.StatusCode)
@@ -79,7 +80,7 @@ func wasIgnored(err error) bool {
 	return false
 }
 
-func (p *Pool) standard(ctx context.Context, r *Request) *http.Request {
+func (p *Pool) toHTTPRequest(ctx context.Context, r *Request) *http.Request {
 	path, query, hasQuery := strings.Cut(r.Target, "?")
 	out := &http.Request{
 		Method: r.Method,
@@ -93,9 +94,7 @@ func (p *Pool) standard(ctx context.Context, r *Request) *http.Request {
 	if _, ok := r.Header["User-Agent"]; !ok {
 		// Present but empty keeps net/http from adding its own.
 		out.Header = http.Header{"User-Agent": nil}
-		for name, values := range r.Header {
-			out.Header[name] = values
-		}
+		maps.Copy(out.Header, r.Header)
 	}
 	switch {
 	case r.Stream != nil:
@@ -139,7 +138,7 @@ func (p *Pool) reserve(ctx context.Context) (*http2Conn, error) {
 }
 
 func (p *Pool) reserveShared() *http2Conn {
-	if p.life.Err() != nil {
+	if p.ctx.Err() != nil {
 		return nil
 	}
 	p.mu.Lock()
@@ -193,7 +192,7 @@ func (p *Pool) connect2(ctx context.Context) (*http2Conn, error) {
 		raw.Close()
 		client.Close()
 	}
-	release := context.AfterFunc(p.life, abort)
+	release := context.AfterFunc(p.ctx, abort)
 	return &http2Conn{ClientConn: client, close: func() { release(); abort() }}, nil
 }
 

@@ -19,13 +19,13 @@ import (
 )
 
 const (
-	// idleLife is shorter than the 5 s after which common servers hang up. A request that crosses a server's hanging
-	// up cannot be told from one that crashed it, and so would fail.
-	idleLife = 4 * time.Second
-	// sharedIdleLife is longer because an HTTP/2 server says which requests it has ignored when it hangs up.
-	sharedIdleLife = 90 * time.Second
-	maxIdle        = 1024
-	maxHeaderBytes = 1 << 20
+	// idleTimeout is shorter than the 5 s after which common servers hang up. A request sent just as the server
+	// closes cannot be told from one that crashed it, and so would fail.
+	idleTimeout = 4 * time.Second
+	// sharedIdleTimeout is longer because an HTTP/2 server says which requests it has ignored when it hangs up.
+	sharedIdleTimeout = 90 * time.Second
+	maxIdle           = 1024
+	maxHeaderBytes    = 1 << 20
 )
 
 // ErrNotSent marks the failure of a request that the endpoint has certainly not acted on, and whose body is intact.
@@ -64,7 +64,7 @@ type Request struct {
 // Pool holds the connections to one endpoint. It is safe for concurrent use.
 type Pool struct {
 	config Config
-	life   context.Context
+	ctx    context.Context
 	// dialing is held while an HTTP/2 connection is opened, so that a burst of requests shares it.
 	dialing chan struct{}
 
@@ -74,9 +74,9 @@ type Pool struct {
 	retired bool
 }
 
-// NewPool returns an empty pool. When life ends, its HTTP connections are cut, busy or not.
-func NewPool(life context.Context, config Config) *Pool {
-	return &Pool{config: config, life: life, dialing: make(chan struct{}, 1)}
+// NewPool returns an empty pool. When ctx ends, its HTTP connections are closed, busy or not.
+func NewPool(ctx context.Context, config Config) *Pool {
+	return &Pool{config: config, ctx: ctx, dialing: make(chan struct{}, 1)}
 }
 
 // RoundTrip sends a request, and returns the final response. The caller must close its body. The body of a 101 is a
@@ -96,8 +96,8 @@ func (p *Pool) Connect(ctx context.Context) (net.Conn, error) {
 }
 
 func (p *Pool) dial(ctx context.Context) (net.Conn, error) {
-	if p.life.Err() != nil {
-		return nil, notSent(context.Cause(p.life))
+	if p.ctx.Err() != nil {
+		return nil, notSent(context.Cause(p.ctx))
 	}
 	conn, err := p.config.Dial(ctx, "tcp", p.config.Address)
 	if err != nil {
@@ -138,14 +138,14 @@ func (p *Pool) Sweep() {
 	var stale []func()
 	p.mu.Lock()
 	p.idle = slices.DeleteFunc(p.idle, func(c *http1Conn) bool {
-		if !p.retired && time.Since(c.idleSince) < idleLife {
+		if !p.retired && time.Since(c.idleSince) < idleTimeout {
 			return false
 		}
 		stale = append(stale, c.close)
 		return true
 	})
 	p.shared = slices.DeleteFunc(p.shared, func(c *http2Conn) bool {
-		if c.requests > 0 || !p.retired && c.Err() == nil && time.Since(c.idleSince) < sharedIdleLife {
+		if c.requests > 0 || !p.retired && c.Err() == nil && time.Since(c.idleSince) < sharedIdleTimeout {
 			return false
 		}
 		stale = append(stale, c.close)

@@ -24,13 +24,6 @@ func ValidLine(method, target, host string) bool {
 		!strings.ContainsFunc(target, func(r rune) bool { return r <= ' ' || r == 0x7f })
 }
 
-func (r *Request) validate() error {
-	if !ValidLine(r.Method, r.Target, r.Host) {
-		return errors.New("invalid method, target or host")
-	}
-	return nil
-}
-
 // writeHead derives the framing from the body that will really be sent, never from the headers. It leaves errors to
 // the writer, which keeps the first for Flush.
 func writeHead(w *bufio.Writer, r *Request) {
