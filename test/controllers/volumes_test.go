@@ -17,9 +17,9 @@ import (
 const csiDriver = "disks.example.com"
 
 func (r *rig) testVolumeBinder() {
-	r.createVolume(r.Namespace, "1Gi")
-	fitting := r.createVolume(r.Namespace, "3Gi")
-	if claim := r.bindClaim(r.Namespace, "2Gi"); claim.Spec.VolumeName != fitting {
+	r.createVolume("1Gi")
+	fitting := r.createVolume("3Gi")
+	if claim := r.bindClaim("2Gi"); claim.Spec.VolumeName != fitting {
 		r.Errorf("the claim is bound to %s, want %s", claim.Spec.VolumeName, fitting)
 	}
 }
@@ -30,8 +30,8 @@ func (r *rig) testAttachDetach() {
 	_, err := r.CoreV1().Nodes().Patch(r.Context(), node, types.MergePatchType,
 		[]byte(`{"metadata": {"annotations": {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}}}`), metav1.PatchOptions{})
 	r.Must(err)
-	volume := r.createVolume(r.Namespace, "1Gi")
-	r.bindClaim(r.Namespace, "1Gi")
+	volume := r.createVolume("1Gi")
+	r.bindClaim("1Gi")
 
 	spec := podSpec()
 	spec.NodeName = node
@@ -50,17 +50,17 @@ func (r *rig) testAttachDetach() {
 
 // createVolume returns the name of an available volume that only claims in the
 // namespace ask for: its class has the namespace's name.
-func (r *rig) createVolume(namespace, size string) string {
+func (r *rig) createVolume(size string) string {
 	r.Helper()
 	volumes := r.CoreV1().PersistentVolumes()
 	name := create(r.T, volumes, &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: namespace + "-"},
+		ObjectMeta: metav1.ObjectMeta{GenerateName: r.Namespace + "-"},
 		Spec: corev1.PersistentVolumeSpec{
-			StorageClassName: namespace,
+			StorageClassName: r.Namespace,
 			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 			Capacity:         corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(size)},
 			PersistentVolumeSource: corev1.PersistentVolumeSource{
-				CSI: &corev1.CSIPersistentVolumeSource{Driver: csiDriver, VolumeHandle: namespace + size},
+				CSI: &corev1.CSIPersistentVolumeSource{Driver: csiDriver, VolumeHandle: r.Namespace + size},
 			},
 		},
 	}).Name
@@ -68,13 +68,13 @@ func (r *rig) createVolume(namespace, size string) string {
 	return name
 }
 
-func (r *rig) bindClaim(namespace, size string) *corev1.PersistentVolumeClaim {
+func (r *rig) bindClaim(size string) *corev1.PersistentVolumeClaim {
 	r.Helper()
-	claims := r.CoreV1().PersistentVolumeClaims(namespace)
+	claims := r.CoreV1().PersistentVolumeClaims(r.Namespace)
 	create(r.T, claims, &corev1.PersistentVolumeClaim{
 		ObjectMeta: appMeta,
 		Spec: corev1.PersistentVolumeClaimSpec{
-			StorageClassName: &namespace,
+			StorageClassName: &r.Namespace,
 			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(size)}},
 		},

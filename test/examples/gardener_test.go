@@ -35,18 +35,18 @@ func gardener(r *rig) {
 
 func gardenerWeeder(r *rig) {
 	r.Must(r.Cluster.EnsureNamespace(r.Context(), shoot))
-	bed := weeds.Bed{Client: r.Cluster.Client, Namespace: shoot}
+	workload := weeds.Bed{Client: r.Cluster.Client, Namespace: shoot}
 	for _, role := range []string{"apiserver", "main", "scheduler"} {
-		r.Must(bed.Plant(r.Context(), role, map[string]string{"gardener.cloud/role": "controlplane", "role": role}, weeds.CrashLooping))
+		r.Must(workload.Plant(r.Context(), role, map[string]string{"gardener.cloud/role": "controlplane", "role": role}, weeds.CrashLooping))
 	}
 	creds, err := r.Cluster.User(r.Context(), "weeder", weeds.Grants(seed.Namespace, weeds.EndpointSlices)...)
 	r.Must(err)
 	r.start("weeder", "gardener/weeder.yaml", creds, "--enable-leader-election=true")
 
 	recovers := func(service string, left ...string) {
-		r.Must(bed.SetReady(r.Context(), service, true))
+		r.Must(workload.SetReady(r.Context(), service, true))
 		r.Eventually("the pods that need "+service+" to go", func(ctx context.Context) error {
-			if pods, err := bed.Pods(ctx); !slices.Equal(pods, left) {
+			if pods, err := workload.Pods(ctx); !slices.Equal(pods, left) {
 				return fmt.Errorf("the pods are %q, error %w", pods, err)
 			}
 			return nil

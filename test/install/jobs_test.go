@@ -50,11 +50,11 @@ func (in *installation) route() {
 }
 
 func (in *installation) weed() {
-	bed := weeds.Bed{Client: in.Cluster.Client, Namespace: tenant}
-	in.Must(bed.Plant(in.Context(), "api", map[string]string{"role": "apiserver"}, weeds.CrashLooping))
-	in.Must(bed.SetReady(in.Context(), "etcd", true))
+	workload := weeds.Bed{Client: in.Cluster.Client, Namespace: tenant}
+	in.Must(workload.Plant(in.Context(), "api", map[string]string{"role": "apiserver"}, weeds.CrashLooping))
+	in.Must(workload.SetReady(in.Context(), "etcd", true))
 	in.await("/api/v1/namespaces/blue/events", `"reason":"Weeded"`)
-	if pods, err := bed.Pods(in.Context()); err != nil || len(pods) > 0 {
+	if pods, err := workload.Pods(in.Context()); err != nil || len(pods) > 0 {
 		in.Errorf("the pods are %q, with %v", pods, err)
 	}
 }

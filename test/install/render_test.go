@@ -182,7 +182,7 @@ func TestConfigFileArrivesAsItIs(t *testing.T) {
 			t.Errorf("got %q, want %q", got, text)
 		}
 		if rules := fmt.Sprint(pick[rbacv1.ClusterRole](t, m, "ClusterRole/holdfast-prober").Rules); !strings.Contains(rules, "statefulsets") {
-			t.Errorf("no right on the dependent among %s", rules)
+			t.Errorf("no permission on the dependent among %s", rules)
 		}
 		checksums[fmt.Sprint(pick[appsv1.Deployment](t, m, "Deployment/holdfast-prober").Spec.Template.Annotations)] = true
 	}
@@ -201,7 +201,7 @@ func TestTemplateHasNoCRDs(t *testing.T) {
 }
 
 func TestGatewayRBACAgreeWithThePlainManifest(t *testing.T) {
-	rights := func(m manifest) (all []string) {
+	permissions := func(m manifest) (all []string) {
 		for _, r := range pick[rbacv1.ClusterRole](t, m, "ClusterRole/holdfast-gateway").Rules {
 			if len(r.ResourceNames) == 0 { // The others are for tuning.
 				all = append(all, r.String())
@@ -209,7 +209,7 @@ func TestGatewayRBACAgreeWithThePlainManifest(t *testing.T) {
 		}
 		return slices.Sorted(slices.Values(all))
 	}
-	chart, plain := rights(render(t, enable("gateway"))), rights(parse(t, labtest.ReadFile(t, checkout+"/deploy/gateway/gateway.yaml")))
+	chart, plain := permissions(render(t, enable("gateway"))), permissions(parse(t, labtest.ReadFile(t, checkout+"/deploy/gateway/gateway.yaml")))
 	if !slices.Equal(chart, plain) {
 		t.Errorf("the chart has %q, and deploy/gateway has %q", chart, plain)
 	}

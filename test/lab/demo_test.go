@@ -1,6 +1,8 @@
 package lab
 
 import (
+	"bufio"
+	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
@@ -53,13 +55,23 @@ func expectOutage(t *testing.T, args []string, steps ...string) {
 
 func expectDemo(t *testing.T, args []string, steps ...string) {
 	t.Parallel()
-	// A demo is busy only while its clusters start, and its time limit runs from here.
-	time.AfterFunc(15*time.Second, labtest.AwaitCPU(t))
+	// The time limit runs from here. A demo is busy only until its first step.
+	release := labtest.AwaitCPU(t)
 	cmd := exec.CommandContext(t.Context(), labtest.HoldfastLab(t), args...)
 	scratch := t.TempDir()
 	cmd.Env = append(os.Environ(), "TMPDIR="+scratch)
 	start := time.Now()
-	out, err := cmd.CombinedOutput()
+	pipe, err := cmd.StdoutPipe()
+	labtest.Must(t, err)
+	cmd.Stderr = cmd.Stdout
+	labtest.Must(t, cmd.Start())
+	var out []byte
+	for lines := bufio.NewScanner(pipe); lines.Scan(); {
+		if out = fmt.Appendln(out, lines.Text()); strings.Contains(lines.Text(), steps[0]) {
+			release()
+		}
+	}
+	err = cmd.Wait()
 	t.Logf("the demo printed:\n%s", out)
 	labtest.Must(t, err)
 	if took := time.Since(start); took > 3*time.Minute {

@@ -124,7 +124,7 @@ func TestRunbookWithKubectl(t *testing.T) {
 	both("Hold")
 	r.Eventually("planned holds", held, p.is(shootA, "planned"), p.is("blue", "planned"))
 	if out := both("See what is scaled down"); len(regexp.MustCompile(`(?m) 0 +20\S+Z +1$`).FindAllString(out, -1)) != 6 {
-		t.Errorf("the lowered dependents are shown as:\n%s", out)
+		t.Errorf("the scaled-down dependents are shown as:\n%s", out)
 	}
 	r.CutAll()
 	r.Eventually("late nodes", p.Shows(6, "tenant_late_nodes", "tenant=blue"), p.Shows(6, "tenant_late_nodes", "tenant="+shootA))

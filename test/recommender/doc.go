@@ -1,3 +1,3 @@
 // Package recommender tests the shipped `holdfast recommender` against a real API
-// server, with exactly the rights that its manual lists.
+// server, with exactly the permissions that its manual lists.
 package recommender

@@ -18,7 +18,7 @@ func testObserveOnly(r *rig) {
 	stock := r.patch(vpas, "web", fmt.Sprintf(`{"status": {"recommendation": {"containerRecommendations": [
 		{"containerName": "app", "lowerBound": %[1]s, "target": %[1]s, "upperBound": %[1]s}]}}}`, figures), "status")
 
-	// It has no right to write, or to a Lease: it would fail, or wait for ever.
+	// It has no permission to write, or for a Lease: it would fail, or wait for ever.
 	replica := r.start("--observe-only", "--leader-elect=true")
 	figure := func(source string) string {
 		return fmt.Sprintf(`cpu_cores{container="app",figure="target",namespace=%q,source=%q,vpa="web"}`, r.Namespace, source)

@@ -64,13 +64,13 @@ func TestTheOtherPartsAreTuned(t *testing.T) {
 }
 
 func (r *rig) crashLoop() (weeded labtest.Check) {
-	bed := weeds.Bed{Client: r.Cluster.Client, Namespace: metav1.NamespaceDefault}
+	workload := weeds.Bed{Client: r.Cluster.Client, Namespace: metav1.NamespaceDefault}
 	for _, name := range objectNames {
-		r.Must(bed.Plant(r.Context(), name, nil, weeds.CrashLooping))
+		r.Must(workload.Plant(r.Context(), name, nil, weeds.CrashLooping))
 	}
-	r.Must(bed.SetReady(r.Context(), "etcd", true))
+	r.Must(workload.SetReady(r.Context(), "etcd", true))
 	return func(ctx context.Context) error {
-		left, err := bed.Pods(ctx)
+		left, err := workload.Pods(ctx)
 		if len(left) > 0 {
 			return fmt.Errorf("the pods %q are left", left)
 		}

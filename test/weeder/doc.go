@@ -1,3 +1,3 @@
 // Package weeder tests the shipped weeder against a real API server, under its
-// documented rights.
+// documented permissions.
 package weeder
