@@ -52,7 +52,7 @@ type node struct {
 	renewed   span
 	period    time.Duration // R
 
-	listed   bool // the nodes have been listed since the lease appeared
+	checked  bool // the nodes have been listed since the lease appeared
 	excluded bool // that node list left it out
 	notReady bool // it died on its own and has not renewed since
 }
@@ -73,18 +73,18 @@ func (n *node) scaleDownBy(grace time.Duration) time.Time {
 // leaseTracker has the nodes of a cluster as of the last lease list.
 type leaseTracker struct {
 	nodes         map[string]*node
-	seenAt        time.Time     // when the last lease list was sent: the leases were at least that fresh
+	listedAt      time.Time     // when the list was requested: the leases were at least that fresh
 	period        time.Duration // R of the typical node
 	undated       bool          // most renewals carry no usable timestamp
 	nodesListedAt time.Time
 }
 
-func (f *leaseTracker) observe(list LeaseList, clock *serverClock) {
+func (l *leaseTracker) observe(list LeaseList, clock *serverClock) {
 	nodes := make(map[string]*node, len(list.Leases))
 	periods := make([]time.Duration, 0, len(list.Leases))
 	undated := 0
 	for _, lease := range list.Leases {
-		n, known := f.nodes[lease.Node]
+		n, known := l.nodes[lease.Node]
 		if !known {
 			n = &node{}
 		}
@@ -106,7 +106,7 @@ func (f *leaseTracker) observe(list LeaseList, clock *serverClock) {
 			n.renewed = written.clamp(span{latest: list.Received})
 		case renewed:
 			// What was seen outranks any timestamp: it changed between two lease lists.
-			n.renewed = written.clamp(span{f.seenAt, list.Received})
+			n.renewed = written.clamp(span{l.listedAt, list.Received})
 		case dated && written.overlaps(n.renewed):
 			n.renewed = n.renewed.clamp(written)
 		}
@@ -115,42 +115,42 @@ func (f *leaseTracker) observe(list LeaseList, clock *serverClock) {
 		periods = append(periods, n.period)
 	}
 
-	f.nodes, f.seenAt, f.undated = nodes, list.Sent, 2*undated > len(nodes)
+	l.nodes, l.listedAt, l.undated = nodes, list.Sent, 2*undated > len(nodes)
 	if len(periods) > 0 {
 		slices.Sort(periods)
-		f.period = periods[len(periods)/2]
+		l.period = periods[len(periods)/2]
 	}
 }
 
-func (f *leaseTracker) observeNodes(list NodeList) {
-	for name, n := range f.nodes {
-		n.listed, n.excluded = true, !list.Counted[name]
+func (l *leaseTracker) observeNodes(list NodeList) {
+	for name, n := range l.nodes {
+		n.checked, n.excluded = true, !list.Counted[name]
 	}
-	f.nodesListedAt = list.Sent
+	l.nodesListedAt = list.Sent
 }
 
-// markSilentSince assumes that the nodes which have not renewed since t are NotReady.
-func (f *leaseTracker) markSilentSince(t time.Time) {
-	for _, n := range f.nodes {
+// assumeNotReady does so for the nodes that have not renewed since t.
+func (l *leaseTracker) assumeNotReady(t time.Time) {
+	for _, n := range l.nodes {
 		n.notReady = n.notReady || n.renewed.latest.Before(t)
 	}
 }
 
-// markEarlierDeaths assumes the same of the nodes whose grace had run out when the
+// noteEarlierDeaths does the same for the nodes whose grace had run out when the
 // last of the late ones fell silent. Nodes that fell silent after limit do not
 // move that moment.
-func (f *leaseTracker) markEarlierDeaths(limit time.Time, grace time.Duration) {
+func (l *leaseTracker) noteEarlierDeaths(limit time.Time, grace time.Duration) {
 	var lastSilence time.Time
-	for _, n := range f.nodes {
-		if !n.excluded && !n.lateAt(grace).After(f.seenAt) && !n.renewed.earliest.After(limit) {
+	for _, n := range l.nodes {
+		if !n.excluded && !n.lateAt(grace).After(l.listedAt) && !n.renewed.earliest.After(limit) {
 			lastSilence = later(lastSilence, n.renewed.earliest)
 		}
 	}
-	f.markSilentSince(lastSilence.Add(-grace))
+	l.assumeNotReady(lastSilence.Add(-grace))
 }
 
-func (f *leaseTracker) unmark() {
-	for _, n := range f.nodes {
+func (l *leaseTracker) assumeReady() {
+	for _, n := range l.nodes {
 		n.notReady = false
 	}
 }
@@ -163,7 +163,7 @@ type summary struct {
 	late, counted int
 	quorum        int // late nodes that make a meltdown
 	silent        int // late leases, counted or not, that are not known to be NotReady
-	unlisted      int
+	unchecked     int // leases that are newer than the node list
 
 	allLateAt      time.Time // when every lease, counted or not, is late
 	excludedLateAt time.Time // when the last of the uncounted leases that are late became so
@@ -174,59 +174,59 @@ type summary struct {
 	upcoming    []time.Time // when each other counted node will be late, in order
 }
 
-func (f *leaseTracker) summarize(cfg Config) summary {
-	t := summary{at: f.seenAt, period: f.period, scaleDownBy: f.seenAt.Add(ScaleDownWithin(cfg.Grace))}
+func (l *leaseTracker) summarize(cfg Config) summary {
+	sum := summary{at: l.listedAt, period: l.period, scaleDownBy: l.listedAt.Add(ScaleDownWithin(cfg.Grace))}
 	var lateSince []time.Time
-	for _, n := range f.nodes {
+	for _, n := range l.nodes {
 		lateAt := n.lateAt(cfg.Grace)
-		late := !lateAt.After(f.seenAt)
-		if !n.listed {
-			t.unlisted++
+		late := !lateAt.After(l.listedAt)
+		if !n.checked {
+			sum.unchecked++
 		}
 		if late && !n.notReady {
-			t.silent++
+			sum.silent++
 		}
 		if late && n.excluded {
-			t.excludedLateAt = later(t.excludedLateAt, lateAt)
+			sum.excludedLateAt = later(sum.excludedLateAt, lateAt)
 		}
-		t.allLateAt = later(t.allLateAt, lateAt)
+		sum.allLateAt = later(sum.allLateAt, lateAt)
 		if n.excluded || n.notReady && !cfg.CountNotReady {
 			continue
 		}
-		t.counted++
+		sum.counted++
 		if !late {
-			t.upcoming = append(t.upcoming, lateAt)
+			sum.upcoming = append(sum.upcoming, lateAt)
 			continue
 		}
-		t.late++
+		sum.late++
 		lateSince = append(lateSince, earlier(lateAt, n.renewed.earliest.Add(LateAfter(n.period))))
-		t.lastLateAt = later(t.lastLateAt, lateAt)
+		sum.lastLateAt = later(sum.lastLateAt, lateAt)
 		if !n.notReady {
-			t.scaleDownBy = earlier(t.scaleDownBy, n.scaleDownBy(cfg.Grace))
+			sum.scaleDownBy = earlier(sum.scaleDownBy, n.scaleDownBy(cfg.Grace))
 		}
 	}
-	slices.SortFunc(t.upcoming, time.Time.Compare)
+	slices.SortFunc(sum.upcoming, time.Time.Compare)
 
 	// The epsilon keeps 0.6 of 5 at 3, which floating point makes 3.0000000000000004.
 	// One silent node is a dead node, however small the cluster.
-	t.quorum = max(2, int(math.Ceil(cfg.FailureFraction*float64(t.counted)-1e-9)))
-	if t.meltdown() {
+	sum.quorum = max(2, int(math.Ceil(cfg.FailureFraction*float64(sum.counted)-1e-9)))
+	if sum.meltdown() {
 		slices.SortFunc(lateSince, time.Time.Compare)
-		t.onset = lateSince[t.quorum-1]
+		sum.onset = lateSince[sum.quorum-1]
 	}
-	return t
+	return sum
 }
 
-func (t summary) meltdown() bool { return t.late >= t.quorum }
+func (sum summary) meltdown() bool { return sum.late >= sum.quorum }
 
 // partial reports whether enough nodes renew for traffic to have somewhere to go.
-func (t summary) partial() bool { return 5*(t.counted-t.late) >= t.counted }
+func (sum summary) partial() bool { return 5*(sum.counted-sum.late) >= sum.counted }
 
 // earliestMeltdown is when a quorum is late if no lease is renewed again.
-func (t summary) earliestMeltdown() (time.Time, bool) {
-	missing := t.quorum - t.late
-	if missing < 1 || missing > len(t.upcoming) {
+func (sum summary) earliestMeltdown() (time.Time, bool) {
+	missing := sum.quorum - sum.late
+	if missing < 1 || missing > len(sum.upcoming) {
 		return time.Time{}, false
 	}
-	return t.upcoming[missing-1], true
+	return sum.upcoming[missing-1], true
 }

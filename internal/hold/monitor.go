@@ -29,7 +29,7 @@ type Verdict struct {
 	Renewal time.Duration
 
 	// Since is when the hold began, and ScaleDownBy is when its dependents must have
-	// been scaled down to stop before the first node is marked. Both are zero
+	// been scaled down to stop before the first node is NotReady. Both are zero
 	// unless Phase is held.
 	Since, ScaleDownBy time.Time
 	// PartialSince is when the hold became partial. It is zero unless Phase is
@@ -108,7 +108,7 @@ func (m *Monitor) Fail(r Request, now time.Time) {
 func (m *Monitor) Resume(since, partialSince time.Time) {
 	m.apply(resumed{since, partialSince})
 	// Without the hold, its own late nodes may have passed for earlier deaths.
-	m.leases.unmark()
+	m.leases.assumeReady()
 }
 
 // Inherit is Resume for a caller that has only just begun to watch the leases, so
@@ -119,7 +119,7 @@ func (m *Monitor) Inherit(since, partialSince, now time.Time) {
 
 // Unrecorded says that the process from which this one takes over has left no hold.
 // It may have waited less for the end of one than this Monitor would.
-func (m *Monitor) Unrecorded() { m.apply(notRecorded{m.leases.seenAt}) }
+func (m *Monitor) Unrecorded() { m.apply(notRecorded{m.leases.listedAt}) }
 
 // Renewal is R as the leases of the last lease list give it.
 func (m *Monitor) Renewal() time.Duration { return m.leases.period }
@@ -128,7 +128,7 @@ func (m *Monitor) Renewal() time.Duration { return m.leases.period }
 // the node counts.
 func (m *Monitor) Late(node string) bool {
 	n, ok := m.leases.nodes[node]
-	return ok && !n.lateAt(m.cfg.Grace).After(m.leases.seenAt)
+	return ok && !n.lateAt(m.cfg.Grace).After(m.leases.listedAt)
 }
 
 func (m *Monitor) answer(r Request, e Exchange) {
@@ -143,15 +143,15 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 		m.Resume(m.inherited.since, m.inherited.partialSince)
 		m.resumeAt = time.Time{}
 	}
-	t, reconnecting := m.advance(now)
+	sum, reconnecting := m.advance(now)
 
 	h := m.state.hold
 	v := Verdict{
-		Phase: m.state.phase, Since: h.since, ScaleDownBy: h.scaleDownBy, Renewal: m.leases.period, Next: m.schedule(now, t),
+		Phase: m.state.phase, Since: h.since, ScaleDownBy: h.scaleDownBy, Renewal: m.leases.period, Next: m.schedule(now, sum),
 		Blind: m.server.blind() || reconnecting, Reconnecting: reconnecting, Planned: m.overrides.Planned(now), Resuming: !m.resumeAt.IsZero(),
 	}
 	if !m.leases.nodesListedAt.IsZero() {
-		v.Late, v.Counted, v.SeenAt = t.late, t.counted, m.leases.seenAt
+		v.Late, v.Counted, v.SeenAt = sum.late, sum.counted, m.leases.listedAt
 	}
 	if v.Resuming {
 		v.Phase, v.Since, v.PartialSince = Total, m.inherited.since, m.inherited.partialSince
@@ -173,45 +173,45 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 }
 
 // advance turns what has been recorded into at most one event, and applies it.
-func (m *Monitor) advance(now time.Time) (t summary, reconnecting bool) {
+func (m *Monitor) advance(now time.Time) (sum summary, reconnecting bool) {
 	if m.server.lastAnswer.Received.IsZero() {
 		m.server.lastAnswer.Received = now // silence is counted from the start
 	}
 	m.server.checkSilence(now, m.leases.period)
 
 	if m.state.phase.Held() {
-		m.leases.markEarlierDeaths(m.state.hold.since, m.cfg.Grace)
+		m.leases.noteEarlierDeaths(m.state.hold.since, m.cfg.Grace)
 	} else if !m.leases.nodesListedAt.IsZero() {
-		m.leases.markEarlierDeaths(now, m.cfg.Grace)
+		m.leases.noteEarlierDeaths(now, m.cfg.Grace)
 	}
-	t = m.leases.summarize(m.cfg)
+	sum = m.leases.summarize(m.cfg)
 
 	switch {
-	case m.overrides.Planned(now) && t.meltdown():
-		m.apply(planned{now, t.scaleDownBy})
+	case m.overrides.Planned(now) && sum.meltdown():
+		m.apply(planned{now, sum.scaleDownBy})
 	case m.overrides.Planned(now): // The deadline assumes that the planned work begins at once.
-		m.apply(planned{now, now.Add(ScaleDownWithin(m.cfg.Grace) - t.period)})
+		m.apply(planned{now, now.Add(ScaleDownWithin(m.cfg.Grace) - sum.period)})
 	case m.server.blind(), m.leases.nodesListedAt.IsZero():
 		m.apply(blind{})
-	case !t.meltdown():
-		m.apply(calm{t, m.overrides})
+	case !sum.meltdown():
+		m.apply(calm{sum, m.overrides})
 		if m.state.phase == Steady && m.reconnected() {
 			// Nothing stopped the controller manager from marking these NotReady.
-			m.leases.markSilentSince(t.at.Add(-m.cfg.Grace))
-			t = m.leases.summarize(m.cfg)
+			m.leases.assumeNotReady(sum.at.Add(-m.cfg.Grace))
+			sum = m.leases.summarize(m.cfg)
 		}
 	case !m.reconnected():
-		return t, true
-	case !m.confirming(now, t):
-		m.apply(meltdown{t, m.overrides, m.cfg.PartialTimeout})
+		return sum, true
+	case !m.confirming(now, sum):
+		m.apply(meltdown{sum, m.overrides, m.cfg.PartialTimeout})
 	}
-	return t, false
+	return sum, false
 }
 
 // reconnected reports whether kubelets had a whole period, before the last
 // lease list, to reach an API server that had been away.
 func (m *Monitor) reconnected() bool {
-	return !m.leases.seenAt.Before(m.reconnectBy())
+	return !m.leases.listedAt.Before(m.reconnectBy())
 }
 
 func (m *Monitor) reconnectBy() time.Time {
@@ -220,16 +220,16 @@ func (m *Monitor) reconnectBy() time.Time {
 
 // unconfirmed reports whether a hold would begin over nodes that may have been
 // deleted, or stopped counting, since the last node list.
-func (m *Monitor) unconfirmed(t summary) bool {
-	return t.meltdown() && !m.state.phase.Held() && m.leases.nodesListedAt.Before(t.lastLateAt)
+func (m *Monitor) unconfirmed(sum summary) bool {
+	return sum.meltdown() && !m.state.phase.Held() && m.leases.nodesListedAt.Before(sum.lastLateAt)
 }
 
 // confirming reports whether the verdict waits for a node list that is under way.
-func (m *Monitor) confirming(now time.Time, t summary) bool {
-	return m.unconfirmed(t) && now.Before(m.confirmBy(t)) && m.nodesFailedAt.Before(m.leases.seenAt.Add(-m.leases.period))
+func (m *Monitor) confirming(now time.Time, sum summary) bool {
+	return m.unconfirmed(sum) && now.Before(m.confirmBy(sum)) && m.nodesFailedAt.Before(m.leases.listedAt.Add(-m.leases.period))
 }
 
 // confirmBy is when the old node list has to do, because the new one is too slow.
-func (m *Monitor) confirmBy(t summary) time.Time {
-	return earlier(m.leases.seenAt.Add(m.leases.period/2), t.scaleDownBy)
+func (m *Monitor) confirmBy(sum summary) time.Time {
+	return earlier(m.leases.listedAt.Add(m.leases.period/2), sum.scaleDownBy)
 }

@@ -20,8 +20,7 @@ const (
 // reachability tracks whether the API server can be read, and since when.
 //
 // An API server that was away leaves the leases just as a cut would. So an
-// interruption matters even when it is over: reachability remembers when the last one
-// ended.
+// interruption matters even when it is over, and its end is remembered.
 type reachability struct {
 	lastAnswer Exchange
 	failedAt   [Requests]time.Time // zero once the failure has been made good

@@ -12,17 +12,17 @@ type Schedule struct {
 	Decide time.Time
 }
 
-func (m *Monitor) schedule(now time.Time, t summary) Schedule {
+func (m *Monitor) schedule(now time.Time, sum summary) Schedule {
 	var s Schedule
 	period := m.leases.period
 
 	s.Read[ReadPing] = later(m.server.lastAnswer.Sent, m.server.failedAt[ReadPing]).Add(period / 2)
-	s.Read[ReadLeases] = m.nextLeaseList(t)
-	if m.leases.seenAt.IsZero() {
+	s.Read[ReadLeases] = m.nextLeaseList(sum)
+	if m.leases.listedAt.IsZero() {
 		s.Read[ReadPing] = later(s.Read[ReadPing], m.server.lastAnswer.Received.Add(period/2))
 		s.Read[ReadLeases] = now
 	} else {
-		s.Read[ReadNodes] = m.nextNodeList(t)
+		s.Read[ReadNodes] = m.nextNodeList(sum)
 	}
 
 	if failedAt := later(m.server.failedAt[ReadLeases], m.server.failedAt[ReadPing]); !failedAt.IsZero() {
@@ -34,8 +34,8 @@ func (m *Monitor) schedule(now time.Time, t summary) Schedule {
 
 	if !m.server.broken {
 		s.Decide = m.server.silentAt(period)
-		if m.confirming(now, t) {
-			s.Decide = earlier(s.Decide, m.confirmBy(t))
+		if m.confirming(now, sum) {
+			s.Decide = earlier(s.Decide, m.confirmBy(sum))
 		}
 	}
 	if until := m.overrides.HoldUntil; until.After(now) && (s.Decide.IsZero() || until.Before(s.Decide)) {
@@ -44,51 +44,51 @@ func (m *Monitor) schedule(now time.Time, t summary) Schedule {
 	return s
 }
 
-// nextLeaseList is the first moment at which a lease list could change the phase. Listing
-// then, and not merely before the deadline, leaves the dependents the most time
-// to stop in order.
-func (m *Monitor) nextLeaseList(t summary) time.Time {
-	seenAt, period := m.leases.seenAt, m.leases.period
+// nextLeaseList is the first moment at which a list could change the phase.
+// Listing then, and not merely before the deadline, leaves the dependents the
+// most time to stop in order.
+func (m *Monitor) nextLeaseList(sum summary) time.Time {
+	listedAt, period := m.leases.listedAt, m.leases.period
 
-	next := seenAt.Add(LateAfter(period))
-	if t.allLateAt.After(seenAt) { // whatever the node list has got wrong
-		next = earlier(next, t.allLateAt)
+	next := listedAt.Add(LateAfter(period))
+	if sum.allLateAt.After(listedAt) { // whatever the node list has got wrong
+		next = earlier(next, sum.allLateAt)
 	}
-	if at, ok := t.earliestMeltdown(); ok {
+	if at, ok := sum.earliestMeltdown(); ok {
 		next = earlier(next, at)
 	}
-	if m.state.phase.Held() || m.leases.undated || t.meltdown() {
-		next = earlier(next, seenAt.Add(period/2))
+	if m.state.phase.Held() || m.leases.undated || sum.meltdown() {
+		next = earlier(next, listedAt.Add(period/2))
 	}
-	if t.meltdown() && !m.reconnected() {
+	if sum.meltdown() && !m.reconnected() {
 		next = earlier(next, m.reconnectBy())
 	}
 	if m.state.phase == Recovering && !m.state.recovery.settledSince.IsZero() {
 		next = earlier(next, m.state.endAt(period))
 	}
-	return later(next, seenAt.Add(period/10))
+	return later(next, listedAt.Add(period/10))
 }
 
 // nextNodeList keeps reading nodes, which are ten times the size of leases, to
 // the moments when the answer can matter.
-func (m *Monitor) nextNodeList(t summary) time.Time {
+func (m *Monitor) nextNodeList(sum summary) time.Time {
 	switch {
-	case m.leases.nodesListedAt.IsZero(), m.unconfirmed(t), 10*t.unlisted > len(m.leases.nodes):
-		return m.leases.seenAt
+	case m.leases.nodesListedAt.IsZero(), m.unconfirmed(sum), 10*sum.unchecked > len(m.leases.nodes):
+		return m.leases.listedAt
 	case m.state.phase.Held():
 		return m.leases.nodesListedAt.Add(max(m.cfg.Grace, m.leases.period))
-	case t.silent >= 2 && t.excludedLateAt.After(m.leases.nodesListedAt):
+	case sum.silent >= 2 && sum.excludedLateAt.After(m.leases.nodesListedAt):
 		// New nodes are often left out at first, and may count by now.
-		return m.leases.seenAt
-	case t.silent >= max(2, t.quorum/2):
+		return m.leases.listedAt
+	case sum.silent >= max(2, sum.quorum/2):
 		return m.leases.nodesListedAt.Add(max(m.cfg.Grace, m.leases.period))
 	default:
 		return m.leases.nodesListedAt.Add(nodeListMaxAge)
 	}
 }
 
-// retryAt is eager while the race can still be won, and then spares a cluster
-// that is plainly in other trouble.
+// retryAt is soon while the nodes' grace has not run out. After that it backs
+// off, since the cluster is plainly in other trouble.
 func (m *Monitor) retryAt(failedAt time.Time) time.Time {
 	if failedAt.Sub(m.server.lostAt) < m.cfg.Grace {
 		return failedAt.Add(m.leases.period / 4)

@@ -30,14 +30,14 @@ func TestUpstreamIsAsReviewed(t *testing.T) {
 		{app + "controllermanager.go", "BuildControllers", "controllermanager/run.go", "d6bc750aa994"},
 		{app + "controllermanager.go", "leaderElectAndRun", "controllermanager/election.go", "b0b939348307"},
 		{app + "service_accounts.go", "newServiceAccountTokenController", "controllermanager/tokens.go", "72c16ae61e6b"},
-		{app + "core.go", "newNodeLifecycleController", "nodehold/lister.go", "96e19d705ea6"},
+		{app + "core.go", "newNodeLifecycleController", "nodehold/overlay.go", "96e19d705ea6"},
 		{app + "options/options.go", "Config", "controllermanager/version.go", "cca48c7e2204"},
 		{"cmd/kubeadm/app/phases/upgrade/staticpods.go", "upgradeComponent", "../deploy/examples/kubeadm", "e0c98dec9094"},
 		{eviction, "New", "nodehold/evictions.go", "489bb12b7b83"},
 		{eviction, "handleNodeUpdate", "nodehold/evictions.go", "40eb1923e8c8"},
-		{lifecycle, "NewNodeLifecycleController", "nodehold/lister.go", "b46978fc99f9"},
-		{lifecycle, "monitorNodeHealth", "nodehold/judge.go", "fdf57874cadc"},
-		{lifecycle, "tryUpdateNodeHealth", "nodehold/{lister,judge}.go", "193a336f84e6"},
+		{lifecycle, "NewNodeLifecycleController", "nodehold/overlay.go", "b46978fc99f9"},
+		{lifecycle, "monitorNodeHealth", "nodehold/evaluator.go", "fdf57874cadc"},
+		{lifecycle, "tryUpdateNodeHealth", "nodehold/{nodehold,evaluator}.go", "193a336f84e6"},
 	} {
 		if got := digestOf(t, filepath.Join(strings.TrimSpace(out), reviewed.file), reviewed.function); got != reviewed.digest {
 			t.Errorf("%s in %s has changed. Read its diff, bring internal/%s into line, and then record the digest %s",

@@ -103,7 +103,7 @@ var errPermanent = errors.New("is not known to be lowered")
 // checkScaledDown returns nil when all the dependents of a tenant are scaled down.
 func (h *Host) checkScaledDown(ctx context.Context, t *task, leader Leader) error {
 	var permanent error
-	lowered := 0
+	scaledDown := 0
 	for _, s := range h.Dependents.Describe(ctx, t.NamespacedName, cmp.Or(leader.Report.Config, h.opts.Config).Dependents()) {
 		switch {
 		case s.Permanent(), apierrors.IsForbidden(s.Err):
@@ -116,13 +116,13 @@ func (h *Host) checkScaledDown(ctx context.Context, t *task, leader Leader) erro
 			case o.Ignored:
 				h.note("Warning: %s: %s/%s is not held, because of its annotation %s", t, o.GetKind(), o.GetName(), dependent.IgnoreAnnotation)
 			case o.ScaledDown:
-				lowered++
+				scaledDown++
 			default:
 				return fmt.Errorf("%s/%s is not lowered", o.GetKind(), o.GetName())
 			}
 		}
 	}
-	if permanent == nil && lowered == 0 {
+	if permanent == nil && scaledDown == 0 {
 		return fmt.Errorf("the tenant %w: each of its dependents is absent or ignored", errPermanent)
 	}
 	return permanent

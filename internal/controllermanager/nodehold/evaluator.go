@@ -95,7 +95,7 @@ func (e *evaluator) observe(lease *coordinationv1.Lease, now time.Time) *leaseSt
 func (e *evaluator) show(lease *coordinationv1.Lease, now time.Time) int64 {
 	l := e.observe(lease, now)
 	// A held node's grace is restarted only as it runs out, so that a node
-	// which is let go early is marked no later than it would have been.
+	// which is let go early is NotReady no later than it would have been.
 	runningOut := now.Sub(l.shownAt) >= min(e.cfg.Grace, e.cfg.StartupGrace)-e.status.Renewal/2
 	if e.evaluatedAt.IsZero() || runningOut && now.Sub(e.evaluatedAt) >= e.status.Renewal/20 {
 		e.evaluate(now)

@@ -23,7 +23,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// after lets time pass, and then checks the marked nodes and the Lease's state.
+// after lets time pass, and then checks the NotReady nodes and the Lease's state.
 func (w *world) after(t *testing.T, d time.Duration, notReady int, want hold.State) {
 	t.Helper()
 	w.run(d)
@@ -32,7 +32,7 @@ func (w *world) after(t *testing.T, d time.Duration, notReady int, want hold.Sta
 		shown = hold.StateSteady
 	}
 	if w.notReady() != notReady || shown != want {
-		t.Fatalf("%d nodes are marked and the Lease has %v; want %d and %s", w.notReady(), w.election.Annotations, notReady, want)
+		t.Fatalf("%d nodes are NotReady and the Lease has %v; want %d and %s", w.notReady(), w.election.Annotations, notReady, want)
 	}
 }
 
@@ -61,7 +61,7 @@ func TestNoRaceToLose(t *testing.T) {
 		}
 		w.run(3 * max(w.cfg.Grace, 3*renewal))
 		if w.notReady() > 0 {
-			t.Fatalf("%d nodes are marked", w.notReady())
+			t.Fatalf("%d nodes are NotReady", w.notReady())
 		}
 	})
 }
@@ -81,11 +81,11 @@ func TestDeadNodeIsMarkedAsUpstreamWould(t *testing.T) {
 		}
 		for _, m := range dead {
 			if silent := m.notReadySince.Sub(m.lease.Spec.RenewTime.Time); silent < grace || silent > grace+slack {
-				t.Fatalf("marked after %v of silence, want %v to %v", silent, grace, grace+slack)
+				t.Fatalf("NotReady after %v of silence, want %v to %v", silent, grace, grace+slack)
 			}
 		}
 		if w.notReady() != len(dead) || len(w.reasons()) > 0 {
-			t.Fatalf("%d marked for %d dead, or there was a hold", w.notReady(), len(dead))
+			t.Fatalf("%d NotReady for %d dead, or there was a hold", w.notReady(), len(dead))
 		}
 	})
 }
@@ -127,7 +127,7 @@ func TestWitnessLetsDeadNodesGo(t *testing.T) {
 		kill(w.machines[:7])
 		w.run(2 * grace)
 		if w.notReady() != 7 {
-			t.Fatalf("with a grace of %v, %d are marked after twice that", grace, w.notReady())
+			t.Fatalf("with a grace of %v, %d are NotReady after twice that", grace, w.notReady())
 		}
 		w.after(t, 3*renewal, 7, hold.StateSteady)
 		if got := w.reasons(); !slices.Contains(got, reasonLetGo) {

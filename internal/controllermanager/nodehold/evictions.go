@@ -8,8 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
-	"k8s.io/client-go/informers/core"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 )
@@ -18,7 +16,7 @@ import (
 //
 // An outage that spreads slowly gets some nodes marked NotReady before the verdict. Upstream
 // would go on to mark the rest, see that all are down, and then evict nothing. The
-// hold hides that from it, and so must spare those pods itself.
+// hold hides that from it, and so must protect those pods itself.
 type evictions struct {
 	nodes     corelisters.NodeLister
 	suspended atomic.Bool
@@ -56,68 +54,20 @@ func (h *Hold) EvictionInformers() informers.SharedInformerFactory {
 	if h.cfg.ObserveOnly {
 		return h.factory
 	}
-	return evictionFactory{h.factory, &h.evictions}
+	return overlay[*corev1.Node]{h.factory, h.evictions.show, h.evictions.addHandler}
 }
 
-// These types lead from a factory to AddEventHandler and Get, and change nothing else.
-type (
-	evictionFactory struct {
-		informers.SharedInformerFactory
-		evictions *evictions
-	}
-	coreGroup struct {
-		core.Interface
-		evictions *evictions
-	}
-	coreVersion struct {
-		coreinformers.Interface
-		evictions *evictions
-	}
-	nodeInformer struct {
-		coreinformers.TypedNodeInformer
-		evictions *evictions
-	}
-	nodeEvents struct {
-		cache.SharedIndexInformer
-		evictions *evictions
-	}
-	nodeLister struct {
-		corelisters.NodeLister
-		evictions *evictions
-	}
-)
-
-func (f evictionFactory) Core() core.Interface {
-	return coreGroup{f.SharedInformerFactory.Core(), f.evictions}
+func (e *evictions) addHandler(handler cache.ResourceEventHandler) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.handlers = append(e.handlers, handler)
 }
 
-func (g coreGroup) V1() coreinformers.Interface { return coreVersion{g.Interface.V1(), g.evictions} }
-
-func (v coreVersion) Nodes() coreinformers.TypedNodeInformer {
-	return nodeInformer{v.Interface.Nodes(), v.evictions}
-}
-
-func (i nodeInformer) Informer() cache.SharedIndexInformer {
-	return nodeEvents{i.TypedNodeInformer.Informer(), i.evictions}
-}
-
-func (i nodeInformer) Lister() corelisters.NodeLister {
-	return nodeLister{i.TypedNodeInformer.Lister(), i.evictions}
-}
-
-func (n nodeEvents) AddEventHandler(handler cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error) {
-	n.evictions.mu.Lock()
-	defer n.evictions.mu.Unlock()
-	n.evictions.handlers = append(n.evictions.handlers, handler)
-	return n.SharedIndexInformer.AddEventHandler(handler)
-}
-
-func (l nodeLister) Get(name string) (*corev1.Node, error) {
-	cached, err := l.NodeLister.Get(name)
-	if err != nil || !l.evictions.suspended.Load() {
-		return cached, err
+func (e *evictions) show(cached *corev1.Node) *corev1.Node {
+	if !e.suspended.Load() {
+		return cached
 	}
 	shown := *cached
 	shown.Spec.Taints = slices.DeleteFunc(slices.Clone(cached.Spec.Taints), evictsUnreachable)
-	return &shown, nil
+	return &shown
 }

@@ -14,6 +14,9 @@ import (
 	"sync"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -72,6 +75,28 @@ func New(ctx context.Context, cfg Config, factory informers.SharedInformerFactor
 		evictions: evictions{nodes: nodes.Lister()},
 		evaluator: newEvaluator(cfg, leases.Lister(), nodes.Lister(), report.report),
 	}
+}
+
+// LifecycleInformers returns the factory to build the node lifecycle controller with. No
+// other controller may have it: the times in its node leases are not real.
+func (h *Hold) LifecycleInformers() informers.SharedInformerFactory {
+	if h.cfg.ObserveOnly {
+		return h.factory
+	}
+	return overlay[*coordinationv1.Lease]{SharedInformerFactory: h.factory, show: h.showLease}
+}
+
+// showLease keeps the resourceVersion: before marking a node NotReady, the
+// controller checks that it is still the live lease's.
+func (h *Hold) showLease(cached *coordinationv1.Lease) *coordinationv1.Lease {
+	if cached.Namespace != corev1.NamespaceNodeLease {
+		return cached
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	shown := *cached
+	shown.Spec.RenewTime = &metav1.MicroTime{Time: time.UnixMicro(h.evaluator.show(cached, time.Now()))}
+	return &shown
 }
 
 // Name makes a Hold one of the controller manager's controllers.
