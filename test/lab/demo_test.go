@@ -6,7 +6,9 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -56,7 +58,7 @@ func expectOutage(t *testing.T, args []string, steps ...string) {
 func expectDemo(t *testing.T, args []string, steps ...string) {
 	t.Parallel()
 	// The time limit runs from here. A demo is busy only until its first step.
-	release := labtest.AwaitCPU(t)
+	release := awaitAllCores(t)
 	cmd := exec.CommandContext(t.Context(), labtest.HoldfastLab(t), args...)
 	scratch := t.TempDir()
 	cmd.Env = append(os.Environ(), "TMPDIR="+scratch)
@@ -91,5 +93,23 @@ func expectDemo(t *testing.T, args []string, steps ...string) {
 	}
 	if left, err := os.ReadDir(scratch); err != nil || len(left) > 0 {
 		t.Errorf("it left %v behind (%v)", left, err)
+	}
+}
+
+// Two tests that each held some of the cores would wait for each other.
+var takingCores sync.Mutex
+
+// awaitAllCores keeps other clusters from starting, since a demo starts several at once.
+func awaitAllCores(t *testing.T) (release func()) {
+	takingCores.Lock()
+	defer takingCores.Unlock()
+	var cores []func()
+	for range runtime.GOMAXPROCS(0) {
+		cores = append(cores, labtest.AwaitCPU(t))
+	}
+	return func() {
+		for _, release := range cores {
+			release()
+		}
 	}
 }
