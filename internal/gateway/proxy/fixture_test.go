@@ -259,7 +259,7 @@ type reply struct {
 }
 
 func (g *gateway) try(r *http.Request) reply {
-	return readReply(g.client.Do(r)) //nolint:bodyclose // readReply closes it.
+	return readReply(g.client.Do(r))
 }
 
 func readReply(response *http.Response, err error) reply {
@@ -323,7 +323,7 @@ func (g *gateway) raw(text string) reply {
 
 func exchangeRaw(conn net.Conn, text string) reply {
 	_, _ = io.WriteString(conn, text)                               // The gateway may answer before it has read it all.
-	return readReply(http.ReadResponse(bufio.NewReader(conn), nil)) //nolint:bodyclose // readReply closes it.
+	return readReply(http.ReadResponse(bufio.NewReader(conn), nil))
 }
 
 // echoed is a request as an echo server saw it.

@@ -30,7 +30,7 @@ func (x *exchange) finishHeader() {
 	if x.cookie != nil && x.failure == noFailure && !setsCookie(header, x.cookie.Name) {
 		header.Add("Set-Cookie", x.cookie.String())
 	}
-	// In HTTP/1.1 the unread rest of a body stands before the next request. In HTTP/2 net/http turns the header
+	// In HTTP/1.1 the unread rest of a body would precede the next request. In HTTP/2 net/http turns the header
 	// into a GOAWAY.
 	if x.socket.retired.Load() || x.r.ProtoMajor == 1 && x.body != nil && !x.body.ended.Load() {
 		header.Set("Connection", "close")
@@ -82,7 +82,7 @@ func (x *exchange) copyBody(ctx context.Context, response *http.Response) {
 // send writes to the client, and reports whether it could.
 func (x *exchange) send(p []byte, more bool) bool {
 	control := http.NewResponseController(x.w)
-	// An HTTP/2 client can stall one stream while its connection stays lively. The deadline is left running after the
+	// An HTTP/2 client can stall one stream while its connection stays active. The deadline is left running after the
 	// last part, for the flush that follows the handler. Setting it fails only for an unknown ResponseWriter.
 	if x.r.ProtoMajor == 2 {
 		_ = control.SetWriteDeadline(time.Now().Add(x.proxy.limits.StallTimeout))
