@@ -28,10 +28,12 @@ linters:
       rules:
         # No part imports another, or the commands. What parts share imports no part.
         hold:
+          list-mode: lax
           files: ["**/internal/hold/**"]
           deny: &internal
             - pkg: github.com/holdfast-k8s/holdfast/internal/
               desc: a part imports only its own packages, hold, daemon and kube
+          allow: [&hold github.com/holdfast-k8s/holdfast/internal/hold]
         kube:
           list-mode: lax
           files: ["**/internal/kube/**"]
@@ -46,7 +48,7 @@ linters:
           list-mode: lax
           files: ["**/internal/prober/**"]
           deny: *internal
-          allow: [github.com/holdfast-k8s/holdfast/internal/prober, &hold github.com/holdfast-k8s/holdfast/internal/hold, *daemon, *kube, *lab]
+          allow: [github.com/holdfast-k8s/holdfast/internal/prober, *hold, *daemon, *kube, *lab]
         weeder:
           list-mode: lax
           files: ["**/internal/weeder/**"]

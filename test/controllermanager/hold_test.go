@@ -45,7 +45,7 @@ func TestManagerHoldsWhenMostAreCutOff(t *testing.T) {
 	r.Throughout(3*labtest.Grace, "nothing to become NotReady", r.untouched(service))
 	r.Eventually("a certificate during the hold", signed, r.holdIs("gave_way"), r.leaseEvent("HoldGaveWay", "35 answer"))
 
-	r.Must(r.Nodes.SetCondition(corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionFalse, Reason: "KubeletNotReady"}, r.Nodes.Names()[49]))
+	r.Must(r.Fleet.SetCondition(corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionFalse, Reason: "KubeletNotReady"}, r.Nodes.Names()[49]))
 	r.Eventually("a kubelet's own NotReady to be acted on", r.NotReady(1), r.tainted(1))
 
 	r.Must(r.Tenant.EnsureNamespace(t.Context(), "other"))
@@ -102,7 +102,7 @@ func TestManagerTakesNoControlPlaneNodeForAWitness(t *testing.T) {
 	r := newRig(t, "", 4)
 	workers := r.Nodes.Names()
 	for i := range 3 {
-		r.Must(r.Nodes.Join(t.Context(), fleet.Node{Name: fmt.Sprint("control-", i), Labels: map[string]string{"node-role.kubernetes.io/control-plane": ""}}))
+		r.Must(r.Fleet.Join(t.Context(), fleet.Node{Name: fmt.Sprint("control-", i), Labels: map[string]string{"node-role.kubernetes.io/control-plane": ""}}))
 	}
 	r.startManager("--hold-partial-timeout=1s")
 	service := r.Serve()

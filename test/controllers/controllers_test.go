@@ -102,7 +102,8 @@ func newSharedRig(t *testing.T) *rig {
 
 	// Before the controllers start, so that they discover it at once.
 	labtest.Must(t, r.Cluster.Apply(t.Context(), podMetricsCRD))
-	r.Nodes, err = fleet.Start(t.Context(), r.Cluster, fleet.Options{Count: steadyNodes, Labels: steadyLabels, LeaseDurationSeconds: 8})
+	r.Fleet, err = fleet.Start(t.Context(), r.Cluster, fleet.Options{Count: steadyNodes, Labels: steadyLabels, LeaseDurationSeconds: 8})
+	r.Nodes = r.Fleet
 	labtest.Must(t, err)
 
 	r.manager = r.start(holdfast, slices.Concat(visibleFlags, quietFlags(), []string{

@@ -31,7 +31,7 @@ func (r *rig) testNodeIPAM() {
 func (r *rig) testNodeLifecycle() {
 	const doomed = "doomed"
 	nodes := r.CoreV1().Nodes()
-	r.Must(r.Nodes.Join(r.Context(), fleet.Node{Name: doomed}))
+	r.Must(r.Fleet.Join(r.Context(), fleet.Node{Name: doomed}))
 	await(r.T, nodes, doomed, "the node to be noticed", func(n *corev1.Node) bool { return len(n.Spec.Taints) == 0 })
 	spec := podSpec()
 	spec.NodeName, spec.NodeSelector = doomed, nil

@@ -73,5 +73,5 @@ func (in *installation) evict() {
 	in.await(path, `"phase":"Running"`)
 	in.Must(in.Nodes.Kill(node))
 	in.await(path, `"deletionTimestamp"`)
-	in.Must(in.Nodes.Remove(in.Context(), node))
+	in.Must(in.Fleet.Remove(in.Context(), node))
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
+const timeLimit = 3 * time.Minute
+
 const meltdown = ` protected: nodes 10, endpoints 10, failed 0 \| unprotected: nodes 0, endpoints 0`
 
 func TestDemo(t *testing.T) {
@@ -34,7 +36,7 @@ func TestDemoControllerManager(t *testing.T) {
 }
 
 func TestDemoGateway(t *testing.T) {
-	expectDemo(t, []string{"demo", "gateway"},
+	expectDemo(t, timeLimit, []string{"demo", "gateway"},
 		`KILL`,
 		`Fewest Ready nodes +10 of 10`,
 		`Kubelets renewing after the kill +10 of 10`,
@@ -52,10 +54,10 @@ func expectOutage(t *testing.T, args []string, steps ...string) {
 		`Ready nodes at the end +10 of 10 +10 of 10`,
 		`Failed requests +0 of [1-9]\d+ +[1-9]\d* of`,
 	)
-	expectDemo(t, args, steps...)
+	expectDemo(t, timeLimit, args, steps...)
 }
 
-func expectDemo(t *testing.T, args []string, steps ...string) {
+func expectDemo(t *testing.T, limit time.Duration, args []string, steps ...string) {
 	t.Parallel()
 	// The time limit runs from here. A demo is busy only until its first step.
 	release := awaitAllCores(t)
@@ -76,8 +78,8 @@ func expectDemo(t *testing.T, args []string, steps ...string) {
 	err = cmd.Wait()
 	t.Logf("the demo printed:\n%s", out)
 	labtest.Must(t, err)
-	if took := time.Since(start); took > 3*time.Minute {
-		t.Errorf("it took %s, want at most 3 minutes", took)
+	if took := time.Since(start); took > limit {
+		t.Errorf("it took %s, want at most %s", took, limit)
 	}
 
 	rest := out

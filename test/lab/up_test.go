@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -55,7 +56,7 @@ func TestLabUp(t *testing.T) {
 		t.Errorf("a client without credentials got %v, want Unauthorized", err)
 	}
 
-	servers := up.children(t, 4)
+	servers := up.processes(t, 4)
 	up.Kill()
 	awaitProcessesGone(t, servers)
 	up.expectFailure(t, "no lab is running", "heal")
@@ -72,13 +73,11 @@ func TestLabHost(t *testing.T) {
 	}
 	up.expect(t, "tenant-0: 1 of 2 nodes are cut off", "cut", "1", "--cluster", "tenant-0")
 
-	servers := up.children(t, 8)
+	servers := up.processes(t, 8)
 	labtest.Must(t, up.Signal(os.Interrupt))
 	labtest.Must(t, up.Wait(t.Context()))
 	awaitProcessesGone(t, servers)
-	if _, err := os.Stat(filepath.Join(up.dir, "work")); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("after Ctrl-C the lab's data is still there: %v", err)
-	}
+	up.expectNoFiles(t)
 }
 
 func TestLabBadInput(t *testing.T) {
@@ -111,7 +110,9 @@ func TestLabLifeline(t *testing.T) {
 // labUp is a running `holdfast-lab up`.
 type labUp struct {
 	*lab.Process
-	dir    string
+	dir string
+	// banner is what it printed.
+	banner string
 	config *rest.Config // from the kubeconfig that it printed
 }
 
@@ -123,7 +124,7 @@ func startLabUp(t *testing.T, flags ...string) labUp {
 	up.Process, err = labtest.New(t).Start("up", labtest.HoldfastLab(t), append([]string{"up", "--dir", up.dir}, flags...)...)
 	labtest.Must(t, err)
 
-	ctx, cancel := context.WithTimeout(t.Context(), labtest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Minute) // With --real it may have to compile a release.
 	defer cancel()
 	banner := regexp.MustCompile(`(?s)export KUBECONFIG=(\S+).*The lab is up`)
 	labtest.Must(t, up.Await(ctx, "the lab", func(context.Context) (err error) {
@@ -131,6 +132,7 @@ func startLabUp(t *testing.T, flags ...string) labUp {
 		if match == nil {
 			return errors.New("it has not said that it is up")
 		}
+		up.banner = match[0]
 		up.config, err = clientcmd.BuildConfigFromFlags("", match[1])
 		return err
 	}))
@@ -156,21 +158,35 @@ func (up labUp) run(t *testing.T, args []string) (string, error) {
 	return string(out), err
 }
 
-// children returns the /proc entries of the lab's servers, of which there must be want.
-func (up labUp) children(t *testing.T, want int) (found []string) {
+func (up labUp) expectNoFiles(t *testing.T) {
+	t.Helper()
+	if _, err := os.Stat(filepath.Join(up.dir, "work")); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the lab's data is still there: %v", err)
+	}
+}
+
+// processes returns the /proc entries of the lab's children, of which there must be want,
+// and then those of their descendants.
+func (up labUp) processes(t *testing.T, want int) []string {
 	t.Helper()
 	if runtime.GOOS != "linux" {
 		return nil
 	}
 	entries, err := filepath.Glob("/proc/[0-9]*")
 	labtest.Must(t, err)
+	children := map[string][]string{}
 	for _, entry := range entries {
-		if parent, running := parentOfProcess(entry); running && parent == up.PID() {
-			found = append(found, entry)
+		if pid, running := parentOfProcess(entry); running {
+			parent := fmt.Sprint("/proc/", pid)
+			children[parent] = append(children[parent], entry)
 		}
 	}
+	found := children[fmt.Sprint("/proc/", up.PID())]
 	if len(found) != want {
 		t.Fatalf("the lab has the children %v, want %d", found, want)
+	}
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i]]...)
 	}
 	return found
 }

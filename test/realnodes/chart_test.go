@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -45,53 +44,44 @@ func TestRealChart(t *testing.T) {
 	cluster, err := realnodes.StartKubeadm(ctx, l, "host", lab.ControllerManagerOptions{Grace: grace},
 		lab.NodeOptions{Count: 3, LeaseDurationSeconds: leaseDurationSeconds})
 	labtest.Must(t, err)
-	r := newRig(t, cluster.Cluster, cluster.Nodes)
+	r := newFixture(t, cluster.Cluster, cluster.Nodes)
 
 	restricted := corev1ac.Namespace(namespace).WithLabels(map[string]string{"pod-security.kubernetes.io/enforce": "restricted"})
-	_, namespaceErr := r.Client.CoreV1().Namespaces().Apply(ctx, restricted, lab.ApplyOptions)
+	_, namespaceErr := r.Cluster.Client.CoreV1().Namespaces().Apply(ctx, restricted, lab.ApplyOptions)
 	_, metricsErr := podmetrics.Start(ctx, r.Cluster)
-	labtest.Must(t, errors.Join(namespaceErr, metricsErr, r.EnsureNamespace(ctx, tenantName),
+	r.Must(errors.Join(namespaceErr, metricsErr, r.Cluster.EnsureNamespace(ctx, tenantName),
 		gatewayapi.InstallCRDs(ctx, r.Cluster, gatewayapi.Resources...), vpa.InstallCRDs(ctx, r.Cluster)))
-	r.expectRestricted(t)
+	r.expectRestricted()
 
 	// Helm would wait for ever for the gateway's load balancer.
 	_, err = cluster.Helm(ctx, "install", "holdfast", chart, "--namespace="+namespace, "--values=testdata/values.yaml",
 		"--set=image.repository="+realnodes.ReleaseRepository, "--set=gateway.service.type=NodePort", "--wait", "--timeout=3m")
-	labtest.Must(t, err)
-	labtest.Must(t, r.Apply(ctx, read(t, "testdata/workloads.yaml")))
+	r.Must(err)
+	r.ApplyFile("testdata/workloads.yaml")
 
 	t.Run("parts", func(t *testing.T) {
-		for name, test := range map[string]func(*testing.T, rig){
-			"prober": testProber, "weeder": testWeeder, "gateway": testGateway, "recommender": testRecommender,
-		} {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				test(t, r)
-			})
-		}
+		parts := fixture{r.For(t), r.service}
+		parts.run("prober", testProber)
+		parts.run("weeder", testWeeder)
+		parts.run("gateway", testGateway)
+		parts.run("recommender", testRecommender)
 	})
-	t.Run("controller manager", func(t *testing.T) { testControllerManager(t, r, cluster) })
+	testControllerManager(r, cluster)
 
-	labtest.Must(t, r.pods(namespace, "", 10, func(pod corev1.Pod) bool {
+	r.Must(r.pods(namespace, "", 10, func(pod corev1.Pod) bool {
 		return pod.Status.Phase == corev1.PodRunning && pod.Status.ContainerStatuses[0].RestartCount == 0
-	})(t.Context()))
-	_, err = cluster.Helm(t.Context(), "uninstall", "holdfast", "--namespace="+namespace, "--timeout=3m")
-	labtest.Must(t, err)
-	labtest.Eventually(t, "the parts to be gone", r.pods(namespace, "", 0, anyPod))
-}
-
-func read(t *testing.T, path string) []byte {
-	data, err := os.ReadFile(path)
-	labtest.Must(t, err)
-	return data
+	})(r.Context()))
+	_, err = cluster.Helm(r.Context(), "uninstall", "holdfast", "--namespace="+namespace, "--timeout=3m")
+	r.Must(err)
+	r.Eventually("the parts to be gone", r.pods(namespace, "", 0, anyPod))
 }
 
 func anyPod(corev1.Pod) bool { return true }
 
 // pods counts those that match both the selector and the function.
-func (r rig) pods(namespace, selector string, want int, match func(corev1.Pod) bool) check {
+func (r fixture) pods(namespace, selector string, want int, match func(corev1.Pod) bool) labtest.Check {
 	return func(ctx context.Context) error {
-		list, err := r.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+		list, err := r.Cluster.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 		if err != nil {
 			return err
 		}
@@ -111,10 +101,10 @@ func (r rig) pods(namespace, selector string, want int, match func(corev1.Pod) b
 }
 
 // expectRestricted shows that the label is in force.
-func (r rig) expectRestricted(t *testing.T) {
+func (r fixture) expectRestricted() {
 	plain := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "plain"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: web.Image}}}}
-	labtest.Eventually(t, "a plain pod to be refused", func(ctx context.Context) error {
-		_, err := r.Client.CoreV1().Pods(namespace).Create(ctx, plain, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	r.Eventually("a plain pod to be refused", func(ctx context.Context) error {
+		_, err := r.Cluster.Client.CoreV1().Pods(namespace).Create(ctx, plain, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if !strings.Contains(fmt.Sprint(err), `violates PodSecurity "restricted`) {
 			return fmt.Errorf("the answer is %w", err)
 		}
@@ -122,12 +112,12 @@ func (r rig) expectRestricted(t *testing.T) {
 	})
 }
 
-func testGateway(t *testing.T, r rig) {
-	service, err := r.Client.CoreV1().Services(namespace).Get(t.Context(), "holdfast-gateway", metav1.GetOptions{})
-	labtest.Must(t, err)
-	url := fmt.Sprintf("http://%s:%d/", r.pod(t, "node-0").Status.HostIP, service.Spec.Ports[0].NodePort)
-	unseen := []string{r.pod(t, "node-0").Name, r.pod(t, "node-1").Name, r.pod(t, "node-2").Name}
-	labtest.Eventually(t, "each web pod to answer through the gateway", func(ctx context.Context) error {
+func testGateway(r fixture) {
+	service, err := r.Cluster.Client.CoreV1().Services(namespace).Get(r.Context(), "holdfast-gateway", metav1.GetOptions{})
+	r.Must(err)
+	url := fmt.Sprintf("http://%s:%d/", r.pod("node-0").Status.HostIP, service.Spec.Ports[0].NodePort)
+	unseen := []string{r.pod("node-0").Name, r.pod("node-1").Name, r.pod("node-2").Name}
+	r.Eventually("each web pod to answer through the gateway", func(ctx context.Context) error {
 		answer, err := r.get(ctx, url)
 		if unseen = slices.DeleteFunc(unseen, func(name string) bool { return name+"\n" == answer }); len(unseen) > 0 {
 			return errors.Join(err, fmt.Errorf("%q have not", unseen))
@@ -136,8 +126,8 @@ func testGateway(t *testing.T, r rig) {
 	})
 }
 
-func testRecommender(t *testing.T, r rig) {
-	labtest.Eventually(t, "a recommendation", func(ctx context.Context) error {
+func testRecommender(r fixture) {
+	r.Eventually("a recommendation", func(ctx context.Context) error {
 		object, err := vpa.Get(ctx, r.Cluster, metav1.NamespaceDefault, web.Name)
 		if err == nil && (object.Status.Recommendation == nil || len(object.Status.Recommendation.ContainerRecommendations) != 1) {
 			return fmt.Errorf("the status is %+v", object.Status)
@@ -146,40 +136,40 @@ func testRecommender(t *testing.T, r rig) {
 	})
 }
 
-func testWeeder(t *testing.T, r rig) {
+func testWeeder(r fixture) {
 	var name string
-	labtest.Eventually(t, "a crash loop", r.pods(metav1.NamespaceDefault, "needs=database", 1, func(pod corev1.Pod) bool {
+	r.Eventually("a crash loop", r.pods(metav1.NamespaceDefault, "needs=database", 1, func(pod corev1.Pod) bool {
 		name = pod.Name
 		return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.RestartCount >= 2 })
 	}))
-	_, err := r.Client.CoreV1().Services(metav1.NamespaceDefault).
-		Patch(t.Context(), "database", types.MergePatchType, []byte(`{"spec": {"selector": {"app": "web"}}}`), metav1.PatchOptions{})
-	labtest.Must(t, err)
-	labtest.Eventually(t, "the pod to be deleted", r.pods(metav1.NamespaceDefault, "", 0, func(pod corev1.Pod) bool { return pod.Name == name }))
-	labtest.Must(t, r.Client.AppsV1().Deployments(metav1.NamespaceDefault).Delete(t.Context(), "crashing", metav1.DeleteOptions{}))
+	_, err := r.Cluster.Client.CoreV1().Services(metav1.NamespaceDefault).
+		Patch(r.Context(), "database", types.MergePatchType, []byte(`{"spec": {"selector": {"app": "web"}}}`), metav1.PatchOptions{})
+	r.Must(err)
+	r.Eventually("the pod to be deleted", r.pods(metav1.NamespaceDefault, "", 0, func(pod corev1.Pod) bool { return pod.Name == name }))
+	r.Must(r.Cluster.Client.AppsV1().Deployments(metav1.NamespaceDefault).Delete(r.Context(), "crashing", metav1.DeleteOptions{}))
 }
 
 // testControllerManager follows the steps in docs/install.md.
-func testControllerManager(t *testing.T, r rig, cluster *realnodes.Kubeadm) {
-	labtest.Must(t, cluster.ReconfigureControllerManager(starting(t), "--controllers=*,-node-lifecycle-controller,-taint-eviction-controller"))
-	client, err := web.StartClientPod(starting(t), r.Cluster, r.nodes, realnodes.ControlPlaneNode)
-	labtest.Must(t, err)
+func testControllerManager(r fixture, cluster *realnodes.Kubeadm) {
+	r.Must(cluster.ReconfigureControllerManager(starting(r.T), "--controllers=*,-node-lifecycle-controller,-taint-eviction-controller"))
+	client, err := web.StartClientPod(starting(r.T), r.Cluster, r.Nodes, realnodes.ControlPlaneNode)
+	r.Must(err)
 
-	labtest.Must(t, r.nodes.Hang(r.nodes.Names()...))
-	labtest.Throughout(t, outage, "the nodes to be held", all(r.notReady(), r.endpoints(3)))
-	labtest.Must(t, r.nodes.Heal(r.nodes.Names()...))
-	labtest.Eventually(t, "the hold to end", r.released)
-	expectNoLoss(t, client)
+	r.Must(r.Nodes.Hang(r.Nodes.Names()...))
+	r.Throughout(outage, "the nodes to be held", r.serving(0))
+	r.Must(r.Nodes.Heal(r.Nodes.Names()...))
+	r.Eventually("the hold to end", r.released)
+	expectNoLoss(r.T, client)
 
 	// Only the chart's controller manager can do this now.
-	labtest.Must(t, r.nodes.Cut("node-0"))
-	labtest.Within(t, 2*labtest.Patience, "a single node to be marked", all(r.notReady("node-0"), r.endpoints(2)))
-	labtest.Must(t, r.nodes.Heal("node-0"))
-	labtest.Eventually(t, "it to return", all(r.notReady(), r.endpoints(3)))
+	r.Must(r.Nodes.Cut("node-0"))
+	labtest.Within(r.T, 2*labtest.Patience, "a single node to be marked", r.serving(1))
+	r.Must(r.Nodes.Heal("node-0"))
+	r.Eventually("it to return", r.serving(0))
 }
 
-func (r rig) released(ctx context.Context) error {
-	lease, err := r.Client.CoordinationV1().Leases(namespace).Get(ctx, "holdfast-controller-manager", metav1.GetOptions{})
+func (r fixture) released(ctx context.Context) error {
+	lease, err := r.Cluster.Client.CoordinationV1().Leases(namespace).Get(ctx, "holdfast-controller-manager", metav1.GetOptions{})
 	if state, held := lease.Annotations[nodehold.StateAnnotation]; held {
 		return fmt.Errorf("it is %s", state)
 	}

@@ -23,7 +23,7 @@ func testOOMKill(r *rig) {
 	replica := r.start("--recommender-interval=1h")
 	r.awaitApp("web")
 
-	r.Must(r.Nodes.OOMKill(pod, "sidecar"))
+	r.Must(r.Fleet.OOMKill(pod, "sidecar"))
 	st := r.await("web", "the sidecar's raise", func(st status) bool { return st.memory("sidecar") >= 3*512*mi })
 	if lower := st.of("sidecar").LowerBound; lower.Memory().Value() <= 512*mi || st.memory("app") > 512*mi {
 		r.Errorf("the updater should act, and on the sidecar alone: %s", st)
@@ -31,7 +31,7 @@ func testOOMKill(r *rig) {
 
 	const atLimit = 8 * gi * 12 / 10
 	for n, want := range []int64{500 * mi, 960 * mi, 1920 * mi, 3840 * mi, 7680 * mi, atLimit, atLimit, atLimit} {
-		r.Must(r.Nodes.OOMKill(pod, "app"))
+		r.Must(r.Fleet.OOMKill(pod, "app"))
 		r.awaitMetric(replica, "oom_kills_total", float64(n+2))
 		st = r.await("web", fmt.Sprint("the raise after kill ", n+1), func(st status) bool { return st.memory("app") >= want })
 		if st.memory("app") > want*3/2 {

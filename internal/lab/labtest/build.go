@@ -38,17 +38,21 @@ func HoldfastControllerManager(t testing.TB) string {
 	return binary(t, manager)
 }
 
-// Program returns the path of a program that is not built from this module. Without it
-// the test is skipped, but in CI it fails.
+// Program returns the path of a program that is not built from this module. See [Need].
 func Program(t testing.TB, name string) string {
 	t.Helper()
 	path, err := programs.Find(name)
-	if err != nil && os.Getenv("CI") != "" {
-		t.Fatal(err)
-	} else if err != nil {
+	Need(t, err)
+	return path
+}
+
+// Need skips the test if err says that the machine lacks something. In CI the test fails.
+func Need(t testing.TB, err error) {
+	t.Helper()
+	if err != nil && os.Getenv("CI") == "" {
 		t.Skip(err)
 	}
-	return path
+	Must(t, err)
 }
 
 func binary(t testing.TB, build func() (string, error)) string {

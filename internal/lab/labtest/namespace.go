@@ -57,8 +57,8 @@ func NeedNamespace(t testing.TB) {
 	switch {
 	case testing.Short():
 		t.Skip("needs a network namespace, which -short does not create")
-	case errors.Is(errNoNamespace, netns.ErrUnavailable) && os.Getenv("CI") == "":
-		t.Skip(errNoNamespace)
+	case errors.Is(errNoNamespace, netns.ErrUnavailable):
+		Need(t, errNoNamespace)
 	case errNoNamespace != nil:
 		t.Fatal(errNoNamespace)
 	}

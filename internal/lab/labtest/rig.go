@@ -47,9 +47,11 @@ type Rig struct {
 	Cluster *lab.Cluster
 	// Host is Cluster as a host of control planes. Only StartHost sets it.
 	Host *host.Host
-	// Tenant is the cluster of Nodes, and may be Cluster. StartNodes sets both.
+	// Tenant is the cluster of Nodes, and may be Cluster. StartNodes sets these three.
 	Tenant *lab.Cluster
-	Nodes  *fleet.Fleet
+	Nodes  lab.Nodes
+	// Fleet is Nodes, with what only simulated ones can do.
+	Fleet *fleet.Fleet
 	// Namespace is the test's own in a shared cluster. Only InNamespace sets it.
 	Namespace string
 }
@@ -85,7 +87,7 @@ func (r *Rig) StartNodes(tenant *lab.Cluster, opts fleet.Options) {
 	opts.LeaseDurationSeconds = int32(4 * Renewal / time.Second)
 	nodes, err := fleet.Start(r.Context(), tenant, opts)
 	r.Must(err)
-	r.Tenant, r.Nodes = tenant, nodes
+	r.Tenant, r.Nodes, r.Fleet = tenant, nodes, nodes
 }
 
 // CutAll cuts every node off from the API server.

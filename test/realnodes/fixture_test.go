@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -30,44 +29,37 @@ func starting(t *testing.T) context.Context {
 	return ctx
 }
 
-// A rig is a cluster with a pod of the web Service on each worker.
-type rig struct {
-	*lab.Cluster
-	nodes   lab.Nodes
+// A fixture is a cluster with a pod of the web Service on each worker.
+type fixture struct {
+	*labtest.Rig
 	service *web.Service
 }
 
-func newRig(t *testing.T, cluster *lab.Cluster, nodes lab.Nodes) rig {
-	t.Helper()
-	service, err := web.Deploy(starting(t), cluster, nodes, len(nodes.Names()))
-	labtest.Must(t, err)
-	return rig{cluster, nodes, service}
+func newFixture(t *testing.T, cluster *lab.Cluster, nodes lab.Nodes) fixture {
+	r := &labtest.Rig{T: t, Cluster: cluster, Tenant: cluster, Nodes: nodes}
+	return fixture{r, r.Serve()}
 }
 
-func (r rig) pod(t *testing.T, node string) *corev1.Pod {
-	t.Helper()
-	pods, err := web.Pods(t.Context(), r.Cluster)
-	labtest.Must(t, err)
+// run runs a subtest, beside its siblings.
+func (r fixture) run(name string, test func(fixture)) {
+	r.Run(name, func(t *testing.T) {
+		t.Parallel()
+		test(fixture{r.For(t), r.service})
+	})
+}
+
+func (r fixture) pod(node string) *corev1.Pod {
+	r.Helper()
+	pods, err := web.Pods(r.Context(), r.Cluster)
+	r.Must(err)
 	if pods[node] == nil {
-		t.Fatalf("%s has no web pod", node)
+		r.Fatalf("%s has no web pod", node)
 	}
 	return pods[node]
 }
 
-// A check is a condition to wait for, or to see hold.
-type check = func(context.Context) error
-
-func all(checks ...check) check {
-	return func(ctx context.Context) (err error) {
-		for _, c := range checks {
-			err = errors.Join(err, c(ctx))
-		}
-		return err
-	}
-}
-
 // reported is what the API server has of a node's web pod.
-func (r rig) reported(node string, ready bool, restarts int32) check {
+func (r fixture) reported(node string, ready bool, restarts int32) labtest.Check {
 	return func(ctx context.Context) error {
 		pods, err := web.Pods(ctx, r.Cluster)
 		if err != nil {
@@ -80,23 +72,9 @@ func (r rig) reported(node string, ready bool, restarts int32) check {
 	}
 }
 
-func (r rig) notReady(want ...string) check {
-	return func(ctx context.Context) error {
-		_, got, err := r.ReadyNodes(ctx)
-		if err == nil && !slices.Equal(got, want) {
-			return fmt.Errorf("the nodes that are not Ready are %q", got)
-		}
-		return err
-	}
-}
-
-func (r rig) endpoints(want int) check {
-	return func(context.Context) error {
-		if got := r.service.Endpoints(); len(got) != want {
-			return fmt.Errorf("the ready endpoints are %q", got)
-		}
-		return nil
-	}
+// serving checks that so many workers are NotReady, and that just the others' pods are endpoints.
+func (r fixture) serving(notReady int) labtest.Check {
+	return labtest.All(r.NotReady(notReady), labtest.Endpoints(r.service, len(r.Nodes.Names())-notReady))
 }
 
 // How a connection attempt ends.
@@ -107,7 +85,7 @@ const silence = 2 * time.Second
 
 type dialer = func(ctx context.Context, network, address string) (net.Conn, error)
 
-func dials(dial dialer, addr, want string) check {
+func dials(dial dialer, addr, want string) labtest.Check {
 	return func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, silence)
 		defer cancel()
@@ -131,8 +109,8 @@ func dials(dial dialer, addr, want string) check {
 
 func podAddr(pod *corev1.Pod) string { return net.JoinHostPort(pod.Status.PodIP, "8080") }
 
-func (r rig) get(ctx context.Context, url string) (string, error) {
-	client := &http.Client{Transport: &http.Transport{DialContext: r.nodes.DialContext, DisableKeepAlives: true}, Timeout: 10 * time.Second}
+func (r fixture) get(ctx context.Context, url string) (string, error) {
+	client := &http.Client{Transport: &http.Transport{DialContext: r.Nodes.DialContext, DisableKeepAlives: true}, Timeout: 10 * time.Second}
 	return lab.Send(ctx, client, http.MethodGet, url)
 }
 
