@@ -99,8 +99,8 @@ func (a *arena) startCluster(ctx context.Context, name string) (*lab.Cluster, er
 	if err != nil {
 		return nil, err
 	}
-	// Traefik does not start without the last.
-	return cluster, gatewayapi.InstallCRDs(ctx, cluster, slices.Concat(gatewayapi.Resources, []string{"backendtlspolicies"})...)
+	// Traefik does not start without that of BackendTLSPolicy.
+	return cluster, gatewayapi.InstallCRDs(ctx, cluster, gatewayapi.Resources...)
 }
 
 func (a *arena) startHoldfast(ctx context.Context, c *contender, cluster *lab.Cluster) (err error) {

@@ -36,31 +36,15 @@ func (c *contender) get(ctx context.Context, host string) (http.Header, error) {
 	return response.Header, err
 }
 
-// A span is what some work cost a contender.
-type span struct{ wall, cpu time.Duration }
-
-func (c *contender) time(work func() error) (span, error) {
-	before, err := usage.Of(c.PID())
-	if err != nil {
-		return span{}, err
-	}
-	began := time.Now()
-	if err := work(); err != nil {
-		return span{}, err
-	}
-	after, err := usage.Of(c.PID())
-	return span{time.Since(began), after.CPU - before.CPU}, err
-}
-
 // A load is one run of wrk.
 type load struct {
-	span
+	usage.Span
 	requests, failed int
 }
 
 func (a *arena) load(ctx context.Context, c *contender, length time.Duration) (load, error) {
 	var output []byte
-	cost, err := c.time(func() (err error) {
+	cost, err := usage.During(c.PID(), func() (err error) {
 		output, err = exec.CommandContext(ctx, a.wrk, "-t1", fmt.Sprint("-c", connections), fmt.Sprintf("-d%.0fs", length.Seconds()),
 			"-H", "Host: "+webHost, "http://"+c.address.String()+loadPath).CombinedOutput()
 		return err
@@ -69,7 +53,7 @@ func (a *arena) load(ctx context.Context, c *contender, length time.Duration) (l
 		return load{}, fmt.Errorf("run wrk: %w\n%s", err, output)
 	}
 	l, err := parseWrk(string(output))
-	l.span = cost
+	l.Span = cost
 	return l, err
 }
 

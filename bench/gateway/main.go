@@ -39,7 +39,7 @@ var scenarios = []scenario{
 func main() { report.Main(run) }
 
 func run(ctx context.Context) error {
-	opts, err := parseOptions(os.Args[1:], os.Stderr)
+	opts, err := parseOptions(os.Args[1:])
 	if err != nil {
 		return err
 	}
@@ -66,15 +66,12 @@ func run(ctx context.Context) error {
 			return err
 		}
 	}
-	dir, err := workdir.New(ctx)
-	if err != nil {
+	var missed bool
+	err = workdir.With(ctx, func(dir *workdir.Dir) (err error) {
+		missed, err = measure(ctx, dir, opts)
 		return err
-	}
-	missed, err := measure(ctx, dir, opts)
-	if err != nil {
-		return fmt.Errorf("%w\nthe logs are kept in %s", err, dir.Path)
-	}
-	if err := os.RemoveAll(dir.Path); err != nil || !missed {
+	})
+	if err != nil || !missed {
 		return err
 	}
 	return report.ErrMissed

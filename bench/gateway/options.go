@@ -4,7 +4,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +26,7 @@ type options struct {
 	turn, churn, patience   time.Duration
 }
 
-func parseOptions(args []string, help io.Writer) (options, error) {
+func parseOptions(args []string) (options, error) {
 	var (
 		o   options
 		all []string
@@ -36,7 +35,6 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 		all = append(all, s.name)
 	}
 	flags := flag.NewFlagSet("gateway", flag.ContinueOnError)
-	flags.SetOutput(help)
 	flags.StringVar(&o.holdfast, "holdfast", "", "`path` of holdfast (default: built from the module)")
 	flags.StringVar(&o.traefik, "traefik", "", "`path` of Traefik 3; without it, targets that need it are not judged")
 	flags.StringVar(&o.haproxy, "haproxy", "", "`path` of HAProxy; likewise")

@@ -16,6 +16,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
 	"github.com/holdfast-k8s/holdfast/bench/internal/stats"
+	"github.com/holdfast-k8s/holdfast/bench/internal/usage"
 )
 
 const (
@@ -25,17 +26,17 @@ const (
 
 // A transfer is one turn of downloading.
 type transfer struct {
-	span
+	usage.Span
 	gibibytes float64
 }
 
-func (t transfer) perSecond() float64        { return t.gibibytes / t.wall.Seconds() }
-func (t transfer) millisecondsEach() float64 { return t.cpu.Seconds() * 1000 / t.gibibytes }
+func (t transfer) perSecond() float64        { return t.gibibytes / t.Wall.Seconds() }
+func (t transfer) millisecondsEach() float64 { return t.CPU.Seconds() * 1000 / t.gibibytes }
 
 func (a *arena) measurePassthrough(ctx context.Context) (*report.Report, error) {
 	transfers, err := inRounds(a.rounds, a.those(holdfast, traefik, haproxy, splicing), func(c *contender) (transfer, error) {
 		var received atomic.Int64
-		cost, err := c.time(func() error {
+		cost, err := usage.During(c.PID(), func() error {
 			var streams errgroup.Group
 			for range bulkStreams {
 				streams.Go(func() error { return c.download(ctx, a.turn, &received) })

@@ -20,10 +20,7 @@ type webPod struct {
 func (a *arena) listenAsPod() (netip.Addr, net.Listener, error) {
 	a.lastPod = a.lastPod.Next()
 	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(a.lastPod, podPort)))
-	if err != nil {
-		return netip.Addr{}, nil, err
-	}
-	return a.lastPod, listener, nil
+	return a.lastPod, listener, err
 }
 
 func (a *arena) startWebPod() (*webPod, error) {

@@ -8,8 +8,8 @@ import (
 	"github.com/holdfast-k8s/holdfast/bench/internal/usage"
 )
 
-func (l load) microsecondsEach() float64 { return float64(l.cpu.Microseconds()) / float64(l.requests) }
-func (l load) perSecond() float64        { return float64(l.requests) / l.wall.Seconds() }
+func (l load) microsecondsEach() float64 { return float64(l.CPU.Microseconds()) / float64(l.requests) }
+func (l load) perSecond() float64        { return float64(l.requests) / l.Wall.Seconds() }
 
 func (a *arena) measureRequests(ctx context.Context) (*report.Report, error) {
 	contenders := a.those(holdfast, crowded, traefik, haproxy)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
+	"github.com/holdfast-k8s/holdfast/bench/internal/usage"
 )
 
 func TestParseWrk(t *testing.T) {
@@ -25,8 +26,10 @@ func TestTargets(t *testing.T) {
 	const met, missed, unjudged = report.Met, report.Missed, report.NotJudged
 	full := &arena{options: options{routes: targetRoutes, churn: 20 * time.Second}}
 	small := &arena{options: options{routes: 100}}
-	costing := func(µs time.Duration) []load { return []load{{span: span{cpu: µs * time.Microsecond}, requests: 1}} }
-	moving := func(gibibytes float64) []transfer { return []transfer{{span{wall: time.Second}, gibibytes}} }
+	costing := func(µs time.Duration) []load {
+		return []load{{Span: usage.Span{CPU: µs * time.Microsecond}, requests: 1}}
+	}
+	moving := func(gibibytes float64) []transfer { return []transfer{{usage.Span{Wall: time.Second}, gibibytes}} }
 
 	for name, c := range map[string]struct {
 		report *report.Report

@@ -7,10 +7,8 @@ import (
 	"path/filepath"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/discovery"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
@@ -65,7 +63,7 @@ func openArena(ctx context.Context, l *lab.Lab, name string, opts options) (*are
 // A manager is a running controller manager.
 type manager struct {
 	*lab.Process
-	port *discovery.DiscoveryClient
+	admin lab.Credentials // for its secure port
 }
 
 // startManager runs p as kubeadm would, and returns when its controllers work.
@@ -82,10 +80,7 @@ func (a *arena) startManager(ctx context.Context, p program, name string) (*mana
 	if err != nil {
 		return nil, err
 	}
-	m := new(manager)
-	if m.port, err = discovery.NewDiscoveryClientForConfig(a.cluster.Admin.Via(addr.String()).Config()); err != nil {
-		return nil, err
-	}
+	m := &manager{admin: a.cluster.Admin.Via(addr.String())}
 	m.Process, err = a.cluster.StartControllerManager(ctx, lab.ControllerManagerOptions{
 		Binary: a.binaries[p], Name: name, Addr: addr, AsKubeadm: true,
 		// Two rollouts keep a small machine so busy that requests wait for seconds. That must
@@ -97,19 +92,13 @@ func (a *arena) startManager(ctx context.Context, p program, name string) (*mana
 		return nil, err
 	}
 
-	core := a.cluster.Client.CoreV1()
-	if _, err := core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{}); err != nil {
+	if err := a.cluster.EnsureNamespace(ctx, name); err != nil {
 		return nil, err
 	}
 	return m, m.Await(ctx, "a new namespace's default account", func(ctx context.Context) error {
-		_, err := core.ServiceAccounts(name).Get(ctx, "default", metav1.GetOptions{})
+		_, err := a.cluster.Client.CoreV1().ServiceAccounts(name).Get(ctx, "default", metav1.GetOptions{})
 		return err
 	})
-}
-
-// collectGarbage returns when the process has run its collector.
-func (m *manager) collectGarbage(ctx context.Context) error {
-	return m.port.RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").Do(ctx).Error()
 }
 
 // roll returns when every pod is of this revision, and ready.

@@ -18,9 +18,9 @@ type figure struct {
 
 // CPU is judged at rest and at work apart, or the rollout would hide the rest.
 var figures = []figure{
-	{"CPU a minute at rest", "%.0f ms", func(t turn) float64 { return t.rest.cpu.Seconds() * 1000 / t.rest.length.Minutes() }},
-	{"CPU for the rollout", "%.2f s", func(t turn) float64 { return t.rollout.cpu.Seconds() }},
-	{"Rollout time", "%.1f s", func(t turn) float64 { return t.rollout.length.Seconds() }},
+	{"CPU a minute at rest", "%.0f ms", func(t turn) float64 { return t.rest.CPU.Seconds() * 1000 / t.rest.Wall.Minutes() }},
+	{"CPU for the rollout", "%.2f s", func(t turn) float64 { return t.rollout.CPU.Seconds() }},
+	{"Rollout time", "%.1f s", func(t turn) float64 { return t.rollout.Wall.Seconds() }},
 	{"Peak memory", "%.0f MiB", func(t turn) float64 { return float64(t.peakRSS) / (1 << 20) }},
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
+	"github.com/holdfast-k8s/holdfast/bench/internal/usage"
 )
 
 // turnsCosting returns turns in the benchmark's order, all of whose figures are in
@@ -13,7 +14,7 @@ import (
 func turnsCosting(costs ...int64) (turns []turn) {
 	for i := range costs {
 		d := time.Duration(costs[i]) * time.Second
-		turns = append(turns, turn{program: programs[i%len(programs)], rest: span{time.Minute, d}, rollout: span{d, d}, peakRSS: costs[i] << 20})
+		turns = append(turns, turn{program: programs[i%len(programs)], rest: usage.Span{Wall: time.Minute, CPU: d}, rollout: usage.Span{Wall: d, CPU: d}, peakRSS: costs[i] << 20})
 	}
 	return turns
 }
@@ -49,8 +50,8 @@ func TestFigures(t *testing.T) {
 	r := costReport(options{}, []turn{{
 		round:   1,
 		program: stock,
-		rest:    span{length: 30 * time.Second, cpu: 200 * time.Millisecond},
-		rollout: span{length: 90 * time.Second, cpu: 12 * time.Second},
+		rest:    usage.Span{Wall: 30 * time.Second, CPU: 200 * time.Millisecond},
+		rollout: usage.Span{Wall: 90 * time.Second, CPU: 12 * time.Second},
 		peakRSS: 300 << 20,
 	}})
 	if want := []string{"1", "stock", "400 ms", "12.00 s", "90.0 s", "300 MiB"}; !slices.Equal(r.Rows[0], want) {

@@ -15,6 +15,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log"
@@ -48,7 +49,7 @@ var packages = map[program]string{
 func main() { report.Main(run) }
 
 func run(ctx context.Context) error {
-	opts, err := parseOptions(os.Args[1:], os.Stderr)
+	opts, err := parseOptions(os.Args[1:])
 	if err != nil {
 		return err
 	}
@@ -66,25 +67,15 @@ func run(ctx context.Context) error {
 		opts.binaries[p] = path
 	}
 	log.Print("building holdfast-lab")
-	dir, err := workdir.New(ctx)
+	var turns []turn
+	err = workdir.With(ctx, func(dir *workdir.Dir) (err error) {
+		turns, err = measure(ctx, dir, opts)
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	turns, err := measure(ctx, dir, opts)
-	if err != nil {
-		return fmt.Errorf("%w\nthe logs are kept in %s", err, dir.Path)
-	}
-
-	costs, requests := costReport(opts, turns), requestReport(opts, turns)
-	fmt.Println(costs.Markdown())
-	fmt.Println(requests.Markdown())
-	if err := os.RemoveAll(dir.Path); err != nil {
-		return err
-	}
-	if costs.Missed() || requests.Missed() {
-		return report.ErrMissed
-	}
-	return nil
+	return cmp.Or(costReport(opts, turns).Print(), requestReport(opts, turns).Print())
 }
 
 func measure(ctx context.Context, dir *workdir.Dir, opts options) ([]turn, error) {

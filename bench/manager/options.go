@@ -4,7 +4,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"time"
 )
 
@@ -19,10 +18,9 @@ type options struct {
 	patience       time.Duration
 }
 
-func parseOptions(args []string, help io.Writer) (options, error) {
+func parseOptions(args []string) (options, error) {
 	var o options
 	flags := flag.NewFlagSet("manager", flag.ContinueOnError)
-	flags.SetOutput(help)
 	stockPath := flags.String("stock", "", "`path` of a kube-controller-manager (default: built from the module's Kubernetes)")
 	holdfastPath := flags.String("holdfast", "", "`path` of a holdfast-controller-manager (default: built from the module); the stock one's shows the noise")
 	flags.IntVar(&o.nodes, "nodes", 1000, "nodes")

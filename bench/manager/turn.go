@@ -14,14 +14,9 @@ import (
 type turn struct {
 	round         int
 	program       program
-	rest, rollout span
+	rest, rollout usage.Span
 	requests      requests // at rest
 	peakRSS       int64
-}
-
-// A span is a stretch of time, and the CPU that a process used in it.
-type span struct {
-	length, cpu time.Duration
 }
 
 // A player is a program at its turn.
@@ -59,28 +54,29 @@ func (p *player) start(ctx context.Context) (err error) {
 	if p.manager, err = p.startManager(ctx, p.program, fmt.Sprintf("round-%d-%s", p.round, p.program)); err != nil {
 		return err
 	}
-	if err := sleep(ctx, p.settle); err != nil {
+	if err := lab.Wait(ctx, p.settle); err != nil {
 		return err
 	}
 	// At rest Go collects about every two minutes. Whether a window happened to
 	// contain a collection would outweigh any difference between the programs.
-	return p.manager.collectGarbage(ctx)
+	_, err = p.manager.admin.Get(ctx, "/debug/pprof/heap?gc=1")
+	return err
 }
 
 func (p *player) idle(ctx context.Context) (err error) {
 	p.requests, err = p.audit.during(func() (err error) {
-		p.rest, err = p.manager.spend(func() error { return sleep(ctx, p.window) })
+		p.rest, err = usage.During(p.manager.PID(), func() error { return lab.Wait(ctx, p.window) })
 		return err
 	})
-	log.Printf("  %s at rest: %v of CPU and %d requests", p.program, p.rest.cpu.Round(time.Millisecond), p.requests.total())
+	log.Printf("  %s at rest: %v of CPU and %d requests", p.program, p.rest.CPU.Round(time.Millisecond), p.requests.total())
 	return err
 }
 
 func (p *player) work(ctx context.Context) (err error) {
-	if p.rollout, err = p.manager.spend(func() error { return p.roll(ctx, p.manager, p.round) }); err != nil {
+	if p.rollout, err = usage.During(p.manager.PID(), func() error { return p.roll(ctx, p.manager, p.round) }); err != nil {
 		return err
 	}
-	log.Printf("  %s's rollout: %v of CPU in %v", p.program, p.rollout.cpu.Round(time.Millisecond), p.rollout.length.Round(time.Millisecond))
+	log.Printf("  %s's rollout: %v of CPU in %v", p.program, p.rollout.CPU.Round(time.Millisecond), p.rollout.Wall.Round(time.Millisecond))
 
 	u, err := usage.Of(p.manager.PID())
 	if err != nil {
@@ -88,23 +84,4 @@ func (p *player) work(ctx context.Context) (err error) {
 	}
 	p.peakRSS = u.PeakRSS
 	return p.checkNodes(ctx)
-}
-
-// spend returns what the process used while wait ran.
-func (m *manager) spend(wait func() error) (span, error) {
-	before, err := usage.Of(m.PID())
-	if err != nil {
-		return span{}, err
-	}
-	start := time.Now()
-	if err := wait(); err != nil {
-		return span{}, err
-	}
-	after, err := usage.Of(m.PID())
-	return span{length: time.Since(start), cpu: after.CPU - before.CPU}, err
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	lab.Sleep(ctx, d)
-	return context.Cause(ctx)
 }

@@ -58,7 +58,8 @@ func (a *arena) wait(ctx context.Context, d time.Duration) error {
 func (a *arena) waitUntil(ctx context.Context, limit time.Duration, done func() bool) error {
 	for deadline := time.Now().Add(limit); ; {
 		for _, s := range a.sites {
-			if err := s.checkAlive(); err != nil {
+			// A crash must not pass for a slow or thrifty prober.
+			if err := s.process.CheckRunning(); err != nil {
 				return err
 			}
 		}

@@ -5,7 +5,7 @@
 //		--prober 'dependency-watchdog=/path/to/dwd prober' outages rest
 //
 // Each prober gets a look-alike Gardener seed and a relay of its own, and the same
-// flags, config and rights. Every figure comes from outside it: from Deployments,
+// flags, config and permissions. Every figure comes from outside it: from Deployments,
 // Nodes, the relay and the kernel.
 //
 // Figures go to standard output as Markdown, and progress to standard error. The
@@ -13,6 +13,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log"
@@ -52,15 +53,7 @@ func run(ctx context.Context) error {
 	}
 
 	log.Print("building holdfast-lab")
-	dir, err := workdir.New(ctx)
-	if err != nil {
-		return err
-	}
-	b := &bench{options: opts, dir: dir}
-	if err := b.run(ctx); err != nil {
-		return fmt.Errorf("%w\nthe logs are kept in %s", err, dir.Path)
-	}
-	return os.RemoveAll(dir.Path)
+	return workdir.With(ctx, func(dir *workdir.Dir) error { return (&bench{options: opts, dir: dir}).run(ctx) })
 }
 
 func (b *bench) run(ctx context.Context) (missed error) {
@@ -69,10 +62,7 @@ func (b *bench) run(ctx context.Context) (missed error) {
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
-		fmt.Println(r.Markdown())
-		if r.Missed() {
-			missed = report.ErrMissed
-		}
+		missed = cmp.Or(r.Print(), missed)
 	}
 	return missed
 }

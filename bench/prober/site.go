@@ -109,11 +109,3 @@ func (s *site) held() (since []time.Time) {
 	}
 	return since
 }
-
-// checkAlive keeps a crash from passing for a slow or thrifty prober.
-func (s *site) checkAlive() error {
-	if _, exited := s.process.ExitedAt(); exited {
-		return fmt.Errorf("%s has exited; its log ends:\n%s", s.prober.name, lab.Tail(s.process.LogPath(), 10))
-	}
-	return nil
-}

@@ -14,7 +14,6 @@ import (
 	appsinformers "k8s.io/client-go/informers/apps/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/klog/v2"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 )
@@ -24,10 +23,6 @@ import (
 // Both ends of a lead are timed by the arrival of such a version, so they share a
 // clock and a delay. The API's own timestamps are only good to the second.
 func watch[T metav1.Object](ctx context.Context, c *lab.Cluster, informer cache.SharedInformer, observe func(T, time.Time)) error {
-	log, err := c.Lab().Logger(c.Name + "-watch")
-	if err != nil {
-		return err
-	}
 	handler, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(obj any) { observe(obj.(T), time.Now()) },
 		UpdateFunc: func(_, obj any) { observe(obj.(T), time.Now()) },
@@ -35,7 +30,7 @@ func watch[T metav1.Object](ctx context.Context, c *lab.Cluster, informer cache.
 	if err != nil {
 		return err
 	}
-	if err := c.Lab().Go(func(ctx context.Context) { informer.RunWithContext(klog.NewContext(ctx, log)) }); err != nil {
+	if err := c.Lab().GoLogged(c.Name+"-watch", informer.RunWithContext); err != nil {
 		return err
 	}
 	if !cache.WaitForCacheSync(ctx.Done(), handler.HasSynced) {

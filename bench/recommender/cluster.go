@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
-	"os"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
@@ -39,16 +38,19 @@ var (
 )
 
 // runCluster measures the shipped binary against a real API server.
-func runCluster(ctx context.Context, _ options) (*report.Report, error) {
+func runCluster(ctx context.Context, _ options) (r *report.Report, err error) {
+	err = workdir.With(ctx, func(dir *workdir.Dir) (err error) {
+		r, err = measureCluster(ctx, dir)
+		return err
+	})
+	return r, err
+}
+
+func measureCluster(ctx context.Context, dir *workdir.Dir) (*report.Report, error) {
 	binary, err := workdir.Build(ctx, "./cmd/holdfast")
 	if err != nil {
 		return nil, err
 	}
-	dir, err := workdir.New(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir.Path)
 	l, err := dir.Lab("recommender")
 	if err != nil {
 		return nil, err

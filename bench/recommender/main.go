@@ -9,6 +9,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -53,10 +54,7 @@ func run(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
-		fmt.Println(r.Markdown())
-		if r.Missed() {
-			missed = report.ErrMissed
-		}
+		missed = cmp.Or(r.Print(), missed)
 	}
 	return missed
 }

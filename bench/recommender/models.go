@@ -39,7 +39,7 @@ func runModels(ctx context.Context, _ options) (*report.Report, error) {
 
 	var total, slowest time.Duration
 	for pass := range time.Duration(passes) {
-		spent, err := cpuOf(func() error {
+		spent, err := usage.During(os.Getpid(), func() error {
 			for i := range models {
 				models[i].Add(madeUp(random, origin.Add(past+pass*time.Minute)))
 				if r, _ := models[i].Recommend(); r.Target.CPU <= 0 || r.Target.Memory <= 0 {
@@ -51,7 +51,7 @@ func runModels(ctx context.Context, _ options) (*report.Report, error) {
 		if err != nil {
 			return nil, err
 		}
-		total, slowest = total+spent, max(slowest, spent)
+		total, slowest = total+spent.CPU, max(slowest, spent.CPU)
 	}
 	u, err := usage.Of(os.Getpid())
 	if err != nil {
@@ -66,19 +66,6 @@ func runModels(ctx context.Context, _ options) (*report.Report, error) {
 	r.AddTarget("a pass takes at most 1 s of CPU", report.MetIf(slowest <= time.Second))
 	r.AddTarget("memory is at most 300 MiB", report.MetIf(u.PeakRSS <= 300<<20))
 	return r, nil
-}
-
-// cpuOf returns the CPU time of this process during work.
-func cpuOf(work func() error) (time.Duration, error) {
-	before, err := usage.Of(os.Getpid())
-	if err != nil {
-		return 0, err
-	}
-	if err := work(); err != nil {
-		return 0, err
-	}
-	after, err := usage.Of(os.Getpid())
-	return after.CPU - before.CPU, err
 }
 
 // madeUp returns usage that spreads over many of a model's levels, which is its slow case.

@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"runtime"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
 	"github.com/holdfast-k8s/holdfast/bench/internal/stats"
+	"github.com/holdfast-k8s/holdfast/bench/internal/usage"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/history"
 )
 
@@ -36,7 +38,7 @@ func runRows(ctx context.Context, _ options) (*report.Report, error) {
 	for range repeats {
 		for i, file := range files {
 			runtime.GC()
-			spent, err := cpuOf(func() error {
+			spent, err := usage.During(os.Getpid(), func() error {
 				_, err := backtestCSV(ctx, bytes.NewReader(file))
 				runtime.GC() // Or a small file would never pay for its garbage.
 				return err
@@ -44,7 +46,7 @@ func runRows(ctx context.Context, _ options) (*report.Report, error) {
 			if err != nil {
 				return nil, err
 			}
-			times[i] = append(times[i], spent)
+			times[i] = append(times[i], spent.CPU)
 		}
 	}
 

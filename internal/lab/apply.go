@@ -48,6 +48,15 @@ func (c *Cluster) Apply(ctx context.Context, manifests []byte) error {
 	}
 }
 
+// ApplyModuleFile applies a manifest that [ModuleFile] reads.
+func (c *Cluster) ApplyModuleFile(ctx context.Context, module, path string) error {
+	manifest, err := ModuleFile(ctx, module, path)
+	if err != nil {
+		return err
+	}
+	return c.Apply(ctx, manifest)
+}
+
 func apply(ctx context.Context, client dynamic.Interface, mapper meta.ResettableRESTMapper, obj *unstructured.Unstructured) error {
 	gvk := obj.GroupVersionKind()
 	mapping, err := mapper.RESTMapping(gvk.GroupKind(), gvk.Version)

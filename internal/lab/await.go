@@ -38,3 +38,9 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return true
 	}
 }
+
+// Wait is Sleep for a caller that returns an error: it returns why ctx has ended, if it has.
+func Wait(ctx context.Context, d time.Duration) error {
+	Sleep(ctx, d)
+	return context.Cause(ctx)
+}

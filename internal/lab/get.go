@@ -5,11 +5,22 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+
+	"k8s.io/client-go/rest"
 )
 
 // Get returns the page at a URL, or an error unless the status is 200.
 func Get(ctx context.Context, url string) (string, error) {
 	return Send(ctx, http.DefaultClient, http.MethodGet, url)
+}
+
+// Get returns the page at a path of the server that the credentials are for.
+func (c Credentials) Get(ctx context.Context, path string) (string, error) {
+	client, err := rest.HTTPClientFor(c.Config())
+	if err != nil {
+		return "", err
+	}
+	return Send(ctx, client, http.MethodGet, "https://"+c.Addr+path)
 }
 
 // Send is Get with any client and method.

@@ -17,7 +17,12 @@ import (
 
 const tokenLifetimeSeconds = 7 * 24 * 60 * 60
 
-// A Grant is a set of rights.
+// Rule returns the RBAC rule that allows the verbs on one resource.
+func Rule(group, resource string, verbs ...string) rbacv1.PolicyRule {
+	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}
+}
+
+// A Grant is a set of permissions.
 type Grant struct {
 	// Namespace is where the rules apply. Empty means everywhere.
 	Namespace string
@@ -70,11 +75,11 @@ func (c *Cluster) EnsureNamespace(ctx context.Context, name string) error {
 func (c *Cluster) grant(ctx context.Context, user string, grants []Grant) error {
 	for _, g := range grants {
 		if err := c.bind(ctx, user, g); err != nil {
-			return fmt.Errorf("grant rights to %s: %w", user, err)
+			return fmt.Errorf("grant permissions to %s: %w", user, err)
 		}
 		// The authorizer reads from a cache.
 		for _, rule := range g.Rules {
-			err := Await(ctx, "the rights of "+user, func(ctx context.Context) error {
+			err := Await(ctx, "the permissions of "+user, func(ctx context.Context) error {
 				return c.checkAllowed(ctx, user, g.Namespace, rule)
 			})
 			if err != nil {

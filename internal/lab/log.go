@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"context"
 	"io"
 	"os"
 	"path/filepath"
@@ -21,6 +22,15 @@ func (l *Lab) Logger(name string) (klog.Logger, error) {
 	}
 	l.OnClose(func() { file.Close() })
 	return textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(file))), nil
+}
+
+// GoLogged is Go with the Logger of this name in f's context.
+func (l *Lab) GoLogged(name string, f func(context.Context)) error {
+	log, err := l.Logger(name)
+	if err != nil {
+		return err
+	}
+	return l.Go(func(ctx context.Context) { f(klog.NewContext(ctx, log)) })
 }
 
 // openLog appends, so that a process that is started again continues its log.

@@ -118,6 +118,14 @@ func (p *Process) ExitedAt() (time.Time, bool) {
 	}
 }
 
+// CheckRunning fails, with the end of the log, if the process has exited.
+func (p *Process) CheckRunning() error {
+	if _, exited := p.ExitedAt(); exited {
+		return fmt.Errorf("%s has exited; its log ends:\n%s", p.name, Tail(p.logPath, 10))
+	}
+	return nil
+}
+
 // Await is like the function [Await], but gives up as soon as the process exits,
 // with the end of its log.
 func (p *Process) Await(ctx context.Context, what string, check func(context.Context) error) error {
@@ -125,8 +133,8 @@ func (p *Process) Await(ctx context.Context, what string, check func(context.Con
 	defer cancel(nil)
 	return Await(ctx, what, func(ctx context.Context) error {
 		err := check(ctx)
-		if _, exited := p.ExitedAt(); exited && err != nil {
-			cancel(fmt.Errorf("%s has exited; its log ends:\n%s", p.name, Tail(p.logPath, 10)))
+		if exit := p.CheckRunning(); exit != nil && err != nil {
+			cancel(exit)
 		}
 		return err
 	})

@@ -10,8 +10,10 @@ import (
 
 // A Part says how to run a part of holdfast, such as the gateway.
 type Part struct {
-	Binary, Command string
-	Credentials     Credentials
+	// Binary is the path of holdfast. Empty means the lab's own component.
+	Binary      string
+	Command     string
+	Credentials Credentials
 	// Namespace is where its Lease is. Empty leaves the part's default.
 	Namespace string
 	Args      []string
@@ -48,7 +50,12 @@ func (l *Lab) LaunchReplica(name string, part Part) (*Replica, error) {
 	if part.Namespace != "" {
 		args = append(args, "--leader-election-namespace="+part.Namespace)
 	}
-	r.Process, err = l.Start(name, part.Binary, append(args, part.Args...)...)
+	args = append(args, part.Args...)
+	if part.Binary == "" {
+		r.Process, err = l.StartComponent(name, Holdfast, args...)
+	} else {
+		r.Process, err = l.Start(name, part.Binary, args...)
+	}
 	return r, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"log"
 	"os"
 	"os/signal"
@@ -12,6 +13,15 @@ import (
 
 // ErrMissed is the error of a benchmark that ran to its end, and missed a target.
 var ErrMissed = errors.New("a target was missed")
+
+// Print writes a report to standard output, and returns ErrMissed if it has a missed target.
+func (r *Report) Print() error {
+	fmt.Println(r.Markdown())
+	if r.Missed() {
+		return ErrMissed
+	}
+	return nil
+}
 
 // Main runs a benchmark. It exits with 1 for ErrMissed, and with 2 for a run that failed.
 func Main(run func(context.Context) error) {

@@ -36,6 +36,23 @@ func Of(pid int) (u Usage, err error) {
 	return u, nil
 }
 
+// A Span is a stretch of time, and the CPU that a process used in it.
+type Span struct{ Wall, CPU time.Duration }
+
+// During returns what a process used while work ran.
+func During(pid int, work func() error) (Span, error) {
+	before, err := Of(pid)
+	if err != nil {
+		return Span{}, err
+	}
+	began := time.Now()
+	if err := work(); err != nil {
+		return Span{}, err
+	}
+	after, err := Of(pid)
+	return Span{Wall: time.Since(began), CPU: after.CPU - before.CPU}, err
+}
+
 // cpuTime reads the clock that clock_getcpuclockid(3) names. /proc has the same
 // time only in steps of 10 ms, which is much of what an idle process uses in a minute.
 func cpuTime(pid int) (time.Duration, error) {

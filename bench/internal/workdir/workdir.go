@@ -8,39 +8,37 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"strings"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 )
 
-// A Dir is a temporary directory of labs. The caller removes it.
-type Dir struct {
-	// Path is where it is.
-	Path string
+// A Dir is a temporary directory of labs.
+type Dir struct{ path, binary string }
 
-	binary string
-}
-
-// New builds holdfast-lab from the module around the current directory, and
-// returns an empty Dir.
-func New(ctx context.Context) (*Dir, error) {
+// With builds holdfast-lab, and calls run with an empty Dir. It removes that
+// afterwards, unless run fails: then the error says where the logs are.
+func With(ctx context.Context, run func(*Dir) error) error {
 	binary, err := Build(ctx, "./cmd/holdfast-lab")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	d := &Dir{binary: binary}
-	d.Path, err = os.MkdirTemp("", "bench-")
-	return d, err
+	dir, err := os.MkdirTemp("", "bench-")
+	if err != nil {
+		return err
+	}
+	if err := run(&Dir{dir, binary}); err != nil {
+		return fmt.Errorf("%w\nthe logs are kept in %s", err, dir)
+	}
+	return os.RemoveAll(dir)
 }
 
 // Build builds a command with the module around the current directory, and
 // returns the binary's path. A relative pkg starts at the module's root.
 func Build(ctx context.Context, pkg string) (string, error) {
-	gomod, err := exec.CommandContext(ctx, "go", "env", "GOMOD").Output()
+	root, err := lab.ModuleDir(ctx, lab.Module)
 	if err != nil {
-		return "", fmt.Errorf("find the module: %w", err)
+		return "", err
 	}
-	root := filepath.Dir(strings.TrimSpace(string(gomod)))
 
 	// The path is always the same because go build does not link again what it
 	// finds up to date. It is not the tests', which may be building meanwhile.
@@ -55,7 +53,7 @@ func Build(ctx context.Context, pkg string) (string, error) {
 
 // Lab returns an empty lab in a new directory whose name starts with name.
 func (d *Dir) Lab(name string) (*lab.Lab, error) {
-	dir, err := os.MkdirTemp(d.Path, name+"-")
+	dir, err := os.MkdirTemp(d.path, name+"-")
 	if err != nil {
 		return nil, err
 	}

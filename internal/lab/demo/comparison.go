@@ -68,7 +68,7 @@ func (c comparison) verdict() error {
 
 // conclude prints the comparison, and returns the verdict.
 func (c comparison) conclude(out io.Writer) error {
-	fmt.Fprint(out, "\n", table(c.protected, c.unprotected, []row[record]{
+	fmt.Fprint(out, "\n", table(c.protected, c.unprotected, []row{
 		{"First node marked, after the cut", func(r record) string {
 			if r.firstMark == 0 {
 				return "never"

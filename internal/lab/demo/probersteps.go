@@ -3,8 +3,6 @@ package demo
 import (
 	"context"
 	"fmt"
-	"io"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -18,9 +16,8 @@ import (
 // A prober is the running `holdfast prober`, seen from outside as an operator
 // sees it: by its metrics, its Events, and the Deployments that it scales.
 type prober struct {
-	host       *host.Host
-	process    *lab.Process
-	metricsURL string
+	host    *host.Host
+	replica *lab.Replica
 
 	events     *eventFeed
 	dependents map[string]replicas // as last seen
@@ -29,30 +26,24 @@ type prober struct {
 
 type replicas struct{ wanted, ready int32 }
 
-// startProber returns when the prober has had a good look at the protected tenant.
+// startProber returns when the prober has probed the protected tenant.
 func startProber(ctx context.Context, h *host.Host) (*prober, error) {
 	config, err := h.Lab().WriteFile("prober.yaml", host.ProberConfig(grace))
 	if err != nil {
 		return nil, err
 	}
-	metrics, err := h.Lab().FreeAddr()
-	if err != nil {
-		return nil, err
-	}
-	process, err := h.Lab().StartComponent("prober", lab.Holdfast, "prober", "--config-file", config,
-		"--kubeconfig", h.KubeconfigPath(), "--metrics-bind-addr", metrics.String(), "--health-bind-addr", "0")
+	replica, err := h.Lab().LaunchReplica("prober", lab.Part{Command: "prober", Credentials: h.Admin, Args: []string{"--config-file", config}})
 	if err != nil {
 		return nil, err
 	}
 	p := &prober{
 		host:       h,
-		process:    process,
-		metricsURL: "http://" + metrics.String() + "/metrics",
+		replica:    replica,
 		events:     newEventFeed(h.Cluster, protected, "Secret", host.SecretName(protected)),
 		dependents: map[string]replicas{},
 		original:   map[string]int32{},
 	}
-	return p, process.Await(ctx, "the prober's first look", func(ctx context.Context) error {
+	return p, replica.Await(ctx, "the prober's first probe", func(ctx context.Context) error {
 		healthy, err := p.healthy(ctx)
 		if err == nil && !healthy {
 			return fmt.Errorf("the %s tenant is not reported healthy", protected)
@@ -62,8 +53,8 @@ func startProber(ctx context.Context, h *host.Host) (*prober, error) {
 }
 
 func (p *prober) observe(ctx context.Context) (steps, pending []string, err error) {
-	if _, exited := p.process.ExitedAt(); exited {
-		return nil, nil, fmt.Errorf("the prober has exited; its log ends:\n%s", lab.Tail(p.process.LogPath(), 10))
+	if err := p.replica.CheckRunning(); err != nil {
+		return nil, nil, err
 	}
 	healthy, err := p.healthy(ctx)
 	if err != nil {
@@ -119,16 +110,7 @@ func (p *prober) changes(name string, now replicas) (steps []string) {
 }
 
 func (p *prober) healthy(ctx context.Context) (bool, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.metricsURL, nil)
-	if err != nil {
-		return false, err
-	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return false, err
-	}
-	defer resp.Body.Close()
-	metrics, err := io.ReadAll(resp.Body)
+	metrics, err := p.replica.Metrics(ctx)
 	series := fmt.Sprintf("\nholdfast_prober_tenant_state{state=\"healthy\",tenant=%q,tenant_namespace=%[1]q} 1\n", protected)
 	return strings.Contains(string(metrics), series), err
 }

@@ -42,7 +42,7 @@ func (v *view) say(line string) {
 // show presents the latest readings of the protected and the unprotected cluster.
 func (v *view) show(protectedRecord, unprotectedRecord record) {
 	if v.live {
-		v.redraw("", "\n"+table(protectedRecord, unprotectedRecord, []row[record]{
+		v.redraw("", "\n"+table(protectedRecord, unprotectedRecord, []row{
 			{"Ready nodes", func(r record) string { return gauge(r.last.readyNodes, r.first.readyNodes) }},
 			{"Ready endpoints", func(r record) string { return gauge(r.last.endpoints, r.first.endpoints) }},
 			{"Failed requests", func(r record) string { return outOf(r.last.failed, r.last.sent) }},
@@ -74,12 +74,12 @@ func (v *view) redraw(lines, table string) {
 }
 
 // A row shows one figure for each cluster.
-type row[T any] struct {
+type row struct {
 	label string
-	cell  func(T) string
+	cell  func(record) string
 }
 
-func table[T any](p, u T, rows []row[T]) string {
+func table(p, u record, rows []row) string {
 	const format = "%-34s %-18s %s\n"
 	var b strings.Builder
 	fmt.Fprintf(&b, format, "", protected, unprotected)

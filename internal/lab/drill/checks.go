@@ -66,12 +66,7 @@ func (e *environment) checkProcesses(context.Context) error {
 	var errs []error
 	for _, p := range e.parts {
 		for _, r := range p.replicas {
-			errs = append(errs, r.unlessDisturbed(func() error {
-				if process := r.process.Load(); checkExited(process) == nil {
-					return fmt.Errorf("it has exited; its log ends:\n%s", lab.Tail(process.LogPath(), 10))
-				}
-				return nil
-			}))
+			errs = append(errs, r.unlessDisturbed(func() error { return r.process.Load().CheckRunning() }))
 		}
 	}
 	return errors.Join(errs...)

@@ -144,7 +144,7 @@ func (l *faultLoop) run(ctx context.Context, end time.Time) error {
 		} else if pause > left {
 			return nil
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := lab.Wait(ctx, pause); err != nil {
 			return err
 		}
 		if err := l.fault(ctx, l.random); err != nil {
@@ -178,9 +178,4 @@ func await(ctx context.Context, limit time.Duration, what string, check func(con
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("not within %v", limit))
 	defer cancel()
 	return lab.Await(ctx, what, check)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	lab.Sleep(ctx, d)
-	return context.Cause(ctx)
 }

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// grace is Gardener'e. The kubelets renew every 10 s, as real ones do.
+	// grace is Gardener's. The kubelets renew every 10 s, as real ones do.
 	grace     = 40 * time.Second
 	nodeCount = 10
 	// namespace has the parts' accounts and Leases.
@@ -97,7 +97,7 @@ func (e *environment) setUpHost(ctx context.Context, l *lab.Lab, kind lab.NodeKi
 		return nil, err
 	}
 
-	scaling := rbacv1.PolicyRule{APIGroups: []string{"apps"}, Resources: []string{"deployments"}, Verbs: []string{"get", "list", "watch", "patch"}}
+	scaling := lab.Rule("apps", "deployments", "get", "list", "watch", "patch")
 	if e.prober, err = startDaemon(ctx, e.host.Cluster, "prober", "acting", both("--config-file="+proberConfig), scaling); err != nil {
 		return nil, err
 	}
@@ -110,7 +110,7 @@ func (e *environment) setUpStandalone(ctx context.Context, l *lab.Lab, kind lab.
 		return nil, err
 	}
 	c := e.standalone
-	reporting := rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"controllerreconcilers/status"}, Verbs: []string{"patch"}}
+	reporting := lab.Rule("*", "controllerreconcilers/status", "patch")
 	_, grantErr := c.User(ctx, user.KubeControllerManager, lab.Grant{Rules: []rbacv1.PolicyRule{reporting}})
 	usage, metricsErr := podmetrics.Start(ctx, c)
 	err = errors.Join(grantErr, metricsErr, gatewayapi.InstallCRDs(ctx, c, "gatewayclasses", "gateways", "httproutes"),
@@ -143,18 +143,18 @@ func (e *environment) setUpStandalone(ctx context.Context, l *lab.Lab, kind lab.
 
 func both(args ...string) [2][]string { return [2][]string{args, args} }
 
-// chartAccount returns a service account with the rights that the chart gives a part.
+// chartAccount returns a service account with the permissions that the chart gives a part.
 func chartAccount(ctx context.Context, cluster *lab.Cluster, command string, more []rbacv1.PolicyRule) (lab.Credentials, error) {
-	file, err := lab.ModuleFile(ctx, "github.com/holdfast-k8s/holdfast", "deploy/chart/files/rights/"+command+".yaml")
+	file, err := lab.ModuleFile(ctx, lab.Module, "deploy/chart/files/rights/"+command+".yaml")
 	if err != nil {
 		return lab.Credentials{}, err
 	}
-	var rights struct{ Cluster, Namespace []rbacv1.PolicyRule }
-	if err := yaml.Unmarshal(file, &rights); err != nil {
+	var rules struct{ Cluster, Namespace []rbacv1.PolicyRule }
+	if err := yaml.Unmarshal(file, &rules); err != nil {
 		return lab.Credentials{}, err
 	}
 	return cluster.ServiceAccount(ctx, namespace, "holdfast-"+command,
-		lab.Grant{Rules: append(rights.Cluster, more...)}, lab.Grant{Namespace: namespace, Rules: rights.Namespace})
+		lab.Grant{Rules: append(rules.Cluster, more...)}, lab.Grant{Namespace: namespace, Rules: rules.Namespace})
 }
 
 // awaitWork returns when each part has one leader, and is seen to do its job.

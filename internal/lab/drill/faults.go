@@ -34,7 +34,7 @@ func (e *environment) restartAPIServer(ctx context.Context, d *random) error {
 	restart := func() error {
 		e.printf("%s: the API server is killed", cluster.Name)
 		cluster.StopAPIServer()
-		if err := sleep(ctx, away); err != nil {
+		if err := lab.Wait(ctx, away); err != nil {
 			return err
 		}
 		starting, cancel := context.WithTimeout(ctx, timeout)
@@ -130,17 +130,14 @@ func (e *environment) signalLeader(ctx context.Context, p *part, signal syscall.
 		return process.Signal(syscall.SIGCONT)
 	}
 	e.count(kills)
-	if err := await(ctx, timeout, leader.name+" to exit", func(context.Context) error { return checkExited(process) }); err != nil {
-		return err
+	select {
+	case <-process.Done():
+		return leader.start(ctx)
+	case <-time.After(timeout):
+		return fmt.Errorf("%s has not exited within %v", leader.name, timeout)
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
-	return leader.start(ctx)
-}
-
-func checkExited(p *lab.Process) error {
-	if _, exited := p.ExitedAt(); !exited {
-		return fmt.Errorf("process %d is running", p.PID())
-	}
-	return nil
 }
 
 // rotateToken gives the prober a new token for the tenant, and voids all before it.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
 )
 
 // A footprint is what the two replicas of a part take up together. Their sum does
@@ -59,7 +61,7 @@ func (p *part) footprint(ctx context.Context) (f footprint, err error) {
 func (e *environment) restingFootprints(ctx context.Context, before footprints) (footprints, error) {
 	last := footprints{}
 	return last, await(ctx, timeout, "goroutines and memory to be flat", func(ctx context.Context) (unsettled error) {
-		if err := sleep(ctx, 2*time.Second); err != nil {
+		if err := lab.Wait(ctx, 2*time.Second); err != nil {
 			return err
 		}
 		for _, p := range e.parts {

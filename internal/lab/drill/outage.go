@@ -71,7 +71,7 @@ func (e *environment) cutHosted(ctx context.Context, d *random) error {
 	}
 	e.printf("%s: the dependents have stopped", e.hosted.Name)
 
-	if err := errors.Join(sleep(ctx, time.Until(end)), heal()); err != nil {
+	if err := errors.Join(lab.Wait(ctx, time.Until(end)), heal()); err != nil {
 		return err
 	}
 	if err := await(ctx, releaseTimeout, "every dependent to return to its count", e.dependents.checkRestored); err != nil {
@@ -87,7 +87,7 @@ func (e *environment) blipHosted(ctx context.Context, d *random) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(sleep(ctx, blipLength), heal()); err != nil {
+	if err := errors.Join(lab.Wait(ctx, blipLength), heal()); err != nil {
 		return err
 	}
 	return awaitRenewals(ctx, e.hosted.Cluster, e.hosted.Nodes)
@@ -108,7 +108,7 @@ func (e *environment) cutStandalone(ctx context.Context, d *random) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(sleep(ctx, d.between(grace+5*time.Second, 2*grace)), heal()); err != nil {
+	if err := errors.Join(lab.Wait(ctx, d.between(grace+5*time.Second, 2*grace)), heal()); err != nil {
 		return err
 	}
 	if err := awaitRenewals(ctx, e.standalone, e.nodes); err != nil {

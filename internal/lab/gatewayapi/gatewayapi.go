@@ -15,18 +15,9 @@ var Resources = []string{"gatewayclasses", "gateways", "httproutes", "grpcroutes
 // InstallCRDs installs the standard channel's definitions of some of the Resources.
 func InstallCRDs(ctx context.Context, cluster *lab.Cluster, resources ...string) error {
 	for _, resource := range resources {
-		if err := applyFile(ctx, cluster, "sigs.k8s.io/gateway-api", "config/crd/standard/gateway.networking.k8s.io_"+resource+".yaml"); err != nil {
+		if err := cluster.ApplyModuleFile(ctx, "sigs.k8s.io/gateway-api", "config/crd/standard/gateway.networking.k8s.io_"+resource+".yaml"); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// applyFile applies a manifest from one of the modules of this build.
-func applyFile(ctx context.Context, cluster *lab.Cluster, module, path string) error {
-	manifest, err := lab.ModuleFile(ctx, module, path)
-	if err != nil {
-		return err
-	}
-	return cluster.Apply(ctx, manifest)
 }

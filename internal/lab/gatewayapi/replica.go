@@ -13,11 +13,11 @@ const (
 	account   = "holdfast-gateway"
 )
 
-// Start starts a replica with no more rights than an operator is told to give it,
+// Start starts a replica with no more permissions than an operator is told to give it,
 // and returns when it is ready. The cluster needs the CRD of GatewayClass. Outside a
 // network namespace, args must keep the listeners on loopback.
 func Start(ctx context.Context, cluster *lab.Cluster, binary, name string, args ...string) (*lab.Replica, error) {
-	if err := applyFile(ctx, cluster, "github.com/holdfast-k8s/holdfast", "deploy/gateway/gateway.yaml"); err != nil {
+	if err := cluster.ApplyModuleFile(ctx, lab.Module, "deploy/gateway/gateway.yaml"); err != nil {
 		return nil, err
 	}
 	credentials, err := cluster.ServiceAccount(ctx, Namespace, account)

@@ -21,15 +21,12 @@ const (
 // ProbeAccount is the service account, in a tenant's kube-system, of ProbeCredentials.
 const ProbeAccount = "probe"
 
-// ProbeCredentials returns a new token with the rights that a prober has in a
+// ProbeCredentials returns a new token with the permissions that a prober has in a
 // tenant: to get and list nodes and their leases, but not to watch them.
 func ProbeCredentials(ctx context.Context, tenant *lab.Cluster) (lab.Credentials, error) {
-	read := func(group, resource string) []rbacv1.PolicyRule {
-		return []rbacv1.PolicyRule{{APIGroups: []string{group}, Resources: []string{resource}, Verbs: []string{"get", "list"}}}
-	}
 	return tenant.ServiceAccount(ctx, metav1.NamespaceSystem, ProbeAccount,
-		lab.Grant{Rules: read(corev1.GroupName, "nodes")},
-		lab.Grant{Namespace: corev1.NamespaceNodeLease, Rules: read(coordinationv1.GroupName, "leases")},
+		lab.Grant{Rules: []rbacv1.PolicyRule{lab.Rule(corev1.GroupName, "nodes", "get", "list")}},
+		lab.Grant{Namespace: corev1.NamespaceNodeLease, Rules: []rbacv1.PolicyRule{lab.Rule(coordinationv1.GroupName, "leases", "get", "list")}},
 	)
 }
 

@@ -33,10 +33,7 @@ func Start(ctx context.Context, l *lab.Lab, name string) (*Host, error) {
 		return nil, err
 	}
 	_, err = fleet.Start(ctx, h.Cluster, fleet.Options{Count: 1, Programs: map[string]fleet.Program{image: h.runPod}})
-	if err != nil {
-		return nil, err
-	}
-	return h, nil
+	return h, err
 }
 
 // StartLight starts a host that is only an API server. A stand-in for the

@@ -3,8 +3,9 @@ package host
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 )
@@ -15,18 +16,10 @@ func (h *Host) runPod(ctx context.Context, c fleet.Container) error {
 
 	// A pod that is told to stop before it serves has nothing to linger for.
 	starting, abandon := context.WithCancel(ctx)
-	var wg sync.WaitGroup
-	defer wg.Wait()
 	defer abandon()
-	wg.Go(func() {
-		select {
-		case <-c.Stop:
-			abandon()
-		case <-starting.Done():
-		}
-	})
+	defer context.AfterFunc(wait.ContextForChannel(c.Stop), abandon)()
 
-	if err := w.dawdle(starting, func(p Pace) time.Duration { return p.Start }); err != nil {
+	if err := w.delay(starting, func(p Pace) time.Duration { return p.Start }); err != nil {
 		return err
 	}
 	r, err := w.start(starting)
@@ -40,12 +33,12 @@ func (h *Host) runPod(ctx context.Context, c fleet.Container) error {
 	case <-r.exited:
 		return errors.New("the process exited")
 	case <-starting.Done():
-		return w.dawdle(ctx, func(p Pace) time.Duration { return p.Stop })
+		return w.delay(ctx, func(p Pace) time.Duration { return p.Stop })
 	}
 }
 
-// dawdle waits for one part of the pace, and minds changes to it.
-func (w *workload) dawdle(ctx context.Context, part func(Pace) time.Duration) error {
+// delay waits for one part of the pace, and minds changes to it.
+func (w *workload) delay(ctx context.Context, part func(Pace) time.Duration) error {
 	start := time.Now()
 	for {
 		pace, changed := w.currentPace()

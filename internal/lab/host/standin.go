@@ -13,21 +13,18 @@ import (
 	appslisters "k8s.io/client-go/listers/apps/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 const retryDelay = 250 * time.Millisecond
 
 // startStandIn gives each Deployment a follower, so that a slow one delays no other.
 func (h *Host) startStandIn() error {
-	log, err := h.Lab().Logger(h.Name + "-deployments")
-	if err != nil {
-		return err
-	}
 	informer := appsinformers.NewDeploymentInformer(h.Client, metav1.NamespaceAll, 0, nil)
 	lister := appslisters.NewDeploymentLister(informer.GetIndexer())
 
-	return h.Lab().Go(func(ctx context.Context) {
-		ctx = klog.NewContext(ctx, log)
+	return h.Lab().GoLogged(h.Name+"-deployments", func(ctx context.Context) {
 		var wg sync.WaitGroup
 		defer wg.Wait()
 
@@ -38,14 +35,11 @@ func (h *Host) startStandIn() error {
 				return
 			}
 			if followers[name] == nil {
-				f := &follower{host: h, name: name, lister: lister, woken: make(chan struct{}, 1)}
+				f := &follower{host: h, name: name, lister: lister, woken: worker.NewSignal()}
 				followers[name] = f
 				wg.Go(func() { f.run(ctx) })
 			}
-			select {
-			case followers[name].woken <- struct{}{}:
-			default:
-			}
+			followers[name].woken.Send()
 		}
 		// It fails only on an informer that has stopped.
 		_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -62,7 +56,7 @@ type follower struct {
 	host   *Host
 	name   cache.ObjectName
 	lister appslisters.DeploymentLister
-	woken  chan struct{}
+	woken  worker.Signal
 
 	wanted      int32
 	wantedSince time.Time

@@ -133,11 +133,7 @@ func (r *Rig) StartManager(opts lab.ControllerManagerOptions) *Manager {
 
 // Page returns what the admin sees at a path, or an error unless the status is 200.
 func (m *Manager) Page(ctx context.Context, path string) (string, error) {
-	client, err := rest.HTTPClientFor(m.Admin.Config())
-	if err != nil {
-		return "", err
-	}
-	return lab.Send(ctx, client, http.MethodGet, "https://"+m.Admin.Addr+path)
+	return m.Admin.Get(ctx, path)
 }
 
 // Reports checks for a whole line of /metrics.

@@ -5,10 +5,10 @@ package podmetrics
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"slices"
 	"sync"
@@ -24,7 +24,6 @@ import (
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
-	"github.com/holdfast-k8s/holdfast/internal/lab/pki"
 )
 
 // The annotations of a pod that give the usage of each container for which none is Set.
@@ -88,19 +87,14 @@ func Start(ctx context.Context, cluster *lab.Cluster) (*Server, error) {
 	if err := l.Go(informer.RunWithContext); err != nil {
 		return nil, err
 	}
-	listener, err := listen(ctx, cluster.LabAddr())
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", netip.AddrPortFrom(cluster.LabAddr(), 0).String())
 	if err != nil {
 		return nil, err
 	}
-	server := &http.Server{Handler: s.handler(), ReadHeaderTimeout: time.Minute}
-	l.OnClose(func() { _ = listener.Close() })
-	err = l.Go(func(ctx context.Context) {
-		defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-		_ = server.Serve(listener) // It ends with the lab.
-	})
-	if err != nil {
-		return nil, err
-	}
+	// Any certificate will do, since the registration has the API server verify none.
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: s.handler(), ReadHeaderTimeout: time.Minute}}
+	server.StartTLS()
+	l.OnClose(server.Close)
 
 	if err := cluster.EnsureNamespace(ctx, metav1.NamespaceSystem); err != nil {
 		return nil, err
@@ -112,26 +106,6 @@ func Start(ctx context.Context, cluster *lab.Cluster) (*Server, error) {
 	return s, lab.Await(ctx, "metrics.k8s.io to be served", func(ctx context.Context) error {
 		return cluster.Client.Discovery().RESTClient().Get().AbsPath(root, "pods").MaxRetries(0).Do(ctx).Error()
 	})
-}
-
-func listen(ctx context.Context, addr netip.Addr) (net.Listener, error) {
-	authority, err := pki.NewAuthority("metrics")
-	if err != nil {
-		return nil, err
-	}
-	pair, err := authority.Server()
-	if err != nil {
-		return nil, err
-	}
-	certificate, err := tls.X509KeyPair(pair.Cert, pair.Key)
-	if err != nil {
-		return nil, err
-	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", netip.AddrPortFrom(addr, 0).String())
-	if err != nil {
-		return nil, err
-	}
-	return tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}}), nil
 }
 
 // Set gives containers a usage.

@@ -1,5 +1,5 @@
 // Package seed makes a host look like a Gardener seed to a prober: the kinds that
-// it reads, the rights that it has and the config that it is given.
+// it reads, the permissions that it has and the config that it is given.
 package seed
 
 import (
@@ -42,7 +42,7 @@ var crds []byte
 // A Seed is a host with Gardener's kinds. Its methods may be called concurrently.
 type Seed struct {
 	*host.Host
-	// Prober has the rights that Gardener gives its prober, and no others.
+	// Prober has the permissions that Gardener gives its prober, and no others.
 	Prober lab.Credentials
 	// Dynamic acts as the host's admin.
 	Dynamic dynamic.Interface
@@ -64,24 +64,21 @@ func Install(ctx context.Context, h *host.Host) (s *Seed, err error) {
 }
 
 func proberGrants() []lab.Grant {
-	rule := func(group, resource string, verbs ...string) rbacv1.PolicyRule {
-		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}
-	}
-	election := rule("coordination.k8s.io", "leases", "get", "watch", "update")
+	election := lab.Rule("coordination.k8s.io", "leases", "get", "watch", "update")
 	election.ResourceNames = []string{ElectionLease}
 	return []lab.Grant{
 		{Rules: []rbacv1.PolicyRule{
-			rule(Clusters.Group, Clusters.Resource, "get", "list", "watch"),
-			rule(Machines.Group, Machines.Resource, "get", "list", "watch"),
-			rule("", "namespaces", "get", "list", "watch"),
-			rule("", "secrets", "get", "list", "watch"),
-			rule("apps", "deployments", "get", "list", "watch", "update", "patch"),
-			rule("apps", "deployments/scale", "get", "list", "watch", "update", "patch"),
+			lab.Rule(Clusters.Group, Clusters.Resource, "get", "list", "watch"),
+			lab.Rule(Machines.Group, Machines.Resource, "get", "list", "watch"),
+			lab.Rule("", "namespaces", "get", "list", "watch"),
+			lab.Rule("", "secrets", "get", "list", "watch"),
+			lab.Rule("apps", "deployments", "get", "list", "watch", "update", "patch"),
+			lab.Rule("apps", "deployments/scale", "get", "list", "watch", "update", "patch"),
 		}},
 		{Namespace: Namespace, Rules: []rbacv1.PolicyRule{
-			rule("coordination.k8s.io", "leases", "create"),
+			lab.Rule("coordination.k8s.io", "leases", "create"),
 			election,
-			rule("", "events", "create", "get", "update", "patch"),
+			lab.Rule("", "events", "create", "get", "update", "patch"),
 		}},
 	}
 }

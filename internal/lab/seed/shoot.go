@@ -64,7 +64,7 @@ func (s *Seed) AddShoot(ctx context.Context, opts ShootOptions) (*Shoot, error) 
 	if opts.Grace != 0 {
 		kubernetes["kubeControllerManager"] = object{"nodeMonitorGracePeriod": opts.Grace.String()}
 	}
-	err := s.create(ctx, Clusters, "", "Cluster", object{
+	return shoot, s.create(ctx, Clusters, "", "Cluster", object{
 		"metadata": object{"name": shoot.Namespace},
 		"spec": object{"shoot": object{
 			"apiVersion": "core.gardener.cloud/v1beta1",
@@ -74,10 +74,6 @@ func (s *Seed) AddShoot(ctx context.Context, opts ShootOptions) (*Shoot, error) 
 			"status":     object{"lastOperation": object{"type": "Reconcile", "state": "Succeeded"}},
 		}},
 	})
-	if err != nil {
-		return nil, err
-	}
-	return shoot, nil
 }
 
 // SetKubeconfig replaces the kubeconfig, as a rotation of its token does.

@@ -22,11 +22,7 @@ const Namespace = "holdfast-system"
 
 // InstallCRDs installs the definitions of the Vertical Pod Autoscaler.
 func InstallCRDs(ctx context.Context, cluster *lab.Cluster) error {
-	manifest, err := lab.ModuleFile(ctx, "k8s.io/autoscaler/vertical-pod-autoscaler", "deploy/vpa-v1-crd-gen.yaml")
-	if err != nil {
-		return err
-	}
-	return cluster.Apply(ctx, manifest)
+	return cluster.ApplyModuleFile(ctx, "k8s.io/autoscaler/vertical-pod-autoscaler", "deploy/vpa-v1-crd-gen.yaml")
 }
 
 // InstallCheckpointCRD installs what `holdfast crds` prints.
@@ -49,17 +45,17 @@ func Get(ctx context.Context, cluster *lab.Cluster, namespace, name string) (*vp
 	return vpa, json.Unmarshal(data, vpa)
 }
 
-var rightsRow = regexp.MustCompile(`(?m)^\| (cluster|its namespace)(, to write)? \| (.+) \| (.+) \| (.+) \|$`)
+var rbacRow = regexp.MustCompile(`(?m)^\| (cluster|its namespace)(, to write)? \| (.+) \| (.+) \| (.+) \|$`)
 
-// documentedRights reads the table in the manual, so that the tests prove it complete.
-func documentedRights(ctx context.Context, writing bool) ([]lab.Grant, error) {
-	manual, err := lab.ModuleFile(ctx, "github.com/holdfast-k8s/holdfast", "docs/recommender.md")
+// documentedGrants reads the table in the manual, so that the tests prove it complete.
+func documentedGrants(ctx context.Context, writing bool) ([]lab.Grant, error) {
+	manual, err := lab.ModuleFile(ctx, lab.Module, "docs/recommender.md")
 	if err != nil {
 		return nil, err
 	}
 	words := func(cell string) []string { return strings.Split(strings.ReplaceAll(cell, "`", ""), ", ") }
 	grants := []lab.Grant{{}, {Namespace: Namespace}}
-	for _, row := range rightsRow.FindAllStringSubmatch(string(manual), -1) {
+	for _, row := range rbacRow.FindAllStringSubmatch(string(manual), -1) {
 		grant := &grants[0]
 		if row[1] != "cluster" {
 			grant = &grants[1]
@@ -74,10 +70,10 @@ func documentedRights(ctx context.Context, writing bool) ([]lab.Grant, error) {
 // A Replica is a running `holdfast recommender`.
 type Replica struct{ *lab.Replica }
 
-// Start starts a replica with exactly the documented rights, which are fewer if args
+// Start starts a replica with exactly the documented permissions, which are fewer if args
 // has --observe-only, and returns when it is ready.
 func Start(ctx context.Context, cluster *lab.Cluster, binary, name string, args ...string) (*Replica, error) {
-	grants, err := documentedRights(ctx, !slices.Contains(args, "--observe-only"))
+	grants, err := documentedGrants(ctx, !slices.Contains(args, "--observe-only"))
 	if err != nil {
 		return nil, err
 	}

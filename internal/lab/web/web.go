@@ -17,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	discoveryinformers "k8s.io/client-go/informers/discovery/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
@@ -58,13 +57,9 @@ func Deploy(ctx context.Context, cluster *lab.Cluster, nodes lab.Nodes, replicas
 		return nil, err
 	}
 
-	log, err := cluster.Lab().Logger(cluster.Name + "-" + Name)
-	if err != nil {
-		return nil, err
-	}
 	informer := discoveryinformers.NewFilteredEndpointSliceInformer(cluster.Client, metav1.NamespaceDefault, 0, nil,
 		func(opts *metav1.ListOptions) { opts.LabelSelector = discoveryv1.LabelServiceName + "=" + Name })
-	if err := cluster.Lab().Go(func(ctx context.Context) { informer.RunWithContext(klog.NewContext(ctx, log)) }); err != nil {
+	if err := cluster.Lab().GoLogged(cluster.Name+"-"+Name, informer.RunWithContext); err != nil {
 		return nil, err
 	}
 	s := &Service{
