@@ -32,9 +32,9 @@ type churn struct {
 	podsUsed int
 }
 
-func (a *arena) measureChurn(ctx context.Context) (*report.Report, error) {
+func (a *testbed) measureChurn(ctx context.Context) (*report.Report, error) {
 	churns := map[role]churn{}
-	for _, c := range a.those(holdfast, traefik) {
+	for _, c := range a.withRole(holdfast, traefik) {
 		var err error
 		if churns[c.role], err = a.churnUnderLoad(ctx, c); err != nil {
 			return nil, fmt.Errorf("%s: %w", c.name, err)
@@ -43,7 +43,7 @@ func (a *arena) measureChurn(ctx context.Context) (*report.Report, error) {
 	return a.churnReport(churns), nil
 }
 
-func (a *arena) churnUnderLoad(ctx context.Context, c *contender) (result churn, err error) {
+func (a *testbed) churnUnderLoad(ctx context.Context, c *proxy) (result churn, err error) {
 	var pods []*webPod
 	loaded := make(chan struct{})
 	group, groupCtx := errgroup.WithContext(ctx)
@@ -74,7 +74,7 @@ func (a *arena) churnUnderLoad(ctx context.Context, c *contender) (result churn,
 }
 
 // keepChanging replaces the oldest pod, and edits the route under load, at every tick. It returns the pods it started.
-func (a *arena) keepChanging(ctx context.Context, c *contender, until <-chan struct{}) (pods []*webPod, err error) {
+func (a *testbed) keepChanging(ctx context.Context, c *proxy, until <-chan struct{}) (pods []*webPod, err error) {
 	ticker := time.NewTicker(changeEvery)
 	defer ticker.Stop()
 	listed := slices.Clone(a.web)
@@ -87,7 +87,7 @@ func (a *arena) keepChanging(ctx context.Context, c *contender, until <-chan str
 		if err := c.objects.setEndpoints(ctx, "web", listed); err != nil {
 			return nil, err
 		}
-		// The first pods are shared with the other contenders, and stay.
+		// The first pods are shared with the other proxies, and stay.
 		if gone := len(pods) - 1 - len(listed); gone >= 0 {
 			if err := a.stopLater(pods[gone]); err != nil {
 				return nil, err
@@ -105,19 +105,19 @@ func (a *arena) keepChanging(ctx context.Context, c *contender, until <-chan str
 	}
 }
 
-func (a *arena) stopLater(pod *webPod) error {
+func (a *testbed) stopLater(pod *webPod) error {
 	return a.lab.Go(func(ctx context.Context) {
 		lab.Sleep(ctx, preStop)
 		_ = pod.server.Shutdown(ctx) // It fails only when the lab closes.
 	})
 }
 
-func (a *arena) churnReport(churns map[role]churn) *report.Report {
+func (a *testbed) churnReport(churns map[role]churn) *report.Report {
 	r := &report.Report{
 		Title:   fmt.Sprintf("A route edited and a pod replaced 5 times a second, for %v under wrk -t1 -c%d", a.churn, connections),
 		Columns: []string{"Proxy", "Changes of each", "New pods that got traffic", "Requests", "Failed"},
 	}
-	for _, c := range a.those(holdfast, traefik) {
+	for _, c := range a.withRole(holdfast, traefik) {
 		result := churns[c.role]
 		r.AddRow(c.name, strconv.Itoa(result.changes), strconv.Itoa(result.podsUsed), strconv.Itoa(result.requests), strconv.Itoa(result.failed))
 	}

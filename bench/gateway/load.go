@@ -18,7 +18,7 @@ const loadPath = "/api/v1/items/42"
 var client = &http.Client{Transport: &http.Transport{}}
 
 // get returns the headers of a pod's reply, or an error for any other answer.
-func (c *contender) get(ctx context.Context, host string) (http.Header, error) {
+func (c *proxy) get(ctx context.Context, host string) (http.Header, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.address.String()+loadPath, nil)
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ type load struct {
 	requests, failed int
 }
 
-func (a *arena) load(ctx context.Context, c *contender, length time.Duration) (load, error) {
+func (a *testbed) load(ctx context.Context, c *proxy, length time.Duration) (load, error) {
 	var output []byte
 	cost, err := usage.During(c.PID(), func() (err error) {
 		output, err = exec.CommandContext(ctx, a.wrk, "-t1", fmt.Sprint("-c", connections), fmt.Sprintf("-d%.0fs", length.Seconds()),

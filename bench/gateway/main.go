@@ -25,15 +25,15 @@ import (
 
 type scenario struct {
 	name string
-	run  func(*arena, context.Context) (*report.Report, error)
+	run  func(*testbed, context.Context) (*report.Report, error)
 }
 
 // Requests come first, so that the peak of memory is theirs.
 var scenarios = []scenario{
-	{"requests", (*arena).measureRequests},
-	{"passthrough", (*arena).measurePassthrough},
-	{"new-route", (*arena).measureNewRoutes},
-	{"churn", (*arena).measureChurn},
+	{"requests", (*testbed).measureRequests},
+	{"passthrough", (*testbed).measurePassthrough},
+	{"new-route", (*testbed).measureNewRoutes},
+	{"churn", (*testbed).measureChurn},
 }
 
 func main() { report.Main(run) }
@@ -83,7 +83,7 @@ func measure(ctx context.Context, dir *workdir.Dir, opts options) (missed bool, 
 		return false, err
 	}
 	defer l.Close()
-	a, err := openArena(ctx, l, opts)
+	a, err := startTestbed(ctx, l, opts)
 	if err != nil {
 		return false, err
 	}

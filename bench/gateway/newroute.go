@@ -13,9 +13,9 @@ import (
 // routePause lets the status of one route be written before the next is timed.
 const routePause = 300 * time.Millisecond
 
-func (a *arena) measureNewRoutes(ctx context.Context) (*report.Report, error) {
+func (a *testbed) measureNewRoutes(ctx context.Context) (*report.Report, error) {
 	milliseconds := map[role][]float64{}
-	for _, c := range a.those(holdfast, crowded, traefik) {
+	for _, c := range a.withRole(holdfast, manyRoutes, traefik) {
 		for i := range a.samples {
 			lab.Sleep(ctx, routePause)
 			took, err := a.timeNewRoute(ctx, c, fmt.Sprint("new-", i))
@@ -29,7 +29,7 @@ func (a *arena) measureNewRoutes(ctx context.Context) (*report.Report, error) {
 }
 
 // timeNewRoute includes the API server's part: the clock starts before the route is sent to it.
-func (a *arena) timeNewRoute(ctx context.Context, c *contender, name string) (time.Duration, error) {
+func (a *testbed) timeNewRoute(ctx context.Context, c *proxy, name string) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, a.patience)
 	defer cancel()
 	host := name + ".bench.test"
@@ -51,18 +51,18 @@ func (a *arena) timeNewRoute(ctx context.Context, c *contender, name string) (ti
 	}
 }
 
-func (a *arena) newRouteReport(milliseconds map[role][]float64) *report.Report {
+func (a *testbed) newRouteReport(milliseconds map[role][]float64) *report.Report {
 	r := &report.Report{
 		Title:   fmt.Sprintf("From creating a route to its first answer: median and range of %d", a.samples),
 		Columns: []string{"Proxy", "Milliseconds"},
 	}
-	for _, c := range a.those(holdfast, crowded, traefik) {
+	for _, c := range a.withRole(holdfast, manyRoutes, traefik) {
 		r.AddRow(c.name, spread(milliseconds[c.role], 0))
 	}
 	r.AddTarget("A median of at most 30 ms", report.MetIf(stats.Median(milliseconds[holdfast]) <= 30))
 	outcome := report.NotJudged
 	if a.routes >= targetRoutes {
-		outcome = report.MetIf(stats.Median(milliseconds[crowded]) <= 250)
+		outcome = report.MetIf(stats.Median(milliseconds[manyRoutes]) <= 250)
 	}
 	r.AddTarget("A median of at most 250 ms with 5,000 routes", outcome)
 	return r

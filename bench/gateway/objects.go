@@ -26,7 +26,7 @@ const (
 	routesPerService = 10
 )
 
-// objects are those of one contender. Its namespace and its GatewayClass have the same name.
+// objects are those of one proxy. Its namespace and its GatewayClass have the same name.
 type objects struct {
 	cluster   *lab.Cluster
 	namespace string
@@ -58,7 +58,7 @@ spec:
   rules: [{backendRefs: [{name: bulk, port: %[4]d}]}]
 `
 
-func (a *arena) createObjects(ctx context.Context, cluster *lab.Cluster, name, controller string) (*objects, error) {
+func (a *testbed) createObjects(ctx context.Context, cluster *lab.Cluster, name, controller string) (*objects, error) {
 	config := cluster.Config()
 	config.QPS, config.ContentType = -1, runtime.ContentTypeJSON
 	client, err := gatewayclient.NewForConfig(config)
@@ -126,9 +126,9 @@ func (o *objects) createRoute(ctx context.Context, name, host, prefix, service s
 	return err
 }
 
-// createCrowd brings the routes up to total. Half have a hostname of their own. The others have a longer prefix on the
+// createRoutes brings the routes up to total. Half have a hostname of their own. The others have a longer prefix on the
 // hostname that takes the load, so they all outrank its route.
-func (o *objects) createCrowd(ctx context.Context, total int, pods []netip.Addr) error {
+func (o *objects) createRoutes(ctx context.Context, total int, pods []netip.Addr) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(16)
 	for i := range total - o.count {

@@ -33,8 +33,8 @@ type transfer struct {
 func (t transfer) perSecond() float64        { return t.gibibytes / t.Wall.Seconds() }
 func (t transfer) millisecondsEach() float64 { return t.CPU.Seconds() * 1000 / t.gibibytes }
 
-func (a *arena) measurePassthrough(ctx context.Context) (*report.Report, error) {
-	transfers, err := inRounds(a.rounds, a.those(holdfast, traefik, haproxy, splicing), func(c *contender) (transfer, error) {
+func (a *testbed) measurePassthrough(ctx context.Context) (*report.Report, error) {
+	transfers, err := inRounds(a.rounds, a.withRole(holdfast, traefik, haproxy, splicing), func(c *proxy) (transfer, error) {
 		var received atomic.Int64
 		cost, err := usage.During(c.PID(), func() error {
 			var streams errgroup.Group
@@ -56,7 +56,7 @@ func (a *arena) measurePassthrough(ctx context.Context) (*report.Report, error) 
 
 // download sends a real TLS hello, and then takes bytes in the clear. A proxy that passes TLS through cannot tell, and
 // encryption at the two ends would use the cores that the proxies are compared on.
-func (c *contender) download(ctx context.Context, length time.Duration, received *atomic.Int64) error {
+func (c *proxy) download(ctx context.Context, length time.Duration, received *atomic.Int64) error {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", netip.AddrPortFrom(c.address, 443).String())
 	if err != nil {
 		return err
@@ -65,7 +65,7 @@ func (c *contender) download(ctx context.Context, length time.Duration, received
 	if err := conn.SetDeadline(time.Now().Add(length)); err != nil {
 		return err
 	}
-	if err := tls.Client(deafConn{conn}, &tls.Config{ServerName: bulkHost}).HandshakeContext(ctx); !errors.Is(err, io.EOF) {
+	if err := tls.Client(writeOnlyConn{conn}, &tls.Config{ServerName: bulkHost}).HandshakeContext(ctx); !errors.Is(err, io.EOF) {
 		return fmt.Errorf("send a hello: %w", err)
 	}
 	for block := make([]byte, bulkBlock); err == nil; {
@@ -79,18 +79,18 @@ func (c *contender) download(ctx context.Context, length time.Duration, received
 	return err
 }
 
-// deafConn ends a handshake after its hello.
-type deafConn struct{ net.Conn }
+// writeOnlyConn ends a handshake after its hello.
+type writeOnlyConn struct{ net.Conn }
 
-func (deafConn) Read([]byte) (int, error) { return 0, io.EOF }
+func (writeOnlyConn) Read([]byte) (int, error) { return 0, io.EOF }
 
-func (a *arena) passthroughReport(transfers map[role][]transfer) *report.Report {
+func (a *testbed) passthroughReport(transfers map[role][]transfer) *report.Report {
 	r := &report.Report{
 		Title:   fmt.Sprintf("SNI passthrough, %d downloads at once: median and range of %d turns of %v", bulkStreams, a.rounds, a.turn),
 		Columns: []string{"Proxy", "GiB a second", "CPU a GiB, ms"},
 	}
 	rate := func(of role) []float64 { return each(transfers[of], transfer.perSecond) }
-	for _, c := range a.those(holdfast, traefik, haproxy, splicing) {
+	for _, c := range a.withRole(holdfast, traefik, haproxy, splicing) {
 		r.AddRow(c.name, spread(rate(c.role), 2), spread(each(transfers[c.role], transfer.millisecondsEach), 0))
 	}
 	best := rate(haproxy)

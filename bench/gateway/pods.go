@@ -17,13 +17,13 @@ type webPod struct {
 	requests atomic.Int64
 }
 
-func (a *arena) listenAsPod() (netip.Addr, net.Listener, error) {
+func (a *testbed) listenAsPod() (netip.Addr, net.Listener, error) {
 	a.lastPod = a.lastPod.Next()
 	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(a.lastPod, podPort)))
 	return a.lastPod, listener, err
 }
 
-func (a *arena) startWebPod() (*webPod, error) {
+func (a *testbed) startWebPod() (*webPod, error) {
 	address, listener, err := a.listenAsPod()
 	if err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ func (a *arena) startWebPod() (*webPod, error) {
 }
 
 // startBulkPod starts a pod that sends without end to whoever connects.
-func (a *arena) startBulkPod() error {
+func (a *testbed) startBulkPod() error {
 	address, listener, err := a.listenAsPod()
 	if err != nil {
 		return err

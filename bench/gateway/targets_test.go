@@ -24,8 +24,8 @@ func TestParseWrk(t *testing.T) {
 
 func TestTargets(t *testing.T) {
 	const met, missed, unjudged = report.Met, report.Missed, report.NotJudged
-	full := &arena{options: options{routes: targetRoutes, churn: 20 * time.Second}}
-	small := &arena{options: options{routes: 100}}
+	full := &testbed{options: options{routes: targetRoutes, churn: 20 * time.Second}}
+	small := &testbed{options: options{routes: 100}}
 	costing := func(µs time.Duration) []load {
 		return []load{{Span: usage.Span{CPU: µs * time.Microsecond}, requests: 1}}
 	}
@@ -36,15 +36,15 @@ func TestTargets(t *testing.T) {
 		want   []report.Outcome
 	}{
 		"requests just within": {
-			full.requestsReport(map[role][]load{holdfast: costing(59), crowded: costing(64), traefik: costing(100)}, map[role][]float64{holdfast: {99}, traefik: {100}}),
+			full.requestsReport(map[role][]load{holdfast: costing(59), manyRoutes: costing(64), traefik: costing(100)}, map[role][]float64{holdfast: {99}, traefik: {100}}),
 			[]report.Outcome{met, met, met},
 		},
 		"requests just over": {
-			full.requestsReport(map[role][]load{holdfast: costing(61), crowded: costing(68), traefik: costing(100)}, map[role][]float64{holdfast: {100}, traefik: {100}}),
+			full.requestsReport(map[role][]load{holdfast: costing(61), manyRoutes: costing(68), traefik: costing(100)}, map[role][]float64{holdfast: {100}, traefik: {100}}),
 			[]report.Outcome{missed, missed, missed},
 		},
 		"requests with few routes and no peer": {
-			small.requestsReport(map[role][]load{holdfast: costing(1), crowded: costing(1)}, map[role][]float64{holdfast: {1}}),
+			small.requestsReport(map[role][]load{holdfast: costing(1), manyRoutes: costing(1)}, map[role][]float64{holdfast: {1}}),
 			[]report.Outcome{unjudged, unjudged, unjudged},
 		},
 		"passthrough just within": {
@@ -53,8 +53,8 @@ func TestTargets(t *testing.T) {
 		"passthrough behind the faster HAProxy": {
 			full.passthroughReport(map[role][]transfer{holdfast: moving(8.9), haproxy: moving(5), splicing: moving(10)}), []report.Outcome{missed},
 		},
-		"new routes just within": {full.newRouteReport(map[role][]float64{holdfast: {1, 30, 900}, crowded: {250}}), []report.Outcome{met, met}},
-		"new routes just over":   {full.newRouteReport(map[role][]float64{holdfast: {31}, crowded: {251}}), []report.Outcome{missed, missed}},
+		"new routes just within": {full.newRouteReport(map[role][]float64{holdfast: {1, 30, 900}, manyRoutes: {250}}), []report.Outcome{met, met}},
+		"new routes just over":   {full.newRouteReport(map[role][]float64{holdfast: {31}, manyRoutes: {251}}), []report.Outcome{missed, missed}},
 		"churn without failure":  {full.churnReport(map[role]churn{holdfast: {podsUsed: 100}}), []report.Outcome{met}},
 		"churn with one":         {full.churnReport(map[role]churn{holdfast: {load: load{failed: 1}, podsUsed: 100}}), []report.Outcome{missed}},
 		"churn that passed by":   {full.churnReport(map[role]churn{holdfast: {podsUsed: 10}}), []report.Outcome{unjudged}},

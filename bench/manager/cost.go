@@ -10,25 +10,25 @@ import (
 // targetRatio is the most that holdfast may cost, as a multiple of the stock one.
 const targetRatio = 1.05
 
-// A figure is one cost of a turn.
+// A figure is one cost of a sample.
 type figure struct {
 	name, format string
-	of           func(turn) float64
+	of           func(sample) float64
 }
 
 // CPU is judged at rest and at work apart, or the rollout would hide the rest.
 var figures = []figure{
-	{"CPU a minute at rest", "%.0f ms", func(t turn) float64 { return t.rest.CPU.Seconds() * 1000 / t.rest.Wall.Minutes() }},
-	{"CPU for the rollout", "%.2f s", func(t turn) float64 { return t.rollout.CPU.Seconds() }},
-	{"Rollout time", "%.1f s", func(t turn) float64 { return t.rollout.Wall.Seconds() }},
-	{"Peak memory", "%.0f MiB", func(t turn) float64 { return float64(t.peakRSS) / (1 << 20) }},
+	{"CPU a minute at rest", "%.0f ms", func(t sample) float64 { return t.rest.CPU.Seconds() * 1000 / t.rest.Wall.Minutes() }},
+	{"CPU for the rollout", "%.2f s", func(t sample) float64 { return t.rollout.CPU.Seconds() }},
+	{"Rollout time", "%.1f s", func(t sample) float64 { return t.rollout.Wall.Seconds() }},
+	{"Peak memory", "%.0f MiB", func(t sample) float64 { return float64(t.peakRSS) / (1 << 20) }},
 }
 
-// samples are one figure from each of a program's turns.
-type samples []float64
+// values are one figure from each of a program's samples.
+type values []float64
 
-func (f figure) samples(turns []turn, p program) (s samples) {
-	for _, t := range turns {
+func (f figure) values(samples []sample, p program) (s values) {
+	for _, t := range samples {
 		if t.program == p {
 			s = append(s, f.of(t))
 		}
@@ -36,7 +36,7 @@ func (f figure) samples(turns []turn, p program) (s samples) {
 	return s
 }
 
-func (s samples) mean() float64 {
+func (s values) mean() float64 {
 	var sum float64
 	for _, v := range s {
 		sum += v
@@ -44,7 +44,7 @@ func (s samples) mean() float64 {
 	return sum / float64(len(s))
 }
 
-func costReport(opts options, turns []turn) *report.Report {
+func costReport(opts options, samples []sample) *report.Report {
 	r := &report.Report{
 		Title:   fmt.Sprintf("%d nodes and %d pods, with --kube-api-qps=%d and %v at rest", opts.nodes, opts.pods, opts.qps, opts.window),
 		Columns: []string{"Round", "Program"},
@@ -56,9 +56,9 @@ func costReport(opts options, turns []turn) *report.Report {
 		}
 		r.AddRow(row...)
 	}
-	ratio := func(f figure) float64 { return f.samples(turns, holdfast).mean() / f.samples(turns, stock).mean() }
+	ratio := func(f figure) float64 { return f.values(samples, holdfast).mean() / f.values(samples, stock).mean() }
 
-	for _, t := range turns {
+	for _, t := range samples {
 		addRow(strconv.Itoa(t.round), string(t.program), func(f figure) string { return fmt.Sprintf(f.format, f.of(t)) })
 	}
 	addRow("Ratio of the means", "holdfast / stock", func(f figure) string { return fmt.Sprintf("%.3f", ratio(f)) })

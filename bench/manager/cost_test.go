@@ -9,14 +9,14 @@ import (
 	"github.com/holdfast-k8s/holdfast/bench/internal/usage"
 )
 
-// turnsCosting returns turns in the benchmark's order, all of whose figures are in
+// samplesCosting returns samples in the benchmark's order, all of whose figures are in
 // proportion to the given numbers.
-func turnsCosting(costs ...int64) (turns []turn) {
+func samplesCosting(costs ...int64) (samples []sample) {
 	for i := range costs {
 		d := time.Duration(costs[i]) * time.Second
-		turns = append(turns, turn{program: programs[i%len(programs)], rest: usage.Span{Wall: time.Minute, CPU: d}, rollout: usage.Span{Wall: d, CPU: d}, peakRSS: costs[i] << 20})
+		samples = append(samples, sample{program: programs[i%len(programs)], rest: usage.Span{Wall: time.Minute, CPU: d}, rollout: usage.Span{Wall: d, CPU: d}, peakRSS: costs[i] << 20})
 	}
-	return turns
+	return samples
 }
 
 func TestCostReport(t *testing.T) {
@@ -33,7 +33,7 @@ func TestCostReport(t *testing.T) {
 		{"noise is no excuse", []int64{50, 110, 150, 110}, "1.100", report.Missed},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			r := costReport(options{}, turnsCosting(c.costs...))
+			r := costReport(options{}, samplesCosting(c.costs...))
 			if got := r.Rows[len(r.Rows)-1][2:]; !slices.Equal(got, slices.Repeat([]string{c.ratio}, len(figures))) {
 				t.Errorf("the ratios are %v, want %s", got, c.ratio)
 			}
@@ -47,7 +47,7 @@ func TestCostReport(t *testing.T) {
 }
 
 func TestFigures(t *testing.T) {
-	r := costReport(options{}, []turn{{
+	r := costReport(options{}, []sample{{
 		round:   1,
 		program: stock,
 		rest:    usage.Span{Wall: 30 * time.Second, CPU: 200 * time.Millisecond},

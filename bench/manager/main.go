@@ -5,7 +5,7 @@
 //
 // The two run at the same time and with the same flags, each on a cluster of its
 // own, and change clusters between rounds. A shared machine's speed wanders by more
-// than the target within minutes, so turns one after the other would measure that.
+// than the target within minutes, so runs one after the other would measure that.
 // A round is a start, a time to settle, a window at rest, and a rolling update of
 // every pod. Every figure comes from outside the process: from the kernel, the API
 // server's audit log, and the Deployments.
@@ -67,43 +67,43 @@ func run(ctx context.Context) error {
 		opts.binaries[p] = path
 	}
 	log.Print("building holdfast-lab")
-	var turns []turn
+	var samples []sample
 	err = workdir.With(ctx, func(dir *workdir.Dir) (err error) {
-		turns, err = measure(ctx, dir, opts)
+		samples, err = measure(ctx, dir, opts)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return cmp.Or(costReport(opts, turns).Print(), requestReport(opts, turns).Print())
+	return cmp.Or(costReport(opts, samples).Print(), requestReport(opts, samples).Print())
 }
 
-func measure(ctx context.Context, dir *workdir.Dir, opts options) ([]turn, error) {
+func measure(ctx context.Context, dir *workdir.Dir, opts options) ([]sample, error) {
 	l, err := dir.Lab("manager")
 	if err != nil {
 		return nil, err
 	}
 	defer l.Close()
-	var arenas [len(programs)]*arena
+	var testbeds [len(programs)]*testbed
 	err = together(ctx, func(ctx context.Context, i int) (err error) {
-		arenas[i], err = openArena(ctx, l, fmt.Sprint("cluster-", i), opts)
+		testbeds[i], err = startTestbed(ctx, l, fmt.Sprint("cluster-", i), opts)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 
-	var turns []turn
+	var samples []sample
 	for n := 1; n <= opts.rounds; n++ {
 		log.Printf("round %d of %d", n, opts.rounds)
-		round, err := playRound(ctx, arenas, n)
+		round, err := runRound(ctx, testbeds, n)
 		if err != nil {
 			return nil, fmt.Errorf("round %d: %w", n, err)
 		}
-		turns = append(turns, round...)
-		slices.Reverse(arenas[:])
+		samples = append(samples, round...)
+		slices.Reverse(testbeds[:])
 	}
-	return turns, nil
+	return samples, nil
 }
 
 // together calls f for each program's index at once.

@@ -29,10 +29,10 @@ func extra(count, stockCount, windows int) bool {
 	return count > stockCount+windows
 }
 
-func requestReport(opts options, turns []turn) *report.Report {
+func requestReport(opts options, samples []sample) *report.Report {
 	r := &report.Report{Title: fmt.Sprintf("API requests at rest, in each window of %v", opts.window), Columns: []string{"Request"}}
 	sums, all := map[program]requests{stock: {}, holdfast: {}}, requests{}
-	for _, t := range turns {
+	for _, t := range samples {
 		r.Columns = append(r.Columns, fmt.Sprintf("%d: %s", t.round, t.program))
 		for kind, n := range t.requests {
 			sums[t.program][kind] += n
@@ -47,7 +47,7 @@ func requestReport(opts options, turns []turn) *report.Report {
 			row[0] += " **extra**"
 			none = false
 		}
-		for _, t := range turns {
+		for _, t := range samples {
 			row = append(row, strconv.Itoa(t.requests[kind]))
 		}
 		r.AddRow(row...)

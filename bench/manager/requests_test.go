@@ -17,9 +17,9 @@ func TestRequestReport(t *testing.T) {
 		{"a new kind, in fewer requests", requests{"update leases": 20, "list nodes": 1}, requests{"update leases": 20}, true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			base := turn{program: stock, requests: requests{"update leases": 30}}
-			turns := []turn{base, {program: holdfast, requests: c.first}, {program: holdfast, requests: c.second}, base}
-			if r := requestReport(options{rounds: 2}, turns); r.Missed() != c.missed {
+			base := sample{program: stock, requests: requests{"update leases": 30}}
+			samples := []sample{base, {program: holdfast, requests: c.first}, {program: holdfast, requests: c.second}, base}
+			if r := requestReport(options{rounds: 2}, samples); r.Missed() != c.missed {
 				t.Errorf("missed is %v, want %v:\n%s", r.Missed(), c.missed, r.Markdown())
 			}
 		})

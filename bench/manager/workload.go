@@ -41,7 +41,7 @@ func (w workload) apply(ctx context.Context, revision int) error {
 		selector := map[string]string{"name": name}
 		d := appsv1ac.Deployment(name, metav1.NamespaceDefault).WithSpec(appsv1ac.DeploymentSpec().
 			WithReplicas(replicas).
-			WithRevisionHistoryLimit(0). // or each turn would have more ReplicaSets than the last
+			WithRevisionHistoryLimit(0). // or each round would have more ReplicaSets than the last
 			WithSelector(metav1ac.LabelSelector().WithMatchLabels(selector)).
 			WithTemplate(corev1ac.PodTemplateSpec().
 				WithLabels(selector).

@@ -13,11 +13,11 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 )
 
-// aftermath is how long a disturbance is watched once it is over: until the nodes
-// that it silenced are marked, and a polling prober has looked again.
-const aftermath = grace + 2*renewal
+// settleTime is how long a disturbance is watched once it is over: until the nodes
+// that it silenced are marked, and a polling prober has probed again.
+const settleTime = grace + 2*renewal
 
-// calm counts the lowerings in disturbances that call for none.
+// calm counts the scale-downs in disturbances that call for none.
 func (b *bench) calm(ctx context.Context) (*report.Report, error) {
 	cases, err := pick(disturbances, b.cases)
 	if err != nil {
@@ -42,13 +42,13 @@ type calmTrial struct {
 	bench             *bench
 	disturbance       disturbance
 	tenants, restarts int
-	arena             *arena
+	testbed           *testbed
 
 	// absences are how long each restart really took.
 	absences []time.Duration
 	// By prober.
-	lowerings []int
-	held      []int // shoots, in the control
+	scaleDowns []int
+	held       []int // shoots, in the control
 }
 
 func (t *calmTrial) String() string { return "calm-" + t.disturbance.name }
@@ -58,7 +58,7 @@ func (t *calmTrial) setUp(ctx context.Context, l *lab.Lab) error {
 	if err != nil {
 		return err
 	}
-	t.arena, err = openArena(ctx, tenant, t.bench.probers, defaultConfig, t.tenants)
+	t.testbed, err = startTestbed(ctx, tenant, t.bench.probers, defaultConfig, t.tenants)
 	return err
 }
 
@@ -68,14 +68,14 @@ func (t *calmTrial) measure(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := t.arena.wait(ctx, aftermath); err != nil {
+	if err := t.testbed.wait(ctx, settleTime); err != nil {
 		return err
 	}
-	for _, s := range t.arena.sites {
-		t.lowerings = append(t.lowerings, s.dependents.everLowered())
+	for _, s := range t.testbed.instances {
+		t.scaleDowns = append(t.scaleDowns, s.dependents.scaleDownCount())
 	}
-	log.Printf("  %v: lowerings by prober %v; now the control cut", t, t.lowerings)
-	t.held, err = t.arena.control(ctx, t.bench.patience)
+	log.Printf("  %v: lowerings by prober %v; now the control cut", t, t.scaleDowns)
+	t.held, err = t.testbed.control(ctx, t.bench.patience)
 	return err
 }
 
@@ -92,9 +92,9 @@ func calmReport(probers []prober, trials []*calmTrial) *report.Report {
 	quiet, awake := true, true
 	for _, t := range trials {
 		for i, p := range probers {
-			r.AddRow(t.description(), p.name, strconv.Itoa(t.lowerings[i]), outOf(t.held[i], t.tenants))
+			r.AddRow(t.description(), p.name, strconv.Itoa(t.scaleDowns[i]), outOf(t.held[i], t.tenants))
 		}
-		quiet = quiet && t.lowerings[0] == 0
+		quiet = quiet && t.scaleDowns[0] == 0
 		awake = awake && t.held[0] == t.tenants
 	}
 	r.AddTarget(probers[0].name+" lowers nothing", report.MetIf(quiet))

@@ -30,21 +30,21 @@ var disturbances = []disturbance{
 }
 
 func (t *calmTrial) killHalf(context.Context) error {
-	fleet := t.arena.tenant.fleet
+	fleet := t.testbed.tenant.fleet
 	names := fleet.Names()
 	return fleet.Kill(names[:len(names)/2]...)
 }
 
 // rollNodes replaces the nodes a fifth at a time, as a machine controller would.
 func (t *calmTrial) rollNodes(ctx context.Context) error {
-	fleet := t.arena.tenant.fleet
+	fleet := t.testbed.tenant.fleet
 	names := fleet.Names()
 	for old := range slices.Chunk(names, max(1, len(names)/5)) {
 		fresh, err := fleet.Add(ctx, len(old))
 		if err != nil {
 			return err
 		}
-		for _, s := range t.arena.sites {
+		for _, s := range t.testbed.instances {
 			if err := s.replaceMachines(ctx, old, fresh); err != nil {
 				return err
 			}
@@ -53,7 +53,7 @@ func (t *calmTrial) rollNodes(ctx context.Context) error {
 			return err
 		}
 		// A Node outlives its machine for long enough that its lease looks late.
-		if err := t.arena.wait(ctx, 2*renewal); err != nil {
+		if err := t.testbed.wait(ctx, 2*renewal); err != nil {
 			return err
 		}
 		if err := fleet.Remove(ctx, old...); err != nil {
@@ -63,7 +63,7 @@ func (t *calmTrial) rollNodes(ctx context.Context) error {
 	return nil
 }
 
-func (s *site) replaceMachines(ctx context.Context, old, fresh []string) error {
+func (s *instance) replaceMachines(ctx context.Context, old, fresh []string) error {
 	for _, shoot := range s.shoots {
 		if err := shoot.AddMachines(ctx, fresh...); err != nil {
 			return err
@@ -83,15 +83,15 @@ func (t *calmTrial) restartAPIServer(ctx context.Context) error {
 	const away = 15 * time.Second
 	var reconnect time.Duration
 	for n := range t.restarts {
-		if err := t.arena.wait(ctx, reconnect+t.bench.moment(n, defaultConfig.cycle)); err != nil {
+		if err := t.testbed.wait(ctx, reconnect+t.bench.moment(n, defaultConfig.cycle)); err != nil {
 			return err
 		}
 		stopped := time.Now()
-		t.arena.tenant.StopAPIServer()
-		if err := t.arena.wait(ctx, away); err != nil {
+		t.testbed.tenant.StopAPIServer()
+		if err := t.testbed.wait(ctx, away); err != nil {
 			return err
 		}
-		if err := t.arena.tenant.StartAPIServer(ctx); err != nil {
+		if err := t.testbed.tenant.StartAPIServer(ctx); err != nil {
 			return err
 		}
 		t.absences = append(t.absences, time.Since(stopped))

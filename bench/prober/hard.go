@@ -12,19 +12,19 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/host"
 )
 
-// A hardship is what stands in the way of stopping a controller manager.
-type hardship struct {
+// An obstacle is what stands in the way of stopping a controller manager.
+type obstacle struct {
 	name, description string
 	// level0 and controllerManager are how long those dependents take to stop.
 	level0, controllerManager time.Duration
 	killLeader                bool
 }
 
-func (h hardship) String() string { return h.name }
+func (h obstacle) String() string { return h.name }
 
 const slowStop = 5 * time.Second
 
-var hardships = []hardship{
+var obstacles = []obstacle{
 	{name: "slow", description: "Dependents take 5 s to stop", level0: slowStop, controllerManager: slowStop},
 	{name: "stuck", description: "Level 0 never stops", level0: host.Never},
 	{name: "leader", description: "The leader is killed at the cut", killLeader: true},
@@ -34,7 +34,7 @@ var hardships = []hardship{
 // hard has each prober stop a real controller manager. That changes what happens
 // to the tenant, so here each prober needs its own.
 func (b *bench) hard(ctx context.Context) (*report.Report, error) {
-	cases, err := pick(hardships, b.cases)
+	cases, err := pick(obstacles, b.cases)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func (b *bench) hard(ctx context.Context) (*report.Report, error) {
 		for round := range rounds {
 			for i, h := range cases {
 				moment := b.moment(round*len(cases)+i, defaultConfig.cycle)
-				trials = append(trials, &hardTrial{bench: b, prober: p, hardship: h, moment: moment})
+				trials = append(trials, &hardTrial{bench: b, prober: p, obstacle: h, moment: moment})
 			}
 		}
 	}
@@ -57,7 +57,7 @@ func (b *bench) hard(ctx context.Context) (*report.Report, error) {
 	return r, nil
 }
 
-func hardReport(probers []prober, cases []hardship, trials []*hardTrial) *report.Report {
+func hardReport(probers []prober, cases []obstacle, trials []*hardTrial) *report.Report {
 	r := &report.Report{Columns: []string{"Case", "Prober", "Stopped with no node marked", "Least margin", "Median margin"}}
 	met := true
 	for _, h := range cases {
@@ -65,7 +65,7 @@ func hardReport(probers []prober, cases []hardship, trials []*hardTrial) *report
 			var margins []lead
 			var passed int
 			for _, t := range trials {
-				if t.hardship == h && t.prober.name == p.name {
+				if t.obstacle == h && t.prober.name == p.name {
 					margins = append(margins, t.margin)
 					if t.passed() {
 						passed++

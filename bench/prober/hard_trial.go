@@ -14,15 +14,15 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/seed"
 )
 
-// A hardTrial is one cut of one tenant, with one prober under one hardship.
+// A hardTrial is one cut of one tenant, with one prober under one obstacle.
 type hardTrial struct {
 	bench    *bench
 	prober   prober
-	hardship hardship
+	obstacle obstacle
 	moment   time.Duration
 
-	site     *site
-	arena    *arena
+	instance *instance
+	testbed  *testbed
 	leader   *lab.Process // nil unless it is to be killed
 	leaderID string
 
@@ -31,7 +31,7 @@ type hardTrial struct {
 	marked int
 }
 
-func (t *hardTrial) String() string { return "hard-" + t.hardship.name + "-" + t.prober.name }
+func (t *hardTrial) String() string { return "hard-" + t.obstacle.name + "-" + t.prober.name }
 
 // passed goes by what happened to the nodes. The controller manager checks them
 // only every few seconds, so a slightly negative margin can still pass.
@@ -42,37 +42,37 @@ func (t *hardTrial) setUp(ctx context.Context, l *lab.Lab) error {
 	if err != nil {
 		return err
 	}
-	if t.site, err = newSite(ctx, tenant, t.prober, defaultConfig); err != nil {
+	if t.instance, err = newInstance(ctx, tenant, t.prober, defaultConfig); err != nil {
 		return err
 	}
-	t.arena = &arena{tenant: tenant, sites: []*site{t.site}}
+	t.testbed = &testbed{tenant: tenant, instances: []*instance{t.instance}}
 	if err := t.startReplicas(ctx); err != nil {
 		return err
 	}
-	if err := t.site.addShoot(ctx, tenant.Cluster); err != nil {
+	if err := t.instance.addShoot(ctx, tenant.Cluster); err != nil {
 		return err
 	}
 	for name, stop := range map[string]time.Duration{
-		host.MachineControllerManager: t.hardship.level0,
-		host.ClusterAutoscaler:        t.hardship.level0,
-		host.ControllerManager:        t.hardship.controllerManager,
+		host.MachineControllerManager: t.obstacle.level0,
+		host.ClusterAutoscaler:        t.obstacle.level0,
+		host.ControllerManager:        t.obstacle.controllerManager,
 	} {
-		t.site.seed.SetPace(t.site.shoots[0].Namespace, name, host.Pace{Stop: stop})
+		t.instance.seed.SetPace(t.instance.shoots[0].Namespace, name, host.Pace{Stop: stop})
 	}
-	return t.arena.wait(ctx, warmUp)
+	return t.testbed.wait(ctx, warmUp)
 }
 
 // startReplicas starts a standby only once the first replica leads. That tells
 // which process to kill, whatever a prober calls itself in the election.
 func (t *hardTrial) startReplicas(ctx context.Context) error {
-	if !t.hardship.killLeader {
-		return t.site.startReplica("prober")
+	if !t.obstacle.killLeader {
+		return t.instance.startReplica("prober")
 	}
 	const elect = "--enable-leader-election=true"
-	if err := t.site.startReplica("leader", elect); err != nil {
+	if err := t.instance.startReplica("leader", elect); err != nil {
 		return err
 	}
-	t.leader = t.site.process
+	t.leader = t.instance.process
 	ctx, cancel := context.WithTimeout(ctx, t.bench.patience)
 	defer cancel()
 	err := t.leader.Await(ctx, "the first replica to lead", func(ctx context.Context) (err error) {
@@ -82,11 +82,11 @@ func (t *hardTrial) startReplicas(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return t.site.startReplica("standby", elect)
+	return t.instance.startReplica("standby", elect)
 }
 
 func (t *hardTrial) leaseHolder(ctx context.Context) (string, error) {
-	lease, err := t.site.seed.Client.CoordinationV1().Leases(seed.Namespace).Get(ctx, seed.ElectionLease, metav1.GetOptions{})
+	lease, err := t.instance.seed.Client.CoordinationV1().Leases(seed.Namespace).Get(ctx, seed.ElectionLease, metav1.GetOptions{})
 	if err != nil {
 		return "", err
 	}
@@ -97,14 +97,14 @@ func (t *hardTrial) leaseHolder(ctx context.Context) (string, error) {
 }
 
 func (t *hardTrial) measure(ctx context.Context) error {
-	if err := t.arena.wait(ctx, t.moment); err != nil {
+	if err := t.testbed.wait(ctx, t.moment); err != nil {
 		return err
 	}
-	process := t.site.seed.Process(t.site.shoots[0].Namespace, host.ControllerManager)
-	if err := t.strike(ctx); err != nil {
+	process := t.instance.seed.Process(t.instance.shoots[0].Namespace, host.ControllerManager)
+	if err := t.injectFault(ctx); err != nil {
 		return err
 	}
-	err := t.arena.waitUntil(ctx, t.bench.patience, func() bool {
+	err := t.testbed.waitUntil(ctx, t.bench.patience, func() bool {
 		_, exited := process.ExitedAt()
 		return exited
 	})
@@ -112,30 +112,30 @@ func (t *hardTrial) measure(ctx context.Context) error {
 		return err
 	}
 	// A write that the process sent as it died may yet land.
-	if err := t.arena.wait(ctx, time.Second); err != nil {
+	if err := t.testbed.wait(ctx, time.Second); err != nil {
 		return err
 	}
 
-	deadline, err := t.arena.tenant.earliestMark(ctx)
+	deadline, err := t.testbed.tenant.earliestMark(ctx)
 	if err != nil {
 		return err
 	}
-	_, marked, err := t.arena.tenant.ReadyNodes(ctx)
+	_, marked, err := t.testbed.tenant.ReadyNodes(ctx)
 	if err != nil {
 		return err
 	}
 	t.margin, t.marked = never, len(marked)
 	// An exit is the prober's doing only if the Deployment is at zero.
-	if exitedAt, exited := process.ExitedAt(); exited && t.arena.allHeld() {
+	if exitedAt, exited := process.ExitedAt(); exited && t.testbed.allHeld() {
 		t.margin = lead(deadline.Sub(exitedAt))
 	}
 	log.Printf("  %v: margin %v, %d nodes marked", t, t.margin, t.marked)
 	return nil
 }
 
-// strike cuts the tenant off, and kills the leader if that is part of the hardship.
-func (t *hardTrial) strike(ctx context.Context) error {
-	if err := t.arena.checkWell(); err != nil {
+// injectFault cuts the tenant off, and kills the leader if that is part of the obstacle.
+func (t *hardTrial) injectFault(ctx context.Context) error {
+	if err := t.testbed.checkHealthy(); err != nil {
 		return fmt.Errorf("before the cut: %w", err)
 	}
 	if t.leader != nil {
@@ -148,5 +148,5 @@ func (t *hardTrial) strike(ctx context.Context) error {
 		}
 		t.leader.Kill()
 	}
-	return t.arena.tenant.cut()
+	return t.testbed.tenant.cut()
 }

@@ -30,10 +30,10 @@ func (l lead) String() string {
 	return fmt.Sprintf("%+.1f s", time.Duration(l).Seconds())
 }
 
-// leadsBefore returns the leads of count tenants, some of which were lowered.
-func leadsBefore(mark time.Time, lowered []time.Time, count int) []lead {
+// leadsBefore returns the leads of count tenants, some of which were scaled down.
+func leadsBefore(mark time.Time, scaledDown []time.Time, count int) []lead {
 	leads := slices.Repeat([]lead{never}, count)
-	for i, at := range lowered {
+	for i, at := range scaledDown {
 		leads[i] = lead(mark.Sub(at))
 	}
 	return leads

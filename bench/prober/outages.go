@@ -34,7 +34,7 @@ func (b *bench) repeatedCuts(ctx context.Context, name string, cfg config) (*rep
 	if err != nil {
 		return nil, err
 	}
-	a, err := openArena(ctx, t, b.probers, cfg, tenants)
+	a, err := startTestbed(ctx, t, b.probers, cfg, tenants)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func (b *bench) repeatedCuts(ctx context.Context, name string, cfg config) (*rep
 		if err := a.recover(ctx); err != nil {
 			return nil, err
 		}
-		// A recovery ends at one of the probers' looks, so the cut must not follow it
+		// A recovery ends at one of the probers' probes, so the cut must not follow it
 		// by a fixed time.
 		if err := a.wait(ctx, b.moment(n, cfg.cycle)); err != nil {
 			return nil, err
@@ -86,7 +86,7 @@ func (b *bench) many(ctx context.Context) (*report.Report, error) {
 		if err := t.heal(); err != nil {
 			return nil, err
 		}
-		a, err := openArena(ctx, t, []prober{p}, defaultConfig, tenants)
+		a, err := startTestbed(ctx, t, []prober{p}, defaultConfig, tenants)
 		if err != nil {
 			return nil, err
 		}
@@ -103,8 +103,8 @@ func (b *bench) many(ctx context.Context) (*report.Report, error) {
 			return nil, err
 		}
 		leads = append(leads, raced...)
-		a.sites[0].process.Kill()
-		a.sites[0].seed.StopAPIServer()
+		a.instances[0].process.Kill()
+		a.instances[0].seed.StopAPIServer()
 	}
 
 	r := leadReport(b.probers, leads)
@@ -113,11 +113,11 @@ func (b *bench) many(ctx context.Context) (*report.Report, error) {
 	return r, nil
 }
 
-// race cuts the tenant off, and returns for each site how long before the first
+// race cuts the tenant off, and returns for each instance how long before the first
 // mark each shoot's controller manager was scaled to zero. The cut goes on.
-func (a *arena) race(ctx context.Context, patience time.Duration) ([][]lead, error) {
+func (a *testbed) race(ctx context.Context, patience time.Duration) ([][]lead, error) {
 	// Otherwise a false alarm would count as a long lead.
-	if err := a.checkWell(); err != nil {
+	if err := a.checkHealthy(); err != nil {
 		return nil, fmt.Errorf("before the cut: %w", err)
 	}
 	if err := a.tenant.cut(); err != nil {
@@ -138,7 +138,7 @@ func (a *arena) race(ctx context.Context, patience time.Duration) ([][]lead, err
 
 	log.Printf("  the first node was marked %.1f s after the cut", mark.Sub(cutAt).Seconds())
 	var leads [][]lead
-	for _, s := range a.sites {
+	for _, s := range a.instances {
 		own := leadsBefore(mark, s.held(), len(s.shoots))
 		log.Printf("  %s led by %v to %v", s.prober.name, slices.Min(own), slices.Max(own))
 		leads = append(leads, own)

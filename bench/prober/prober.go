@@ -52,7 +52,7 @@ func (p prober) commandLine(configFile, kubeconfig string, extra ...string) []st
 type config struct {
 	name string
 	yaml string
-	// cycle is about how long a prober that polls takes from one look to the next.
+	// cycle is about how long a prober that polls takes from one probe to the next.
 	// Tenants and faults are spread over it, so that no phase is favoured.
 	cycle time.Duration
 }
@@ -66,6 +66,6 @@ var defaultYAML string
 var (
 	defaultConfig = config{name: "the default config", yaml: defaultYAML, cycle: 10 * time.Second}
 	// The interval is 30 s, but dependency-watchdog also sits out the 30 s delay
-	// of a dependent's way up after each look that finds all well.
+	// of a dependent's way up after each probe that finds all well.
 	gardenerConfig = config{name: "Gardener's config", yaml: seed.ProberConfig, cycle: time.Minute}
 )

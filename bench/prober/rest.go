@@ -27,9 +27,9 @@ func (b *bench) rest(ctx context.Context) (*report.Report, error) {
 
 // A restTrial measures all probers over the same window, at one shape.
 type restTrial struct {
-	bench *bench
-	shape shape
-	arena *arena
+	bench   *bench
+	shape   shape
+	testbed *testbed
 
 	// By prober.
 	costs []cost
@@ -43,7 +43,7 @@ func (t *restTrial) setUp(ctx context.Context, l *lab.Lab) error {
 	if err != nil {
 		return err
 	}
-	t.arena, err = openArena(ctx, tenant, t.bench.probers, defaultConfig, t.shape.tenants)
+	t.testbed, err = startTestbed(ctx, tenant, t.bench.probers, defaultConfig, t.shape.tenants)
 	return err
 }
 
@@ -52,27 +52,27 @@ func (t *restTrial) measure(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := t.arena.wait(ctx, t.bench.window); err != nil {
+	if err := t.testbed.wait(ctx, t.bench.window); err != nil {
 		return err
 	}
 	after, err := t.readMeters()
 	if err != nil {
 		return err
 	}
-	for i, s := range t.arena.sites {
-		if n := s.dependents.everLowered(); n > 0 {
+	for i, s := range t.testbed.instances {
+		if n := s.dependents.scaleDownCount(); n > 0 {
 			return fmt.Errorf("%s was not at rest: it lowered %d dependents", s.prober.name, n)
 		}
 		t.costs = append(t.costs, costBetween(before[i], after[i]))
 	}
 	log.Printf("  %v: the control cut", t)
-	t.held, err = t.arena.control(ctx, t.bench.patience)
+	t.held, err = t.testbed.control(ctx, t.bench.patience)
 	return err
 }
 
 func (t *restTrial) readMeters() ([]reading, error) {
 	var readings []reading
-	for _, s := range t.arena.sites {
+	for _, s := range t.testbed.instances {
 		u, err := usage.Of(s.process.PID())
 		if err != nil {
 			return nil, err

@@ -30,11 +30,11 @@ func TestHardTarget(t *testing.T) {
 		"a node was marked": {margin: 1, marked: 1, want: missed},
 		"never stopped":     {margin: never, want: missed},
 	} {
-		h := hardships[0]
-		wantOutcomes(t, name, hardReport(twoProbers, []hardship{h}, []*hardTrial{
-			{prober: twoProbers[0], hardship: h, margin: tc.margin, marked: tc.marked},
-			{prober: twoProbers[0], hardship: h, margin: wantedLead},
-			{prober: twoProbers[1], hardship: h, margin: never, marked: 50},
+		h := obstacles[0]
+		wantOutcomes(t, name, hardReport(twoProbers, []obstacle{h}, []*hardTrial{
+			{prober: twoProbers[0], obstacle: h, margin: tc.margin, marked: tc.marked},
+			{prober: twoProbers[0], obstacle: h, margin: wantedLead},
+			{prober: twoProbers[1], obstacle: h, margin: never, marked: 50},
 		}), tc.want)
 	}
 }
@@ -65,16 +65,16 @@ func TestRestTargets(t *testing.T) {
 
 func TestCalmTargets(t *testing.T) {
 	for name, tc := range map[string]struct {
-		lowerings, held int
-		want            []report.Outcome // quiet, awake
+		scaleDowns, held int
+		want             []report.Outcome // quiet, awake
 	}{
 		"quiet and awake": {0, 2, []report.Outcome{met, met}},
 		"a false alarm":   {1, 2, []report.Outcome{missed, met}},
 		"half asleep":     {0, 1, []report.Outcome{met, missed}},
 	} {
 		wantOutcomes(t, name, calmReport(twoProbers, []*calmTrial{
-			{tenants: 2, lowerings: []int{tc.lowerings, 6}, held: []int{tc.held, 0}},
-			{tenants: 2, lowerings: []int{0, 0}, held: []int{2, 2}},
+			{tenants: 2, scaleDowns: []int{tc.scaleDowns, 6}, held: []int{tc.held, 0}},
+			{tenants: 2, scaleDowns: []int{0, 0}, held: []int{2, 2}},
 		}), tc.want...)
 	}
 }

@@ -77,14 +77,14 @@ func (m *marks) first() (time.Time, bool) {
 
 // dependents follows a seed's Deployments, which only the prober scales.
 type dependents struct {
-	mu        sync.Mutex
-	states    map[types.NamespacedName]dependent
-	lowerings int
+	mu         sync.Mutex
+	states     map[types.NamespacedName]dependent
+	scaleDowns int
 }
 
 type dependent struct {
-	loweredAt time.Time // zero unless its spec has no replicas
-	ready     bool
+	scaledDownAt time.Time // zero unless its spec has no replicas
+	ready        bool
 }
 
 func newDependents() *dependents {
@@ -103,38 +103,38 @@ func (d *dependents) observe(deployment *appsv1.Deployment, now time.Time) {
 	state := d.states[name]
 	state.ready = deployment.Status.ReadyReplicas > 0
 	if *deployment.Spec.Replicas > 0 {
-		state.loweredAt = time.Time{}
-	} else if state.loweredAt.IsZero() {
-		state.loweredAt = now
-		d.lowerings++
+		state.scaledDownAt = time.Time{}
+	} else if state.scaledDownAt.IsZero() {
+		state.scaledDownAt = now
+		d.scaleDowns++
 	}
 	d.states[name] = state
 }
 
-// loweredAt returns since when a dependent has been at zero without a break. A
-// lowering that was undone protects nothing.
-func (d *dependents) loweredAt(name types.NamespacedName) (time.Time, bool) {
+// scaledDownAt returns since when a dependent has been at zero without a break. A
+// scale-down that was undone protects nothing.
+func (d *dependents) scaledDownAt(name types.NamespacedName) (time.Time, bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	at := d.states[name].loweredAt
+	at := d.states[name].scaledDownAt
 	return at, !at.IsZero()
 }
 
-// down returns the number of dependents that are lowered or not ready.
+// down returns the number of dependents that are scaled down or not ready.
 func (d *dependents) down() (n int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, state := range d.states {
-		if !state.ready || !state.loweredAt.IsZero() {
+		if !state.ready || !state.scaledDownAt.IsZero() {
 			n++
 		}
 	}
 	return n
 }
 
-// everLowered returns how often any dependent has gone to zero, however briefly.
-func (d *dependents) everLowered() int {
+// scaleDownCount returns how often any dependent has gone to zero, however briefly.
+func (d *dependents) scaleDownCount() int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.lowerings
+	return d.scaleDowns
 }

@@ -12,27 +12,27 @@ import (
 func TestDependents(t *testing.T) {
 	d, name := newDependents(), types.NamespacedName{Namespace: "shoot", Name: "manager"}
 	for i, step := range []struct {
-		replicas, ready            int32
-		loweredAt, down, lowerings int // loweredAt is a step, or 0 for none
+		replicas, ready                int32
+		scaledDownAt, down, scaleDowns int // scaledDownAt is a step, or 0 for none
 	}{
 		{replicas: 1, ready: 1},
-		{replicas: 0, ready: 1, loweredAt: 1, down: 1, lowerings: 1},
-		{replicas: 0, ready: 0, loweredAt: 1, down: 1, lowerings: 1},
-		{replicas: 1, ready: 0, down: 1, lowerings: 1},
-		{replicas: 0, ready: 0, loweredAt: 4, down: 1, lowerings: 2},
-		{replicas: 1, ready: 1, lowerings: 2},
+		{replicas: 0, ready: 1, scaledDownAt: 1, down: 1, scaleDowns: 1},
+		{replicas: 0, ready: 0, scaledDownAt: 1, down: 1, scaleDowns: 1},
+		{replicas: 1, ready: 0, down: 1, scaleDowns: 1},
+		{replicas: 0, ready: 0, scaledDownAt: 4, down: 1, scaleDowns: 2},
+		{replicas: 1, ready: 1, scaleDowns: 2},
 	} {
 		d.observe(&appsv1.Deployment{
 			ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name},
 			Spec:       appsv1.DeploymentSpec{Replicas: &step.replicas},
 			Status:     appsv1.DeploymentStatus{ReadyReplicas: step.ready},
 		}, second(i))
-		at, lowered := d.loweredAt(name)
-		if lowered != (step.loweredAt > 0) || lowered && !at.Equal(second(step.loweredAt)) {
-			t.Errorf("step %d: lowered at %v, want step %d", i, at, step.loweredAt)
+		at, scaledDown := d.scaledDownAt(name)
+		if scaledDown != (step.scaledDownAt > 0) || scaledDown && !at.Equal(second(step.scaledDownAt)) {
+			t.Errorf("step %d: lowered at %v, want step %d", i, at, step.scaledDownAt)
 		}
-		if d.down() != step.down || d.everLowered() != step.lowerings {
-			t.Errorf("step %d: %d down after %d lowerings, want %d after %d", i, d.down(), d.everLowered(), step.down, step.lowerings)
+		if d.down() != step.down || d.scaleDownCount() != step.scaleDowns {
+			t.Errorf("step %d: %d down after %d lowerings, want %d after %d", i, d.down(), d.scaleDownCount(), step.down, step.scaleDowns)
 		}
 	}
 }

@@ -22,9 +22,9 @@ const (
 	clusterPatience   = 30 * time.Minute
 )
 
-// A stint is one run of the recommender. All that the process does in an interval is
+// A setting is one way to run the recommender. All that the process does in an interval is
 // charged to its pass.
-type stint struct {
+type setting struct {
 	name     string
 	interval time.Duration
 	passes   int
@@ -33,8 +33,8 @@ type stint struct {
 
 var (
 	// Routine checkpoints have a pace of their own, whatever the size of the cluster.
-	passAlone  = stint{"The pass, with the statuses that it changes", 20 * time.Second, 3, []string{"--checkpoint-qps=0.125"}}
-	everything = stint{"A whole minute, with checkpoints at the default rate", time.Minute, 2, nil}
+	passAlone  = setting{"The pass, with the statuses that it changes", 20 * time.Second, 3, []string{"--checkpoint-qps=0.125"}}
+	everything = setting{"A whole minute, with checkpoints at the default rate", time.Minute, 2, nil}
 )
 
 // runCluster measures the shipped binary against a real API server.
@@ -79,7 +79,7 @@ func measureCluster(ctx context.Context, dir *workdir.Dir) (*report.Report, erro
 		Columns: []string{"Work", "CPU", "Statuses written", "Checkpoints written", "Peak memory, with the start"},
 	}
 	var costs []cost
-	for _, s := range []stint{passAlone, everything} {
+	for _, s := range []setting{passAlone, everything} {
 		c, err := s.measure(ctx, cluster, binary)
 		if err != nil {
 			return nil, err
@@ -118,7 +118,7 @@ func costSoFar(ctx context.Context, replica *vpa.Replica) (c cost, err error) {
 }
 
 // measure returns the mean cost of a pass, once the first statuses are written.
-func (s stint) measure(ctx context.Context, cluster *lab.Cluster, binary string) (cost, error) {
+func (s setting) measure(ctx context.Context, cluster *lab.Cluster, binary string) (cost, error) {
 	// The default rate limit would put off writes until after the measurement.
 	args := append([]string{"--leader-elect=false", "--kube-api-qps=1000", "--recommender-interval=" + s.interval.String()}, s.args...)
 	replica, err := vpa.Start(ctx, cluster, binary, "recommender", args...)

@@ -35,9 +35,9 @@ func gardener(r *rig) {
 
 func gardenerWeeder(r *rig) {
 	r.Must(r.Cluster.EnsureNamespace(r.Context(), shoot))
-	workload := weeds.Bed{Client: r.Cluster.Client, Namespace: shoot}
+	workload := weeds.Workload{Client: r.Cluster.Client, Namespace: shoot}
 	for _, role := range []string{"apiserver", "main", "scheduler"} {
-		r.Must(workload.Plant(r.Context(), role, map[string]string{"gardener.cloud/role": "controlplane", "role": role}, weeds.CrashLooping))
+		r.Must(workload.CreatePod(r.Context(), role, map[string]string{"gardener.cloud/role": "controlplane", "role": role}, weeds.CrashLooping))
 	}
 	creds, err := r.Cluster.User(r.Context(), "weeder", weeds.Grants(seed.Namespace, weeds.EndpointSlices)...)
 	r.Must(err)

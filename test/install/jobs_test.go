@@ -50,8 +50,8 @@ func (in *installation) route() {
 }
 
 func (in *installation) weed() {
-	workload := weeds.Bed{Client: in.Cluster.Client, Namespace: tenant}
-	in.Must(workload.Plant(in.Context(), "api", map[string]string{"role": "apiserver"}, weeds.CrashLooping))
+	workload := weeds.Workload{Client: in.Cluster.Client, Namespace: tenant}
+	in.Must(workload.CreatePod(in.Context(), "api", map[string]string{"role": "apiserver"}, weeds.CrashLooping))
 	in.Must(workload.SetReady(in.Context(), "etcd", true))
 	in.await("/api/v1/namespaces/blue/events", `"reason":"Weeded"`)
 	if pods, err := workload.Pods(in.Context()); err != nil || len(pods) > 0 {

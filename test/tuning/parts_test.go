@@ -64,9 +64,9 @@ func TestTheOtherPartsAreTuned(t *testing.T) {
 }
 
 func (r *rig) crashLoop() (weeded labtest.Check) {
-	workload := weeds.Bed{Client: r.Cluster.Client, Namespace: metav1.NamespaceDefault}
+	workload := weeds.Workload{Client: r.Cluster.Client, Namespace: metav1.NamespaceDefault}
 	for _, name := range objectNames {
-		r.Must(workload.Plant(r.Context(), name, nil, weeds.CrashLooping))
+		r.Must(workload.CreatePod(r.Context(), name, nil, weeds.CrashLooping))
 	}
 	r.Must(workload.SetReady(r.Context(), "etcd", true))
 	return func(ctx context.Context) error {

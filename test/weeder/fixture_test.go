@@ -22,11 +22,11 @@ var dependant = map[string]string{"role": "apiserver"}
 // weeder's Lease namespace all have its name, so no other test's weeder interferes.
 type rig struct {
 	*labtest.Rig
-	pods weeds.Bed
+	pods weeds.Workload
 }
 
 func newRig(r *labtest.Rig) *rig {
-	return &rig{r, weeds.Bed{Client: r.Cluster.Client, Namespace: r.Namespace}}
+	return &rig{r, weeds.Workload{Client: r.Cluster.Client, Namespace: r.Namespace}}
 }
 
 // account has the documented permissions, and may be given others later.
@@ -41,7 +41,7 @@ func (r *rig) leaseNamespace() string { return r.Namespace + "-garden" }
 
 func (r *rig) addPod(name string, state weeds.State) {
 	r.Helper()
-	r.Must(r.pods.Plant(r.Context(), name, dependant, state))
+	r.Must(r.pods.CreatePod(r.Context(), name, dependant, state))
 }
 
 func (r *rig) setReady(ready bool) {

@@ -55,8 +55,8 @@ func asInGardener(r *rig, endpoints rbacv1.PolicyRule) {
 	r.addPod("init", weeds.InitCrashLooping)
 	r.addPod("pulling", weeds.PullingImage)
 	r.addPod("running", weeds.Running)
-	r.Must(r.pods.Plant(r.Context(), "scheduler", map[string]string{"role": "scheduler"}, weeds.CrashLooping))
-	r.Must(r.pods.Plant(r.Context(), "unselected", map[string]string{"role": "main"}, weeds.CrashLooping))
+	r.Must(r.pods.CreatePod(r.Context(), "scheduler", map[string]string{"role": "scheduler"}, weeds.CrashLooping))
+	r.Must(r.pods.CreatePod(r.Context(), "unselected", map[string]string{"role": "main"}, weeds.CrashLooping))
 
 	var mu sync.Mutex
 	var wide []string
@@ -116,7 +116,7 @@ func whichPods(r *rig) {
 			p.Annotations, p.Spec.NodeName = map[string]string{corev1.MirrorPodAnnotationKey: "hash"}, "node"
 		},
 	} {
-		r.Must(r.pods.Plant(r.Context(), name, dependant, weeds.CrashLooping, change))
+		r.Must(r.pods.CreatePod(r.Context(), name, dependant, weeds.CrashLooping, change))
 	}
 	r.addPod("exited-once", weeds.ExitedOnce)
 	r.addPod("terminated", weeds.BackingOff)
@@ -159,7 +159,7 @@ func changedPod(r *rig) {
 			if err := r.Cluster.Client.CoreV1().Pods(r.Namespace).Delete(ctx, "replaced", metav1.DeleteOptions{}); err != nil {
 				return err
 			}
-			return r.pods.Plant(ctx, "replaced", dependant, weeds.Running)
+			return r.pods.CreatePod(ctx, "replaced", dependant, weeds.Running)
 		},
 		"still-crashing": func() error { return r.pods.SetState(ctx, "still-crashing", weeds.InitCrashLooping) },
 	}

@@ -22,24 +22,24 @@ const weederConfig = `servicesAndDependantSelectors: {etcd: {podSelectors: [{mat
 // crashPod has one of two pods crash-loop while their Service is away, and returns
 // when the weeder has deleted that one alone.
 func (e *environment) crashPod(ctx context.Context, _ *random) error {
-	bed := weeds.Bed{Client: e.host.Client, Namespace: namespace}
-	plant := func(name string, state weeds.State) func(context.Context) error {
+	workload := weeds.Workload{Client: e.host.Client, Namespace: namespace}
+	ensurePod := func(name string, state weeds.State) func(context.Context) error {
 		return func(ctx context.Context) error {
-			err := bed.Plant(ctx, name, map[string]string{"needs": "etcd"}, state)
+			err := workload.CreatePod(ctx, name, map[string]string{"needs": "etcd"}, state)
 			if apierrors.IsAlreadyExists(err) {
-				return bed.SetState(ctx, name, state)
+				return workload.SetState(ctx, name, state)
 			}
 			return err
 		}
 	}
 	e.printf("%s: a pod crash-loops until its Service is back", e.host.Name)
 	for _, step := range []func(context.Context) error{
-		func(ctx context.Context) error { return bed.SetReady(ctx, "etcd", false) },
-		plant("sound", weeds.Running),
-		plant("crashing", weeds.CrashLooping),
-		func(ctx context.Context) error { return bed.SetReady(ctx, "etcd", true) },
+		func(ctx context.Context) error { return workload.SetReady(ctx, "etcd", false) },
+		ensurePod("sound", weeds.Running),
+		ensurePod("crashing", weeds.CrashLooping),
+		func(ctx context.Context) error { return workload.SetReady(ctx, "etcd", true) },
 		func(ctx context.Context) error {
-			pods, err := bed.Pods(ctx)
+			pods, err := workload.Pods(ctx)
 			if err == nil && !slices.Equal(pods, []string{"sound"}) {
 				return fmt.Errorf("the pods are %q", pods)
 			}

@@ -36,18 +36,18 @@ const (
 	ExitedOnce
 )
 
-// A Bed is a namespace, which must exist.
-type Bed struct {
+// A Workload is the pods and Services of a namespace, which must exist.
+type Workload struct {
 	Client    kubernetes.Interface
 	Namespace string
 }
 
-// Plant creates a pod that has a controller, after applying changes to it. No
+// CreatePod creates a pod that has a controller, after applying changes to it. No
 // scheduler binds it, so it is gone as soon as it is deleted.
-func (b Bed) Plant(ctx context.Context, name string, labels map[string]string, state State, changes ...func(*corev1.Pod)) error {
+func (w Workload) CreatePod(ctx context.Context, name string, labels map[string]string, state State, changes ...func(*corev1.Pod)) error {
 	// The namespace stands in for the controller. A real one would replace the pod,
 	// and the garbage collector would delete the pod of a made-up one.
-	namespace, err := b.Client.CoreV1().Namespaces().Get(ctx, b.Namespace, metav1.GetOptions{})
+	namespace, err := w.Client.CoreV1().Namespaces().Get(ctx, w.Namespace, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
@@ -64,14 +64,14 @@ func (b Bed) Plant(ctx context.Context, name string, labels map[string]string, s
 	for _, change := range changes {
 		change(pod)
 	}
-	if _, err := b.Client.CoreV1().Pods(b.Namespace).Create(ctx, pod, metav1.CreateOptions{}); err != nil {
+	if _, err := w.Client.CoreV1().Pods(w.Namespace).Create(ctx, pod, metav1.CreateOptions{}); err != nil {
 		return err
 	}
-	return b.SetState(ctx, name, state)
+	return w.SetState(ctx, name, state)
 }
 
 // SetState writes a pod's status as a kubelet would.
-func (b Bed) SetState(ctx context.Context, name string, state State) error {
+func (w Workload) SetState(ctx context.Context, name string, state State) error {
 	waiting := func(reason string) corev1.ContainerState {
 		return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}}
 	}
@@ -99,13 +99,13 @@ func (b Bed) SetState(ctx context.Context, name string, state State) error {
 	if err != nil {
 		return err
 	}
-	_, err = b.Client.CoreV1().Pods(b.Namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+	_, err = w.Client.CoreV1().Pods(w.Namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 	return err
 }
 
 // Pods returns the names of the pods that exist, sorted.
-func (b Bed) Pods(ctx context.Context) ([]string, error) {
-	list, err := b.Client.CoreV1().Pods(b.Namespace).List(ctx, metav1.ListOptions{})
+func (w Workload) Pods(ctx context.Context) ([]string, error) {
+	list, err := w.Client.CoreV1().Pods(w.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -117,27 +117,27 @@ func (b Bed) Pods(ctx context.Context) ([]string, error) {
 }
 
 // SetReady gives a Service one endpoint, in an EndpointSlice and in its Endpoints.
-func (b Bed) SetReady(ctx context.Context, service string, ready bool) error {
+func (w Workload) SetReady(ctx context.Context, service string, ready bool) error {
 	subset, at := corev1ac.EndpointSubset(), corev1ac.EndpointAddress().WithIP(address)
 	if ready {
 		subset.WithAddresses(at)
 	} else {
 		subset.WithNotReadyAddresses(at)
 	}
-	endpoints := corev1ac.Endpoints(service, b.Namespace).WithLabels(map[string]string{discoveryv1.LabelSkipMirror: "true"}).WithSubsets(subset)
-	if _, err := b.Client.CoreV1().Endpoints(b.Namespace).Apply(ctx, endpoints, lab.ApplyOptions); err != nil {
+	endpoints := corev1ac.Endpoints(service, w.Namespace).WithLabels(map[string]string{discoveryv1.LabelSkipMirror: "true"}).WithSubsets(subset)
+	if _, err := w.Client.CoreV1().Endpoints(w.Namespace).Apply(ctx, endpoints, lab.ApplyOptions); err != nil {
 		return err
 	}
-	return b.SetSlice(ctx, service, service, ready)
+	return w.SetSlice(ctx, service, service, ready)
 }
 
 // SetSlice writes one EndpointSlice of a Service, with an endpoint for each of ready.
-func (b Bed) SetSlice(ctx context.Context, service, name string, ready ...bool) error {
-	slice := discoveryv1ac.EndpointSlice(name, b.Namespace).
+func (w Workload) SetSlice(ctx context.Context, service, name string, ready ...bool) error {
+	slice := discoveryv1ac.EndpointSlice(name, w.Namespace).
 		WithLabels(map[string]string{discoveryv1.LabelServiceName: service}).WithAddressType(discoveryv1.AddressTypeIPv4)
 	for _, r := range ready {
 		slice.WithEndpoints(discoveryv1ac.Endpoint().WithAddresses(address).WithConditions(discoveryv1ac.EndpointConditions().WithReady(r)))
 	}
-	_, err := b.Client.DiscoveryV1().EndpointSlices(b.Namespace).Apply(ctx, slice, lab.ApplyOptions)
+	_, err := w.Client.DiscoveryV1().EndpointSlices(w.Namespace).Apply(ctx, slice, lab.ApplyOptions)
 	return err
 }

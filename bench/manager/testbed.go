@@ -14,17 +14,17 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 )
 
-// An arena is a cluster on which a program takes its turn.
-type arena struct {
+// A testbed is a cluster on which a program is measured.
+type testbed struct {
 	options
 	cluster  *lab.Cluster
 	audit    auditLog
 	workload workload
 }
 
-// openArena returns a cluster whose pods all run, and that has no controller manager.
-func openArena(ctx context.Context, l *lab.Lab, name string, opts options) (*arena, error) {
-	a := &arena{options: opts, audit: auditLog(filepath.Join(l.Dir(), name+"-audit.jsonl"))}
+// startTestbed returns a cluster whose pods all run, and that has no controller manager.
+func startTestbed(ctx context.Context, l *lab.Lab, name string, opts options) (*testbed, error) {
+	a := &testbed{options: opts, audit: auditLog(filepath.Join(l.Dir(), name+"-audit.jsonl"))}
 	policy, err := l.WriteFile(name+"-audit-policy.yaml", []byte(auditPolicy))
 	if err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ type manager struct {
 }
 
 // startManager runs p as kubeadm would, and returns when its controllers work.
-func (a *arena) startManager(ctx context.Context, p program, name string) (*manager, error) {
+func (a *testbed) startManager(ctx context.Context, p program, name string) (*manager, error) {
 	ctx, cancel := context.WithTimeout(ctx, a.patience)
 	defer cancel()
 
@@ -102,7 +102,7 @@ func (a *arena) startManager(ctx context.Context, p program, name string) (*mana
 }
 
 // roll returns when every pod is of this revision, and ready.
-func (a *arena) roll(ctx context.Context, m *manager, revision int) error {
+func (a *testbed) roll(ctx context.Context, m *manager, revision int) error {
 	ctx, cancel := context.WithTimeout(ctx, a.patience)
 	defer cancel()
 	if err := a.workload.apply(ctx, revision); err != nil {
@@ -113,7 +113,7 @@ func (a *arena) roll(ctx context.Context, m *manager, revision int) error {
 
 // checkNodes fails if the machine was so busy that nodes were marked, since the
 // programs would then have had different work.
-func (a *arena) checkNodes(ctx context.Context) error {
+func (a *testbed) checkNodes(ctx context.Context) error {
 	events, err := a.cluster.Client.CoreV1().Events(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "reason=NodeNotReady"})
 	if err == nil && len(events.Items) > 0 {
 		err = fmt.Errorf("%s was marked not Ready; this machine needs fewer --nodes", events.Items[0].InvolvedObject.Name)

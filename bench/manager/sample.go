@@ -10,8 +10,8 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 )
 
-// A turn is what a program cost in one round.
-type turn struct {
+// A sample is what a program cost in one round.
+type sample struct {
 	round         int
 	program       program
 	rest, rollout usage.Span
@@ -19,38 +19,38 @@ type turn struct {
 	peakRSS       int64
 }
 
-// A player is a program at its turn.
-type player struct {
-	turn
-	*arena
+// A runner takes one sample of a program.
+type runner struct {
+	sample
+	*testbed
 	manager *manager
 }
 
-// playRound gives each program the arena of its index. They begin each step together.
-func playRound(ctx context.Context, arenas [len(programs)]*arena, n int) (turns []turn, err error) {
-	var players [len(programs)]player
+// runRound gives each program the testbed of its index. They begin each step together.
+func runRound(ctx context.Context, testbeds [len(programs)]*testbed, n int) (samples []sample, err error) {
+	var runners [len(programs)]runner
 	for i, p := range programs {
-		players[i] = player{turn: turn{round: n, program: p}, arena: arenas[i]}
+		runners[i] = runner{sample: sample{round: n, program: p}, testbed: testbeds[i]}
 	}
 	defer func() {
-		for _, p := range players {
+		for _, p := range runners {
 			if p.manager != nil {
 				p.manager.Kill()
 			}
 		}
 	}()
-	for _, step := range []func(*player, context.Context) error{(*player).start, (*player).idle, (*player).work} {
-		if err := together(ctx, func(ctx context.Context, i int) error { return step(&players[i], ctx) }); err != nil {
+	for _, step := range []func(*runner, context.Context) error{(*runner).start, (*runner).idle, (*runner).work} {
+		if err := together(ctx, func(ctx context.Context, i int) error { return step(&runners[i], ctx) }); err != nil {
 			return nil, err
 		}
 	}
-	for _, p := range players {
-		turns = append(turns, p.turn)
+	for _, p := range runners {
+		samples = append(samples, p.sample)
 	}
-	return turns, nil
+	return samples, nil
 }
 
-func (p *player) start(ctx context.Context) (err error) {
+func (p *runner) start(ctx context.Context) (err error) {
 	if p.manager, err = p.startManager(ctx, p.program, fmt.Sprintf("round-%d-%s", p.round, p.program)); err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (p *player) start(ctx context.Context) (err error) {
 	return err
 }
 
-func (p *player) idle(ctx context.Context) (err error) {
+func (p *runner) idle(ctx context.Context) (err error) {
 	p.requests, err = p.audit.during(func() (err error) {
 		p.rest, err = usage.During(p.manager.PID(), func() error { return lab.Wait(ctx, p.window) })
 		return err
@@ -72,7 +72,7 @@ func (p *player) idle(ctx context.Context) (err error) {
 	return err
 }
 
-func (p *player) work(ctx context.Context) (err error) {
+func (p *runner) work(ctx context.Context) (err error) {
 	if p.rollout, err = usage.During(p.manager.PID(), func() error { return p.roll(ctx, p.manager, p.round) }); err != nil {
 		return err
 	}

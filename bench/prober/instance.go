@@ -13,8 +13,8 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/seed"
 )
 
-// A site is what one prober has to itself: a seed, and a relay to the tenant.
-type site struct {
+// An instance is one prober, with what it has to itself: a seed, and a relay to the tenant.
+type instance struct {
 	prober     prober
 	config     config
 	tenant     *tenant
@@ -26,9 +26,9 @@ type site struct {
 	process *lab.Process // the replica that must last to the end
 }
 
-// newSite returns a site with no shoots, whose prober does not run yet.
-func newSite(ctx context.Context, t *tenant, p prober, cfg config) (*site, error) {
-	s := &site{prober: p, config: cfg, tenant: t}
+// newInstance returns an instance with no shoots, whose prober does not run yet.
+func newInstance(ctx context.Context, t *tenant, p prober, cfg config) (*instance, error) {
+	s := &instance{prober: p, config: cfg, tenant: t}
 	// On a light host a replica counts as ready until it has stopped, so a slow
 	// level really holds up a prober that waits for it.
 	h, err := host.StartLight(ctx, t.Lab(), "seed-"+p.name)
@@ -45,8 +45,8 @@ func newSite(ctx context.Context, t *tenant, p prober, cfg config) (*site, error
 	return s, err
 }
 
-// startReplica starts the prober, which becomes the site's process.
-func (s *site) startReplica(name string, flags ...string) error {
+// startReplica starts the prober, which becomes the instance's process.
+func (s *instance) startReplica(name string, flags ...string) error {
 	l, name := s.seed.Lab(), s.prober.name+"-"+name
 	configFile, err := l.WriteFile(name+".yaml", []byte(s.config.yaml))
 	if err != nil {
@@ -62,7 +62,7 @@ func (s *site) startReplica(name string, flags ...string) error {
 
 // addShoot adds one more stand-in for the tenant. If hosted is not nil, the
 // shoot's Deployment runs that cluster's controller manager.
-func (s *site) addShoot(ctx context.Context, hosted *lab.Cluster) error {
+func (s *instance) addShoot(ctx context.Context, hosted *lab.Cluster) error {
 	shoot, err := s.seed.AddShoot(ctx, seed.ShootOptions{
 		ControlPlane: host.ControlPlane{
 			Namespace:         fmt.Sprint("shoot--bench--", len(s.shoots)),
@@ -82,7 +82,7 @@ func (s *site) addShoot(ctx context.Context, hosted *lab.Cluster) error {
 
 // enrol adds shoots one by one over a cycle, or longer, so that the prober's
 // timers for them are out of phase.
-func (s *site) enrol(ctx context.Context, count int) error {
+func (s *instance) enrol(ctx context.Context, count int) error {
 	pace := time.NewTicker(s.config.cycle / time.Duration(count))
 	defer pace.Stop()
 	for i := range count {
@@ -101,9 +101,9 @@ func (s *site) enrol(ctx context.Context, count int) error {
 }
 
 // held returns, for each shoot whose controller manager is at zero, since when.
-func (s *site) held() (since []time.Time) {
+func (s *instance) held() (since []time.Time) {
 	for _, shoot := range s.shoots {
-		if at, ok := s.dependents.loweredAt(types.NamespacedName{Namespace: shoot.Namespace, Name: host.ControllerManager}); ok {
+		if at, ok := s.dependents.scaledDownAt(types.NamespacedName{Namespace: shoot.Namespace, Name: host.ControllerManager}); ok {
 			since = append(since, at)
 		}
 	}

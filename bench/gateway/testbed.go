@@ -13,21 +13,21 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/netns"
 )
 
-// A role is what a contender stands for in the targets.
+// A role is what a proxy stands for in the targets.
 type role int
 
 const (
 	holdfast role = iota
-	// crowded is holdfast with many routes.
-	crowded
+	// manyRoutes is holdfast with many routes.
+	manyRoutes
 	traefik
 	haproxy
 	// splicing is HAProxy told to splice, which it does not by default.
 	splicing
 )
 
-// A contender is a running proxy. It serves HTTP on port 80 of its address, and passes TLS through on port 443.
-type contender struct {
+// A proxy under test serves HTTP on port 80 of its address, and passes TLS through on port 443.
+type proxy struct {
 	*lab.Process
 	role    role
 	name    string
@@ -35,20 +35,20 @@ type contender struct {
 	objects *objects // nil for one that reads no cluster
 }
 
-// An arena is the pods, and the proxies in front of them.
-type arena struct {
+// A testbed is the pods, and the proxies in front of them.
+type testbed struct {
 	options
-	lab        *lab.Lab
-	lastPod    netip.Addr
-	web        []netip.Addr
-	bulk       netip.Addr
-	contenders []*contender
+	lab     *lab.Lab
+	lastPod netip.Addr
+	web     []netip.Addr
+	bulk    netip.Addr
+	proxies []*proxy
 }
 
-func openArena(ctx context.Context, l *lab.Lab, opts options) (*arena, error) {
+func startTestbed(ctx context.Context, l *lab.Lab, opts options) (*testbed, error) {
 	ctx, cancel := context.WithTimeout(ctx, opts.patience)
 	defer cancel()
-	a := &arena{options: opts, lab: l, lastPod: netns.Pods.Addr().Next()}
+	a := &testbed{options: opts, lab: l, lastPod: netns.Pods.Addr().Next()}
 	for range 3 {
 		pod, err := a.startWebPod()
 		if err != nil {
@@ -68,10 +68,10 @@ func openArena(ctx context.Context, l *lab.Lab, opts options) (*arena, error) {
 		role   role
 		name   string
 		wanted bool
-		start  func(context.Context, *contender, *lab.Cluster) error
+		start  func(context.Context, *proxy, *lab.Cluster) error
 	}{
 		{holdfast, "holdfast", true, a.startHoldfast},
-		{crowded, fmt.Sprintf("holdfast, %d routes", opts.routes), opts.routes > 0, a.startCrowded},
+		{manyRoutes, fmt.Sprintf("holdfast, %d routes", opts.routes), opts.routes > 0, a.startManyRoutes},
 		{traefik, "Traefik", opts.traefik != "", a.startTraefik},
 		{haproxy, "HAProxy", opts.haproxy != "", a.startHAProxy},
 		{splicing, "HAProxy, splicing", opts.haproxy != "", a.startHAProxy},
@@ -82,19 +82,19 @@ func openArena(ctx context.Context, l *lab.Lab, opts options) (*arena, error) {
 		log.Print("starting ", entry.name)
 		address := netns.Pool.Addr().As4()
 		address[3] = 10 + byte(entry.role)
-		c := &contender{role: entry.role, name: entry.name, address: netip.AddrFrom4(address)}
+		c := &proxy{role: entry.role, name: entry.name, address: netip.AddrFrom4(address)}
 		if err := entry.start(ctx, c, cluster); err != nil {
 			return nil, fmt.Errorf("start %s: %w", c.name, err)
 		}
 		if err := c.Await(ctx, c.name+" to serve", func(ctx context.Context) error { _, err := c.get(ctx, webHost); return err }); err != nil {
 			return nil, err
 		}
-		a.contenders = append(a.contenders, c)
+		a.proxies = append(a.proxies, c)
 	}
 	return a, nil
 }
 
-func (a *arena) startCluster(ctx context.Context, name string) (*lab.Cluster, error) {
+func (a *testbed) startCluster(ctx context.Context, name string) (*lab.Cluster, error) {
 	cluster, err := a.lab.StartCluster(ctx, name, lab.ClusterOptions{})
 	if err != nil {
 		return nil, err
@@ -103,14 +103,14 @@ func (a *arena) startCluster(ctx context.Context, name string) (*lab.Cluster, er
 	return cluster, gatewayapi.InstallCRDs(ctx, cluster, gatewayapi.Resources...)
 }
 
-func (a *arena) startHoldfast(ctx context.Context, c *contender, cluster *lab.Cluster) (err error) {
+func (a *testbed) startHoldfast(ctx context.Context, c *proxy, cluster *lab.Cluster) (err error) {
 	if c.objects, err = a.createObjects(ctx, cluster, "holdfast", "holdfast.dev/gateway"); err != nil {
 		return err
 	}
 	return a.runHoldfast(ctx, c, cluster)
 }
 
-func (a *arena) runHoldfast(ctx context.Context, c *contender, cluster *lab.Cluster, args ...string) error {
+func (a *testbed) runHoldfast(ctx context.Context, c *proxy, cluster *lab.Cluster, args ...string) error {
 	replica, err := gatewayapi.Start(ctx, cluster, a.holdfast, "holdfast-"+cluster.Name, append(args, "--bind-address="+c.address.String())...)
 	if err != nil {
 		return err
@@ -119,8 +119,8 @@ func (a *arena) runHoldfast(ctx context.Context, c *contender, cluster *lab.Clus
 	return nil
 }
 
-// startCrowded returns when every route has its status, so that no turn is charged for writing them.
-func (a *arena) startCrowded(ctx context.Context, c *contender, _ *lab.Cluster) error {
+// startManyRoutes returns when every route has its status, so that no turn is charged for writing them.
+func (a *testbed) startManyRoutes(ctx context.Context, c *proxy, _ *lab.Cluster) error {
 	cluster, err := a.startCluster(ctx, "crowded")
 	if err != nil {
 		return err
@@ -128,7 +128,7 @@ func (a *arena) startCrowded(ctx context.Context, c *contender, _ *lab.Cluster) 
 	if c.objects, err = a.createObjects(ctx, cluster, "holdfast", "holdfast.dev/gateway"); err != nil {
 		return err
 	}
-	if err := c.objects.createCrowd(ctx, a.routes, a.web); err != nil {
+	if err := c.objects.createRoutes(ctx, a.routes, a.web); err != nil {
 		return err
 	}
 	log.Print("waiting for the routes' statuses")
@@ -139,7 +139,7 @@ func (a *arena) startCrowded(ctx context.Context, c *contender, _ *lab.Cluster) 
 	return c.objects.awaitAccepted(ctx)
 }
 
-func (a *arena) startTraefik(ctx context.Context, c *contender, cluster *lab.Cluster) (err error) {
+func (a *testbed) startTraefik(ctx context.Context, c *proxy, cluster *lab.Cluster) (err error) {
 	if c.objects, err = a.createObjects(ctx, cluster, "traefik", "traefik.io/gateway-controller"); err != nil {
 		return err
 	}
@@ -178,7 +178,7 @@ backend bulk
   server bulk %[5]s:%[6]d
 `
 
-func (a *arena) startHAProxy(_ context.Context, c *contender, _ *lab.Cluster) error {
+func (a *testbed) startHAProxy(_ context.Context, c *proxy, _ *lab.Cluster) error {
 	var servers strings.Builder
 	for i, address := range a.web {
 		fmt.Fprintf(&servers, "  server web%d %s:%d\n", i, address, podPort)
@@ -195,15 +195,15 @@ func (a *arena) startHAProxy(_ context.Context, c *contender, _ *lab.Cluster) er
 	return err
 }
 
-// those returns the running contenders that have one of the roles.
-func (a *arena) those(roles ...role) []*contender {
-	return slices.DeleteFunc(slices.Clone(a.contenders), func(c *contender) bool { return !slices.Contains(roles, c.role) })
+// withRole returns the running proxies that have one of the roles.
+func (a *testbed) withRole(roles ...role) []*proxy {
+	return slices.DeleteFunc(slices.Clone(a.proxies), func(c *proxy) bool { return !slices.Contains(roles, c.role) })
 }
 
-// inRounds gives each contender a turn to warm up, which is not recorded, and then one in each round.
-func inRounds[T any](rounds int, contenders []*contender, turn func(*contender) (T, error)) (map[role][]T, error) {
+// inRounds gives each proxy a turn to warm up, which is not recorded, and then one in each round.
+func inRounds[T any](rounds int, proxies []*proxy, turn func(*proxy) (T, error)) (map[role][]T, error) {
 	results := map[role][]T{}
-	order := slices.Clone(contenders)
+	order := slices.Clone(proxies)
 	for round := range rounds + 1 {
 		for _, c := range order {
 			result, err := turn(c)
