@@ -83,15 +83,11 @@ func fakeHost(writes *kubetest.Log) *kubetest.Store {
 }
 
 // testProber returns a prober with the default grace of 40 s, and one dependent.
-func testProber(t *testing.T, host *kubetest.Store, rt daemon.Runtime) *Prober {
+func testProber(host *kubetest.Store, rt daemon.Runtime) *Prober {
 	cfg, _ := ParseConfig([]byte(`{kubeConfigSecretName: s, dependentResourceInfos: [
 		{ref: {apiVersion: apps/v1, kind: Deployment, name: kcm}, scaleUp: {level: 0}, scaleDown: {level: 0}}]}`))
 	rt.Cluster = host.Config()
-	p, err := New(cfg, Options{Runtime: rt})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return p
+	return kubetest.Must(New(cfg, Options{Runtime: rt}))
 }
 
 func TestTenantLoop(t *testing.T) {
@@ -102,7 +98,7 @@ func TestTenantLoop(t *testing.T) {
 		writes := new(kubetest.Log)
 		host := fakeHost(writes)
 		elector, setLeading := election.Manual()
-		p := testProber(t, host, daemon.Runtime{Elector: elector})
+		p := testProber(host, daemon.Runtime{Elector: elector})
 		p.connect = fakeTenant(func(context.Context) (time.Time, error) {
 			if unreachable.Load() {
 				return time.Time{}, errors.New("connection refused")
@@ -139,7 +135,7 @@ func TestTenantLoop(t *testing.T) {
 
 func TestStatusPublisherBatchesChanges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := testProber(t, fakeHost(nil), daemon.Runtime{Elector: election.Unopposed(types.NamespacedName{})}).publisher
+		p := testProber(fakeHost(nil), daemon.Runtime{Elector: election.Unopposed(types.NamespacedName{})}).publisher
 		reports := new(kubetest.Log)
 		go p.run(t.Context(), func(text string) {
 			report, _ := status.Decode(text)

@@ -15,7 +15,7 @@ import (
 )
 
 func TestRestoreFailing(t *testing.T) {
-	p := testProber(t, fakeHost(nil), daemon.Runtime{Elector: election.Unopposed(types.NamespacedName{})})
+	p := testProber(fakeHost(nil), daemon.Runtime{Elector: election.Unopposed(types.NamespacedName{})})
 	r := newReporter(p, logr.Discard(), tenant.Tenant{})
 	r.leading = true
 	aimAt := func(g goal) func() { return func() { r.setGoal(g) } }

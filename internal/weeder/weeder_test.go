@@ -51,10 +51,7 @@ func TestDeletesOnlyInTheWindowAfterARecovery(t *testing.T) {
 
 			elector, setLeading := election.Manual()
 			cfg := Config{Window: 5 * time.Minute, Selectors: map[string][]labels.Selector{"etcd": {labels.Set{"app": "api"}.AsSelector()}}}
-			w, err := New(cfg, daemon.Runtime{Cluster: cluster.Config(), Elector: elector})
-			if err != nil {
-				t.Fatal(err)
-			}
+			w := kubetest.Must(New(cfg, daemon.Runtime{Cluster: cluster.Config(), Elector: elector}))
 			go w.run(t.Context())
 			setLeading(true)
 			cluster.Put(pod("first", "api", crashLoopBackOff))

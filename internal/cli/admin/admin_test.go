@@ -41,17 +41,13 @@ func lease(namespace, annotation string, age time.Duration) coordinationv1.Lease
 	}
 }
 
-func encode(t *testing.T, view status.Tenant) string {
+func encode(view status.Tenant) string {
 	view.Namespace, view.Name = blue.Namespace, blue.Name
-	text, err := status.Report{Tenants: []status.Tenant{view}}.Encode()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return text
+	return kubetest.Must(status.Report{Tenants: []status.Tenant{view}}.Encode())
 }
 
 func TestOnlyACurrentReportGivesAState(t *testing.T) {
-	healthy := encode(t, status.Tenant{State: status.StateHealthy})
+	healthy := encode(status.Tenant{State: status.StateHealthy})
 	for name, c := range map[string]struct {
 		leases []coordinationv1.Lease
 		want   ProberState
@@ -74,7 +70,7 @@ func TestOnlyACurrentReportGivesAState(t *testing.T) {
 func TestStatusIsSafeForATerminal(t *testing.T) {
 	const hostile = "\x1b[2J\u009b\u202e\n"
 	s := Snapshot{
-		Leader: leaderOf([]coordinationv1.Lease{lease("a", encode(t, status.Tenant{State: hostile, Failure: hostile}), 0)}, noon),
+		Leader: leaderOf([]coordinationv1.Lease{lease("a", encode(status.Tenant{State: hostile, Failure: hostile}), 0)}, noon),
 		Tenants: join([]tenant.Tenant{{NamespacedName: blue}}, []dependent.Record{
 			{Tenant: types.NamespacedName{Namespace: "east", Name: hostile}, Held: true, Pause: &dependent.Pause{Field: hostile}, Was: []byte(hostile)},
 		}, nil),
@@ -120,7 +116,7 @@ func TestStatusNamesWhatAHoldHasNotScaledDown(t *testing.T) {
 		{"gave_way", "", ""},
 		{"healthy", "", ""},
 	} {
-		leader := leaderOf([]coordinationv1.Lease{lease("a", encode(t, status.Tenant{State: c.state}), 0)}, noon)
+		leader := leaderOf([]coordinationv1.Lease{lease("a", encode(status.Tenant{State: c.state}), 0)}, noon)
 		if got := (Snapshot{Leader: leader, Tenants: tenants, Gap: c.gap}).status(noon).Tenants[0].Detail; got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
@@ -172,7 +168,7 @@ func TestAWatchShowsChanges(t *testing.T) {
 		config := kubetest.Server(func(r *http.Request) (runtime.Object, error) {
 			switch resource, now := path.Base(r.URL.Path), steps[0]; {
 			case resource == "leases":
-				return &coordinationv1.LeaseList{Items: []coordinationv1.Lease{lease("a", encode(t, status.Tenant{State: now.state}), now.age)}}, nil
+				return &coordinationv1.LeaseList{Items: []coordinationv1.Lease{lease("a", encode(status.Tenant{State: now.state}), now.age)}}, nil
 			case resource == "secrets" && now.state != "":
 				return &corev1.SecretList{Items: []corev1.Secret{{ObjectMeta: metav1.ObjectMeta{Namespace: blue.Namespace, Name: blue.Name}}}}, now.err
 			default:
@@ -187,14 +183,11 @@ func TestAWatchShowsChanges(t *testing.T) {
 			}
 			return response, err
 		})
-		host, err := NewHost(config, Options{Notes: io.Discard})
-		if err != nil {
-			t.Fatal(err)
-		}
+		host := kubetest.Must(NewHost(config, Options{Notes: io.Discard}))
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		err = host.Watch(ctx, Selection{}, func(s Status) error {
+		err := host.Watch(ctx, Selection{}, func(s Status) error {
 			if len(s.Tenants) != 1 || fmt.Sprintf("%s, %s %s", s.Prober.State, s.Tenants[0].Name, s.Tenants[0].State) != steps[0].want {
 				return fmt.Errorf("shown %+v", s)
 			}

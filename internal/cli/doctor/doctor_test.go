@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/holdfast-k8s/holdfast/internal/cli/admin"
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
@@ -16,12 +16,9 @@ import (
 // runCheck runs a check on one dependent, and returns its only finding.
 func runCheck(t *testing.T, kind, pod string, pause *dependent.Pause, check func(scope, []dependent.Description)) Finding {
 	t.Helper()
-	var u unstructured.Unstructured
-	if err := yaml.Unmarshal([]byte(`{kind: `+kind+`, metadata: {name: w}, spec: {template: {spec: {`+pod+`}}}}`), &u); err != nil {
-		t.Fatal(err)
-	}
+	u := kubetest.Parse[unstructured.Unstructured](`{kind: ` + kind + `, metadata: {name: w}, spec: {template: {spec: {` + pod + `}}}}`)
 	c := &collector{tenants: map[findingKey][]string{}}
-	check(c.host(), []dependent.Description{{Dependent: dependent.Dependent{Pause: pause}, Objects: []dependent.ObjectState{{Unstructured: &u}}}})
+	check(c.host(), []dependent.Description{{Dependent: dependent.Dependent{Pause: pause}, Objects: []dependent.ObjectState{{Unstructured: u}}}})
 	findings := c.findings()
 	if len(findings) != 1 || (findings[0].Advice == "") != (findings[0].Severity == OK) {
 		t.Fatalf("%s: want one finding, with advice unless it is OK; got %+v", pod, findings)

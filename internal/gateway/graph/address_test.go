@@ -11,6 +11,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 func TestParsePool(t *testing.T) {
@@ -33,12 +34,9 @@ func TestParsePool(t *testing.T) {
 	}
 }
 
-func newPoolWorld(t *testing.T, entry string) *world {
-	w := newWorld(t)
-	var err error
-	if w.Addressing.Pool, err = graph.ParsePool([]string{entry}); err != nil {
-		t.Fatal(err)
-	}
+func newPoolWorld(entry string) *world {
+	w := newWorld()
+	w.Addressing.Pool = kubetest.Must(graph.ParsePool([]string{entry}))
 	return w
 }
 
@@ -60,7 +58,7 @@ func (w *world) writeAddresses() map[string]string {
 }
 
 func TestAddressesAreDistinctAndStable(t *testing.T) {
-	w := newPoolWorld(t, "192.0.2.0/29")
+	w := newPoolWorld("192.0.2.0/29")
 	for i := range 9 {
 		w.gateway(fmt.Sprint("apps/g", i), open)
 	}
@@ -80,7 +78,7 @@ func TestAddressesAreDistinctAndStable(t *testing.T) {
 }
 
 func TestNobodyTakesAnAddressThatIsHeld(t *testing.T) {
-	w := newPoolWorld(t, "192.0.2.0/31")
+	w := newPoolWorld("192.0.2.0/31")
 	older := w.gateway("apps/older", open)
 	w.gateway("apps/holder", open)
 	before := w.writeAddresses()
@@ -103,7 +101,7 @@ func TestLoadBalancerServices(t *testing.T) {
 		"source ranges":     {`ports: [{port: 80}], loadBalancerSourceRanges: [10.0.0.0/8]`, notProgrammed + "UnsupportedValue", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newPoolWorld(t, "192.0.2.7")
+			w := newPoolWorld("192.0.2.7")
 			theirs := add(w, &w.Services, "apps/theirs", `spec: {type: LoadBalancer, ports: [{port: 1}]}`)
 			service := add(w, &w.Services, "apps/lb", `spec: {type: LoadBalancer, loadBalancerClass: holdfast.dev/gateway, `+c.spec+`}`)
 			var served []string

@@ -8,7 +8,7 @@ import (
 )
 
 func TestBackendTLSPolicies(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld()
 	w.certificates()
 	w.gateway("apps/main", open)
 	add(w, &w.Services, "apps/s", `spec: {ports: [{name: a, port: 1}, {name: b, port: 2}, {name: c, port: 3}]}`)

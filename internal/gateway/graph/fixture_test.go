@@ -10,10 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -22,13 +22,12 @@ var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 type world struct {
 	graph.Objects
 	graph.Builder
-	t     testing.TB
 	count int
 }
 
 // newWorld has our class, and the Service apps/web with one endpoint on port 80.
-func newWorld(t testing.TB) *world {
-	w := &world{t: t}
+func newWorld() *world {
+	w := new(world)
 	add(w, &w.GatewayClasses, "/ours", `spec: {controllerName: holdfast.dev/gateway}`)
 	w.service("apps/web")
 	return w
@@ -39,11 +38,7 @@ func add[T any, P interface {
 	*T
 	metav1.Object
 }](w *world, to *[]P, name, text string) P {
-	w.t.Helper()
-	obj := P(new(T))
-	if err := yaml.UnmarshalStrict([]byte(text), obj); err != nil {
-		w.t.Fatalf("%s: %v", name, err)
-	}
+	obj := P(kubetest.Parse[T](text))
 	w.count++
 	namespace, name, _ := strings.Cut(name, "/")
 	obj.SetNamespace(namespace)
@@ -62,7 +57,6 @@ func (w *world) service(name string) {
 }
 
 func (w *world) gateway(name, listeners string) *gatewayv1.Gateway {
-	w.t.Helper()
 	return add(w, &w.Gateways, name, `spec: {gatewayClassName: ours, listeners: [`+listeners+`]}`)
 }
 
@@ -71,7 +65,6 @@ const open = `{name: http, port: 80, protocol: HTTP, allowedRoutes: {namespaces:
 
 // route adds an HTTPRoute to the Gateway apps/main.
 func (w *world) route(name, rules string) *gatewayv1.HTTPRoute {
-	w.t.Helper()
 	return add(w, &w.HTTPRoutes, name, `spec: {parentRefs: [{namespace: apps, name: main}], rules: [`+rules+`]}`)
 }
 

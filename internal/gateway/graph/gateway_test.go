@@ -5,15 +5,13 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 	"github.com/holdfast-k8s/holdfast/internal/lab/pki"
 )
 
 // certificates adds the Secrets apps/good, apps/bad and vault/good, and the ConfigMap apps/ca.
 func (w *world) certificates() {
-	authority, err := pki.NewAuthority("test")
-	if err != nil {
-		w.t.Fatal(err)
-	}
+	authority := kubetest.Must(pki.NewAuthority("test"))
 	for _, name := range []string{"apps/good", "vault/good"} {
 		add(w, &w.Secrets, name, "").Data = map[string][]byte{"tls.crt": authority.Cert, "tls.key": authority.Key}
 	}
@@ -53,7 +51,7 @@ func TestListeners(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorld()
 			w.certificates()
 			g := w.gateway("apps/main", c.listeners)
 			expect(t, "conditions", remarkable(w.statuses().Gateway(g).Status.Listeners[0].Conditions), c.first)
@@ -72,7 +70,7 @@ func TestGatewayConditions(t *testing.T) {
 		"parameters":          {`listeners: [` + open + `], infrastructure: {parametersRef: {name: a}}`, "Accepted=False:InvalidParameters" + idle},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorld()
 			g := add(w, &w.Gateways, "apps/main", `spec: {gatewayClassName: ours, `+c.spec+`}`)
 			updated := w.statuses().Gateway(g)
 			expect(t, "conditions", remarkable(updated.Status.Conditions), c.want)
@@ -82,7 +80,7 @@ func TestGatewayConditions(t *testing.T) {
 }
 
 func TestAnotherControllersGatewayIsLeftAlone(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld()
 	class := add(w, &w.GatewayClasses, "/theirs", `spec: {controllerName: example.com/other}`)
 	g := add(w, &w.Gateways, "apps/main", `spec: {gatewayClassName: theirs, listeners: [`+open+`]}`)
 	route := w.route("apps/a", `{}`)
@@ -94,7 +92,7 @@ func TestAnotherControllersGatewayIsLeftAlone(t *testing.T) {
 
 func TestClientValidationFailsClosed(t *testing.T) {
 	for authority, served := range map[string]bool{"ca": true, "absent": false} {
-		w := newWorld(t)
+		w := newWorld()
 		w.certificates()
 		add(w, &w.Gateways, "apps/main", fmt.Sprintf(`spec: {gatewayClassName: ours, listeners: [%s],
 			tls: {frontend: {default: {validation: {caCertificateRefs: [{kind: ConfigMap, name: %s}]}}}}}`, https(`{name: good}`), authority))
@@ -118,7 +116,7 @@ func TestGatewaysOnOneAddress(t *testing.T) {
 		"but another hostname fits": {https(`{name: good}`), `{name: b, port: 443, hostname: a.test, protocol: TLS, tls: {mode: Passthrough}}`, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorld()
 			w.certificates()
 			older, newer := w.gateway("apps/z", c.older), w.gateway("apps/a", c.newer)
 			expect(t, "the older", remarkable(w.statuses().Gateway(older).Status.Listeners[0].Conditions), "")
@@ -128,7 +126,7 @@ func TestGatewaysOnOneAddress(t *testing.T) {
 }
 
 func TestAServiceCannotTakeAGatewaysPort(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld()
 	const balancer = `spec: {type: LoadBalancer, loadBalancerClass: holdfast.dev/gateway, ports: [{port: %d}]}`
 	older := add(w, &w.Services, "tenant/older", fmt.Sprintf(balancer, 80))
 	g := w.gateway("apps/main", open)
@@ -144,7 +142,7 @@ func TestAServiceCannotTakeAGatewaysPort(t *testing.T) {
 }
 
 func TestAPortInUseShowsInTheStatus(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld()
 	g := w.gateway("apps/main", open)
 	s := w.statuses()
 	s.Unserved = map[string]error{s.Graph.Table.Listeners[0].Name: errors.New("address already in use")}

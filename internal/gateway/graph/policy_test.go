@@ -11,7 +11,6 @@ import (
 
 // policy adds one for apps/web.
 func (w *world) policy(name, settings string) *v1alpha1.LBPolicy {
-	w.t.Helper()
 	return add(w, &w.Policies, name, `spec: {targetRef: {kind: Service, namespace: apps, name: web}, default: {`+settings+`}}`)
 }
 
@@ -20,8 +19,8 @@ func (w *world) policyOf(n int) table.Policy {
 	return w.listeners()[0].Routes[n].Rules[0].Backends[0].Backend.Policy
 }
 
-func newPolicyWorld(t *testing.T) *world {
-	w := newWorld(t)
+func newPolicyWorld() *world {
+	w := newWorld()
 	w.gateway("apps/main", open)
 	w.route("apps/r", toWeb)
 	return w
@@ -58,7 +57,7 @@ func TestPolicySettings(t *testing.T) {
 		},
 	} {
 		t.Run(settings, func(t *testing.T) {
-			w := newPolicyWorld(t)
+			w := newPolicyWorld()
 			policy := w.policy("apps/p", settings)
 			policy.Annotations = map[string]string{v1alpha1.AffinityHeaderAnnotation: "X-User", v1alpha1.AffinityCookieAnnotation: "session"}
 			expect(t, "policy", w.policyOf(0), want)
@@ -83,7 +82,7 @@ func TestAnInvalidPolicySaysWhyAndHarmsNothing(t *testing.T) {
 		`sessionAffinity: {affinityType: HTTP_COOKIE}`:  "must be an HTTP token",
 	} {
 		t.Run(settings, func(t *testing.T) {
-			w := newPolicyWorld(t)
+			w := newPolicyWorld()
 			invalid := w.policy("apps/invalid", settings)
 			invalid.Annotations = map[string]string{v1alpha1.AffinityCookieAnnotation: "a;b"}
 			w.policy("apps/valid", `timeoutSec: 3`)
@@ -98,7 +97,7 @@ func TestAnInvalidPolicySaysWhyAndHarmsNothing(t *testing.T) {
 }
 
 func TestPolicyTargets(t *testing.T) {
-	w := newPolicyWorld(t)
+	w := newPolicyWorld()
 	add(w, &w.ReferenceGrants, "apps/grant", `spec: {to: [{kind: Service}], from: [
 		{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: guest},
 		{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: plain}]}`)
@@ -121,7 +120,7 @@ func TestPolicyTargets(t *testing.T) {
 }
 
 func TestAPolicyTellsNothingOfANamespaceThatGrantsNothing(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld()
 	policy := w.policy("stranger/p", `timeoutSec: 1`)
 	present := w.statuses().Policy(policy).Status.Conditions
 	expect(t, "conditions", remarkable(present), "Attached=False:TargetNotFound")

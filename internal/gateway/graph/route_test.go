@@ -35,7 +35,7 @@ func TestAttachment(t *testing.T) {
 		"another namespace":   {"other", "", "", "NotAllowedByListeners", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorld()
 			add(w, &w.Namespaces, "/edge", `metadata: {labels: {edge: "yes"}}`)
 			w.gateway("apps/main", listeners)
 			route := add(w, &w.HTTPRoutes, c.namespace+"/r",
@@ -70,7 +70,7 @@ func TestBackendReferences(t *testing.T) {
 		"a grant to other kind": {`namespace: db, name: sql, port: 80`, fmt.Sprintf(grant, "TCPRoute", "sql"), "RefNotPermitted"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorld()
 			w.service("db/sql")
 			add(w, &w.Services, "apps/external", `spec: {type: ExternalName, ports: [{port: 80}]}`)
 			add(w, &w.ReferenceGrants, "db/grant", c.grant)
@@ -111,7 +111,7 @@ func TestEndpoints(t *testing.T) {
 		"loopback as a name":    {[]string{slice("FQDN", "http", `{addresses: [127.0.0.1]}`)}, "[]"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorld()
 			add(w, &w.Services, "apps/s", `spec: {ipFamilies: [IPv4, IPv6], ports: [{name: http, port: 80}]}`)
 			for i, text := range c.slices {
 				add(w, &w.EndpointSlices, fmt.Sprint("apps/s-", i), text)
@@ -125,7 +125,7 @@ func TestEndpoints(t *testing.T) {
 
 func TestInvalidRules(t *testing.T) {
 	const unbalanced = `{matches: [{path: {type: RegularExpression, value: "/a)|(/b"}}]}`
-	w := newWorld(t)
+	w := newWorld()
 	w.gateway("apps/main", open)
 	partly := w.route("apps/partly", unbalanced+","+toWeb)
 	wholly := w.route("apps/wholly", unbalanced)
@@ -142,7 +142,7 @@ func TestInvalidRules(t *testing.T) {
 }
 
 func TestRegularExpressionsMatchWholeValues(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld()
 	w.gateway("apps/main", open)
 	w.route("apps/r", `{matches: [{path: {type: RegularExpression, value: "/a|/b"}}]}`)
 	re := w.listeners()[0].Routes[0].Rules[0].Matches[0].Path.Regexp
@@ -152,7 +152,7 @@ func TestRegularExpressionsMatchWholeValues(t *testing.T) {
 }
 
 func TestMirrors(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld()
 	w.gateway("apps/main", open)
 	w.route("apps/r", `{backendRefs: [{name: web, port: 80}], filters: [
 		{type: RequestMirror, requestMirror: {backendRef: {name: absent, port: 80}}},
@@ -162,7 +162,7 @@ func TestMirrors(t *testing.T) {
 }
 
 func TestRouteStatus(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld()
 	w.gateway("apps/main", open)
 	route := add(w, &w.HTTPRoutes, "apps/r", `{spec: {parentRefs: [{name: main}], rules: [`+toWeb+`]},
 		status: {parents: [{parentRef: {name: theirs}, controllerName: example.com/other}]}}`)
@@ -193,7 +193,7 @@ func TestRouteStatus(t *testing.T) {
 }
 
 func TestTheOrderOfObjectsDoesNotMatter(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld()
 	for _, name := range []string{"main", "b", "a"} {
 		w.gateway("apps/"+name, open)
 		w.route("apps/"+name, toWeb)
@@ -206,7 +206,7 @@ func TestTheOrderOfObjectsDoesNotMatter(t *testing.T) {
 }
 
 func TestDependsOn(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld()
 	w.gateway("apps/main", open+","+https(`{name: absent}`))
 	w.route("apps/r", `{backendRefs: [{name: web, port: 80}, {name: absent, port: 80}]}`)
 	g := w.Build(w.Objects)
@@ -225,7 +225,7 @@ func TestDependsOn(t *testing.T) {
 }
 
 func BenchmarkBuild(b *testing.B) {
-	w := newWorld(b)
+	w := newWorld()
 	w.gateway("apps/main", open)
 	for i := range 5000 {
 		w.service(fmt.Sprint("apps/s", i))

@@ -10,7 +10,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/yaml"
 )
 
 // A Server answers a request with an object, or with an error of package apierrors. Any
@@ -36,4 +38,17 @@ func (s Server) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	err = json.NewEncoder(w).Encode(answer)
 	return w.Result(), err
+}
+
+// Must returns value, for a step of a test's set-up. It panics on an error.
+func Must[T any](value T, err error) T {
+	utilruntime.Must(err)
+	return value
+}
+
+// Parse returns the object that a YAML manifest describes. It panics on an unknown field.
+func Parse[T any](manifest string) *T {
+	obj := new(T)
+	utilruntime.Must(yaml.UnmarshalStrict([]byte(manifest), obj))
+	return obj
 }

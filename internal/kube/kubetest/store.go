@@ -20,7 +20,6 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/yaml"
 )
 
 // A Store adds watches, and so informers, to a Server. The Server is asked first, and
@@ -61,12 +60,11 @@ func (s *Store) Put(manifest string) { s.append(watch.Modified, manifest) }
 func (s *Store) Delete(manifest string) { s.append(watch.Deleted, manifest) }
 
 func (s *Store) append(change watch.EventType, manifest string) {
-	var u unstructured.Unstructured
-	utilruntime.Must(yaml.Unmarshal([]byte(manifest), &u))
+	u := Parse[unstructured.Unstructured](manifest)
 	s.changed.L.Lock()
 	defer s.changed.L.Unlock()
 	u.SetResourceVersion(strconv.Itoa(len(s.log) + 1))
-	s.log = append(s.log, watchEvent{change, &u})
+	s.log = append(s.log, watchEvent{change, u})
 	s.changed.Broadcast()
 }
 
@@ -123,8 +121,7 @@ func (s *Store) stream(req *http.Request, kind schema.GroupVersionKind, out *jso
 }
 
 func selects(req *http.Request, u *unstructured.Unstructured) bool {
-	byLabel, err := labels.Parse(req.URL.Query().Get("labelSelector"))
-	utilruntime.Must(err)
+	byLabel := Must(labels.Parse(req.URL.Query().Get("labelSelector")))
 	_, namespace, _ := strings.Cut(path.Dir(req.URL.Path), "/namespaces/")
 	return byLabel.Matches(labels.Set(u.GetLabels())) && cmp.Or(namespace, u.GetNamespace()) == u.GetNamespace() &&
 		fields.ParseSelectorOrDie(req.URL.Query().Get("fieldSelector")).Matches(fields.Set{metav1.ObjectNameField: u.GetName()})

@@ -12,16 +12,15 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 func clientOf(t *testing.T, handler http.HandlerFunc) *Client {
 	server := httptest.NewTLSServer(handler)
 	t.Cleanup(server.Close)
 	ca := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
-	client, err := NewClient(Access{Kubeconfig: kubeconfig(fmt.Sprintf("server: %q, certificate-authority-data: %s", server.URL+"/prefix", ca), "token: t")})
-	if err != nil {
-		t.Fatal(err)
-	}
+	client := kubetest.Must(NewClient(Access{Kubeconfig: kubeconfig(fmt.Sprintf("server: %q, certificate-authority-data: %s", server.URL+"/prefix", ca), "token: t")}))
 	t.Cleanup(client.Close)
 	return client
 }
@@ -31,7 +30,7 @@ func TestListLeasesTakesTheStampOfTheRenewal(t *testing.T) {
 	entry := func(at time.Time, fields string) metav1.ManagedFieldsEntry {
 		return metav1.ManagedFieldsEntry{Time: new(metav1.NewTime(at)), FieldsV1: metav1.NewFieldsV1(fields)}
 	}
-	body := encodeLeases(t, coordinationv1.Lease{
+	body := encodeLeases(coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Name: "a", ManagedFields: []metav1.ManagedFieldsEntry{
 			entry(renewed.Add(time.Minute), `{"f:metadata":{"f:labels":{}}}`),
 			entry(renewed, `{"f:spec":{"f:renewTime":{}}}`),
@@ -68,7 +67,7 @@ func TestOnlyOKIsAnAnswer(t *testing.T) {
 				w.Header().Set("Location", "/elsewhere")
 				w.WriteHeader(status)
 			}
-			_, _ = w.Write(encodeLeases(t))
+			_, _ = w.Write(encodeLeases())
 		}).Ping(t.Context())
 		if err == nil || !strings.Contains(err.Error(), http.StatusText(status)) {
 			t.Errorf("%d: got %v", status, err)

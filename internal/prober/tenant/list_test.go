@@ -11,16 +11,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 // encodeLeases encodes as the API server does.
-func encodeLeases(t testing.TB, leases ...coordinationv1.Lease) []byte {
+func encodeLeases(leases ...coordinationv1.Lease) []byte {
 	list := &coordinationv1.LeaseList{TypeMeta: metav1.TypeMeta{APIVersion: "coordination.k8s.io/v1", Kind: "LeaseList"}, Items: leases}
-	data, err := runtime.Encode(protobuf.NewSerializer(nil, nil), list)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return data
+	return kubetest.Must(runtime.Encode(protobuf.NewSerializer(nil, nil), list))
 }
 
 func namedLeases(n int) []coordinationv1.Lease {
@@ -42,7 +40,7 @@ func decodeNames(data []byte) (names []string, err error) {
 }
 
 func TestDecodeListNeverPassesPartForWhole(t *testing.T) {
-	data := encodeLeases(t, namedLeases(3)...)
+	data := encodeLeases(namedLeases(3)...)
 	want := []string{"node-0", "node-1", "node-2"}
 	for n := range len(data) + 1 {
 		names, err := decodeNames(data[:n])
@@ -57,25 +55,25 @@ func TestDecodeListLimits(t *testing.T) {
 	huge[0].Annotations = map[string]string{"a": strings.Repeat("x", maxItemBytes)}
 	longName[0].Name = strings.Repeat("x", 254)
 	for want, data := range map[string][]byte{
-		"limit of 20000 items":   encodeLeases(t, namedLeases(maxItems+1)...),
-		"limit of 2 MiB":         encodeLeases(t, huge...),
-		"name of 254 bytes":      encodeLeases(t, longName...),
+		"limit of 20000 items":   encodeLeases(namedLeases(maxItems + 1)...),
+		"limit of 2 MiB":         encodeLeases(huge...),
+		"name of 254 bytes":      encodeLeases(longName...),
 		"not a Kubernetes":       []byte(`{"kind":"LeaseList","items":[]}`),
-		"a Kubernetes protobuf ": bytes.Replace(encodeLeases(t), []byte("LeaseList"), []byte("OtherList"), 1),
+		"a Kubernetes protobuf ": bytes.Replace(encodeLeases(), []byte("LeaseList"), []byte("OtherList"), 1),
 	} {
 		if _, err := decodeNames(data); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	if names, err := decodeNames(encodeLeases(t, namedLeases(maxItems)...)); err != nil || len(names) != maxItems {
+	if names, err := decodeNames(encodeLeases(namedLeases(maxItems)...)); err != nil || len(names) != maxItems {
 		t.Errorf("a list at the limit: %d names, %v", len(names), err)
 	}
 }
 
 // Whatever the streaming decoder accepts, the generated one reads alike.
 func FuzzDecodeList(f *testing.F) {
-	f.Add(encodeLeases(f))
-	f.Add(encodeLeases(f, namedLeases(3)...))
+	f.Add(encodeLeases())
+	f.Add(encodeLeases(namedLeases(3)...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		names, err := decodeNames(data)
 		var envelope runtime.Unknown

@@ -1,7 +1,6 @@
 package tenant
 
 import (
-	"encoding/json"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 var noon = time.Date(2030, 1, 2, 12, 0, 0, 0, time.UTC)
@@ -41,15 +41,9 @@ func TestStoredOverrides(t *testing.T) {
 		"beyond 9999": {metadata: `"annotations": {"holdfast.dev/hold-until": "9999-12-31T23:59:59-01:00"}`, ignored: "hold-until"},
 		"true":        {metadata: `"annotations": {"holdfast.dev/released-at": "true"}`, ignored: "released-at"},
 	} {
-		object := []byte(`{"kind": "Any", "metadata": {` + c.metadata + `}}`)
-		var secret corev1.Secret
-		var cluster unstructured.Unstructured
-		for _, into := range []any{&secret, &cluster} {
-			if err := json.Unmarshal(object, into); err != nil {
-				t.Fatal(err)
-			}
-		}
-		for _, got := range []Tenant{fromSecret(&secret), readCluster(&cluster).tenant("", nil, nil)} {
+		object := `{"kind": "Any", "metadata": {` + c.metadata + `}}`
+		secret, cluster := kubetest.Parse[corev1.Secret](object), kubetest.Parse[unstructured.Unstructured](object)
+		for _, got := range []Tenant{fromSecret(secret), readCluster(cluster).tenant("", nil, nil)} {
 			complained := len(got.Ignored) == 1 && strings.Contains(got.Ignored[0].Error(), c.ignored)
 			if !got.Overrides.Equal(c.want) || complained != (c.ignored != "") || got.HasOverrides != (name != "none") {
 				t.Errorf("%s: got %+v, ordered %t, ignoring %v", name, got.Overrides, got.HasOverrides, got.Ignored)

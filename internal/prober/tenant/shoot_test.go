@@ -10,27 +10,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 // shootTenant returns the tenant of a reconciled Shoot with a merge patch applied.
-func shootTenant(t *testing.T, patch string, backed map[string]bool) Tenant {
-	t.Helper()
+func shootTenant(patch string, backed map[string]bool) Tenant {
 	const base = `{"apiVersion":"extensions.gardener.cloud/v1alpha1","kind":"Cluster","metadata":{"name":"shoot--a"},"spec":{"shoot":{
 		"spec":{"provider":{"workers":[{"name":"plain"},{"name":"picky","machineControllerManager":{"nodeConditions":["GPUFault"]}}]}},
 		"status":{"lastOperation":{"type":"Reconcile","state":"Processing"}}}}}`
-	asJSON, err := yaml.YAMLToJSON([]byte("{spec: {shoot: " + patch + "}}"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	patched, err := jsonpatch.MergePatch([]byte(base), asJSON)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var u unstructured.Unstructured
-	if err := u.UnmarshalJSON(patched); err != nil {
-		t.Fatal(err)
-	}
-	return readCluster(&u).tenant("probe", nil, func(context.Context, string) (map[string]bool, error) { return backed, nil })
+	asJSON := kubetest.Must(yaml.YAMLToJSON([]byte("{spec: {shoot: " + patch + "}}")))
+	patched := kubetest.Must(jsonpatch.MergePatch([]byte(base), asJSON))
+	return readCluster(kubetest.Parse[unstructured.Unstructured](string(patched))).tenant("probe", nil, func(context.Context, string) (map[string]bool, error) { return backed, nil })
 }
 
 func TestShootLifecycle(t *testing.T) {
@@ -53,7 +44,7 @@ func TestShootLifecycle(t *testing.T) {
 		`{spec: {provider: {workers: [{name: a, controlPlane: {backup: {region: r}}}]}}}`: "self-hosted",
 		`{spec: {provider: {workers: [{name: a, controlPlane: null}]}}}`:                  "",
 	} {
-		got := shootTenant(t, patch, nil)
+		got := shootTenant(patch, nil)
 		if !strings.Contains(got.Inactive, want) || (got.Inactive == "") != (want == "") || got.Unreadable != (want == "cannot be read") {
 			t.Errorf("%s: inactive = %q, unreadable %t; want %q", patch, got.Inactive, got.Unreadable, want)
 		}
@@ -61,14 +52,14 @@ func TestShootLifecycle(t *testing.T) {
 }
 
 func TestShootGrace(t *testing.T) {
-	got := shootTenant(t, `{spec: {kubernetes: {kubeControllerManager: {nodeMonitorGracePeriod: 2m0s}}}}`, nil)
+	got := shootTenant(`{spec: {kubernetes: {kubeControllerManager: {nodeMonitorGracePeriod: 2m0s}}}}`, nil)
 	if got.Grace != 2*time.Minute || got.Access.Missing != "Secret probe does not exist" {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestWhichNodesCount(t *testing.T) {
-	shoot := shootTenant(t, `{}`, map[string]bool{"n": true})
+	shoot := shootTenant(`{}`, map[string]bool{"n": true})
 	const picky = `labels: {worker.gardener.cloud/pool: picky}`
 	for _, tc := range []struct {
 		tenant          Tenant
@@ -89,15 +80,9 @@ func TestWhichNodesCount(t *testing.T) {
 		{shoot, `name: "n"`, `type: InPlaceUpdate, reason: UpdateFailed`, false},
 		{shoot, `name: "n"`, `type: InPlaceUpdate, reason: UpdateSuccessful`, true},
 	} {
-		var node corev1.Node
-		if err := yaml.Unmarshal([]byte("{metadata: {"+tc.meta+"}, status: {conditions: [{"+tc.condition+"}]}}"), &node); err != nil {
-			t.Fatal(err)
-		}
-		counts, err := tc.tenant.counts(t.Context())
-		if err != nil {
-			t.Fatal(err)
-		}
-		if counts(&node) != tc.want {
+		node := kubetest.Parse[corev1.Node]("{metadata: {" + tc.meta + "}, status: {conditions: [{" + tc.condition + "}]}}")
+		counts := kubetest.Must(tc.tenant.counts(t.Context()))
+		if counts(node) != tc.want {
 			t.Errorf("Gardener %t, node {%s} with {%s}: counts = %t", tc.tenant.Gardener(), tc.meta, tc.condition, !tc.want)
 		}
 	}

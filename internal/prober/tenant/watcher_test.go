@@ -34,10 +34,7 @@ func TestWatcher(t *testing.T) {
 		host.Put(secret("a", "old", Label+": old"))
 		host.Put(secret("a", "probe", ""))
 
-		w, err := NewWatcher(host.Config(), "probe", Namespaces{"a", "b", "deleted"})
-		if err != nil {
-			t.Fatal(err)
-		}
+		w := kubetest.Must(NewWatcher(host.Config(), "probe", Namespaces{"a", "b", "deleted"}))
 		var updates kubetest.Log
 		go w.Run(t.Context(), func(u Update) {
 			entry := fmt.Sprintf("%s, initial %t:", u.Namespace, u.Initial)

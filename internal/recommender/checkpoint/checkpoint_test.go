@@ -2,9 +2,9 @@ package checkpoint
 
 import (
 	"bytes"
+	_ "embed"
 	"encoding/json"
 	"errors"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -13,18 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
 )
 
 // stored is a checkpoint as users have them. Every later release must read it.
-func stored(t testing.TB) []byte {
-	t.Helper()
-	raw, err := os.ReadFile("testdata/version-1.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return raw
-}
+//
+//go:embed testdata/version-1.json
+var stored []byte
 
 func read(raw []byte) (Checkpoint, error) {
 	var h header
@@ -33,8 +29,7 @@ func read(raw []byte) (Checkpoint, error) {
 }
 
 func TestStoredFormat(t *testing.T) {
-	raw := stored(t)
-	c, err := read(raw)
+	c, err := read(stored)
 	if err != nil || c.Problem != nil {
 		t.Fatal(err, c.Problem)
 	}
@@ -47,11 +42,8 @@ func TestStoredFormat(t *testing.T) {
 	// If this fails, an earlier release cannot read what this one writes: raise version,
 	// so that it leaves such a checkpoint alone and does not take it for a damaged one.
 	vpa := &cluster.VPA{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "0b1e"}, Target: cluster.Ref{Kind: "Deployment", Name: "web"}}
-	object, err := encode("holdfast", vpa, "app", c.State)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if again, err := json.MarshalIndent(object, "", "  "); err != nil || !bytes.Equal(again, bytes.TrimSpace(raw)) {
+	object := kubetest.Must(encode("holdfast", vpa, "app", c.State))
+	if again, err := json.MarshalIndent(object, "", "  "); err != nil || !bytes.Equal(again, bytes.TrimSpace(stored)) {
 		t.Errorf("it is written as %s (%v)", again, err)
 	}
 }
@@ -67,7 +59,7 @@ func TestProblems(t *testing.T) {
 		{`"model": "`, `"model": "?`, false},
 		{`"lastKill": "`, `"lastKill": "soon`, false},
 	} {
-		c, err := read(bytes.Replace(stored(t), []byte(edit.from), []byte(edit.to), 1))
+		c, err := read(bytes.Replace(stored, []byte(edit.from), []byte(edit.to), 1))
 		if err != nil || c.Container != "app" || c.State != nil || c.Problem == nil || errors.Is(c.Problem, ErrNewer) != edit.newer {
 			t.Errorf("with %s: %+v, %v", edit.to, c, err)
 		}
@@ -88,7 +80,7 @@ func TestObjectNames(t *testing.T) {
 
 // Whatever a checkpoint says, it is either refused or gives a sane recommendation.
 func FuzzCheckpoints(f *testing.F) {
-	f.Add(stored(f))
+	f.Add(stored)
 	f.Add([]byte(`{"version": "v3", "totalSamplesCount": 9, "firstSampleStart": "2026-01-01T00:00:00Z", "lastSampleStart": "2026-01-09T00:00:00Z",
 		"cpuHistogram": {"bucketWeights": {"0": 1, "175": 10000}}, "memoryHistogram": {"bucketWeights": {"40": 7}}}`))
 	f.Fuzz(func(t *testing.T, raw []byte) {

@@ -5,7 +5,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 func TestKills(t *testing.T) {
@@ -27,11 +28,7 @@ func TestKills(t *testing.T) {
 			`Container app was using 3Ki, request is 1Ki, has larger consumption of memory. "}`, &Kill{Used: 3072}},
 		"evicted for disk": {spec + evict + `Container app was using 3Ki, request is 0, has larger consumption of ephemeral-storage. "}`, nil},
 	} {
-		var full corev1.Pod
-		if err := yaml.UnmarshalStrict([]byte("{"+test.pod+"}"), &full); err != nil {
-			t.Fatal(name, err)
-		}
-		pod := trimPod(&full)
+		pod := trimPod(kubetest.Parse[corev1.Pod]("{" + test.pod + "}"))
 		got := pod.Containers[0].Kill
 		if test.want != nil {
 			test.want.At = time.Unix(1e9, 0)

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 func TestScaleLookups(t *testing.T) {
@@ -29,10 +31,7 @@ func TestScaleLookups(t *testing.T) {
 	})
 	server := httptest.NewServer(mux)
 	defer server.Close()
-	client, err := NewClient(&rest.Config{Host: server.URL, QPS: -1})
-	if err != nil {
-		t.Fatal(err)
-	}
+	client := kubetest.Must(NewClient(&rest.Config{Host: server.URL, QPS: -1}))
 
 	answered := make(chan namespacedRef, 3)
 	s := newScales(client, func(p namespacedRef) { answered <- p })
