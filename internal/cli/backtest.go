@@ -90,7 +90,7 @@ func (f *backtestFlags) replay(ctx context.Context, source history.Source, card 
 	rows := history.NewCSVWriter(requests)
 	err := eachWorkload(ctx, source, progress, func(containers []history.Series) error {
 		for _, c := range containers {
-			result, err := backtest.Run(c.Samples, backtest.Options{Stock: f.stock})
+			result, err := backtest.Run(c.Samples, f.stock)
 			if errors.Is(err, backtest.ErrTooShort) {
 				card.Skip(c.Name, err)
 				continue

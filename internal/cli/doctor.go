@@ -18,7 +18,6 @@ func newDoctorCommand() *cobra.Command {
 	var f adminFlags
 	var opts doctor.Options
 	var account string
-	var namespaces namespacesFlag
 	cmd := &cobra.Command{
 		Use:   "doctor [TENANT...]",
 		Short: "Check, before an outage, that the prober would protect each tenant",
@@ -40,11 +39,10 @@ could not be made, and 1 if it could not run.`,
 		},
 	}
 	cmd.Flags().StringVar(&account, "service-account", "", "NAMESPACE/NAME whose rights to check (default: the user that the prober reports)")
-	cmd.Flags().Var(&namespaces, "tenant-namespaces", "the prober's flag of that name (default: what the prober reports, or all)")
+	cmd.Flags().Var(&opts.Namespaces, "tenant-namespaces", "the prober's flag of that name (default: what the prober reports, or all)")
 	f.takeTenants(cmd)
 	f.attach(cmd, func(ctx context.Context, s session) error {
 		opts.Selection, opts.Problems, opts.ProberNamespace = s.selection, s.problems, f.proberNamespace
-		opts.Namespaces = namespaces.Namespaces
 		findings, err := doctor.Run(ctx, s.cluster, s.host, opts)
 		if err != nil {
 			return err

@@ -10,12 +10,13 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/daemon"
 	"github.com/holdfast-k8s/holdfast/internal/prober"
+	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
 type proberFlags struct {
 	daemon.Flags
 	configFile string
-	namespaces namespacesFlag
+	namespaces tenant.Namespaces
 }
 
 func newProberCommand() *cobra.Command {
@@ -55,6 +56,6 @@ func (f *proberFlags) shortenElection(flags *pflag.FlagSet) {
 func (f *proberFlags) describe(log klog.Logger) (daemon.Spec, error) {
 	cfg, err := loadConfig(log, f.configFile, prober.ParseConfig)
 	return daemon.Spec{Name: "prober", Lease: prober.LeaseName, Annotates: true, New: func(runtime daemon.Runtime) (daemon.Part, error) {
-		return prober.New(cfg, prober.Options{Runtime: runtime, Namespaces: f.namespaces.Namespaces})
+		return prober.New(cfg, prober.Options{Runtime: runtime, Namespaces: f.namespaces})
 	}}, err
 }

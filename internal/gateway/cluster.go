@@ -77,15 +77,6 @@ func routes[T object](api clients, name string, into *[]T, status func(graph.Sta
 	return &resource[T]{client: api.gateway, name: name, into: into, sameInput: sameSpec[T], status: status, writers: routeWriters}
 }
 
-// run keeps the caches current until ctx ends, and calls synced once every kind has been read.
-func (c *cluster) run(ctx context.Context, synced func()) {
-	var informers []informer.Runner
-	for _, r := range c.resources {
-		informers = append(informers, r)
-	}
-	informer.RunAll(ctx, informers, synced)
-}
-
 // objects is not safe for concurrent use.
 func (c *cluster) objects() graph.Objects {
 	defer func() { c.listed = graph.Objects{} }() // It must not keep deleted objects in memory.

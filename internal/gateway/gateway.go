@@ -18,6 +18,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
 )
 
 // LeaseName is the name of the election Lease.
@@ -94,7 +95,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 	// Both loops wait for the caches. A table built from half of the objects would answer
 	// wrongly, and a replica that cannot read the cluster must not lead.
 	wg.Go(func() {
-		g.cluster.run(ctx, func() {
+		informer.RunAll(ctx, g.cluster.resources, func() {
 			wg.Go(func() { g.elector.Run(ctx, g.writeStatusesWhileLeading) })
 			g.buildTables(ctx)
 		})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
 	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 const (
@@ -121,10 +122,8 @@ func (r *resource[T]) awaitServed(ctx context.Context) bool {
 				logged = true
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if worker.Sleep(ctx, wait) != nil {
 			return false
-		case <-time.After(wait):
 		}
 	}
 }

@@ -42,10 +42,7 @@ func (g *Gateway) writeStatuses(ctx context.Context) {
 				queueStale()
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(comparePause):
-		}
+		_ = worker.Sleep(ctx, comparePause)
 		select {
 		case <-ctx.Done():
 		case <-g.cluster.statusStale:

@@ -63,10 +63,10 @@ type dependentFile struct {
 
 	RestoreOnGiveWay *bool `json:"restoreOnGiveWay"`
 
-	Pause          *dependent.Pause `json:"pause"`
-	LiftPauseEvery *string          `json:"liftPauseEvery"`
-	Selector       string           `json:"selector"`
-	Outside        *outsideFile     `json:"outside"`
+	Pause          *dependent.Pause   `json:"pause"`
+	LiftPauseEvery *string            `json:"liftPauseEvery"`
+	Selector       string             `json:"selector"`
+	Outside        *dependent.Outside `json:"outside"`
 }
 
 type stepFile struct {

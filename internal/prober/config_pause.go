@@ -16,15 +16,10 @@ import (
 // minLiftInterval keeps a pause from being lifted so often that it is none.
 const minLiftInterval = time.Minute
 
-type outsideFile struct {
-	Namespace       string `json:"namespace"`
-	TenantNamespace string `json:"tenantNamespace"`
-}
-
 // pause adds to d the keys that only a paused dependent may have. Scaling stays
 // with one named workload in the tenant's own namespace.
 func (p *problems) pause(path *field.Path, entry dependentFile, d *dependent.Dependent) {
-	d.Pause, d.Selector, d.Outside = entry.Pause, entry.Selector, (*dependent.Outside)(entry.Outside)
+	d.Pause, d.Selector, d.Outside = entry.Pause, entry.Selector, entry.Outside
 	if d.Pause == nil {
 		if d.Selector != "" {
 			p.Refuse(path.Child("selector"), "needs pause; a workload that is scaled is named by ref.name")

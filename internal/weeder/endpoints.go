@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 // forbiddenRetry is the wait after RBAC has refused both kinds of endpoints.
@@ -58,9 +59,7 @@ func (w *Weeder) watchEndpoints(ctx context.Context) {
 		}
 		w.metrics.endpointErrors.Inc()
 		log.Error(fmt.Errorf("%w; %w", slicesErr, endpointsErr), "Cannot watch EndpointSlices or Endpoints, so no pod is deleted")
-		select {
-		case <-time.After(forbiddenRetry):
-		case <-ctx.Done():
+		if worker.Sleep(ctx, forbiddenRetry) != nil {
 			return
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 )
 
@@ -64,7 +65,7 @@ func (h *Host) awaitScaleDown(ctx context.Context, ts tasks) {
 	for _, t := range ts {
 		t.confirmedAt = began
 	}
-	for ; len(ts.open()) > 0; sleep(ctx, pollInterval) {
+	for ; len(ts.open()) > 0; _ = worker.Sleep(ctx, pollInterval) {
 		leader := h.Leader(ctx)
 		// With no Lease at all, there is no standby to wait for.
 		noStandby := leader.State == Absent && leader.Lease.Name == ""

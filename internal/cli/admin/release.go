@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 )
 
@@ -73,7 +74,7 @@ func (h *Host) Release(ctx context.Context, selection Selection, dryRun bool) ([
 // awaitProber returns when no prober is at work on the open tasks any more.
 func (h *Host) awaitProber(ctx context.Context, ts tasks) {
 	began := time.Now()
-	for waiting := true; waiting && sleep(ctx, pollInterval); {
+	for waiting := true; waiting && worker.Sleep(ctx, pollInterval) == nil; {
 		leader := h.Leader(ctx)
 		waiting = leader.State != Acting && time.Since(began) < settleTime
 		for _, t := range ts.open() {

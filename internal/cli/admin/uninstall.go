@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/daemon/election"
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 // Uninstall removes from the whole host what the prober and these commands have
@@ -80,7 +81,7 @@ func (h *Host) awaitAbsence(ctx context.Context) error {
 		case leader.State == Foreign:
 			h.note("Warning: %s. It may lower the dependents again.", leader.Why)
 			return nil
-		case !sleep(ctx, pollInterval):
+		case worker.Sleep(ctx, pollInterval) != nil:
 			return fmt.Errorf("a prober still renews the Lease %s, and would lower the dependents again; remove it first", leader.Lease)
 		default:
 			h.note("Waiting for the prober to stop")

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"slices"
 	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 const (
@@ -25,7 +27,7 @@ func (h *Host) Watch(ctx context.Context, selection Selection, show func(Status)
 	if err := show(shown); err != nil {
 		return err
 	}
-	for pause := watchInterval; sleep(ctx, pause); {
+	for pause := watchInterval; worker.Sleep(ctx, pause) == nil; {
 		began := time.Now()
 		s, err := h.snapshot(ctx, selection.Scope())
 		pause = min(max(watchInterval, watchPauseFactor*time.Since(began)), time.Minute)
@@ -73,14 +75,4 @@ func (s Status) since(before Status) Status {
 		}
 	}
 	return s
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -38,18 +38,12 @@ func (b *build) addRoutes(objects Objects) {
 	routes := make([]*route, 0, len(objects.HTTPRoutes))
 	for _, r := range objects.HTTPRoutes {
 		routes = append(routes, &route{kindHTTPRoute, &r.ObjectMeta, r.Spec.ParentRefs, r.Spec.Hostnames, func(t *translation) {
-			for i := range r.Spec.Rules {
-				rule, err := t.httpRule(&r.Spec.Rules[i])
-				t.addRule(i, rule, err)
-			}
+			addRules(t, r.Spec.Rules, t.httpRule)
 		}})
 	}
 	for _, r := range objects.GRPCRoutes {
 		routes = append(routes, &route{kindGRPCRoute, &r.ObjectMeta, r.Spec.ParentRefs, r.Spec.Hostnames, func(t *translation) {
-			for i := range r.Spec.Rules {
-				rule, err := t.grpcRule(&r.Spec.Rules[i])
-				t.addRule(i, rule, err)
-			}
+			addRules(t, r.Spec.Rules, t.grpcRule)
 		}})
 	}
 	for _, r := range objects.TLSRoutes {
@@ -170,12 +164,14 @@ func (t *translation) addStreamBackends(refs []gatewayv1.BackendRef) {
 	}
 }
 
-// addRule adds the rule at an index of the route's, or says why it is dropped.
-func (t *translation) addRule(index int, rule table.Rule, err error) {
-	if err != nil {
-		// The Gateway API prescribes the first two words.
-		t.dropped = cmp.Or(t.dropped, newProblem(gatewayv1.RouteReasonUnsupportedValue, "Dropped Rule %d: %v", index, err))
-		return
+// addRules adds each of a route's rules, or says why it is dropped.
+func addRules[Spec any](t *translation, specs []Spec, translate func(*Spec) (table.Rule, error)) {
+	for i := range specs {
+		if rule, err := translate(&specs[i]); err != nil {
+			// The Gateway API prescribes the first two words.
+			t.dropped = cmp.Or(t.dropped, newProblem(gatewayv1.RouteReasonUnsupportedValue, "Dropped Rule %d: %v", i, err))
+		} else {
+			t.rules = append(t.rules, rule)
+		}
 	}
-	t.rules = append(t.rules, rule)
 }

@@ -152,7 +152,7 @@ type Runner interface {
 }
 
 // RunAll runs informers until ctx ends. It calls synced, unless that is nil, once all are.
-func RunAll(ctx context.Context, informers []Runner, synced func()) {
+func RunAll[R Runner](ctx context.Context, informers []R, synced func()) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for _, i := range informers {

@@ -60,10 +60,10 @@ func (d Dependent) String() string {
 // Outside places a dependent outside its tenant's namespace.
 type Outside struct {
 	// Namespace is empty for a cluster-scoped kind.
-	Namespace string
+	Namespace string `json:"namespace"`
 	// TenantNamespace is the only one whose tenants have this dependent. A tenant's
 	// name proves nothing: whoever labels its Secret chooses it.
-	TenantNamespace string
+	TenantNamespace string `json:"tenantNamespace"`
 }
 
 // Step places a dependent in the order of scaling down or of restoring.

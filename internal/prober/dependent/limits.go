@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"k8s.io/client-go/util/flowcontrol"
-
-	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 // limits apply to the requests of one step.
@@ -37,18 +35,6 @@ const (
 	firstRetry = 200 * time.Millisecond
 	lastRetry  = 10 * time.Second
 )
-
-// await returns when s is sent or d has passed, or with an error when ctx ends.
-func await(ctx context.Context, s worker.Signal, d time.Duration) error {
-	select {
-	case <-s:
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
-}
-
-func sleep(ctx context.Context, d time.Duration) error { return await(ctx, nil, d) }
 
 // backoff is the wait before the next retry, given the last one or zero.
 func backoff(last time.Duration) time.Duration { return min(max(2*last, firstRetry), lastRetry) }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 // RestoreError is a problem in restoring. While a hold gives way, an [Observer]
@@ -57,9 +59,9 @@ func (w *workload) scaleUp(ctx context.Context) []target {
 			return nil
 		case err != nil:
 			retry = backoff(retry)
-			_ = sleep(ctx, retry)
+			_ = worker.Sleep(ctx, retry)
 		case slices.ContainsFunc(targets, target.held):
-			_ = sleep(ctx, time.Until(w.restoreAt))
+			_ = worker.Sleep(ctx, time.Until(w.restoreAt))
 		default:
 			return targets
 		}
@@ -69,7 +71,7 @@ func (w *workload) scaleUp(ctx context.Context) []target {
 
 func (w *workload) awaitReady(ctx context.Context) {
 	for readyBy := time.Now().Add(w.Up.Timeout); time.Now().Before(readyBy); {
-		_ = await(ctx, w.changed, min(pollInterval, time.Until(readyBy)))
+		_ = w.changed.Wait(ctx, min(pollInterval, time.Until(readyBy)))
 		targets, err := w.read(ctx, limits{w.set.host.restoreLimit, w.Up.Timeout})
 		if ctx.Err() != nil || isPermanent(err) || err == nil && !slices.ContainsFunc(targets, target.starting) {
 			return

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 // Hold is what scaling down needs to know of a hold.
@@ -71,7 +73,7 @@ func scaleDown(ctx context.Context, workloads []*workload, hold Hold) {
 		for i, w := range level {
 			done[i] = make(chan struct{})
 			loops.Go(func() {
-				_ = sleep(inOrder, w.Down.Delay) // cut short by the deadline
+				_ = worker.Sleep(inOrder, w.Down.Delay) // cut short by the deadline
 				finish := sync.OnceFunc(func() { close(done[i]) })
 				defer time.AfterFunc(w.Down.Timeout, finish).Stop()
 				w.keepDown(ctx, hold, finish, func(target) bool { return true })
@@ -113,7 +115,7 @@ func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func(), want
 		w.report(ctx, "lowering", err)
 		if err != nil && !isPermanent(err) {
 			retry = backoff(retry)
-			_ = sleep(ctx, min(retry, hold.Recheck/4))
+			_ = worker.Sleep(ctx, min(retry, hold.Recheck/4))
 			continue
 		}
 		retry = 0
@@ -135,7 +137,7 @@ func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func(), want
 			w.report(ctx, "lowering", fmt.Errorf("still has %d ready after %v", stopping, w.Down.Timeout))
 		}
 		// The wait keeps a fight with another controller from becoming a flood.
-		_ = sleep(ctx, firstRetry)
-		_ = await(ctx, w.changed, lift.shorten(wait, now))
+		_ = worker.Sleep(ctx, firstRetry)
+		_ = w.changed.Wait(ctx, lift.shorten(wait, now))
 	}
 }

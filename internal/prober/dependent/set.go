@@ -78,7 +78,7 @@ func (s *Set) CleanUp(ctx context.Context, interval time.Duration) Inspection {
 			retry = 0
 		}
 		// The wait batches the many changes of a rollout.
-		if inspection.Held || sleep(ctx, time.Second) != nil || await(ctx, s.changed, wait) != nil {
+		if inspection.Held || worker.Sleep(ctx, time.Second) != nil || s.changed.Wait(ctx, wait) != nil {
 			return inspection
 		}
 	}

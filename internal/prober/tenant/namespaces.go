@@ -15,19 +15,25 @@ import (
 // which * stands for any text. Nil means all.
 type Namespaces []string
 
-// ParseNamespaces reads a list with commas.
-func ParseNamespaces(text string) (Namespaces, error) {
-	if text == "" { // as from a variable that is not set; all would be the unsafe guess
-		return nil, errors.New("name at least one namespace, or * for all")
+// Type implements pflag.Value.
+func (*Namespaces) Type() string { return "strings" }
+
+func (n *Namespaces) String() string { return strings.Join(*n, ",") }
+
+// Set adds a list with commas, so a flag that is given several times adds up.
+func (n *Namespaces) Set(text string) error {
+	if text == "" && *n == nil { // as from a variable that is not set; all would be the unsafe guess
+		return errors.New("name at least one namespace, or * for all")
 	}
-	namespaces := strings.Split(text, ",")
+	namespaces := slices.Concat(*n, strings.Split(text, ","))
 	for _, name := range namespaces {
 		if len(validation.IsDNS1123Label(strings.ReplaceAll(name, "*", "x"))) > 0 {
-			return nil, fmt.Errorf("%.80q is not the name of a namespace, or a pattern such as cluster-*", name)
+			return fmt.Errorf("%.80q is not the name of a namespace, or a pattern such as cluster-*", name)
 		}
 	}
 	slices.Sort(namespaces)
-	return slices.Compact(namespaces), nil
+	*n = slices.Compact(namespaces)
+	return nil
 }
 
 // Has reports whether a namespace may have tenants.

@@ -94,13 +94,7 @@ func newSecretCache(core corev1client.CoreV1Interface, allowed Namespaces, label
 	return c
 }
 
-func (c secretCache) run(ctx context.Context) {
-	var wg sync.WaitGroup
-	for _, i := range c {
-		wg.Go(func() { i.Run(ctx) })
-	}
-	wg.Wait()
-}
+func (c secretCache) run(ctx context.Context) { informer.RunAll(ctx, c, nil) }
 
 // waitForSync does not wait for a namespace that is forbidden. A deleted namespace takes
 // its RoleBinding with it, and that must not leave the other tenants unprotected.

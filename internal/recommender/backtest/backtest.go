@@ -29,9 +29,6 @@ var (
 	ErrTooLong = errors.New("the samples span more than 10 years")
 )
 
-// Options configure a run.
-type Options struct{ Stock StockOptions }
-
 // A Result is the backtest of one workload.
 type Result struct{ Holdfast, Stock Outcome }
 
@@ -51,8 +48,8 @@ type Request struct {
 }
 
 // Run backtests one workload, whose samples are sorted by time.
-func Run(samples []sizing.Sample, opts Options) (Result, error) {
-	if err := opts.Stock.Validate(); err != nil {
+func Run(samples []sizing.Sample, stock StockOptions) (Result, error) {
+	if err := stock.Validate(); err != nil {
 		return Result{}, err
 	}
 	if !slices.IsSortedFunc(samples, func(a, b sizing.Sample) int { return a.At.Compare(b.At) }) {
@@ -67,7 +64,7 @@ func Run(samples []sizing.Sample, opts Options) (Result, error) {
 	case span > longest:
 		return Result{}, ErrTooLong
 	}
-	return Result{Holdfast: replay(samples, new(sizing.Model)), Stock: replay(samples, NewStock(opts.Stock))}, nil
+	return Result{Holdfast: replay(samples, new(sizing.Model)), Stock: replay(samples, NewStock(stock))}, nil
 }
 
 type recommender interface {
