@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -76,9 +75,6 @@ func backendTLSConfig(spec *table.BackendTLS) *tls.Config {
 		return nil
 	}
 	config := &tls.Config{ServerName: spec.ServerName, RootCAs: spec.Roots, MinVersion: tls.VersionTLS12}
-	if spec.ClientCertificate != nil {
-		config.Certificates = []tls.Certificate{*spec.ClientCertificate}
-	}
 	if len(spec.AltNames) > 0 {
 		// crypto/tls can only verify the name that it sends, so the whole verification moves here.
 		config.InsecureSkipVerify = true
@@ -119,12 +115,5 @@ func sameBackendTLS(a, b *table.BackendTLS) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	chain := func(t *table.BackendTLS) [][]byte {
-		if t.ClientCertificate == nil {
-			return nil
-		}
-		return t.ClientCertificate.Certificate
-	}
-	return a.ServerName == b.ServerName && slices.Equal(a.AltNames, b.AltNames) && a.Roots.Equal(b.Roots) &&
-		slices.EqualFunc(chain(a), chain(b), bytes.Equal)
+	return a.ServerName == b.ServerName && slices.Equal(a.AltNames, b.AltNames) && a.Roots.Equal(b.Roots)
 }

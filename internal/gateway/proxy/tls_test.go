@@ -90,10 +90,8 @@ func TestAuthoritiesChangeUnderOpenConnections(t *testing.T) {
 
 func TestBackendTLS(t *testing.T) {
 	cert, roots := certificate("backend.test", "alias.test")
-	own, ownRoots := certificate("gateway")
-	endpoint := addressOf(newServer(t, echo("a"), &tls.Config{
-		Certificates: []tls.Certificate{cert}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: ownRoots,
-	}).Listener)
+	_, otherRoots := certificate("other")
+	endpoint := addressOf(newServer(t, echo("a"), &tls.Config{Certificates: []tls.Certificate{cert}}).Listener)
 
 	for _, v := range []version{http1, http2} {
 		g := start(t, proxy.Options{})
@@ -107,10 +105,10 @@ func TestBackendTLS(t *testing.T) {
 			{"wrong roots", table.BackendTLS{ServerName: "backend.test", Roots: x509.NewCertPool()}, false},
 			{"an alternative name", table.BackendTLS{ServerName: "other.test", AltNames: []string{"alias.test"}, Roots: roots}, true},
 			{"a wrong alternative", table.BackendTLS{ServerName: "backend.test", AltNames: []string{"other.test"}, Roots: roots}, false},
-			{"an alternative with wrong roots", table.BackendTLS{AltNames: []string{"alias.test"}, Roots: ownRoots}, false},
+			{"an alternative with wrong roots", table.BackendTLS{AltNames: []string{"alias.test"}, Roots: otherRoots}, false},
 		} {
 			b := v.spokenBy(named("backend", endpoint))
-			b.TLS, c.tls.ClientCertificate = &c.tls, &own
+			b.TLS = &c.tls
 			g.serve(to(b))
 			expect(t, c.what, g.get("/").seen().Proto == string(v), c.ok)
 		}

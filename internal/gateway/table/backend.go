@@ -1,7 +1,6 @@
 package table
 
 import (
-	"crypto/tls"
 	"crypto/x509"
 	"net/netip"
 	"time"
@@ -54,8 +53,6 @@ type BackendTLS struct {
 	AltNames []string
 	// Roots are the system's if nil.
 	Roots *x509.CertPool
-	// ClientCertificate, if set, is offered to the backend.
-	ClientCertificate *tls.Certificate
 }
 
 // Policy is what an LBPolicy asks for, with the defaults filled in. The zero value is a backend without a policy.
