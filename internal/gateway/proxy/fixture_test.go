@@ -322,7 +322,7 @@ func (g *gateway) raw(text string) reply {
 }
 
 func exchangeRaw(conn net.Conn, text string) reply {
-	_, _ = io.WriteString(conn, text)                               // The gateway may answer before it has read it all.
+	_, _ = io.WriteString(conn, text) // The gateway may answer before it has read it all.
 	return readReply(http.ReadResponse(bufio.NewReader(conn), nil))
 }
 
