@@ -16,7 +16,6 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -30,11 +29,12 @@ import (
 func TestLabUp(t *testing.T) {
 	t.Parallel()
 	up := startLabUp(t, "--nodes", "4", "--zones", "a,b", "--grace", "8s", "--renewal", "1s")
-	client := kubernetes.NewForConfigOrDie(up.config)
+	cluster := &lab.Cluster{Client: kubernetes.NewForConfigOrDie(up.config)}
 	awaitNotReady := func(want ...string) {
 		t.Helper()
 		labtest.Eventually(t, fmt.Sprintf("exactly %v to be NotReady", want), func(ctx context.Context) error {
-			return checkNotReadyNodes(ctx, client, want)
+			ready, notReady, err := cluster.ReadyNodes(ctx)
+			return labtest.Expect(err, len(ready) == 4-len(want) && slices.Equal(notReady, want), "the NotReady nodes are %v", notReady)
 		})
 	}
 	awaitNotReady()
@@ -213,23 +213,4 @@ func parentOfProcess(entry string) (pid int, running bool) {
 	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
 	pid, err = strconv.Atoi(fields[1])
 	return pid, err == nil && fields[0] != "Z"
-}
-
-func checkNotReadyNodes(ctx context.Context, client kubernetes.Interface, want []string) error {
-	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	var notReady []string
-	for _, node := range nodes.Items {
-		for _, c := range node.Status.Conditions {
-			if c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue {
-				notReady = append(notReady, node.Name)
-			}
-		}
-	}
-	if len(nodes.Items) == 0 || !slices.Equal(notReady, want) {
-		return fmt.Errorf("of %d nodes, %v are NotReady", len(nodes.Items), notReady)
-	}
-	return nil
 }

@@ -88,6 +88,9 @@ func testCrash(r fixture, node string) {
 
 	r.Must(r.Nodes.Heal(node))
 	r.Eventually("a restart", r.dials(podAddr(pod), answered), r.reported(node, true, 2))
+	if exit := r.pod(node).Status.ContainerStatuses[0].LastTerminationState.Terminated; exit == nil || exit.ExitCode != 137 {
+		r.Errorf("the container's last end was %v, want the exit code 137", exit)
+	}
 }
 
 func testReboot(r fixture, node string) {

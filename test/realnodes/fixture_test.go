@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -65,10 +66,12 @@ func (r fixture) reported(node string, ready bool, restarts int32) labtest.Check
 		if err != nil {
 			return err
 		}
-		if s := pods[node].Status.ContainerStatuses[0]; s.Ready != ready || s.RestartCount != restarts {
-			return fmt.Errorf("the pod on %s has ready: %v and %d restarts", node, s.Ready, s.RestartCount)
-		}
-		return nil
+		status := pods[node].Status
+		podReady := slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		})
+		c := status.ContainerStatuses[0]
+		return labtest.Expect(nil, podReady == ready && c.Ready == ready && c.RestartCount == restarts, "the pod on %s has the status %v", node, &status)
 	}
 }
 

@@ -48,8 +48,6 @@ func TestFleet(t *testing.T) {
 		"reboot-outside":    {fleet.StartOutside, testReboot},
 		"no-server":         {fleet.Start, testRebootWithoutAPIServer},
 		"rejoin":            {fleet.Start, testRejoin},
-		"crash":             {fleet.Start, testCrash},
-		"readiness":         {fleet.Start, testReadiness},
 		"after-refusal":     {fleet.Start, testStatusAfterRefusal},
 		"after-blackhole":   {fleet.Start, testStatusAfterBlackhole},
 		"addresses":         {fleet.Start, testAddressesInside},
