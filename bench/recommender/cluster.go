@@ -106,7 +106,7 @@ type cost struct {
 	counts map[string]float64
 }
 
-func costSoFar(ctx context.Context, replica *vpa.Replica) (c cost, err error) {
+func costSoFar(ctx context.Context, replica *lab.Replica) (c cost, err error) {
 	c.counts = map[string]float64{}
 	for _, series := range []string{passCount, sampleCount, statusWrites, checkpointWrites} {
 		if c.counts[series], err = replica.Metric(ctx, series); err != nil {

@@ -2,10 +2,13 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // A Part says how to run a part of holdfast, such as the gateway.
@@ -22,6 +25,7 @@ type Part struct {
 // A Replica is a running Part.
 type Replica struct {
 	*Process
+	command         string
 	health, metrics netip.AddrPort
 }
 
@@ -40,7 +44,7 @@ func (l *Lab) LaunchReplica(name string, part Part) (*Replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := new(Replica)
+	r := &Replica{command: part.Command}
 	for _, addr := range []*netip.AddrPort{&r.health, &r.metrics} {
 		if *addr, err = l.FreeAddr(); err != nil {
 			return nil, err
@@ -65,22 +69,36 @@ func (r *Replica) Ready(ctx context.Context) error {
 	return err
 }
 
-// Metrics scrapes the replica.
-func (r *Replica) Metrics(ctx context.Context) (Metrics, error) {
+// Metric scrapes the replica for holdfast_COMMAND_SERIES, as [Metrics.Value] finds it. More
+// labels can be given as key=value.
+func (r *Replica) Metric(ctx context.Context, series string, labels ...string) (float64, error) {
 	page, err := Get(ctx, "http://"+r.metrics.String()+"/metrics")
-	return Metrics(page), err
+	if err != nil {
+		return 0, err
+	}
+	for _, label := range labels {
+		key, value, _ := strings.Cut(label, "=")
+		series += fmt.Sprintf("{%s=%q}", key, value)
+	}
+	return Metrics(page).Value("holdfast_" + r.command + "_" + series)
 }
 
 // Metrics are a page in Prometheus' text format.
 type Metrics string
 
-// Value is that of the first series whose name and labels begin with prefix.
-func (m Metrics) Value(prefix string) (float64, error) {
+// ErrNoSeries is why a metric has no value.
+var ErrNoSeries = errors.New("no such series")
+
+// Value is that of the first series with this name and at least these labels: name{key="value"}.
+func (m Metrics) Value(series string) (float64, error) {
+	split := func(text string) []string {
+		return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune("{,} \n", r) })
+	}
+	want := split(series)
 	for line := range strings.Lines(string(m)) {
-		if strings.HasPrefix(line, prefix) {
-			fields := strings.Fields(line)
+		if fields := split(line); len(fields) > 1 && fields[0] == want[0] && sets.New(fields...).HasAll(want...) {
 			return strconv.ParseFloat(fields[len(fields)-1], 64)
 		}
 	}
-	return 0, fmt.Errorf("there is no series %s", prefix)
+	return 0, fmt.Errorf("%w: %s", ErrNoSeries, series)
 }

@@ -20,7 +20,7 @@ func TestManagerIsHealthyBeforeTheAPIServer(t *testing.T) {
 	r.Cluster.StopAPIServer()
 	m := r.StartManager(lab.ControllerManagerOptions{Binary: labtest.HoldfastControllerManager(t)}) // it waits for /healthz
 	metrics := func(ctx context.Context) error {
-		_, err := m.Page(ctx, "/metrics")
+		_, err := m.Admin.Get(ctx, "/metrics")
 		return err
 	}
 	if metrics(t.Context()) == nil {

@@ -59,7 +59,7 @@ var passingCheck = regexp.MustCompile(`(?m)^\[\+\](\S+) ok$`)
 // checks returns the names of the health checks. A controller has one from when
 // it is built, which is after the election.
 func (m *manager) checks(ctx context.Context) (sets.Set[string], error) {
-	page, err := m.Page(ctx, "/healthz?verbose")
+	page, err := m.Admin.Get(ctx, "/healthz?verbose")
 	return captures(passingCheck, page), err
 }
 

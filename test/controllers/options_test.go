@@ -87,7 +87,7 @@ func quietFlags() (flags []string) {
 }
 
 func (r *rig) testConfigz() {
-	page, err := r.manager.Page(r.Context(), "/configz")
+	page, err := r.manager.Admin.Get(r.Context(), "/configz")
 	r.Must(err)
 	var configz struct {
 		Config config `json:"kubecontrollermanager.config.k8s.io"`

@@ -51,7 +51,7 @@ func (r *rig) testMetrics() {
 	} {
 		pattern := regexp.MustCompile(`(?m)^` + sample)
 		r.Eventually(sample, func(ctx context.Context) error {
-			metrics, err := r.manager.Page(ctx, "/metrics")
+			metrics, err := r.manager.Admin.Get(ctx, "/metrics")
 			return labtest.Expect(err, pattern.MatchString(metrics), "there is no such sample")
 		})
 	}

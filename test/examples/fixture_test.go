@@ -3,7 +3,6 @@ package examples
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -70,10 +69,8 @@ func (r *rig) await(want map[string]string) {
 	r.Helper()
 	for path, text := range want {
 		r.Eventually(path, func(context.Context) error {
-			if got := r.state(path); !strings.Contains(got, text) {
-				return fmt.Errorf("it is %s, and has no %s", got, text)
-			}
-			return nil
+			got := r.state(path)
+			return labtest.Expect(nil, strings.Contains(got, text), "it is %s, and has no %s", got, text)
 		})
 	}
 }

@@ -106,10 +106,7 @@ func testCertificateReload(r *rig) {
 		conn, err := (&tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}).DialContext(r.Context(), "tcp", address)
 		r.Must(err) // No handshake may fail, even during the change.
 		defer conn.Close()
-		if !bytes.Equal(conn.(*tls.Conn).ConnectionState().PeerCertificates[0].Raw, want) {
-			return errors.New("another certificate is presented")
-		}
-		return nil
+		return labtest.Expect(nil, bytes.Equal(conn.(*tls.Conn).ConnectionState().PeerCertificates[0].Raw, want), "another certificate is presented")
 	}
 	r.Must(presents(first))
 	second := renew()

@@ -120,6 +120,6 @@ func checkAgreement(ctx context.Context) error {
 }
 
 func checkNotLeading(ctx context.Context, replica *lab.Replica) error {
-	metrics, err := replica.Metrics(ctx)
-	return labtest.Expect(err, strings.Contains(string(metrics), "\nholdfast_gateway_leader 0\n"), "it still leads")
+	leading, err := replica.Metric(ctx, "leader")
+	return labtest.Expect(err, leading == 0, "it still leads")
 }

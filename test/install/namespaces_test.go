@@ -2,7 +2,6 @@ package install
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -105,10 +104,7 @@ func found(t *testing.T, host *rest.Config, allowed ...string) (names []string) 
 		})
 	})
 	labtest.Eventually(t, "the tenants to be found", func(context.Context) error {
-		if !watcher.Ready() {
-			return errors.New("not ready")
-		}
-		return nil
+		return labtest.Expect(nil, watcher.Ready(), "not ready")
 	})
 	stop()
 	running.Wait()

@@ -167,10 +167,8 @@ func (r *rig) history(namespace string) func() []string {
 // changes checks the length of a history.
 func changes(history func() []string, want int) labtest.Check {
 	return func(context.Context) error {
-		if got := history(); len(got) != want {
-			return fmt.Errorf("the changes are %q, want %d", got, want)
-		}
-		return nil
+		got := history()
+		return labtest.Expect(nil, len(got) == want, "the changes are %q, want %d", got, want)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/host"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 	"github.com/holdfast-k8s/holdfast/internal/lab/seed"
@@ -83,7 +84,7 @@ users: [{name: u, user: {exec: {apiVersion: client.authentication.k8s.io/v1, int
 
 	r.Must(r.Host.Client.CoreV1().Secrets(namespace).Delete(ctx, host.SecretName("exec"), metav1.DeleteOptions{}))
 	r.Eventually("a removed tenant's series to go", func(ctx context.Context) error {
-		if _, err := p.Metric(ctx, "tenant_state", "tenant=exec"); !errors.Is(err, labtest.ErrNoSeries) {
+		if _, err := p.Metric(ctx, "tenant_state", "tenant=exec"); !errors.Is(err, lab.ErrNoSeries) {
 			return errors.Join(err, errors.New("they are still there"))
 		}
 		return nil

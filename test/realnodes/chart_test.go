@@ -93,10 +93,7 @@ func (r fixture) pods(namespace, selector string, want int, match func(corev1.Po
 				got++
 			}
 		}
-		if got != want {
-			return fmt.Errorf("%d pods match, and not %d, of:\n%s", got, want, strings.Join(states, "\n"))
-		}
-		return nil
+		return labtest.Expect(nil, got == want, "%d pods match, and not %d, of:\n%s", got, want, strings.Join(states, "\n"))
 	}
 }
 

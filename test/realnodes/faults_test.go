@@ -127,7 +127,7 @@ func testDeath(r fixture, node string) {
 }
 
 func (r fixture) dials(addr, want string) labtest.Check {
-	return dials(r.Nodes.DialContext, addr, want)
+	return labtest.Dials(r.Nodes.DialContext, addr, want)
 }
 
 func (r fixture) kubeletAddr(name string) string {

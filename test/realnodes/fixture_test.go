@@ -2,13 +2,9 @@ package realnodes
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"slices"
-	"syscall"
 	"testing"
 	"time"
 
@@ -80,35 +76,10 @@ func (r fixture) serving(notReady int) labtest.Check {
 	return labtest.All(r.NotReady(notReady), labtest.Endpoints(r.service, len(r.Nodes.Names())-notReady))
 }
 
-// How a connection attempt ends.
-const answered, refused, silent = "answered", "refused", "silent"
+const answered, refused, silent = labtest.Answered, labtest.Refused, labtest.Silent
 
-// silence is how long an attempt must go without an answer to count as dropped.
+// silence is how long a connection must go without an answer to count as dropped.
 const silence = 2 * time.Second
-
-type dialer = func(ctx context.Context, network, address string) (net.Conn, error)
-
-func dials(dial dialer, addr, want string) labtest.Check {
-	return func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, silence)
-		defer cancel()
-		got := answered
-		switch conn, err := dial(ctx, "tcp", addr); {
-		case err == nil:
-			conn.Close()
-		case errors.Is(err, syscall.ECONNREFUSED):
-			got = refused
-		case os.IsTimeout(err):
-			got = silent
-		default:
-			return err
-		}
-		if got != want {
-			return fmt.Errorf("%s is %s, and not %s", addr, got, want)
-		}
-		return nil
-	}
-}
 
 func podAddr(pod *corev1.Pod) string { return net.JoinHostPort(pod.Status.PodIP, "8080") }
 

@@ -50,10 +50,10 @@ func TestRealNetwork(t *testing.T) {
 	controlPlane := new(net.Dialer).DialContext
 	r.Must(nodes.Isolate("node-0"))
 	r.Eventually("the control plane alone to lose the node",
-		dials(controlPlane, pod0, silent), dials(controlPlane, r.kubeletAddr("node-0"), silent), r.renewing("node-0", false),
-		dials(controlPlane, pod1, answered), from("node-1", pod0, answered), r.dials(pod0, answered))
+		labtest.Dials(controlPlane, pod0, silent), labtest.Dials(controlPlane, r.kubeletAddr("node-0"), silent), r.renewing("node-0", false),
+		labtest.Dials(controlPlane, pod1, answered), from("node-1", pod0, answered), r.dials(pod0, answered))
 	r.Must(nodes.Heal("node-0"))
-	r.Eventually("the node to return", dials(controlPlane, pod0, answered), r.renewing("node-0", true))
+	r.Eventually("the node to return", labtest.Dials(controlPlane, pod0, answered), r.renewing("node-0", true))
 }
 
 func not(c labtest.Check) labtest.Check {

@@ -82,12 +82,12 @@ func TestRecommender(t *testing.T) {
 }
 
 // start starts a recommender that is confined to the namespace, and stands for no election.
-func (r *rig) start(args ...string) *vpa.Replica {
+func (r *rig) start(args ...string) *lab.Replica {
 	r.Helper()
 	return r.startAnywhere(append([]string{"--vpa-object-namespace=" + r.Namespace, "--leader-elect=false"}, args...)...)
 }
 
-func (r *rig) startAnywhere(args ...string) *vpa.Replica {
+func (r *rig) startAnywhere(args ...string) *lab.Replica {
 	r.Helper()
 	replica, err := vpa.Start(r.Context(), r.Cluster, labtest.Holdfast(r), r.ProcessName("recommender"),
 		append([]string{"--recommender-interval=250ms"}, args...)...)
@@ -241,10 +241,8 @@ func (r *rig) status(name string) status {
 func (r *rig) await(name, what string, ok func(status) bool) (st status) {
 	r.Helper()
 	r.Eventually(what, func(context.Context) error {
-		if st = r.status(name); !ok(st) {
-			return fmt.Errorf("the status is %s", st)
-		}
-		return nil
+		st = r.status(name)
+		return labtest.Expect(nil, ok(st), "the status is %s", st)
 	})
 	return st
 }
@@ -254,14 +252,14 @@ func (r *rig) awaitApp(name string) status {
 	return r.await(name, "a recommendation", func(st status) bool { return st.has("app") })
 }
 
-func (r *rig) metric(replica *vpa.Replica, series string) float64 {
+func (r *rig) metric(replica *lab.Replica, series string) float64 {
 	r.Helper()
 	value, err := replica.Metric(r.Context(), series)
 	r.Must(err)
 	return value
 }
 
-func (r *rig) awaitMetric(replica *vpa.Replica, series string, least float64) {
+func (r *rig) awaitMetric(replica *lab.Replica, series string, least float64) {
 	r.Helper()
 	r.Eventually(fmt.Sprint(series, " to reach ", least), func(ctx context.Context) error {
 		value, err := replica.Metric(ctx, series)
@@ -270,21 +268,19 @@ func (r *rig) awaitMetric(replica *vpa.Replica, series string, least float64) {
 }
 
 // awaitPasses returns when the replica has had every chance to act on what is there now.
-func (r *rig) awaitPasses(replica *vpa.Replica) {
+func (r *rig) awaitPasses(replica *lab.Replica) {
 	r.Helper()
 	const passes = "pass_duration_seconds_count"
 	r.awaitMetric(replica, passes, r.metric(replica, passes)+5)
 }
 
 // awaitSaved returns when the checkpoints have all that the replica knows.
-func (r *rig) awaitSaved(replica *vpa.Replica) {
+func (r *rig) awaitSaved(replica *lab.Replica) {
 	r.Helper()
 	r.awaitPasses(replica)
 	r.Eventually("the checkpoints to be written", func(context.Context) error {
-		if age := r.metric(replica, "oldest_unsaved_seconds"); age > 0 {
-			return fmt.Errorf("a change is %v s old", age)
-		}
-		return nil
+		age := r.metric(replica, "oldest_unsaved_seconds")
+		return labtest.Expect(nil, age <= 0, "a change is %v s old", age)
 	})
 	r.awaitPasses(replica)
 }

@@ -8,8 +8,8 @@ import (
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/podmetrics"
-	"github.com/holdfast-k8s/holdfast/internal/lab/vpa"
 )
 
 func testOOMKill(r *rig) {
@@ -65,7 +65,7 @@ func testHold(r *rig) {
 	free.Namespace += "-free"
 	r.Must(r.Cluster.EnsureNamespace(r.Context(), free.Namespace))
 	began := time.Now().AddDate(-5, 0, 0)
-	replicas := map[*rig]*vpa.Replica{}
+	replicas := map[*rig]*lab.Replica{}
 	for _, r := range []*rig{r, free} {
 		r.usage.Set(podmetrics.Match{Namespace: r.Namespace}, podmetrics.Usage{Millicores: 2000, Bytes: 2 * gi, At: began})
 		r.web(app)

@@ -61,10 +61,7 @@ func (r *rig) reports(name string, texts ...string) labtest.Check {
 		for i, text := range texts {
 			ok = ok && strings.Contains(s.Errors[i], text)
 		}
-		if !ok {
-			return fmt.Errorf("generation %d has the status %+v, want the errors %q", object.Generation, s, texts)
-		}
-		return nil
+		return labtest.Expect(nil, ok, "generation %d has the status %+v, want the errors %q", object.Generation, s, texts)
 	}
 }
 

@@ -91,17 +91,13 @@ func TestTheControllersShareOneBucket(t *testing.T) {
 	r.Eventually("a quiet moment", func(ctx context.Context) error {
 		last := before
 		before = requests()
-		if lab.Sleep(ctx, time.Second); before != last {
-			return fmt.Errorf("%d requests so far", before)
-		}
-		return nil
+		lab.Sleep(ctx, time.Second)
+		return labtest.Expect(nil, before == last, "%d requests so far", before)
 	})
 	done := r.work("after")
 	labtest.Throughout(t, 10*time.Second, "the limit to hold", func(context.Context) error {
-		if made = requests() - before; made > allowed(began) {
-			return fmt.Errorf("%d requests have arrived, and the bucket allows %d", made, allowed(began))
-		}
-		return nil
+		made = requests() - before
+		return labtest.Expect(nil, made <= allowed(began), "%d requests have arrived, and the bucket allows %d", made, allowed(began))
 	})
 	t.Logf("%d requests in %v under the limit", made, time.Since(began))
 

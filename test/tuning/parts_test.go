@@ -2,7 +2,6 @@ package tuning
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -52,10 +51,7 @@ func TestTheOtherPartsAreTuned(t *testing.T) {
 
 			done := c.work(r)
 			labtest.Throughout(t, 3*time.Second, "the work to wait for the bucket", func(ctx context.Context) error {
-				if done(ctx) == nil {
-					return errors.New("it is done")
-				}
-				return nil
+				return labtest.Expect(nil, done(ctx) != nil, "it is done")
 			})
 			r.Must(r.objects.Delete(t.Context(), part, metav1.DeleteOptions{}))
 			r.Eventually("the work, at the flags' rate", done, closed(addr))

@@ -25,6 +25,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 // Config holds the rules.
@@ -126,17 +127,8 @@ func (h *Hold) Run(ctx context.Context) {
 				klog.FromContext(ctx).Error(err, "Cannot show the hold on the election Lease", "lease", h.cfg.Lease)
 			}
 		}
-		if !sleep(ctx, status.Renewal/pollsPerRenewal) {
+		if worker.Sleep(ctx, status.Renewal/pollsPerRenewal) != nil {
 			return
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

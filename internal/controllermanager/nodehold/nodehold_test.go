@@ -22,6 +22,8 @@ func TestLoops(t *testing.T) {
 		w := newWorld(11, nil)
 		w.stalled, w.cfg.Witness, w.hold.synced = true, false, nil
 		w.hold.dial = func(_ context.Context, _, address string) (net.Conn, error) {
+			w.hold.mu.Lock() // which the test holds while it changes the world
+			defer w.hold.mu.Unlock()
 			if !w.answers(netip.MustParseAddrPort(address).Addr().String()) {
 				return nil, os.ErrDeadlineExceeded
 			}

@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 const (
@@ -75,7 +77,7 @@ func (h *Hold) runWitness(ctx context.Context) {
 			h.evaluator.monitor.ObserveProbes(answered, h.evaluator.counted, time.Now())
 			h.mu.Unlock()
 		}
-		if !sleep(ctx, pause) {
+		if worker.Sleep(ctx, pause) != nil {
 			return
 		}
 	}

@@ -2,9 +2,9 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -110,7 +110,9 @@ func (p *prober) changes(name string, now replicas) (steps []string) {
 }
 
 func (p *prober) healthy(ctx context.Context) (bool, error) {
-	metrics, err := p.replica.Metrics(ctx)
-	series := fmt.Sprintf("\nholdfast_prober_tenant_state{state=\"healthy\",tenant=%q,tenant_namespace=%[1]q} 1\n", protected)
-	return strings.Contains(string(metrics), series), err
+	value, err := p.replica.Metric(ctx, "tenant_state", "state=healthy", "tenant="+protected)
+	if errors.Is(err, lab.ErrNoSeries) {
+		return false, nil
+	}
+	return value == 1, err
 }

@@ -99,7 +99,7 @@ func (e *environment) checkControllers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = m.Value("holdfast_hold_nodes{") // The hold starts with the others.
+	_, err = m.Value("holdfast_hold_nodes") // The hold starts with the others.
 	return err
 }
 

@@ -98,7 +98,7 @@ func (e *environment) checkProtected(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return leader.shows(ctx, `holdfast_prober_tenant_state{state="healthy"`)
+	return leader.shows(ctx, `holdfast_prober_tenant_state{state="healthy"}`)
 }
 
 // cutStandalone is a meltdown under holdfast's controller manager. That has no race

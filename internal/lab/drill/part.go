@@ -98,7 +98,7 @@ func (p *part) start(ctx context.Context) error {
 // gauge. args has each replica's own.
 func startDaemon(ctx context.Context, cluster *lab.Cluster, command, gauge string, args [2][]string, more ...rbacv1.PolicyRule) (*part, error) {
 	l := cluster.Lab()
-	p := &part{name: "holdfast-" + command, cluster: cluster, leading: "holdfast_" + command + "_" + gauge + " "}
+	p := &part{name: "holdfast-" + command, cluster: cluster, leading: "holdfast_" + command + "_" + gauge}
 	as, err := chartAccount(ctx, cluster, command, more)
 	if err != nil {
 		return nil, err
@@ -143,7 +143,7 @@ func pagesAt(addr netip.AddrPort) func(context.Context, string) (string, error) 
 
 // startControllerManager starts holdfast's, as kubeadm would run it.
 func startControllerManager(ctx context.Context, cluster *lab.Cluster) (*part, error) {
-	p := &part{name: string(lab.HoldfastControllerManager), cluster: cluster, leading: "leader_election_master_status{"}
+	p := &part{name: string(lab.HoldfastControllerManager), cluster: cluster, leading: "leader_election_master_status"}
 	for i := range p.replicas {
 		addr, err := cluster.Lab().FreeAddr()
 		if err != nil {

@@ -148,9 +148,6 @@ func testRejoin(t *testing.T, r rig) {
 		if err := r.checkNodeReady(ctx, name); err != nil {
 			return err
 		}
-		if r.lease(t, name).OwnerReferences[0].UID != r.node(t, name).UID {
-			return errors.New("its lease belongs to the old Node")
-		}
-		return nil
+		return labtest.Expect(nil, r.lease(t, name).OwnerReferences[0].UID == r.node(t, name).UID, "its lease belongs to the old Node")
 	})
 }

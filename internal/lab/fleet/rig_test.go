@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
-	"os"
 	"slices"
-	"syscall"
 	"testing"
 	"time"
 
@@ -96,10 +93,7 @@ func (r rig) checkPodReady(ctx context.Context, pod *corev1.Pod) error {
 
 func (r rig) checkNodeReady(ctx context.Context, name string) error {
 	ready, _, err := r.cluster.ReadyNodes(ctx)
-	if err == nil && !slices.Contains(ready, name) {
-		return fmt.Errorf("node %s is not Ready", name)
-	}
-	return err
+	return labtest.Expect(err, slices.Contains(ready, name), "node %s is not Ready", name)
 }
 
 // outlastRenewal returns when a whole renewal interval has passed on the second node.
@@ -134,29 +128,16 @@ func (r rig) awaitRestarts(t *testing.T, pod *corev1.Pod, want int32) {
 		if err := r.checkPodReady(ctx, pod); err != nil {
 			return err
 		}
-		if got := pod.Status.ContainerStatuses[0].RestartCount; got != want {
-			return fmt.Errorf("its restart count is %d, want %d", got, want)
-		}
-		return nil
+		got := pod.Status.ContainerStatuses[0].RestartCount
+		return labtest.Expect(nil, got == want, "its restart count is %d, want %d", got, want)
 	})
 }
 
 // get checks that a client gets the pod's own answer.
 func (r rig) get(ctx context.Context, pod *corev1.Pod) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+podAddr(pod).String(), nil)
-	if err != nil {
-		return err
-	}
-	resp, err := (&http.Transport{DialContext: r.DialContext, DisableKeepAlives: true}).RoundTrip(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	if err == nil && string(body) != pod.Name+"\n" {
-		return fmt.Errorf("pod %s answered %q", pod.Name, body)
-	}
-	return err
+	client := &http.Client{Transport: &http.Transport{DialContext: r.DialContext, DisableKeepAlives: true}}
+	body, err := lab.Send(ctx, client, http.MethodGet, "http://"+podAddr(pod).String())
+	return labtest.Expect(err, body == pod.Name+"\n", "pod %s answered %q", pod.Name, body)
 }
 
 func podAddr(pod *corev1.Pod) netip.AddrPort {
@@ -169,50 +150,18 @@ func (r rig) kubeletAddr(t *testing.T, name string) netip.AddrPort {
 	return netip.AddrPortFrom(netip.MustParseAddr(status.Addresses[0].Address), uint16(status.DaemonEndpoints.KubeletEndpoint.Port))
 }
 
-// An outcome is what becomes of an attempt to connect.
-type outcome string
-
-const (
-	answered outcome = "answered"
-	refused  outcome = "refused"
-	silent   outcome = "silent"
-)
+const answered, refused, silent = labtest.Answered, labtest.Refused, labtest.Silent
 
 // expect checks what a client in the cluster finds at the addresses, and what the
 // control plane does, which has only the kernel's sockets. Outside a namespace that
 // has no way to pods.
-func (r rig) expect(t *testing.T, client, controlPlane outcome, addrs ...netip.AddrPort) {
+func (r rig) expect(t *testing.T, client, controlPlane string, addrs ...netip.AddrPort) {
 	t.Helper()
 	labtest.NeedNamespace(t)
 	for _, addr := range addrs {
-		if got := connect(t.Context(), r.DialContext, addr, client); got != client {
-			t.Errorf("for a client, %s is %s, want %s", addr, got, client)
+		labtest.Must(t, labtest.Dials(r.DialContext, addr.String(), client)(t.Context()))
+		if !addr.Addr().IsMulticast() {
+			labtest.Must(t, labtest.Dials(new(net.Dialer).DialContext, addr.String(), controlPlane)(t.Context()))
 		}
-		if addr.Addr().IsMulticast() {
-			continue
-		}
-		if got := connect(t.Context(), new(net.Dialer).DialContext, addr, controlPlane); got != controlPlane {
-			t.Errorf("for the control plane, %s is %s, want %s", addr, got, controlPlane)
-		}
-	}
-}
-
-func connect(ctx context.Context, dial func(context.Context, string, string) (net.Conn, error), addr netip.AddrPort, want outcome) outcome {
-	limit := labtest.Patience
-	if want == silent {
-		limit = silence
-	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	switch conn, err := dial(ctx, "tcp", addr.String()); {
-	case err == nil:
-		conn.Close()
-		return answered
-	case errors.Is(err, syscall.ECONNREFUSED):
-		return refused
-	case os.IsTimeout(err):
-		return silent
-	default:
-		return outcome(err.Error())
 	}
 }

@@ -2,7 +2,6 @@ package fleet_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -65,10 +64,7 @@ func (r rig) statusDelays(t *testing.T, fault func(...string) error) (nodeDelays
 		r.markPod(t, pod)
 	}
 	labtest.Throughout(t, time.Until(end), "the marks to stay", func(ctx context.Context) error {
-		if r.checkPodReady(ctx, pods[0]) == nil {
-			return errors.New("a pod is Ready")
-		}
-		return nil
+		return labtest.Expect(nil, r.checkPodReady(ctx, pods[0]) != nil, "a pod is Ready")
 	})
 	labtest.Must(t, r.Heal(names...))
 	healed := time.Now()

@@ -49,10 +49,8 @@ func TestReplicasStartAndStopTheControllerManager(t *testing.T) {
 			h.SetPace(namespace, host.ControllerManager, host.Pace{})
 			awaitReady(t, h, host.ControllerManager, 0)
 			labtest.Eventually(t, "the process to exit", func(context.Context) error {
-				if _, exited := first.ExitedAt(); !exited {
-					return errors.New("it runs")
-				}
-				return nil
+				_, exited := first.ExitedAt()
+				return labtest.Expect(nil, exited, "it runs")
 			})
 
 			const linger = 2 * time.Second

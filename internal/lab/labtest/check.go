@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"strings"
+	"syscall"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -34,6 +37,33 @@ func Expect(err error, ok bool, format string, args ...any) error {
 		return err
 	}
 	return fmt.Errorf(format, args...)
+}
+
+// How an attempt to connect ends.
+const Answered, Refused, Silent = "answered", "refused", "silent"
+
+// Dials checks how an attempt to connect ends. It takes a second to find an address Silent.
+func Dials(dial func(context.Context, string, string) (net.Conn, error), addr, want string) Check {
+	return func(ctx context.Context) error {
+		limit := 10 * time.Second
+		if want == Silent {
+			limit = time.Second
+		}
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		conn, err := dial(ctx, "tcp", addr)
+		got := fmt.Sprint(err)
+		switch {
+		case err == nil:
+			got = Answered
+			conn.Close()
+		case errors.Is(err, syscall.ECONNREFUSED):
+			got = Refused
+		case os.IsTimeout(err):
+			got = Silent
+		}
+		return Expect(nil, got == want, "%s is %s, want %s", addr, got, want)
+	}
 }
 
 // Logged checks that the log of a process has a text.

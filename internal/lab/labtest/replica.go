@@ -3,15 +3,12 @@ package labtest
 import (
 	"context"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"path"
-	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -29,10 +26,7 @@ func (r *Rig) ProcessName(program string) string {
 }
 
 // A Replica is a process of a part of holdfast. It is killed when the test ends.
-type Replica struct {
-	*lab.Replica
-	command string
-}
+type Replica struct{ *lab.Replica }
 
 // LaunchReplica runs a command of the holdfast binary, such as prober.
 func (r *Rig) LaunchReplica(command string, as lab.Credentials, args ...string) *Replica {
@@ -40,7 +34,7 @@ func (r *Rig) LaunchReplica(command string, as lab.Credentials, args ...string) 
 	replica, err := r.Cluster.Lab().LaunchReplica(r.ProcessName(command), lab.Part{Binary: Holdfast(r), Command: command, Credentials: as, Args: args})
 	r.Must(err)
 	r.Cleanup(replica.Kill)
-	return &Replica{replica, command}
+	return &Replica{replica}
 }
 
 // StartReplica is LaunchReplica, but returns when the replica is ready.
@@ -58,29 +52,6 @@ func (r *Rig) Stop(p *lab.Process) {
 	r.Must(p.Wait(r.Context()))
 }
 
-// ErrNoSeries is why a metric has no value.
-var ErrNoSeries = errors.New("no such series")
-
-// Metric returns the first series of holdfast_COMMAND_NAME that has all the labels,
-// which are given as key=value.
-func (p *Replica) Metric(ctx context.Context, name string, labels ...string) (float64, error) {
-	page, err := p.Metrics(ctx)
-	if err != nil {
-		return 0, err
-	}
-	for line := range strings.Lines(string(page)) {
-		fields := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune("{,} \n", r) })
-		lacks := func(label string) bool {
-			key, value, _ := strings.Cut(label, "=")
-			return !slices.Contains(fields, key+"="+strconv.Quote(value))
-		}
-		if fields[0] == "holdfast_"+p.command+"_"+name && !slices.ContainsFunc(labels, lacks) {
-			return strconv.ParseFloat(fields[len(fields)-1], 64)
-		}
-	}
-	return 0, fmt.Errorf("%w: %s%q", ErrNoSeries, name, labels)
-}
-
 // Shows checks the value of a series.
 func (p *Replica) Shows(want float64, name string, labels ...string) Check {
 	return p.ShowsBetween(want, want, name, labels...)
@@ -90,10 +61,7 @@ func (p *Replica) Shows(want float64, name string, labels ...string) Check {
 func (p *Replica) ShowsBetween(lo, hi float64, name string, labels ...string) Check {
 	return func(ctx context.Context) error {
 		got, err := p.Metric(ctx, name, labels...)
-		if err == nil && (got < lo || got > hi) {
-			return fmt.Errorf("%s%q is %v, want %v to %v", name, labels, got, lo, hi)
-		}
-		return err
+		return Expect(err, lo <= got && got <= hi, "%s%q is %v, want %v to %v", name, labels, got, lo, hi)
 	}
 }
 
@@ -131,15 +99,10 @@ func (r *Rig) StartManager(opts lab.ControllerManagerOptions) *Manager {
 	return &Manager{process, r.Cluster.Admin.Via(opts.Addr.String())}
 }
 
-// Page returns what the admin sees at a path, or an error unless the status is 200.
-func (m *Manager) Page(ctx context.Context, path string) (string, error) {
-	return m.Admin.Get(ctx, path)
-}
-
 // Reports checks for a whole line of /metrics.
 func (m *Manager) Reports(line string) Check {
 	return func(ctx context.Context) error {
-		page, err := m.Page(ctx, "/metrics")
+		page, err := m.Admin.Get(ctx, "/metrics")
 		return Expect(err, strings.Contains(page, "\n"+line+"\n"), "no metric %s", line)
 	}
 }

@@ -67,12 +67,9 @@ func documentedGrants(ctx context.Context, writing bool) ([]lab.Grant, error) {
 	return grants, nil
 }
 
-// A Replica is a running `holdfast recommender`.
-type Replica struct{ *lab.Replica }
-
 // Start starts a replica with exactly the documented permissions, which are fewer if args
 // has --observe-only, and returns when it is ready.
-func Start(ctx context.Context, cluster *lab.Cluster, binary, name string, args ...string) (*Replica, error) {
+func Start(ctx context.Context, cluster *lab.Cluster, binary, name string, args ...string) (*lab.Replica, error) {
 	grants, err := documentedGrants(ctx, !slices.Contains(args, "--observe-only"))
 	if err != nil {
 		return nil, err
@@ -81,16 +78,5 @@ func Start(ctx context.Context, cluster *lab.Cluster, binary, name string, args 
 	if err != nil {
 		return nil, err
 	}
-	r, err := cluster.Lab().StartReplica(ctx, name, lab.Part{Binary: binary, Command: "recommender", Credentials: credentials, Namespace: Namespace, Args: args})
-	return &Replica{r}, err
-}
-
-// Metric returns the value of a series, which is written as the replica prints it but
-// without holdfast_recommender_.
-func (r *Replica) Metric(ctx context.Context, series string) (float64, error) {
-	page, err := r.Metrics(ctx)
-	if err != nil {
-		return 0, err
-	}
-	return page.Value("holdfast_recommender_" + series + " ")
+	return cluster.Lab().StartReplica(ctx, name, lab.Part{Binary: binary, Command: "recommender", Credentials: credentials, Namespace: Namespace, Args: args})
 }

@@ -153,10 +153,8 @@ func (f *fixture) stallsAt(steps ...string) {
 	f.Helper()
 	f.awaitScaled(steps...)
 	labtest.Throughout(f, time.Second, "no further step", func(context.Context) error {
-		if scaled, _ := f.seen(); !slices.Equal(scaled, steps) {
-			return fmt.Errorf("scaled %q", scaled)
-		}
-		return nil
+		scaled, _ := f.seen()
+		return labtest.Expect(nil, slices.Equal(scaled, steps), "scaled %q", scaled)
 	})
 }
 
