@@ -9,12 +9,10 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	appsinformers "k8s.io/client-go/informers/apps/v1"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 )
 
@@ -22,21 +20,13 @@ import (
 //
 // Both ends of a lead are timed by the arrival of such a version, so they share a
 // clock and a delay. The API's own timestamps are only good to the second.
-func watch[T metav1.Object](ctx context.Context, c *lab.Cluster, informer cache.SharedInformer, observe func(T, time.Time)) error {
-	handler, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(obj any) { observe(obj.(T), time.Now()) },
-		UpdateFunc: func(_, obj any) { observe(obj.(T), time.Now()) },
-	})
-	if err != nil {
-		return err
-	}
-	if err := c.Lab().GoLogged(c.Name+"-watch", informer.RunWithContext); err != nil {
-		return err
-	}
-	if !cache.WaitForCacheSync(ctx.Done(), handler.HasSynced) {
-		return context.Cause(ctx)
-	}
-	return nil
+func watch[T informer.Object](ctx context.Context, c *lab.Cluster, source cache.ListerWatcher, example T, observe func(T, time.Time)) error {
+	_, err := lab.Watch(ctx, c, source, example, informer.Options[T]{Changed: func(change informer.Change[T]) {
+		if change.New != *new(T) {
+			observe(change.New, time.Now())
+		}
+	}})
+	return err
 }
 
 // marks follows which nodes the controller manager has marked.
@@ -49,7 +39,7 @@ func newMarks() *marks { return &marks{since: map[string]time.Time{}} }
 
 func watchMarks(ctx context.Context, c *lab.Cluster) (*marks, error) {
 	m := newMarks()
-	return m, watch(ctx, c, coreinformers.NewNodeInformer(c.Client, 0, nil), m.observe)
+	return m, watch(ctx, c, informer.Source(c.Client.CoreV1().Nodes(), "", ""), &corev1.Node{}, m.observe)
 }
 
 func (m *marks) observe(node *corev1.Node, now time.Time) {
@@ -93,7 +83,7 @@ func newDependents() *dependents {
 
 func watchDependents(ctx context.Context, c *lab.Cluster) (*dependents, error) {
 	d := newDependents()
-	return d, watch(ctx, c, appsinformers.NewDeploymentInformer(c.Client, metav1.NamespaceAll, 0, nil), d.observe)
+	return d, watch(ctx, c, informer.Source(c.Client.AppsV1().Deployments(""), "", ""), &appsv1.Deployment{}, d.observe)
 }
 
 func (d *dependents) observe(deployment *appsv1.Deployment, now time.Time) {

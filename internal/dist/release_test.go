@@ -17,14 +17,9 @@ import (
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-)
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
+)
 
 // packed is a release whose binaries are only their own names and platforms.
 func packed() map[string][]byte {
@@ -33,7 +28,7 @@ func packed() map[string][]byte {
 		builds = append(builds, build{p, []file{{name: holdfast, mode: 0o755, data: []byte(p.String())}}})
 	}
 	assets := map[string][]byte{}
-	for _, f := range must(pack(Options{Version: "v1.2.3-rc.1", Source: "../.."}, builds)) {
+	for _, f := range kubetest.Must(pack(Options{Version: "v1.2.3-rc.1", Source: "../.."}, builds)) {
 		assets[f.name] = f.data
 	}
 	return assets
@@ -46,15 +41,17 @@ func untar(data []byte) map[string][]byte {
 		if errors.Is(err, io.EOF) {
 			return files
 		}
-		files[must(header, err).Name] = must(io.ReadAll(r))
+		files[kubetest.Must(header, err).Name] = kubetest.Must(io.ReadAll(r))
 	}
 }
 
-func gunzip(data []byte) []byte { return must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(data))))) }
+func gunzip(data []byte) []byte {
+	return kubetest.Must(io.ReadAll(kubetest.Must(gzip.NewReader(bytes.NewReader(data)))))
+}
 
 func decode[T any](data []byte) (document T) {
 	err := json.Unmarshal(data, &document)
-	return must(document, err)
+	return kubetest.Must(document, err)
 }
 
 func TestFilesAndChecksums(t *testing.T) {

@@ -73,7 +73,7 @@ func newCluster(config *rest.Config, serviceWriters int) (*cluster, error) {
 	return c, nil
 }
 
-func routes[T object](api clients, name string, into *[]T, status func(graph.Statuses, T) T) *resource[T] {
+func routes[T informer.Object](api clients, name string, into *[]T, status func(graph.Statuses, T) T) *resource[T] {
 	return &resource[T]{client: api.gateway, name: name, into: into, sameInput: sameSpec[T], status: status, writers: routeWriters}
 }
 
@@ -86,7 +86,7 @@ func (c *cluster) objects() graph.Objects {
 	return c.listed
 }
 
-func itself[T object](kind graph.Kind) func(T) graph.Ref {
+func itself[T informer.Object](kind graph.Kind) func(T) graph.Ref {
 	return func(obj T) graph.Ref { return graph.RefTo(kind, obj) }
 }
 
@@ -100,7 +100,7 @@ func affectedByService(service *corev1.Service) graph.Ref {
 
 // sameSpec compares UIDs because, after a gap in the watch, an object that was
 // deleted and made again arrives as an update.
-func sameSpec[T object](old, updated T) bool {
+func sameSpec[T informer.Object](old, updated T) bool {
 	return old.GetUID() == updated.GetUID() && old.GetGeneration() == updated.GetGeneration()
 }
 

@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -27,15 +26,8 @@ const (
 	requestTimeout      = 30 * time.Second
 )
 
-// object is a pointer to a Kubernetes object.
-type object interface {
-	comparable
-	metav1.Object
-	runtime.Object
-}
-
 // A resource caches all objects of one kind.
-type resource[T object] struct {
+type resource[T informer.Object] struct {
 	client rest.Interface
 	name   string // the plural in URLs
 	into   *[]T   // its field of cluster.listed

@@ -91,6 +91,9 @@ func (l *Lab) Relay(target string) (*relay.Relay, error) {
 	return r, nil
 }
 
+// Context returns one that ends on Close.
+func (l *Lab) Context() context.Context { return l.ctx }
+
 // Go runs f in a goroutine. Close cancels f's context and waits for it.
 func (l *Lab) Go(f func(ctx context.Context)) error {
 	l.mu.Lock()

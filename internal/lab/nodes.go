@@ -93,6 +93,13 @@ func (c *Cluster) AwaitSchedulable(ctx context.Context, names ...string) error {
 	})
 }
 
+// PodReady reports whether a pod is Ready, and is not being deleted.
+func PodReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
 // ReadyNodes returns the names of the nodes that the API server has as Ready, and
 // of the others, each sorted.
 func (c *Cluster) ReadyNodes(ctx context.Context) (ready, notReady []string, err error) {

@@ -46,10 +46,7 @@ func (c endpointsFirst) List(ctx context.Context, list client.ObjectList, opts .
 }
 
 func serves(pod *corev1.Pod, service *corev1.Service) bool {
-	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-	return ready && pod.DeletionTimestamp == nil && pod.Namespace == service.Namespace &&
+	return lab.PodReady(pod) && pod.Namespace == service.Namespace &&
 		len(service.Spec.Selector) > 0 && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
 }
 

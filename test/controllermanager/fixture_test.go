@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/x509/pkix"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -64,14 +65,7 @@ func (r *rig) tainted(want int) labtest.Check {
 func (r *rig) podsNotReady(want int) labtest.Check {
 	return func(ctx context.Context) error {
 		pods, err := r.Tenant.Client.CoreV1().Pods(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{})
-		got := len(pods.Items)
-		for _, pod := range pods.Items {
-			for _, c := range pod.Status.Conditions {
-				if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue && pod.DeletionTimestamp == nil {
-					got--
-				}
-			}
-		}
+		got := len(slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return lab.PodReady(&pod) }))
 		return labtest.Expect(err, got == want, "%d pods are not Ready, want %d", got, want)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
@@ -43,6 +45,15 @@ func TestDemoGateway(t *testing.T) {
 		`Failed requests +\d\d? of [1-9]\d{2,}`,
 		`No node was marked`,
 	)
+}
+
+func TestDrill(t *testing.T) {
+	labtest.Need(t, exec.CommandContext(t.Context(), "unshare", "-rn", "true").Run())
+	steps := []string{`First phase`}
+	for _, counted := range []string{"healed", "restarted", "terminated", "frozen", "rotated", "changed", "retuned", "weeded", "its count", "none failed"} {
+		steps = append(steps, counted+` +[1-9]\d*\n`)
+	}
+	expectDemo(t, 30*time.Minute, []string{"drill", "--duration=1m", "--seed=1"}, steps...)
 }
 
 // expectOutage is for the demos that compare two clusters.
@@ -77,6 +88,10 @@ func expectDemo(t *testing.T, limit time.Duration, args []string, steps ...strin
 	}
 	err = cmd.Wait()
 	t.Logf("the demo printed:\n%s", out)
+	logs, _ := filepath.Glob(filepath.Join(scratch, "*", "logs", "*holdfast*.log")) // kept after a failure
+	for _, path := range logs {
+		t.Logf("%s ends:\n%s", filepath.Base(path), lab.Tail(path, 15))
+	}
 	labtest.Must(t, err)
 	if took := time.Since(start); took > limit {
 		t.Errorf("it took %s, want at most %s", took, limit)

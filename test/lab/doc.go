@@ -1,2 +1,2 @@
-// Package lab tests the commands of holdfast-lab: up, its faults, and the demos.
+// Package lab tests the commands of holdfast-lab: up, its faults, the demos and the drill.
 package lab

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"slices"
 	"testing"
 	"time"
 
@@ -62,12 +61,8 @@ func (r fixture) reported(node string, ready bool, restarts int32) labtest.Check
 		if err != nil {
 			return err
 		}
-		status := pods[node].Status
-		podReady := slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		})
-		c := status.ContainerStatuses[0]
-		return labtest.Expect(nil, podReady == ready && c.Ready == ready && c.RestartCount == restarts, "the pod on %s has the status %v", node, &status)
+		pod, c := pods[node], pods[node].Status.ContainerStatuses[0]
+		return labtest.Expect(nil, lab.PodReady(pod) == ready && c.Ready == ready && c.RestartCount == restarts, "the pod on %s has the status %v", node, &pod.Status)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 func sticky(affinity table.Affinity, endpoints ...netip.AddrPort) table.Rule {
@@ -102,7 +103,7 @@ func TestAffinityByTheConnectionsAddress(t *testing.T) {
 		g.serveTCP(backend(policy, talkers...))
 		overTCP := map[string]bool{}
 		for range 30 {
-			overTCP[string(must(io.ReadAll(g.dial())))] = true
+			overTCP[string(kubetest.Must(io.ReadAll(g.dial())))] = true
 		}
 		expect(t, string(affinity)+" spreads one address's streams", len(overTCP) > 1, byPort)
 	}
@@ -119,7 +120,7 @@ func TestCookieIsSetOnceAndSaysNothing(t *testing.T) {
 		values := map[string]bool{}
 		for range 10 {
 			first := g.get("/")
-			cookie := must(http.ParseSetCookie(first.header.Get("Set-Cookie")))
+			cookie := kubetest.Must(http.ParseSetCookie(first.header.Get("Set-Cookie")))
 			pair := cookie.Name + "=" + cookie.Value
 			values[cookie.Value], cookie.Value = true, ""
 			expect(t, "attributes", cookie.String(), want)

@@ -28,6 +28,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 	"github.com/holdfast-k8s/holdfast/internal/lab/port"
 )
 
@@ -44,13 +45,6 @@ func TestMain(m *testing.M) {
 	testing.Init()
 	_ = flag.Set("test.parallel", "64") // -parallel is parsed later, and wins.
 	goleak.VerifyTestMain(m)
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 func eventually(t testing.TB, what string, holds func() bool) {
@@ -82,7 +76,7 @@ func expect[T comparable](t testing.TB, what string, got, want T) {
 
 // freeAddress returns a loopback address on which nothing listens.
 func freeAddress(t testing.TB) netip.AddrPort {
-	reservation := must(port.Reserve())
+	reservation := kubetest.Must(port.Reserve())
 	t.Cleanup(reservation.Release)
 	return reservation.Addr()
 }
@@ -102,7 +96,7 @@ type gateway struct {
 func start(t testing.TB, options proxy.Options) *gateway {
 	g := &gateway{t: t, address: freeAddress(t), registry: prometheus.NewPedanticRegistry(), stopped: make(chan struct{})}
 	options.Registerer, options.AccessLog = g.registry, &g.accessLog
-	g.Proxy = must(proxy.New(options))
+	g.Proxy = kubetest.Must(proxy.New(options))
 	var ctx context.Context
 	ctx, g.stop = context.WithCancel(context.Background())
 	go func() {
@@ -168,7 +162,7 @@ func named(name string, endpoints ...netip.AddrPort) *table.Backend {
 
 // metric sums the series of a metric that have all of the label values.
 func (g *gateway) metric(name string, labels ...string) (sum float64) {
-	for _, family := range must(g.registry.Gather()) {
+	for _, family := range kubetest.Must(g.registry.Gather()) {
 		if family.GetName() != "holdfast_gateway_"+name {
 			continue
 		}
@@ -244,7 +238,7 @@ func request(method, url string, body io.Reader, headers ...string) *http.Reques
 	if strings.HasPrefix(url, "/") {
 		url = "http://example.test" + url
 	}
-	r := must(http.NewRequestWithContext(context.Background(), method, url, body))
+	r := kubetest.Must(http.NewRequestWithContext(context.Background(), method, url, body))
 	for i := 0; i < len(headers); i += 2 {
 		r.Header.Add(headers[i], headers[i+1])
 	}
@@ -287,7 +281,7 @@ func (g *gateway) get(url string, headers ...string) reply {
 
 // open returns the body of a response that has begun.
 func (g *gateway) open(r *http.Request) io.ReadCloser {
-	response := must(g.client.Do(r)) //nolint:bodyclose // By the clean-up.
+	response := kubetest.Must(g.client.Do(r)) //nolint:bodyclose // By the clean-up.
 	g.t.Cleanup(func() { response.Body.Close() })
 	expect(g.t, "status", response.StatusCode, http.StatusOK)
 	return response.Body
@@ -309,7 +303,7 @@ func (g *gateway) dial() *net.TCPConn {
 }
 
 func (g *gateway) dialUnowned() *net.TCPConn {
-	conn := must(net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(g.address)))
+	conn := kubetest.Must(net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(g.address)))
 	_ = conn.SetDeadline(time.Now().Add(waitLimit))
 	return conn
 }
@@ -394,7 +388,7 @@ func server(t testing.TB, handler http.HandlerFunc) netip.AddrPort {
 
 // tcpServer calls handle for each connection, and then closes it.
 func tcpServer(t testing.TB, handle func(*net.TCPConn)) netip.AddrPort {
-	listener := must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
+	listener := kubetest.Must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 	ctx := t.Context()
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -441,9 +435,9 @@ func awaitHangUp(t testing.TB, conn io.Reader) string {
 
 // certificate returns a self-signed certificate, and a pool that trusts it.
 func certificate(names ...string) (tls.Certificate, *x509.CertPool) {
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	key := kubetest.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{DNSNames: names, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour)}
-	leaf := must(x509.ParseCertificate(must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))))
+	leaf := kubetest.Must(x509.ParseCertificate(kubetest.Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))))
 	pool := x509.NewCertPool()
 	pool.AddCert(leaf)
 	return tls.Certificate{Certificate: [][]byte{leaf.Raw}, PrivateKey: key, Leaf: leaf}, pool

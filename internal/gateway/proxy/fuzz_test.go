@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/match"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 // firstFailure holds the first message from a server's goroutine, which may not touch a fuzz target's *testing.T.
@@ -103,7 +104,7 @@ func FuzzEndpoint(f *testing.F) {
 		answer.Store(&sent)
 		conn := g.dialUnowned()
 		defer conn.Close()
-		must(io.WriteString(conn, "GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"))
+		kubetest.Must(io.WriteString(conn, "GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"))
 		got := awaitHangUp(t, conn)
 		w.check(t)
 		if got == "" {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 // between returns a gateway between a client and one endpoint, each with its version of HTTP.
@@ -93,8 +94,8 @@ func TestBodiesStreamBothWaysAtOnce(t *testing.T) {
 		defer send.Close()
 		download := bufio.NewReader(g.open(request(http.MethodPost, "/", upload)))
 		for _, line := range []string{"one\n", "two\n"} {
-			must(io.WriteString(send, line))
-			expect(t, "line", must(download.ReadString('\n')), line)
+			kubetest.Must(io.WriteString(send, line))
+			expect(t, "line", kubetest.Must(download.ReadString('\n')), line)
 		}
 	})
 }
@@ -216,7 +217,7 @@ func webSocketServer(conn *net.TCPConn) {
 func (g *gateway) upgrade(early string) io.ReadWriter {
 	g.t.Helper()
 	conn := g.dial()
-	must(io.WriteString(conn, upgradeRequest+early))
+	kubetest.Must(io.WriteString(conn, upgradeRequest+early))
 	reader := bufio.NewReader(conn)
 	response, err := http.ReadResponse(reader, nil)
 	if err != nil {
@@ -225,7 +226,7 @@ func (g *gateway) upgrade(early string) io.ReadWriter {
 	defer response.Body.Close()
 	expect(g.t, "answer", fmt.Sprint(response.StatusCode, response.Header["Upgrade"], response.Header["X-Asked"]), "101 [websocket] [websocket]")
 	greeting := make([]byte, 2+len(early))
-	must(io.ReadFull(reader, greeting))
+	kubetest.Must(io.ReadFull(reader, greeting))
 	expect(g.t, "greeting", string(greeting), "hi"+early)
 	return struct {
 		io.Reader
@@ -243,7 +244,7 @@ func TestUpgrade(t *testing.T) {
 }
 
 func TestGRPC(t *testing.T) {
-	listener := must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
+	listener := kubetest.Must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 	service, endpoint := grpchealth.NewServer(), grpc.NewServer()
 	healthpb.RegisterHealthServer(endpoint, service)
 	go func() { _ = endpoint.Serve(listener) }()
@@ -261,7 +262,7 @@ func TestGRPC(t *testing.T) {
 	b := named("backend", addressOf(listener))
 	serve(method("Check", b), method("Watch", b))
 
-	conn := must(grpc.NewClient("passthrough:///"+g.address.String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy()))
+	conn := kubetest.Must(grpc.NewClient("passthrough:///"+g.address.String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy()))
 	defer conn.Close()
 	client := healthpb.NewHealthClient(conn)
 	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
@@ -273,13 +274,13 @@ func TestGRPC(t *testing.T) {
 
 	expect(t, "a call", check(""), codes.OK)
 	expect(t, "the endpoint's error", check("unknown"), codes.NotFound)
-	watch := must(client.Watch(ctx, &healthpb.HealthCheckRequest{}))
-	expect(t, "first event", must(watch.Recv()).GetStatus(), healthpb.HealthCheckResponse_SERVING)
+	watch := kubetest.Must(client.Watch(ctx, &healthpb.HealthCheckRequest{}))
+	expect(t, "first event", kubetest.Must(watch.Recv()).GetStatus(), healthpb.HealthCheckResponse_SERVING)
 
 	serve(method("Check", nil))
 	expect(t, "an invalid backend", check(""), codes.Unavailable)
 	serve()
 	expect(t, "no route", check(""), codes.Unimplemented)
 	service.Shutdown()
-	expect(t, "an event after the route has gone", must(watch.Recv()).GetStatus(), healthpb.HealthCheckResponse_NOT_SERVING)
+	expect(t, "an event after the route has gone", kubetest.Must(watch.Recv()).GetStatus(), healthpb.HealthCheckResponse_NOT_SERVING)
 }

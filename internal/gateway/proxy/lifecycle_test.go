@@ -15,6 +15,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 func TestNoChangeFailsARequest(t *testing.T) {
@@ -80,7 +81,7 @@ func TestOpenRequestOutlivesItsListener(t *testing.T) {
 				default:
 				}
 				close(release)
-				expect(t, "the open request", string(must(io.ReadAll(watch))), "done")
+				expect(t, "the open request", string(kubetest.Must(io.ReadAll(watch))), "done")
 			})
 		}
 	}
@@ -111,7 +112,7 @@ func TestShutdownCutsWhatOutlastsTheDrain(t *testing.T) {
 
 func TestUnservedListenersHarmNoOther(t *testing.T) {
 	g, busy := start(t, proxy.Options{}), freeAddress(t)
-	occupant := must(net.ListenTCP("tcp", net.TCPAddrFromAddrPort(busy)))
+	occupant := kubetest.Must(net.ListenTCP("tcp", net.TCPAddrFromAddrPort(busy)))
 	defer occupant.Close()
 	all := &table.Table{Listeners: []table.Listener{
 		{Name: "busy", Address: busy, Protocol: table.HTTP},
@@ -154,7 +155,7 @@ func TestMetricsFollowTheTable(t *testing.T) {
 		g.do(request(fmt.Sprint("METHOD", i), fmt.Sprintf("http://host-%d.test/%d", i, i), nil))
 	}
 	g.awaitMetric(20, "failures_total", "no_route")
-	for _, family := range must(g.registry.Gather()) {
+	for _, family := range kubetest.Must(g.registry.Gather()) {
 		if n := len(family.GetMetric()); n > 3 {
 			t.Errorf("%s has %d series", family.GetName(), n)
 		}

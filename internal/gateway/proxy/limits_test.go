@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 func TestNegativeLimitIsRefused(t *testing.T) {
@@ -37,7 +38,7 @@ func TestSlowStartIsCut(t *testing.T) {
 	} {
 		g.apply(table.Listener{Protocol: protocol, Certificates: []tls.Certificate{cert}})
 		conn := g.dial()
-		must(io.WriteString(conn, start))
+		kubetest.Must(io.WriteString(conn, start))
 		awaitHangUp(t, conn)
 	}
 }
@@ -107,7 +108,7 @@ func TestClientThatLingersAfterItsEndpointIsCut(t *testing.T) {
 	awaitHangUp(t, conn)
 	var sent int64
 	for began := time.Now(); time.Since(began) < limit*3/2; time.Sleep(time.Millisecond) {
-		sent += int64(must(io.WriteString(conn, "more")))
+		sent += int64(kubetest.Must(io.WriteString(conn, "more")))
 	}
 	expect(t, "bytes that arrived while the client kept sending", receive(t, heard), sent)
 	g.awaitMetric(1, "failures_total", "slow_client")
@@ -127,7 +128,7 @@ func TestQuietWatchOutlastsEveryLimit(t *testing.T) {
 		awaitHangUp(t, g.dial())
 		awaitHangUp(t, g.dial())
 		close(release)
-		expect(t, "the watch", string(must(io.ReadAll(watch))), "done")
+		expect(t, "the watch", string(kubetest.Must(io.ReadAll(watch))), "done")
 	})
 }
 

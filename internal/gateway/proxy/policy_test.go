@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/accesslog"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/health"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 // checkedServer is a server that answers each health check when, and as, the test says.
@@ -217,7 +218,7 @@ func TestDrainingOfRequests(t *testing.T) {
 
 				if timeout == nil || *timeout == time.Hour {
 					close(release)
-					expect(t, "the open request", string(must(io.ReadAll(watch))), "done")
+					expect(t, "the open request", string(kubetest.Must(io.ReadAll(watch))), "done")
 					return
 				}
 				if _, err := io.ReadAll(watch); err == nil || time.Since(removed) < *timeout {

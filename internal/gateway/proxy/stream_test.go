@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
 func stream(b *table.Backend, hostnames ...string) table.StreamRoute {
@@ -27,10 +28,10 @@ func TestTCPAnswersAfterAHalfClose(t *testing.T) {
 	total := 0
 	for _, size := range []int{1, 8 << 20} {
 		sent, conn := make([]byte, size), g.dial()
-		must(rand.Read(sent))
-		must(conn.Write(sent))
+		kubetest.Must(rand.Read(sent))
+		kubetest.Must(conn.Write(sent))
 		expect(t, "half-close", conn.CloseWrite(), nil)
-		expect(t, "the same bytes came back", bytes.Equal(must(io.ReadAll(conn)), sent), true)
+		expect(t, "the same bytes came back", bytes.Equal(kubetest.Must(io.ReadAll(conn)), sent), true)
 		total += size
 	}
 	g.awaitMetric(2, "streams_total", "stream", "backend")

@@ -12,6 +12,13 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
+// Object is a pointer to a Kubernetes object.
+type Object interface {
+	comparable
+	metav1.Object
+	runtime.Object
+}
+
 // A Change is what has happened to one object. Old is nil for a new one, and New for one
 // that was deleted.
 type Change[T metav1.Object] struct {

@@ -112,7 +112,7 @@ func testReboot(t *testing.T, r rig) {
 	r.expect(t, silent, silent, podAddr(before))
 }
 
-// No fault of the fleet's says that the API server is away, and its view has the pod.
+// No fault of the fleet's says that the API server is away, and its cache has the pod.
 func testRebootWithoutAPIServer(t *testing.T, r rig) {
 	balancer, err := r.cluster.Lab().Relay(r.cluster.Addr())
 	labtest.Must(t, err)

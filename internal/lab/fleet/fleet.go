@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/netns"
 )
@@ -62,7 +63,10 @@ type Fleet struct {
 	cluster *lab.Cluster
 	log     klog.Logger
 	uplink  *uplink
-	view    *view
+	// nodes and pods stand for the watches that each real kubelet has. They are shared, so a
+	// kubelet must mind the state of its own [watch].
+	nodes   *informer.Informer[*corev1.Node]
+	pods    *informer.Informer[*corev1.Pod]
 	network *network
 
 	mu       sync.Mutex
@@ -99,24 +103,29 @@ func (f *Fleet) start(ctx context.Context) (err error) {
 	if f.uplink, err = newUplink(f.cluster, cmp.Or(f.opts.Via, f.cluster.Addr()), f.Renewal()); err != nil {
 		return err
 	}
-	if f.view, err = newView(f.uplink.watcher, f.wake); err != nil {
+	f.ctx = f.cluster.Lab().Context()
+	core := f.uplink.watcher.CoreV1()
+	if f.nodes, err = lab.Watch(ctx, f.cluster, informer.Source(core.Nodes(), "", ""), &corev1.Node{}, informer.Options[*corev1.Node]{}); err != nil {
 		return err
 	}
-	lifetime := make(chan context.Context, 1)
-	err = f.cluster.Lab().Go(func(ctx context.Context) {
-		lifetime <- ctx
-		f.view.run(klog.NewContext(ctx, f.log))
+	f.pods, err = lab.Watch(ctx, f.cluster, informer.Source(core.Pods(""), "", "spec.nodeName!="), &corev1.Pod{}, informer.Options[*corev1.Pod]{
+		Index:   func(pod *corev1.Pod) string { return pod.Spec.NodeName },
+		Changed: func(c informer.Change[*corev1.Pod]) { f.wake(cmp.Or(c.New, c.Old).Spec.NodeName) },
 	})
 	if err != nil {
 		return err
 	}
-	f.ctx = <-lifetime
 	// A new API server is ready a moment before its system namespaces are.
 	if err := f.cluster.EnsureNamespace(ctx, corev1.NamespaceNodeLease); err != nil {
 		return err
 	}
 	_, err = f.Add(ctx, f.opts.Count)
 	return err
+}
+
+// Simulated is Start as a [lab.NodeKind].
+func Simulated(ctx context.Context, cluster *lab.Cluster, opts lab.NodeOptions) (lab.Nodes, error) {
+	return Start(ctx, cluster, Options{Count: opts.Count, Zones: opts.Zones, LeaseDurationSeconds: opts.LeaseDurationSeconds})
 }
 
 // Renewal returns the interval at which leases are renewed.

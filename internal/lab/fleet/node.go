@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 )
 
@@ -104,7 +105,7 @@ func (m *machine) conditionsAfter(reported []corev1.NodeCondition) (conditions [
 // reports if that is due, or if the kubelet sees that the API server has others, as
 // it does after the controller manager has marked the node.
 func (k *kubelet) syncNode(ctx context.Context, periodic bool) {
-	node, ok := k.fleet.view.node(k.node.Name)
+	node, ok := k.fleet.nodes.Get(cache.ObjectName{Name: k.node.Name})
 	if !ok {
 		return
 	}

@@ -21,9 +21,12 @@ import (
 // status was overwritten. It still reports what has changed on the node, for which a
 // real one reads the pod afresh.
 func (k *kubelet) syncPods(ctx context.Context, periodic bool) {
-	pods := k.fleet.view.podsOn(k.node.Name)
+	pods := map[types.UID]*corev1.Pod{}
+	for _, pod := range k.fleet.pods.ByIndex(k.node.Name) {
+		pods[pod.UID] = pod
+	}
 	k.mu.Lock()
-	// The route is checked again, since a hang may have begun before the view was read.
+	// The route is checked again, since a hang may have begun before the cache was read.
 	watching := k.podWatch.open && k.connected()
 	if watching {
 		if err := k.syncSandboxes(pods); err != nil {
@@ -48,7 +51,7 @@ func (k *kubelet) syncPods(ctx context.Context, periodic bool) {
 		case s != nil && !finished(pod):
 			err = k.reportPod(ctx, pod, s, periodic && watching)
 		}
-		// A conflict or a missing pod means that the view is behind, and catching
+		// A conflict or a missing pod means that the cache is behind, and catching
 		// up will wake the kubelet.
 		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			klog.FromContext(ctx).Error(err, "Could not sync a pod", "pod", klog.KObj(pod))

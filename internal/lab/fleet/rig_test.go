@@ -83,12 +83,7 @@ func (r rig) checkPodReady(ctx context.Context, pod *corev1.Pod) error {
 		return err
 	}
 	*pod = *current
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {
-			return nil
-		}
-	}
-	return fmt.Errorf("pod %s is not Ready", pod.Name)
+	return labtest.Expect(nil, lab.PodReady(pod), "pod %s is not Ready", pod.Name)
 }
 
 func (r rig) checkNodeReady(ctx context.Context, name string) error {

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -9,11 +10,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	appsinformers "k8s.io/client-go/informers/apps/v1"
-	appslisters "k8s.io/client-go/listers/apps/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
 	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
@@ -21,42 +21,32 @@ const retryDelay = 250 * time.Millisecond
 
 // startStandIn gives each Deployment a follower, so that a slow one delays no other.
 func (h *Host) startStandIn() error {
-	informer := appsinformers.NewDeploymentInformer(h.Client, metav1.NamespaceAll, 0, nil)
-	lister := appslisters.NewDeploymentLister(informer.GetIndexer())
-
 	return h.Lab().GoLogged(h.Name+"-deployments", func(ctx context.Context) {
 		var wg sync.WaitGroup
 		defer wg.Wait()
-
+		var deployments *informer.Informer[*appsv1.Deployment]
 		followers := map[cache.ObjectName]*follower{}
-		notify := func(obj any) {
-			name, err := cache.DeletionHandlingObjectToName(obj)
-			if err != nil {
-				return
-			}
+		changed := func(c informer.Change[*appsv1.Deployment]) {
+			name := cache.MetaObjectToName(cmp.Or(c.New, c.Old))
 			if followers[name] == nil {
-				f := &follower{host: h, name: name, lister: lister, woken: worker.NewSignal()}
+				f := &follower{host: h, name: name, deployments: deployments, woken: worker.NewSignal()}
 				followers[name] = f
 				wg.Go(func() { f.run(ctx) })
 			}
 			followers[name].woken.Send()
 		}
-		// It fails only on an informer that has stopped.
-		_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc:    notify,
-			UpdateFunc: func(_, obj any) { notify(obj) },
-			DeleteFunc: notify,
-		})
-		informer.RunWithContext(ctx)
+		deployments = informer.New(informer.Source(h.Client.AppsV1().Deployments(""), "", ""), &appsv1.Deployment{},
+			func(d *appsv1.Deployment) *appsv1.Deployment { return d }, informer.Options[*appsv1.Deployment]{Changed: changed})
+		deployments.Run(ctx)
 	})
 }
 
 // A follower makes one Deployment's status follow its spec.
 type follower struct {
-	host   *Host
-	name   cache.ObjectName
-	lister appslisters.DeploymentLister
-	woken  worker.Signal
+	host        *Host
+	name        cache.ObjectName
+	deployments *informer.Informer[*appsv1.Deployment]
+	woken       worker.Signal
 
 	wanted      int32
 	wantedSince time.Time
@@ -91,12 +81,12 @@ func (f *follower) run(ctx context.Context) {
 }
 
 // sync takes the step that is due, and returns how long it is until the next.
-func (f *follower) sync(ctx context.Context, w *workload, pace Pace) (time.Duration, error) {
-	deployment, err := f.lister.Deployments(f.name.Namespace).Get(f.name.Name)
-	if err != nil {
+func (f *follower) sync(ctx context.Context, w *workload, pace Pace) (_ time.Duration, err error) {
+	deployment, found := f.deployments.Get(f.name)
+	if !found {
 		f.wanted = 0
 		f.stop()
-		return Never, nil //nolint:nilerr // A lister's only error is that the Deployment is gone.
+		return Never, nil
 	}
 	if *deployment.Spec.Replicas != f.wanted {
 		f.wanted, f.wantedSince = *deployment.Spec.Replicas, time.Now()
@@ -127,7 +117,7 @@ func (f *follower) stop() {
 	f.replica, f.running = nil, 0
 }
 
-// report patches, because the lister may be behind the follower's own writes.
+// report patches, because the cache may be behind the follower's own writes.
 func (f *follower) report(ctx context.Context, d *appsv1.Deployment) error {
 	replicas := max(f.wanted, f.running)
 	if s := d.Status; s.ObservedGeneration == d.Generation && s.Replicas == replicas && s.ReadyReplicas == f.running {

@@ -61,10 +61,9 @@ func (s *Server) handler() http.Handler {
 }
 
 func (s *Server) list(namespace, name string, selector labels.Selector) *metricsv1beta1.PodMetricsList {
-	pods, _ := s.pods.Pods(namespace).List(selector) // A store in memory cannot fail.
 	list, now := new(metricsv1beta1.PodMetricsList), time.Now()
-	for _, pod := range pods {
-		if name != "" && name != pod.Name {
+	for _, pod := range s.pods.List() {
+		if namespace != "" && namespace != pod.Namespace || name != "" && name != pod.Name || !selector.Matches(labels.Set(pod.Labels)) {
 			continue
 		}
 		if m, ok := s.measure(pod, now); ok {

@@ -18,11 +18,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coreinformers "k8s.io/client-go/informers/core/v1"
-	corelisters "k8s.io/client-go/listers/core/v1"
-	"k8s.io/client-go/tools/cache"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
+	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 )
 
@@ -72,7 +70,7 @@ type rule struct {
 // A Server has metrics for each pod that is bound to a node and has not finished. Its
 // methods may be called concurrently, and a later call overrides an earlier one.
 type Server struct {
-	pods    corelisters.PodLister
+	pods    *informer.Informer[*corev1.Pod]
 	failing atomic.Bool
 
 	mu    sync.Mutex
@@ -82,11 +80,11 @@ type Server struct {
 // Start returns once the cluster's API server serves metrics.k8s.io.
 func Start(ctx context.Context, cluster *lab.Cluster) (*Server, error) {
 	l := cluster.Lab()
-	informer := coreinformers.NewPodInformer(cluster.Client, metav1.NamespaceAll, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-	s := &Server{pods: corelisters.NewPodLister(informer.GetIndexer())}
-	if err := l.Go(informer.RunWithContext); err != nil {
+	pods, err := lab.Watch(ctx, cluster, informer.Source(cluster.Client.CoreV1().Pods(""), "", ""), &corev1.Pod{}, informer.Options[*corev1.Pod]{})
+	if err != nil {
 		return nil, err
 	}
+	s := &Server{pods: pods}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", netip.AddrPortFrom(cluster.LabAddr(), 0).String())
 	if err != nil {
 		return nil, err

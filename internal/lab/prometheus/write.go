@@ -3,7 +3,6 @@ package prometheus
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"maps"
@@ -11,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/klauspost/compress/snappy"
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
@@ -31,7 +31,7 @@ func write(ctx context.Context, url string, containers []Container) error {
 		request = appendField(appendField(request, 1, cpu), 1, memory)
 	}
 
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/api/v1/write", bytes.NewReader(snappyLiteral(request)))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/api/v1/write", bytes.NewReader(snappy.Encode(nil, request)))
 	if err != nil {
 		return err
 	}
@@ -67,14 +67,4 @@ func sample(value float64, unixMilli int64) []byte {
 
 func appendField(message []byte, number protowire.Number, value []byte) []byte {
 	return protowire.AppendBytes(protowire.AppendTag(message, number, protowire.BytesType), value)
-}
-
-// snappyLiteral returns a Snappy block that has the data uncompressed.
-func snappyLiteral(data []byte) []byte {
-	const fourByteLength = 63 << 2
-	block := binary.AppendUvarint(nil, uint64(len(data)))
-	if len(data) > 0 {
-		block = binary.LittleEndian.AppendUint32(append(block, fourByteLength), uint32(len(data)-1))
-	}
-	return append(block, data...)
 }

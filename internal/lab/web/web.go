@@ -15,10 +15,9 @@ import (
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	discoveryinformers "k8s.io/client-go/informers/discovery/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
+	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 )
 
@@ -39,7 +38,7 @@ var manifest string
 // A Service sends requests to its ready endpoints in turn. Its methods may be
 // called concurrently.
 type Service struct {
-	slices cache.Store
+	slices *informer.Informer[*discoveryv1.EndpointSlice]
 	client *http.Client
 	turn   atomic.Uint64
 }
@@ -57,15 +56,12 @@ func Deploy(ctx context.Context, cluster *lab.Cluster, nodes lab.Nodes, replicas
 		return nil, err
 	}
 
-	informer := discoveryinformers.NewFilteredEndpointSliceInformer(cluster.Client, metav1.NamespaceDefault, 0, nil,
-		func(opts *metav1.ListOptions) { opts.LabelSelector = discoveryv1.LabelServiceName + "=" + Name })
-	if err := cluster.Lab().GoLogged(cluster.Name+"-"+Name, informer.RunWithContext); err != nil {
+	source := informer.Source(cluster.Client.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault), discoveryv1.LabelServiceName+"="+Name, "")
+	cached, err := lab.Watch(ctx, cluster, source, &discoveryv1.EndpointSlice{}, informer.Options[*discoveryv1.EndpointSlice]{})
+	if err != nil {
 		return nil, err
 	}
-	s := &Service{
-		slices: informer.GetStore(),
-		client: newHTTPClient(nodes),
-	}
+	s := &Service{slices: cached, client: newHTTPClient(nodes)}
 	return s, lab.Await(ctx, "the Service in "+cluster.Name, func(context.Context) error {
 		if ready := len(s.Endpoints()); ready < replicas {
 			return fmt.Errorf("%d of %d endpoints are ready", ready, replicas)
@@ -77,8 +73,7 @@ func Deploy(ctx context.Context, cluster *lab.Cluster, nodes lab.Nodes, replicas
 // Endpoints returns the host:port of each ready endpoint in the EndpointSlices.
 func (s *Service) Endpoints() []string {
 	var ready []string
-	for _, obj := range s.slices.List() {
-		slice := obj.(*discoveryv1.EndpointSlice)
+	for _, slice := range s.slices.List() {
 		for _, endpoint := range slice.Endpoints {
 			if ptr.Deref(endpoint.Conditions.Ready, true) {
 				ready = append(ready, net.JoinHostPort(endpoint.Addresses[0], strconv.Itoa(int(*slice.Ports[0].Port))))

@@ -1,2 +1,0 @@
-// Package drill runs a short drill, at the real timings of Kubernetes.
-package drill
