@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 const pollInterval = 100 * time.Millisecond
@@ -21,23 +23,14 @@ func Await(ctx context.Context, what string, check func(context.Context) error) 
 		if objection == nil || ctx.Err() == nil {
 			objection = err
 		}
-		select {
-		case <-ctx.Done():
+		if !Sleep(ctx, pollInterval) {
 			return fmt.Errorf("waiting for %s (%w): %w", what, objection, context.Cause(ctx))
-		case <-time.After(pollInterval):
 		}
 	}
 }
 
 // Sleep waits for d, and reports whether ctx lasted that long.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
+func Sleep(ctx context.Context, d time.Duration) bool { return worker.Sleep(ctx, d) == nil }
 
 // Wait is Sleep for a caller that returns an error: it returns why ctx has ended, if it has.
 func Wait(ctx context.Context, d time.Duration) error {

@@ -36,17 +36,10 @@ func (l *Lab) StartComponent(name string, c Component, args ...string) (*Process
 	return l.startComponent(name, l.dir, c, args)
 }
 
-// UseBinaries has holdfast and its controller manager run from the binaries in dir, such as
-// a release's. Call it before anything is started.
-func (l *Lab) UseBinaries(dir string) (err error) {
-	l.binaries, err = filepath.Abs(dir)
-	return err
-}
-
 func (l *Lab) startComponent(name, dir string, c Component, args []string) (*Process, error) {
 	cmd := exec.CommandContext(l.ctx, l.binary, append([]string{string(c)}, args...)...)
-	if l.binaries != "" && (c == Holdfast || c == HoldfastControllerManager) {
-		cmd = exec.CommandContext(l.ctx, filepath.Join(l.binaries, string(c)), args...)
+	if l.Binaries != "" && (c == Holdfast || c == HoldfastControllerManager) {
+		cmd = exec.CommandContext(l.ctx, filepath.Join(l.Binaries, string(c)), args...)
 	}
 	cmd.Dir = dir
 	cmd.Env = serverEnv

@@ -27,10 +27,12 @@ var ErrClosed = errors.New("the lab is closed")
 // A Lab owns processes, goroutines and ports, and ends them all on Close.
 // Its methods may be called concurrently.
 type Lab struct {
+	// Binaries, unless empty, is an absolute directory from which holdfast and its controller
+	// manager run in place of the lab's own. Set it before anything is started.
+	Binaries string
+
 	binary string
 	dir    string
-	// binaries is the directory of UseBinaries, or empty.
-	binaries string
 
 	ctx    context.Context
 	cancel context.CancelFunc

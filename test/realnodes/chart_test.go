@@ -102,10 +102,7 @@ func (r fixture) expectRestricted() {
 	plain := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "plain"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: web.Image}}}}
 	r.Eventually("a plain pod to be refused", func(ctx context.Context) error {
 		_, err := r.Cluster.Client.CoreV1().Pods(namespace).Create(ctx, plain, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		if !strings.Contains(fmt.Sprint(err), `violates PodSecurity "restricted`) {
-			return fmt.Errorf("the answer is %w", err)
-		}
-		return nil
+		return labtest.Expect(nil, strings.Contains(fmt.Sprint(err), `violates PodSecurity "restricted`), "the answer is %v", err)
 	})
 }
 
@@ -116,10 +113,8 @@ func testGateway(r fixture) {
 	unseen := []string{r.pod("node-0").Name, r.pod("node-1").Name, r.pod("node-2").Name}
 	r.Eventually("each web pod to answer through the gateway", func(ctx context.Context) error {
 		answer, err := r.get(ctx, url)
-		if unseen = slices.DeleteFunc(unseen, func(name string) bool { return name+"\n" == answer }); len(unseen) > 0 {
-			return errors.Join(err, fmt.Errorf("%q have not", unseen))
-		}
-		return nil
+		unseen = slices.DeleteFunc(unseen, func(name string) bool { return name+"\n" == answer })
+		return labtest.Expect(err, len(unseen) == 0, "%q have not", unseen)
 	})
 }
 
@@ -167,8 +162,6 @@ func testControllerManager(r fixture, cluster *realnodes.Kubeadm) {
 
 func (r fixture) released(ctx context.Context) error {
 	lease, err := r.Cluster.Client.CoordinationV1().Leases(namespace).Get(ctx, "holdfast-controller-manager", metav1.GetOptions{})
-	if state, held := lease.Annotations[nodehold.StateAnnotation]; held {
-		return fmt.Errorf("it is %s", state)
-	}
-	return err
+	state, held := lease.Annotations[nodehold.StateAnnotation]
+	return labtest.Expect(err, !held, "it is %s", state)
 }

@@ -3,7 +3,6 @@ package realnodes
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"strconv"
@@ -142,9 +141,7 @@ func (r fixture) renewing(node string, want bool) labtest.Check {
 		if err != nil {
 			return err
 		}
-		if age := time.Since(lease.Spec.RenewTime.Time); (age < 2*renewal) != want {
-			return fmt.Errorf("the lease of %s was renewed %v ago", node, age)
-		}
-		return nil
+		age := time.Since(lease.Spec.RenewTime.Time)
+		return labtest.Expect(nil, (age < 2*renewal) == want, "the lease of %s was renewed %v ago", node, age)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,9 +20,9 @@ func newDrillCommand() *cobra.Command {
 	var opts drill.Options
 	var realNodes bool
 	var binaries string
-	run := runDemo(func(ctx context.Context, l *lab.Lab, out io.Writer) error {
+	run := runDemo(func(ctx context.Context, l *lab.Lab, out io.Writer) (err error) {
 		if binaries != "" {
-			if err := l.UseBinaries(binaries); err != nil {
+			if l.Binaries, err = filepath.Abs(binaries); err != nil {
 				return err
 			}
 		}

@@ -84,8 +84,11 @@ func (f *fault) command(usage string, readArgs func([]string) error) *cobra.Comm
 				return err
 			}
 			outcomes, err := f.dir.Send(cmd.Context(), f.request)
+			if f.action == control.Cut {
+				f.done += " the " + strings.Join(f.request.Clients, " and ") + " of"
+			}
 			for _, o := range outcomes {
-				fmt.Fprintf(cmd.OutOrStdout(), "%s: %s %s\n", o.Cluster, f.what(), list(o.Targets))
+				fmt.Fprintf(cmd.OutOrStdout(), "%s: %s %s\n", o.Cluster, f.done, list(o.Targets))
 				// Only a kubelet makes its node count as cut off.
 				if f.request.Pod == "" {
 					fmt.Fprintf(cmd.OutOrStdout(), "%s: %d of %d nodes are cut off\n", o.Cluster, o.CutOff, o.Nodes)
@@ -97,13 +100,6 @@ func (f *fault) command(usage string, readArgs func([]string) error) *cobra.Comm
 	addDirFlag(cmd, &f.dir)
 	cmd.Flags().StringVar(&f.request.Cluster, "cluster", "", "act on this tenant only")
 	return cmd
-}
-
-func (f *fault) what() string {
-	if f.action == control.Cut {
-		return f.done + " the " + strings.Join(f.request.Clients, " and ") + " of"
-	}
-	return f.done
 }
 
 func list(names []string) string {

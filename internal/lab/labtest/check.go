@@ -129,9 +129,7 @@ func (r *Rig) Serve() *web.Service {
 // Endpoints checks how many ready endpoints a Service has.
 func Endpoints(service *web.Service, want int) Check {
 	return func(context.Context) error {
-		if got := service.Endpoints(); len(got) != want {
-			return fmt.Errorf("the endpoints are %q, want %d", got, want)
-		}
-		return nil
+		got := service.Endpoints()
+		return Expect(nil, len(got) == want, "the endpoints are %q, want %d", got, want)
 	}
 }

@@ -114,13 +114,8 @@ func (m *Machine) PowerOff() error {
 	return err
 }
 
-// CheckOn returns an error if the machine is off.
-func (m *Machine) CheckOn() error {
-	_, err := m.process()
-	return err
-}
-
-func (m *Machine) process() (*lab.Process, error) {
+// Init returns the machine's process 1, or an error if it is off.
+func (m *Machine) Init() (*lab.Process, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.init == nil {
@@ -131,7 +126,7 @@ func (m *Machine) process() (*lab.Process, error) {
 
 // Run runs a program of BinDir on the machine, as its root, and returns the output.
 func (m *Machine) Run(ctx context.Context, stdin io.Reader, name string, args ...string) (string, error) {
-	p, err := m.process()
+	p, err := m.Init()
 	if err != nil {
 		return "", err
 	}

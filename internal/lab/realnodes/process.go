@@ -45,7 +45,7 @@ func (n *Nodes) CrashContainer(ctx context.Context, pod *corev1.Pod) error {
 // FailReadiness implements [lab.Nodes].
 func (n *Nodes) FailReadiness(ctx context.Context, pod *corev1.Pod, fail bool) error {
 	return n.each([]string{pod.Spec.NodeName}, func(node *node) error {
-		if err := node.CheckOn(); err != nil {
+		if _, err := node.Init(); err != nil {
 			return err
 		}
 		return web.FailReadiness(ctx, n, pod, fail)

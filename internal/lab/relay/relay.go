@@ -119,6 +119,26 @@ func (r *Relay) listen() error {
 	return nil
 }
 
+// Serve forwards a listener's connections to target, without faults. When ctx ends it
+// resets them, and closes the listener.
+func Serve(ctx context.Context, listener *net.TCPListener, target string) {
+	(&Relay{target: target}).serve(ctx, listener)
+}
+
+func (r *Relay) serve(ctx context.Context, listener *net.TCPListener) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() {
+		<-ctx.Done()
+		listener.Close()
+	})
+	for ctx.Err() == nil {
+		if client, err := listener.AcceptTCP(); err == nil {
+			wg.Go(func() { r.forward(ctx, client) })
+		}
+	}
+}
+
 // forward serves one client until both directions have ended, or ctx does.
 func (r *Relay) forward(ctx context.Context, client *net.TCPConn) {
 	defer client.Close()

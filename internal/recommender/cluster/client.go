@@ -16,6 +16,8 @@ import (
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	"k8s.io/client-go/rest"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 const requestTimeout = 30 * time.Second
@@ -66,4 +68,9 @@ func Send[Answer, Body any](ctx context.Context, request *rest.Request, contentT
 		return answer, err
 	}
 	return Fetch[Answer](ctx, request.SetHeader("Content-Type", contentType).Body(data))
+}
+
+// NewQueue returns a queue for one kind of the recommender's requests.
+func NewQueue[K comparable](workers int, do func(context.Context, K) error) *worker.Queue[K] {
+	return worker.New(worker.Options{Workers: workers, FirstRetry: 200 * time.Millisecond, LastRetry: 5 * time.Minute}, do)
 }
