@@ -40,7 +40,11 @@ func Expect(err error, ok bool, format string, args ...any) error {
 }
 
 // How an attempt to connect ends.
-const Answered, Refused, Silent = "answered", "refused", "silent"
+const (
+	Answered = "answered"
+	Refused  = "refused"
+	Silent   = "silent"
+)
 
 // Dials checks how an attempt to connect ends. It takes a second to find an address Silent.
 func Dials(dial func(context.Context, string, string) (net.Conn, error), addr, want string) Check {
