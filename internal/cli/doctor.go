@@ -21,7 +21,7 @@ func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor [TENANT...]",
 		Short: "Check, before an outage, that the prober would protect each tenant",
-		Long: `Checks the prober's rights, each tenant's Secret, reachability and dependents, that the
+		Long: `Checks the prober's RBAC permissions, each tenant's Secret, reachability and dependents, that the
 configured grace is the controller manager's real one, and that no dependent contains the
 API server. Each finding says what to do. It changes nothing.
 
@@ -38,7 +38,7 @@ could not be made, and 1 if it could not run.`,
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&account, "service-account", "", "NAMESPACE/NAME whose rights to check (default: the user that the prober reports)")
+	cmd.Flags().StringVar(&account, "service-account", "", "NAMESPACE/NAME whose permissions to check (default: the user that the prober reports)")
 	cmd.Flags().Var(&opts.Namespaces, "tenant-namespaces", "the prober's flag of that name (default: what the prober reports, or all)")
 	f.takeTenants(cmd)
 	f.attach(cmd, func(ctx context.Context, s session) error {

@@ -47,7 +47,7 @@ func newHoldCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "hold (TENANT... | --all | -l SELECTOR) --for DURATION",
 		Short: "Hold tenants ahead of planned network work",
-		Long: `Orders the prober to lower the tenants' dependents now, and returns when it has.
+		Long: `Has the prober scale the tenants' dependents down now, and returns when it has.
 
 The hold ends by itself. If the kubelets are away then, it goes on as any other hold.
 A tenant that is hibernated or being deleted is never scaled.`,
@@ -77,8 +77,8 @@ func newReleaseCommand() *cobra.Command {
 		Long: `Ends the tenants' holds, planned or not, and returns when their dependents are restored.
 If no prober runs, it restores them itself.
 
-The prober does not lower them again until the tenant has recovered and failed anew, so
-nodes that are late will be marked. A tenant that is hibernated or being deleted is never scaled.`,
+The prober does not scale them down again until the tenant has recovered and failed anew, so
+nodes that are late will become NotReady. A tenant that is hibernated or being deleted is never scaled.`,
 	}
 	f.attachTenants(cmd, func(ctx context.Context, s session) ([]admin.Result, error) {
 		return s.host.Release(ctx, s.selection, bool(f.dryRun))
@@ -92,8 +92,8 @@ func newUninstallCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Undo what the prober has done to a host, once it is gone",
-		Long: `Restores every dependent that is lowered or paused, in order, and removes the records of
-holds, the orders of hold and release, and the prober's report from the whole host.
+		Long: `Restores every dependent that is scaled down or paused, in order, and removes the records of
+holds, the overrides of hold and release, and the prober's report from the whole host.
 A tenant that is hibernated or being deleted loses its annotations, and is not scaled.
 
 Remove the prober first: this deletes no object, and refuses to run while one acts.`,

@@ -26,7 +26,7 @@ func newProberCommand() *cobra.Command {
 		Short: "Stop a tenant's harmful controllers during a meltdown, and restore them after",
 		Long: `The prober runs in the cluster that hosts control planes. When most kubelets of a
 tenant stop renewing their leases, it scales that tenant's dependents to zero before
-the first node is marked. It restores them when the kubelets are back.
+the first node is NotReady. It restores them when the kubelets are back.
 
 It takes the flags, config file and annotations of dependency-watchdog's prober. Unless
 one of the three --leader-elect-* timings is given, they are 8s, 6s and 1s.`,

@@ -21,7 +21,7 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status [TENANT...]",
 		Short: "Show each tenant's state, and what a hold has lowered",
 		Long: `Shows each tenant's state, since when it has had it, how many of its counted nodes are
-late, and what is lowered, with what that will be restored to.
+late, and what is scaled down, with what that will be restored to.
 
 States and nodes come from the leading prober, and are unknown without one.`,
 	}

@@ -3,7 +3,7 @@
 //
 // Upstream's run loop has no place to add to a controller, so this package has
 // its own. It is the only one in holdfast-controller-manager that imports
-// k8s.io/kubernetes, and test/upstream_test.go fails when an upgrade changes the
+// k8s.io/kubernetes, and test/controllermanager/upstream_test.go fails when an upgrade changes the
 // code that it stands in for. It is tested through the binary.
 package controllermanager
 

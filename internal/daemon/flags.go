@@ -37,7 +37,7 @@ type Flags struct {
 // Register adds the flags of a part that runs in a host, in dependency-watchdog's place.
 func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig of the host cluster (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
-	flags.Float32Var(&f.qps, "kube-api-qps", rest.DefaultQPS, "requests a second to the host; lowering and leader election are exempt")
+	flags.Float32Var(&f.qps, "kube-api-qps", rest.DefaultQPS, "requests a second to the host; scaling down and leader election are exempt")
 	flags.IntVar(&f.burst, "kube-api-burst", rest.DefaultBurst, "requests that may exceed --kube-api-qps in a burst")
 
 	flags.StringVar(&f.addresses.Metrics, "metrics-bind-addr", ":9643", "address of /metrics, or 0 for none")

@@ -162,7 +162,8 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 
 	if v.Phase == Recovering && m.overrides.names(v.Since) {
 		// There is nothing to wait for, and the release must not cover a relapse.
-		*m = Monitor{cfg: m.cfg, overrides: m.overrides, leases: leaseTracker{period: DefaultRenewal}, evidence: m.evidence}
+		m.apply(restarted{})
+		*m = Monitor{cfg: m.cfg, state: m.state, overrides: m.overrides, leases: leaseTracker{period: DefaultRenewal}, evidence: m.evidence}
 		return Verdict{Renewal: DefaultRenewal, Next: m.schedule(now, summary{})}
 	}
 	if !v.Phase.Held() {

@@ -42,8 +42,8 @@ func (p Phase) String() string {
 //	|   ^-----------------------+     | <-----meltdown--------+  |
 //	+---------------------------------+               resumed, from Unknown or Steady
 //
-// planned leads from any phase to Total. A release changes no phase by itself,
-// but lets a hold end sooner: see [Overrides].
+// planned leads from any phase to Total, and restarted from Recovering to Unknown.
+// A release changes no phase by itself, but lets a hold end sooner: see [Overrides].
 //
 // Invariants:
 //   - hold is zero unless the phase is held, and recovery unless it is Recovering.
@@ -175,6 +175,11 @@ func (blind) next(s state) state {
 	s.recovery, s.hold.gap = recovery{}, s.phase.Held()
 	return s
 }
+
+// restarted is the recovery of a hold that [Overrides.ReleasedHold] names.
+type restarted struct{}
+
+func (restarted) next(state) state { return state{} }
 
 // planned is a moment at which a planned hold is in force. None of the hold's
 // timeouts runs until that has expired.

@@ -30,11 +30,11 @@ func newMetrics(opts Options) *metrics {
 	})
 	return &metrics{
 		state:         gauge("tenant_state", "1 for the state that the tenant is in, 0 for the others.", "state"),
-		held:          gauge("tenant_held", "1 from the verdict of a meltdown, or the order for a hold, to its release; also while blind."),
-		late:          gauge("tenant_late_nodes", "Counted nodes whose lease was late at the last look."),
-		counted:       gauge("tenant_counted_nodes", "Nodes that counted towards a meltdown at the last look."),
-		lastProbe:     gauge("tenant_last_look_timestamp_seconds", "Unix time of the last good look, or 0."),
-		scaleDownTime: gauge("tenant_lowering_duration_seconds", "Time from the last verdict of a meltdown to the last dependent lowered, or 0."),
+		held:          gauge("tenant_held", "1 from the verdict of a meltdown, or the start of a planned hold, to its release; also while blind."),
+		late:          gauge("tenant_late_nodes", "Counted nodes whose lease was late at the last probe."),
+		counted:       gauge("tenant_counted_nodes", "Nodes that counted towards a meltdown at the last probe."),
+		lastProbe:     gauge("tenant_last_look_timestamp_seconds", "Unix time of the last good probe, or 0."),
+		scaleDownTime: gauge("tenant_lowering_duration_seconds", "Time from the last verdict of a meltdown to the last dependent scaled down, or 0."),
 		failing:       gauge("tenant_restore_failing", "1 from the first failure in restoring the dependents until that is done."),
 		holds:         counter("tenant_holds_total", "Holds that this replica has begun, observed or taken over."),
 		errors:        counter("tenant_errors_total", "Failures to read the tenant, to handle a dependent, or to use a setting.", "source"),

@@ -59,7 +59,7 @@ func (p picky) Update(_ context.Context, lease *coordinationv1.Lease, _ metav1.U
 	return lease, nil
 }
 
-func TestARenewalThatTheNoticeMayHaveFailedIsRetriedWithout(t *testing.T) {
+func TestARenewalThatTheAnnotationMayHaveFailedIsRetriedWithout(t *testing.T) {
 	conflict := apierrors.NewConflict(coordinationv1.Resource("leases"), "l", errors.New("changed"))
 	for refusal, bare := range map[error]bool{
 		apierrors.NewBadRequest("no annotations"): true, context.DeadlineExceeded: true, conflict: false, syscall.ECONNREFUSED: false,

@@ -92,12 +92,12 @@ func (e *Elector) Lease() types.NamespacedName { return e.lease }
 func (e *Elector) WhileLeading(ctx context.Context, lead func(leading context.Context)) {
 	for ctx.Err() == nil {
 		leading, changed := e.Leading()
-		term, endTerm := context.WithCancel(context.WithoutCancel(ctx))
+		session, stop := context.WithCancel(context.WithoutCancel(ctx))
 		done := make(chan struct{})
 		if leading {
 			go func() {
 				defer close(done)
-				lead(term)
+				lead(session)
 			}()
 		} else {
 			close(done)
@@ -110,7 +110,7 @@ func (e *Elector) WhileLeading(ctx context.Context, lead func(leading context.Co
 			case <-done:
 			}
 		}
-		endTerm()
+		stop()
 		<-done
 	}
 }
@@ -123,9 +123,9 @@ func (e *Elector) Leading() (bool, <-chan struct{}) {
 	return e.leading, e.changed
 }
 
-// begin runs in a goroutine of its own, possibly after the term has ended.
-func (e *Elector) begin(term context.Context) {
-	e.set(func() bool { return e.leading || term.Err() == nil })
+// begin runs in a goroutine of its own, possibly after the Lease has been lost.
+func (e *Elector) begin(session context.Context) {
+	e.set(func() bool { return e.leading || session.Err() == nil })
 }
 
 func (e *Elector) set(leading func() bool) {
@@ -164,7 +164,7 @@ func (e *Elector) Run(ctx context.Context, work func(context.Context)) {
 }
 
 // release does what client-go's ReleaseOnCancel would. That option also tries to
-// release a Lease that could not be renewed, and meanwhile lets the term go on
+// release a Lease that could not be renewed, and meanwhile lets the leader go on
 // past the Lease's expiry.
 func (e *Elector) release(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)

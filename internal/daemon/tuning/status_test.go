@@ -11,8 +11,8 @@ import (
 
 var errBusy = errors.New("the port is busy")
 
-// A board is one object, and the replicas that write its status.
-type board struct {
+// A sharedStatus is one object, and the replicas that write its status.
+type sharedStatus struct {
 	t        *testing.T
 	object   v1alpha1.ControllerReconciler
 	now      time.Time
@@ -20,12 +20,12 @@ type board struct {
 	failures map[*statusBuilder]error
 }
 
-func newBoard(t *testing.T, failures map[*statusBuilder]error) *board {
-	return &board{t: t, now: time.Date(2027, 1, 2, 3, 4, 0, 0, time.UTC), failures: failures}
+func newSharedStatus(t *testing.T, failures map[*statusBuilder]error) *sharedStatus {
+	return &sharedStatus{t: t, now: time.Date(2027, 1, 2, 3, 4, 0, 0, time.UTC), failures: failures}
 }
 
 // pass lets the replicas write each second, until they agree.
-func (b *board) pass(d time.Duration) {
+func (b *sharedStatus) pass(d time.Duration) {
 	b.t.Helper()
 	for end := b.now.Add(d); b.now.Before(end); b.now = b.now.Add(time.Second) {
 		for round := range 3 {
@@ -40,7 +40,7 @@ func (b *board) pass(d time.Duration) {
 	}
 }
 
-func (b *board) want(errs ...string) {
+func (b *sharedStatus) want(errs ...string) {
 	b.t.Helper()
 	s := b.object.Status
 	if ok := len(errs) == 0; !slices.Equal(s.Errors, errs) || s.Healthy != ok || (s.Phase == v1alpha1.PhaseApplied) != ok {
@@ -50,7 +50,7 @@ func (b *board) want(errs ...string) {
 
 func TestAHealthyReplicaHidesNoFailure(t *testing.T) {
 	a, z := newStatusBuilder("a/1"), newStatusBuilder("z/1")
-	b := newBoard(t, map[*statusBuilder]error{a: errBusy, z: errBusy, newStatusBuilder("healthy/1"): nil})
+	b := newSharedStatus(t, map[*statusBuilder]error{a: errBusy, z: errBusy, newStatusBuilder("healthy/1"): nil})
 	b.invalid = []string{"a bad value"}
 	b.pass(2 * time.Minute)
 	b.want("a bad value", "replica a/1: the port is busy (as of 2027-01-02T03:05:50Z)", "replica z/1: the port is busy (as of 2027-01-02T03:05:50Z)")
@@ -62,7 +62,7 @@ func TestAHealthyReplicaHidesNoFailure(t *testing.T) {
 
 func TestTheFailureOfADeadReplicaExpires(t *testing.T) {
 	doomed := newStatusBuilder("a/1")
-	b := newBoard(t, map[*statusBuilder]error{doomed: errBusy, newStatusBuilder("b/1"): nil})
+	b := newSharedStatus(t, map[*statusBuilder]error{doomed: errBusy, newStatusBuilder("b/1"): nil})
 	b.pass(time.Second)
 	delete(b.failures, doomed)
 	b.pass(lineLifetime - time.Second)
@@ -72,7 +72,7 @@ func TestTheFailureOfADeadReplicaExpires(t *testing.T) {
 }
 
 func TestARestartedReplicaWithdrawsItsFailure(t *testing.T) {
-	b := newBoard(t, map[*statusBuilder]error{newStatusBuilder("a/1"): errBusy})
+	b := newSharedStatus(t, map[*statusBuilder]error{newStatusBuilder("a/1"): errBusy})
 	b.pass(time.Second)
 	b.failures = map[*statusBuilder]error{newStatusBuilder("a/1"): nil}
 	b.pass(time.Second)

@@ -8,6 +8,7 @@ package events
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -66,15 +67,15 @@ type Writer struct {
 // NewWriter returns a writer that must be Run. Events that their object's namespace refuses
 // go on the Lease, unless its name is empty.
 func NewWriter(cluster *rest.Config, component string, lease types.NamespacedName) (*Writer, error) {
-	core, err := corev1client.NewForConfig(cluster)
-	if err != nil {
+	// Unlike a context's, this timeout starts after the wait for the rate limit.
+	cluster = rest.CopyConfig(cluster)
+	cluster.Timeout = writeTimeout
+	core, coreErr := corev1client.NewForConfig(cluster)
+	coordination, coordinationErr := coordinationv1client.NewForConfig(cluster)
+	instance, hostErr := os.Hostname()
+	if err := errors.Join(coreErr, coordinationErr, hostErr); err != nil {
 		return nil, err
 	}
-	coordination, err := coordinationv1client.NewForConfig(cluster)
-	if err != nil {
-		return nil, err
-	}
-	instance, err := os.Hostname()
 	return &Writer{
 		core:      core,
 		leases:    coordination.Leases(lease.Namespace),
@@ -83,7 +84,7 @@ func NewWriter(cluster *rest.Config, component string, lease types.NamespacedNam
 		queue:     make(chan queued, queueSize),
 		lease:     corev1.ObjectReference{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: lease.Namespace, Name: lease.Name},
 		refused:   map[string]time.Time{},
-	}, err
+	}, nil
 }
 
 // Send never blocks: the work matters more than its Event.
@@ -118,9 +119,6 @@ func (w *Writer) Run(ctx context.Context) {
 }
 
 func (w *Writer) write(ctx context.Context, e queued) error {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-
 	maps.DeleteFunc(w.refused, func(_ string, at time.Time) bool { return time.Since(at) > refusalMemory })
 	if _, refused := w.refused[e.About.Namespace]; !refused {
 		if err := w.create(ctx, e); !isPermanent(err) || w.lease.Name == "" {
@@ -147,7 +145,7 @@ func (w *Writer) create(ctx context.Context, e queued) error {
 		Type:                e.Type,
 		Reason:              e.Reason,
 		Message:             fmt.Sprintf("%.*s", maxMessage, e.Message),
-		Source:              corev1.EventSource{Component: w.component},
+		Source:              corev1.EventSource{Component: w.component, Host: w.instance},
 		ReportingController: w.component,
 		ReportingInstance:   w.instance,
 		FirstTimestamp:      at,

@@ -23,7 +23,7 @@ func TestEventsOutlastAnOutageAndFallBackOnTheLease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		back := time.Now().Add(5 * time.Second)
 		var written []string
-		w, err := NewWriter(kubetest.Server(func(r *http.Request) (runtime.Object, error) {
+		cluster := kubetest.Server(func(r *http.Request) (runtime.Object, error) {
 			e := new(corev1.Event)
 			if time.Now().Before(back) || r.Body == nil || json.NewDecoder(r.Body).Decode(e) != nil {
 				return nil, errors.New("no answer")
@@ -33,14 +33,13 @@ func TestEventsOutlastAnOutageAndFallBackOnTheLease(t *testing.T) {
 			}
 			written = append(written, fmt.Sprint(e.InvolvedObject.Name, ": ", e.Message))
 			return e, nil
-		}).Config(), "test", types.NamespacedName{Namespace: "own", Name: "lease"})
-		if err != nil {
-			t.Fatal(err)
-		}
+		}).Config()
+		cluster.QPS, cluster.Burst = 0.05, 1 // Each request waits for longer than it may take.
+		w := kubetest.Must(NewWriter(cluster, "test", types.NamespacedName{Namespace: "own", Name: "lease"}))
 		for _, namespace := range []string{"open", "closed", "open"} {
 			w.Send(Event{About: corev1.ObjectReference{Namespace: namespace, Name: "pod"}, Message: "short", LeaseMessage: "long"})
 		}
-		ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+		ctx, stop := context.WithTimeout(t.Context(), time.Hour)
 		defer stop()
 		w.Run(ctx)
 		if want := []string{"pod: short", "lease: long", "pod: short"}; !slices.Equal(written, want) {

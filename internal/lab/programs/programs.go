@@ -74,16 +74,14 @@ func Find(name string) (string, error) {
 
 // Check returns one [MissingError] for all the programs that Find does not find.
 func Check(names ...string) error {
-	var missing MissingError
-	for _, name := range names {
-		if _, err := Find(name); err != nil {
-			missing = append(missing, name)
-		}
-	}
-	if missing == nil {
+	missing := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		_, err := Find(name)
+		return err == nil
+	})
+	if len(missing) == 0 {
 		return nil
 	}
-	return missing
+	return MissingError(missing)
 }
 
 // Run runs a program to its end, and returns its standard output. An error has what

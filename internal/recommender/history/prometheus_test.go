@@ -46,7 +46,7 @@ func describe(samples []sizing.Sample) string {
 	return strings.Join(words, " ")
 }
 
-func TestRealPrometheus(t *testing.T) {
+func TestAgainstAPrometheusServer(t *testing.T) {
 	const odd = `a"}|.*\`
 	spike := run("spike", "p", "app", 0, 3, 0, 0)
 	spike.Usage = func(at time.Time) (float64, int64) {
