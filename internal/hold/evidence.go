@@ -2,16 +2,16 @@ package hold
 
 import "time"
 
-// NodeVerdict says what is to become of a node if its lease is late.
-type NodeVerdict int
+// KubeletVerdict says what is to become of a node if its lease is late.
+type KubeletVerdict int
 
 const (
 	// NodeNotHeld is left to Kubernetes.
-	NodeNotHeld NodeVerdict = iota
+	NodeNotHeld KubeletVerdict = iota
 	// NodeHeld must not be marked NotReady.
 	NodeHeld
-	// NodeDead is left to Kubernetes, and the evidence says that it has died.
-	NodeDead
+	// KubeletDead is left to Kubernetes, and the evidence says that it has died.
+	KubeletDead
 )
 
 // evidence is what is known of one node during a hold, apart from its lease. A
@@ -52,14 +52,14 @@ func (m *Monitor) ObserveProbes(answered, counted map[string]bool, now time.Time
 }
 
 // Node weighs a node's evidence, under the cluster's last verdict.
-func (m *Monitor) Node(name string, now time.Time) NodeVerdict {
+func (m *Monitor) Node(name string, now time.Time) KubeletVerdict {
 	switch v, e := m.verdict, m.evidence[name]; {
 	case !v.Released && (v.Reconnecting || v.Phase == Total):
 		return NodeHeld
 	case v.Held() && now.Sub(e.answeredAt) < m.cfg.Grace: // which outlasts a kubelet's restart
 		return NodeHeld
 	case e.silentRounds >= 2: // within one, the route may have returned between the late nodes and the renewing ones
-		return NodeDead
+		return KubeletDead
 	case v.Held() && v.Phase != GaveWay:
 		return NodeHeld
 	default:

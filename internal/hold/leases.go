@@ -29,23 +29,6 @@ type LeaseList struct {
 	Leases []Lease
 }
 
-// NodeList is one reading of all nodes.
-type NodeList struct {
-	Exchange
-	// Counted has the nodes that count towards a meltdown. A lease without such
-	// a node is ignored.
-	Counted map[string]bool
-}
-
-// Worker reports whether a node with these labels can count. Control-plane
-// nodes reach their API server locally, so their renewals say nothing about
-// the way that the others take.
-func Worker(labels map[string]string) bool {
-	_, controlPlane := labels["node-role.kubernetes.io/control-plane"]
-	_, master := labels["node-role.kubernetes.io/master"]
-	return !controlPlane && !master
-}
-
 // node is what is remembered of one lease between lease lists.
 type node struct {
 	renewTime time.Time
@@ -124,7 +107,7 @@ func (l *leaseTracker) observe(list LeaseList, clock *serverClock) {
 
 func (l *leaseTracker) observeNodes(list NodeList) {
 	for name, n := range l.nodes {
-		n.checked, n.excluded = true, !list.Counted[name]
+		n.checked, n.excluded = true, !list.Nodes[name].counts()
 	}
 	l.nodesListedAt = list.Sent
 }

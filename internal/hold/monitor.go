@@ -25,6 +25,10 @@ type Verdict struct {
 	// are zero until both leases and nodes have been read.
 	Late, Counted int
 	SeenAt        time.Time
+	// Marked is the number of workers that are late and already NotReady, whether
+	// or not they count. NotYetReady is that of the workers that renew again, and
+	// are still NotReady. Both are as of the last node list.
+	Marked, NotYetReady int
 	// Renewal is R as the cluster's leases give it.
 	Renewal time.Duration
 
@@ -35,6 +39,15 @@ type Verdict struct {
 	// PartialSince is when the hold became partial. It is zero unless Phase is
 	// Partial or GaveWay.
 	PartialSince time.Time
+
+	// GivesWay means that the hold stands, but that a controller manager must run:
+	// Phase is GaveWay, or every late node is NotReady already, or the Monitor has
+	// been blind for too long. What replaces machines stays stopped.
+	GivesWay bool
+	// Settling means that a hold has ended, but that only its first level is to be
+	// restored yet: long cuts have kept returning, or renewing nodes are still
+	// NotReady. It lasts for a bounded time.
+	Settling bool
 
 	Next Schedule
 }

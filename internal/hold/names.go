@@ -9,6 +9,20 @@ const (
 	SinceAnnotation = "holdfast.dev/held-since"
 )
 
+// What a hold puts on a node, and what it reads there.
+const (
+	// HeldTaint keeps new pods off a held node. cluster-autoscaler leaves a key
+	// with this prefix out of its templates for new nodes.
+	HeldTaint = "status-taint.cluster-autoscaler.kubernetes.io/holdfast-held"
+	// HeldCondition is True on a held node, and False on one that was let go. Its
+	// reason is the verdict, and its message the evidence.
+	HeldCondition = "HeldByHoldfast"
+	// OverrideAnnotation is set by an operator, to a [NodeOverride].
+	OverrideAnnotation = "holdfast.dev/override"
+	// NotAnsweringReason is on the Ready condition of a pod whose endpoint a hold has removed.
+	NotAnsweringReason = "HoldfastNotAnswering"
+)
+
 // State is the name that metrics, annotations and holdfast status give a verdict.
 type State string
 

@@ -135,14 +135,14 @@ func (w *world) serve(r hold.Request) func() {
 		return func() { w.monitor.Fail(r, w.now) }
 	}
 	var leases []hold.Lease
-	counted := map[string]bool{}
+	nodes := map[string]hold.Node{}
 	for _, k := range w.kubelets {
 		lease := hold.Lease{Node: k.name, RenewTime: k.renewedAt.Add(k.skew), Duration: 4 * w.period}
 		if !w.noWriteTimes {
 			lease.WriteTime = w.timestamp(k.renewedAt)
 		}
 		leases = append(leases, lease)
-		counted[k.name] = !k.uncounted
+		nodes[k.name] = hold.Node{Worker: !k.uncounted, Workload: !k.uncounted, Ready: true}
 	}
 	e := hold.Exchange{Sent: w.now, Date: w.timestamp(w.now)}
 	return func() {
@@ -151,7 +151,7 @@ func (w *world) serve(r hold.Request) func() {
 		case hold.ReadLeases:
 			w.monitor.ObserveLeases(hold.LeaseList{Exchange: e, Leases: leases})
 		case hold.ReadNodes:
-			w.monitor.ObserveNodes(hold.NodeList{Exchange: e, Counted: counted})
+			w.monitor.ObserveNodes(hold.NodeList{Exchange: e, Nodes: nodes})
 		default:
 			w.monitor.Ping(e)
 		}

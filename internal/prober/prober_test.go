@@ -46,7 +46,8 @@ func (f fakeTenant) ListLeases(ctx context.Context) (hold.LeaseList, error) {
 
 func (f fakeTenant) ListNodes(ctx context.Context, _ tenant.Tenant) (hold.NodeList, error) {
 	exchange, err := f.Ping(ctx)
-	return hold.NodeList{Exchange: exchange, Counted: map[string]bool{"a": true, "b": true, "c": true}}, err
+	worker := hold.Node{Worker: true, Workload: true, Ready: true}
+	return hold.NodeList{Exchange: exchange, Nodes: map[string]hold.Node{"a": worker, "b": worker, "c": worker}}, err
 }
 
 func (f fakeTenant) Ping(ctx context.Context) (hold.Exchange, error) {

@@ -155,7 +155,11 @@ func (e *evaluator) evaluate(now time.Time) status {
 	}
 	e.evaluatedAt, e.evaluatedLeases = now, len(e.leaseStates)
 	notReady := e.count()
-	e.monitor.ObserveNodes(hold.NodeList{Exchange: exchange, Counted: e.counted})
+	nodes := make(map[string]hold.Node, len(e.counted))
+	for name, counts := range e.counted {
+		nodes[name] = hold.Node{Worker: counts, Workload: counts}
+	}
+	e.monitor.ObserveNodes(hold.NodeList{Exchange: exchange, Nodes: nodes})
 	e.monitor.SetOverrides(recorded.overrides)
 
 	verdict := e.monitor.Decide(now)
@@ -198,7 +202,7 @@ func (e *evaluator) count() (notReady map[string]time.Time) {
 	e.counted, notReady = make(map[string]bool, len(nodes)), map[string]time.Time{}
 	protecting := false
 	for _, node := range nodes {
-		if !hold.Worker(node.Labels) {
+		if !hold.ReadNode(node).Worker {
 			continue
 		}
 		if at, ok := notReadySince(node); ok {
@@ -237,7 +241,7 @@ func (e *evaluator) countVerdicts(notReady map[string]time.Time, now time.Time) 
 		switch e.monitor.Node(name, now) {
 		case hold.NodeHeld:
 			e.status.held++
-		case hold.NodeDead:
+		case hold.KubeletDead:
 			e.status.dead++
 		default:
 		}

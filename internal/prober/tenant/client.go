@@ -96,16 +96,18 @@ func (c *Client) ListNodes(ctx context.Context, t Tenant) (hold.NodeList, error)
 	if err != nil {
 		return hold.NodeList{}, err
 	}
-	counted := map[string]bool{}
+	nodes := map[string]hold.Node{}
 	exchange, err := c.list(ctx, nodesPath, "", "NodeList", func(item []byte) error {
 		var node corev1.Node
 		if err := decodeItem(item, &node); err != nil {
 			return err
 		}
-		counted[node.Name] = counts(&node)
+		n := hold.ReadNode(&node)
+		n.Worker = counts(&node)
+		nodes[node.Name] = n
 		return nil
 	})
-	return hold.NodeList{Exchange: exchange, Counted: counted}, err
+	return hold.NodeList{Exchange: exchange, Nodes: nodes}, err
 }
 
 // list sets no resourceVersion: a stale answer would make live nodes seem late.

@@ -28,7 +28,7 @@ var defaultUnhealthy = []corev1.NodeConditionType{
 // counts returns the rule for which nodes count towards a meltdown.
 func (t Tenant) counts(ctx context.Context) (func(*corev1.Node) bool, error) {
 	if t.shoot == nil {
-		return func(node *corev1.Node) bool { return hold.Worker(node.Labels) }, nil
+		return func(node *corev1.Node) bool { return hold.ReadNode(node).Worker }, nil
 	}
 	backed, err := t.shoot.machines(ctx, t.Namespace)
 	if err != nil {
