@@ -2,14 +2,14 @@ package nodehold
 
 import (
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
 	corelisters "k8s.io/client-go/listers/core/v1"
-	"k8s.io/client-go/tools/cache"
+
+	"github.com/holdfast-k8s/holdfast/internal/controllermanager/overlay"
 )
 
 // evictions suspends the eviction of pods from unreachable nodes.
@@ -19,10 +19,14 @@ import (
 // hold hides that from it, and so must protect those pods itself.
 type evictions struct {
 	nodes     corelisters.NodeLister
+	overlay   *overlay.Overlay[*corev1.Node]
 	suspended atomic.Bool
+}
 
-	mu       sync.Mutex
-	handlers []cache.ResourceEventHandler
+func newEvictions(nodes corelisters.NodeLister) *evictions {
+	e := &evictions{nodes: nodes}
+	e.overlay = overlay.New(e.show)
+	return e
 }
 
 // suspend has the controller handle the unreachable nodes again. It cancels the
@@ -33,13 +37,9 @@ func (e *evictions) suspend(suspended bool) {
 		return
 	}
 	nodes, _ := e.nodes.List(labels.Everything()) // a cache does not fail
-	e.mu.Lock()
-	defer e.mu.Unlock()
 	for _, node := range nodes {
 		if slices.ContainsFunc(node.Spec.Taints, evictsUnreachable) {
-			for _, handler := range e.handlers {
-				handler.OnAdd(node, false)
-			}
+			e.overlay.Resend(node)
 		}
 	}
 }
@@ -54,13 +54,7 @@ func (h *Hold) EvictionInformers() informers.SharedInformerFactory {
 	if h.cfg.ObserveOnly {
 		return h.factory
 	}
-	return overlay[*corev1.Node]{h.factory, h.evictions.show, h.evictions.addHandler}
-}
-
-func (e *evictions) addHandler(handler cache.ResourceEventHandler) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.handlers = append(e.handlers, handler)
+	return h.evictions.overlay.Informers(h.factory)
 }
 
 func (e *evictions) show(cached *corev1.Node) *corev1.Node {

@@ -24,6 +24,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
+	"github.com/holdfast-k8s/holdfast/internal/controllermanager/overlay"
 	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
@@ -56,7 +57,7 @@ type Hold struct {
 	metrics *Metrics
 	dial    func(ctx context.Context, network, address string) (net.Conn, error)
 
-	evictions evictions
+	evictions *evictions
 
 	mu        sync.Mutex
 	evaluator *evaluator
@@ -73,7 +74,7 @@ func New(ctx context.Context, cfg Config, factory informers.SharedInformerFactor
 		synced:    []cache.InformerSynced{leases.Informer().HasSynced, nodes.Informer().HasSynced},
 		metrics:   metrics,
 		dial:      (&net.Dialer{Timeout: witnessTimeout}).DialContext,
-		evictions: evictions{nodes: nodes.Lister()},
+		evictions: newEvictions(nodes.Lister()),
 		evaluator: newEvaluator(cfg, leases.Lister(), nodes.Lister(), report.report),
 	}
 }
@@ -84,7 +85,7 @@ func (h *Hold) LifecycleInformers() informers.SharedInformerFactory {
 	if h.cfg.ObserveOnly {
 		return h.factory
 	}
-	return overlay[*coordinationv1.Lease]{SharedInformerFactory: h.factory, show: h.showLease}
+	return overlay.New(h.showLease).Informers(h.factory)
 }
 
 // showLease keeps the resourceVersion: before marking a node NotReady, the
