@@ -48,6 +48,10 @@ type Nodes interface {
 	// FailReadiness makes the pod's readiness probe fail, or pass again. The pod goes on
 	// answering. On real nodes it must be one of package web's.
 	FailReadiness(ctx context.Context, pod *corev1.Pod, fail bool) error
+	// RefuseConnections makes the pod close its listeners, or open them again, as a restart
+	// of its container also does. Its readiness probe, if it has one, fails meanwhile. On
+	// real nodes it must be one of package web's.
+	RefuseConnections(ctx context.Context, pod *corev1.Pod, refuse bool) error
 }
 
 // NodeOptions describe nodes of either kind.

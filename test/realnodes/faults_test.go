@@ -2,15 +2,18 @@ package realnodes
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
@@ -43,6 +46,7 @@ func testFaults(t *testing.T, kind lab.NodeKind) {
 		{"a crashed container restarts during a cut, unless the kubelet has", testCrash},
 		{"a node that reboots during a cut runs no pod", testReboot},
 		{"a dead node is silent", testDeath},
+		{"a pod refuses during a cut, and its kubelet repairs what others wrote", testRefusal},
 	}
 	r := startFixture(t, kind, len(cases))
 	for i, tc := range cases {
@@ -123,6 +127,58 @@ func testDeath(r fixture, node string) {
 
 	r.Must(r.Nodes.Reboot(node))
 	r.Eventually("the node to return", r.renewing(node, true), r.reported(node, true, 1))
+}
+
+func testRefusal(r fixture, node string) {
+	ctx, pod := r.Context(), r.pod(node)
+	r.Must(r.Nodes.Hang(node))
+	r.Must(r.Nodes.RefuseConnections(ctx, pod, true))
+	r.Now(r.dials(podAddr(pod), refused), r.shakesHands(r.kubeletAddr(node)))
+	r.Must(r.Nodes.RefuseConnections(ctx, pod, false))
+	r.Now(r.dials(podAddr(pod), answered))
+	r.Must(r.Nodes.RefuseConnections(ctx, pod, true))
+	r.Must(r.Nodes.Heal(node))
+	r.Eventually("the report", r.reported(node, false, 0))
+
+	// Only the reason differs from what the kubelet has.
+	core := r.Cluster.Client.CoreV1()
+	_, err := core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType,
+		[]byte(`{"status":{"conditions":[{"type":"Ready","status":"False","reason":"Other"}]}}`), metav1.PatchOptions{}, "status")
+	r.Must(err)
+	_, err = core.Nodes().PatchStatus(ctx, node, []byte(`{"status":{"conditions":[{"type":"Ready","status":"Unknown"},{"type":"Other","status":"True"}]}}`))
+	r.Must(err)
+	r.Eventually("the repairs", r.nodeCondition(node, corev1.NodeReady), func(context.Context) error {
+		conditions := r.pod(node).Status.Conditions
+		return labtest.Expect(nil, slices.ContainsFunc(conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Reason == "ContainersNotReady"
+		}), "the pod has the conditions %v", conditions)
+	})
+	r.Now(r.nodeCondition(node, "Other"))
+
+	r.Must(r.Nodes.CrashContainer(ctx, pod))
+	r.Eventually("a restart to end the refusal", r.dials(podAddr(pod), answered), r.reported(node, true, 1))
+}
+
+func (r fixture) nodeCondition(name string, kind corev1.NodeConditionType) labtest.Check {
+	return func(ctx context.Context) error {
+		node, err := r.Cluster.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		return labtest.Expect(err, slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == kind && c.Status == corev1.ConditionTrue
+		}), "%s is not true of %s", kind, name)
+	}
+}
+
+// shakesHands connects to a kubelet as the controller manager does.
+func (r fixture) shakesHands(addr string) labtest.Check {
+	return func(ctx context.Context) error {
+		conn, err := r.Nodes.DialContext(ctx, "tcp", addr)
+		if err != nil {
+			return err
+		}
+		client := tls.Client(conn, &tls.Config{InsecureSkipVerify: true})
+		defer client.Close()
+		return client.HandshakeContext(ctx)
+	}
 }
 
 func (r fixture) dials(addr, want string) labtest.Check {

@@ -41,6 +41,8 @@ func addFaultCommands(root *cobra.Command) {
 		{action: control.Crash, short: "Kill the first container of a pod", done: "killed a container of"},
 		{action: control.FailReadiness, short: "Make a pod's readiness probe fail", done: "the probe fails for"},
 		{action: control.PassReadiness, short: "Let a pod's readiness probe pass again", done: "the probe passes for"},
+		{action: control.RefuseConnections, short: "Make a pod close its ports", done: "closed the ports of"},
+		{action: control.AcceptConnections, short: "Let a pod open its ports again", done: "opened the ports of"},
 	} {
 		root.AddCommand(f.podCommand())
 	}

@@ -31,9 +31,11 @@ const (
 
 // The actions on a pod.
 const (
-	Crash         Action = "crash"
-	FailReadiness Action = "fail-readiness"
-	PassReadiness Action = "pass-readiness"
+	Crash             Action = "crash"
+	FailReadiness     Action = "fail-readiness"
+	PassReadiness     Action = "pass-readiness"
+	RefuseConnections Action = "refuse-connections"
+	AcceptConnections Action = "accept-connections"
 )
 
 // A Request asks for an action.
@@ -120,7 +122,7 @@ func (c Cluster) act(ctx context.Context, req Request, names []string) error {
 		return c.Nodes.Reboot(names...)
 	case RestartKubelet:
 		return c.Nodes.RestartKubelet(names...)
-	case Crash, FailReadiness, PassReadiness:
+	case Crash, FailReadiness, PassReadiness, RefuseConnections, AcceptConnections:
 		pod, err := c.Client.CoreV1().Pods(req.Namespace).Get(ctx, req.Pod, metav1.GetOptions{})
 		switch {
 		case err != nil:
@@ -129,6 +131,8 @@ func (c Cluster) act(ctx context.Context, req Request, names []string) error {
 			return fmt.Errorf("pod %s is on no node", pod.Name)
 		case req.Action == Crash:
 			return c.Nodes.CrashContainer(ctx, pod)
+		case req.Action == RefuseConnections, req.Action == AcceptConnections:
+			return c.Nodes.RefuseConnections(ctx, pod, req.Action == RefuseConnections)
 		}
 		return c.Nodes.FailReadiness(ctx, pod, req.Action == FailReadiness)
 	}

@@ -77,6 +77,16 @@ func (f *Fleet) FailReadiness(_ context.Context, pod *corev1.Pod, fail bool) err
 	return nil
 }
 
+// RefuseConnections closes the pod's ports, or opens them again, as a restart of its
+// program also does. Open connections stay. A pod with a readiness probe fails it meanwhile.
+func (f *Fleet) RefuseConnections(_ context.Context, pod *corev1.Pod, refuse bool) error {
+	s, err := f.sandboxOf(pod)
+	if err != nil {
+		return err
+	}
+	return s.setRefusing(refuse)
+}
+
 func (f *Fleet) reroute(names []string, to *route) error {
 	return f.each(names, func(m *machine) error {
 		m.reroute(to)

@@ -6,6 +6,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -69,6 +70,8 @@ type Fleet struct {
 	pods    *informer.Informer[*corev1.Pod]
 	network *network
 
+	kubeletTLS *tls.Config
+
 	mu       sync.Mutex
 	machines map[string]*machine
 	names    []string // in the order of joining
@@ -101,6 +104,9 @@ func (f *Fleet) start(ctx context.Context) (err error) {
 		return err
 	}
 	if f.uplink, err = newUplink(f.cluster, cmp.Or(f.opts.Via, f.cluster.Addr()), f.Renewal()); err != nil {
+		return err
+	}
+	if f.kubeletTLS, err = newKubeletTLS(); err != nil {
 		return err
 	}
 	f.ctx = f.cluster.Lab().Context()

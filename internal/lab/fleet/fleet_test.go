@@ -102,6 +102,7 @@ func testOutage(t *testing.T, r rig, fault func(...string) error) {
 	r.markNode(t, name)
 	r.markPod(t, marked)
 	labtest.Must(t, pods.Delete(ctx, doomed.Name, metav1.DeleteOptions{}))
+	bound := r.createPod(t, name)
 
 	r.outlastRenewal(t)
 	if r.lease(t, name).ResourceVersion != last.ResourceVersion || r.checkNodeReady(ctx, name) == nil || r.checkPodReady(ctx, marked) == nil {
@@ -110,6 +111,12 @@ func testOutage(t *testing.T, r rig, fault func(...string) error) {
 	if err := r.get(ctx, doomed); err != nil {
 		t.Errorf("the kubelet learnt of a deletion while it was cut off: %v", err)
 	}
+	if r.checkPodReady(ctx, bound) == nil || bound.Status.Phase != corev1.PodPending {
+		t.Errorf("a pod that was bound during the cut is %s", bound.Status.Phase)
+	}
+	if err := r.checkPodReady(ctx, doomed); apierrors.IsNotFound(err) {
+		t.Error("a pod that was deleted during the cut is gone")
+	}
 
 	labtest.Must(t, r.Heal(name))
 	r.awaitRenewal(t, name)
@@ -117,7 +124,7 @@ func testOutage(t *testing.T, r rig, fault func(...string) error) {
 		if _, err := pods.Get(ctx, doomed.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 			return errors.New("the deleted pod is still there")
 		}
-		return errors.Join(r.checkNodeReady(ctx, name), r.checkPodReady(ctx, marked))
+		return errors.Join(r.checkNodeReady(ctx, name), r.checkPodReady(ctx, marked), r.checkPodReady(ctx, bound))
 	})
 }
 

@@ -12,7 +12,9 @@ import (
 // describe writes a state of the sandbox into the pod's status.
 func (s *sandbox) describe(pod *corev1.Pod, state podState) {
 	now, started := inSeconds(s.machine.clock.Now()), inSeconds(state.sandboxStart)
-	nodeIP, ready := s.machine.addr.Addr().String(), state.ready && !state.probeFails
+	nodeIP := s.machine.addr.Addr().String()
+	probeFails := state.probeFails || state.refusing && pod.Spec.Containers[0].ReadinessProbe != nil
+	ready := state.ready && !probeFails
 
 	status := &pod.Status
 	status.Phase = corev1.PodRunning
@@ -56,15 +58,19 @@ func (s *sandbox) describe(pod *corev1.Pod, state podState) {
 	}
 }
 
+// setPodCondition also replaces a reason or a message of someone else's, as a real kubelet does.
 func setPodCondition(status *corev1.PodStatus, kind corev1.PodConditionType, holds bool, now metav1.Time) {
-	want := corev1.PodCondition{Type: kind, Status: corev1.ConditionFalse, LastTransitionTime: now}
-	if holds {
-		want.Status = corev1.ConditionTrue
+	want := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: now}
+	if !holds {
+		want.Status, want.Reason = corev1.ConditionFalse, "ContainersNotReady"
 	}
 	switch i := slices.IndexFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind }); {
 	case i < 0:
 		status.Conditions = append(status.Conditions, want)
-	case status.Conditions[i].Status != want.Status:
+	case status.Conditions[i].Status == want.Status:
+		want.LastTransitionTime = status.Conditions[i].LastTransitionTime
+		fallthrough
+	default:
 		status.Conditions[i] = want
 	}
 }

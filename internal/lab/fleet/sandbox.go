@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"sync"
@@ -48,8 +49,8 @@ type podState struct {
 	// The pod first started, this sandbox did, and its program last did.
 	podStart, sandboxStart, programStart time.Time
 
-	running, ready bool
-	probeFails     bool
+	running, ready       bool
+	probeFails, refusing bool
 	// reboots restarted every container, and crashes only the first.
 	reboots, crashes int32
 	lastExit         *corev1.ContainerStateTerminated // of the first container
@@ -120,7 +121,8 @@ func (s *sandbox) runOnce(ctx context.Context, program Program, pod *corev1.Pod)
 
 	s.update(func(state *podState) {
 		s.crash = nil
-		state.running, state.ready = false, false
+		state.running, state.ready, state.refusing = false, false, false
+		err = errors.Join(err, s.machine.stack.setRefusing(s.ip, false))
 		state.lastExit = &corev1.ContainerStateTerminated{
 			Reason: "Completed", StartedAt: inSeconds(state.programStart), FinishedAt: inSeconds(s.machine.clock.Now()),
 		}
@@ -164,6 +166,14 @@ func (s *sandbox) update(change func(*podState)) {
 	change(&s.state)
 	s.state.version++
 	s.machine.wake()
+}
+
+func (s *sandbox) setRefusing(refuse bool) (err error) {
+	s.update(func(state *podState) {
+		state.refusing = refuse
+		err = s.machine.stack.setRefusing(s.ip, refuse)
+	})
+	return err
 }
 
 // terminate tells the program to stop, and has it killed if it takes longer than grace.

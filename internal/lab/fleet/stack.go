@@ -28,6 +28,8 @@ type stack struct {
 	conns                 map[*net.TCPConn]struct{}
 	// lost are the pods' addresses from before a reboot. Nothing answers for them.
 	lost sets.Set[netip.Addr]
+	// refusing are the addresses whose programs seem to have closed their listeners.
+	refusing sets.Set[netip.Addr]
 	// frozen are the connections that were open when the power went off.
 	frozen []*os.File
 
@@ -43,7 +45,10 @@ type tcpPort struct {
 }
 
 func newStack() *stack {
-	return &stack{ports: map[netip.AddrPort]*tcpPort{}, conns: map[*net.TCPConn]struct{}{}, lost: sets.New[netip.Addr]()}
+	return &stack{
+		ports: map[netip.AddrPort]*tcpPort{}, conns: map[*net.TCPConn]struct{}{},
+		lost: sets.New[netip.Addr](), refusing: sets.New[netip.Addr](),
+	}
 }
 
 // bind has handle called for each connection to addr, until unbind.
@@ -76,6 +81,25 @@ func (s *stack) unbind(addr netip.AddrPort) error {
 	return s.syncPort(p)
 }
 
+func (s *stack) setRefusing(ip netip.Addr, refuse bool) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if refuse {
+		s.refusing.Insert(ip)
+	} else {
+		s.refusing.Delete(ip)
+	}
+	for addr, p := range s.ports {
+		if addr.Addr() == ip {
+			err = errors.Join(err, s.syncPort(p))
+		}
+	}
+	return err
+}
+
+// listens needs the lock.
+func (s *stack) listens(p *tcpPort) bool { return p.handle != nil && !s.refusing.Has(p.addr.Addr()) }
+
 // lose keeps an address of a node that is off silent for good.
 func (s *stack) lose(ip netip.Addr) {
 	s.mu.Lock()
@@ -103,7 +127,7 @@ func (s *stack) forget(ip netip.Addr) (forgotten bool) {
 func (s *stack) find(addr netip.AddrPort) (listener net.Addr, silent bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if p := s.ports[addr]; !s.off && p != nil && p.handle != nil && p.listener != nil {
+	if p := s.ports[addr]; !s.off && p != nil && s.listens(p) && p.listener != nil {
 		return p.listener.Addr(), false
 	}
 	return nil, s.filter(addr.Addr()) == passNone && !s.closed
@@ -154,7 +178,7 @@ func (s *stack) filter(ip netip.Addr) filter {
 }
 
 func (s *stack) syncPort(p *tcpPort) error {
-	open, f := p.handle != nil, s.filter(p.addr.Addr())
+	open, f := s.listens(p), s.filter(p.addr.Addr())
 	switch {
 	case f == passAll, p.addr.Addr().IsMulticast(): // Only DialContext finds the latter.
 	case !canFilter:

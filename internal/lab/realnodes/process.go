@@ -44,11 +44,25 @@ func (n *Nodes) CrashContainer(ctx context.Context, pod *corev1.Pod) error {
 
 // FailReadiness implements [lab.Nodes].
 func (n *Nodes) FailReadiness(ctx context.Context, pod *corev1.Pod, fail bool) error {
-	return n.each([]string{pod.Spec.NodeName}, func(node *node) error {
-		if _, err := node.Init(); err != nil {
-			return err
-		}
-		return web.FailReadiness(ctx, n, pod, fail)
+	if err := n.checkOn(pod.Spec.NodeName); err != nil {
+		return err
+	}
+	return web.FailReadiness(ctx, n, pod, fail)
+}
+
+// RefuseConnections implements [lab.Nodes].
+func (n *Nodes) RefuseConnections(ctx context.Context, pod *corev1.Pod, refuse bool) error {
+	if err := n.checkOn(pod.Spec.NodeName); err != nil {
+		return err
+	}
+	return web.RefuseConnections(ctx, n, pod, refuse)
+}
+
+// checkOn spares a request to a node that is off the wait for its timeout.
+func (n *Nodes) checkOn(name string) error {
+	return n.each([]string{name}, func(node *node) error {
+		_, err := node.Init()
+		return err
 	})
 }
 

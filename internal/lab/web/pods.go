@@ -33,15 +33,27 @@ func FailReadiness(ctx context.Context, nodes lab.Nodes, pod *corev1.Pod, fail b
 	if c := pod.Spec.Containers[0]; c.Image != Image || c.ReadinessProbe == nil || c.ReadinessProbe.HTTPGet == nil || c.ReadinessProbe.HTTPGet.Path != "/ready" {
 		return fmt.Errorf("on real nodes this needs a pod of the image %s with a readiness probe of /ready, which %s is not", Image, pod.Name)
 	}
+	return setFault(ctx, nodes, pod, "/unready", fail)
+}
+
+// RefuseConnections makes a real pod of Image close its listener, or open it again.
+func RefuseConnections(ctx context.Context, nodes lab.Nodes, pod *corev1.Pod, refuse bool) error {
+	if pod.Spec.Containers[0].Image != Image {
+		return fmt.Errorf("on real nodes this needs a pod of the image %s, which %s is not", Image, pod.Name)
+	}
+	return setFault(ctx, nodes, pod, "/refusing", refuse)
+}
+
+func setFault(ctx context.Context, nodes lab.Nodes, pod *corev1.Pod, path string, on bool) error {
 	method := http.MethodDelete
-	if fail {
+	if on {
 		method = http.MethodPut
 	}
-	_, err := tell(ctx, nodes, pod, method, "/unready")
+	_, err := tell(ctx, nodes, pod, method, path)
 	return err
 }
 
-// tell sends a request to the program of a real pod of Image.
+// tell sends a request to the program of a real pod of Image, on a port that it never closes.
 func tell(ctx context.Context, nodes lab.Nodes, pod *corev1.Pod, method, path string) (string, error) {
 	if pod.Status.PodIP == "" {
 		return "", errors.New("pod " + pod.Name + " has no address yet")
@@ -49,5 +61,5 @@ func tell(ctx context.Context, nodes lab.Nodes, pod *corev1.Pod, method, path st
 	// A client that stops waits for its own last request first.
 	client := newHTTPClient(nodes)
 	client.Timeout = 2 * requestTimeout
-	return lab.Send(ctx, client, method, "http://"+net.JoinHostPort(pod.Status.PodIP, "8080")+path)
+	return lab.Send(ctx, client, method, "http://"+net.JoinHostPort(pod.Status.PodIP, "8081")+path)
 }

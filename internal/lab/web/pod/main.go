@@ -8,7 +8,6 @@ package main
 import (
 	"context"
 	"log"
-	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
@@ -28,5 +27,3 @@ func main() {
 	<-ctx.Done()
 	stop()
 }
-
-func listen(handler http.Handler) { log.Fatal(http.ListenAndServe(":8080", handler)) }
