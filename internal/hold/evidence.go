@@ -1,68 +1,263 @@
 package hold
 
-import "time"
-
-// KubeletVerdict says what is to become of a node if its lease is late.
-type KubeletVerdict int
-
-const (
-	// NodeNotHeld is left to Kubernetes.
-	NodeNotHeld KubeletVerdict = iota
-	// NodeHeld must not be marked NotReady.
-	NodeHeld
-	// KubeletDead is left to Kubernetes, and the evidence says that it has died.
-	KubeletDead
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
 )
 
-// evidence is what is known of one node during a hold, apart from its lease. A
-// new kind needs a field here, an Observe method, and a case in [Monitor.Node].
-type evidence struct {
-	answeredAt   time.Time // when its kubelet last answered a probe while late
-	silentRounds int       // since then, in a row
+// failuresToProve is how many probes of an address must fail in a row. Others must
+// answer during all but the first, so that a whole round of answers lies between
+// two failures: a route that comes or goes within a round then proves nothing.
+const failuresToProve = 3
+
+// Probe is one TCP connection to try.
+type Probe struct {
+	Node string
+	// Pod is a [Pod.ID]. Empty means the node's kubelet.
+	Pod     string
+	Address netip.AddrPort
 }
 
-// ObserveProbes records a round of probes of kubelets' ports. counted is as in [NodeList].
-//
-// A round counts only if most renewing nodes answered. Without a route to the
-// nodes, silence proves nothing, and an answer comes from something else.
-func (m *Monitor) ObserveProbes(answered, counted map[string]bool, now time.Time) {
-	renewing, reached := 0, 0
-	for name, ok := range answered {
-		if counted[name] && !m.Late(name) {
-			renewing++
-			if ok {
-				reached++
+// Outcome is what became of a [Probe].
+type Outcome int
+
+const (
+	// Answered is a completed handshake.
+	Answered Outcome = iota + 1
+	// Refused is a reset in reply.
+	Refused
+	// Silent is a timeout, or word that the address is unreachable.
+	Silent
+)
+
+func (o Outcome) String() string { return [...]string{"untried", "answered", "refused", "silent"}[o] }
+
+// ProbeResult is a probe that was made.
+type ProbeResult struct {
+	Probe
+	Outcome Outcome
+}
+
+// group is a set of addresses that a firewall is likely to treat alike.
+type group struct {
+	kind  groupKind
+	owner string
+	port  uint16
+}
+
+type groupKind int
+
+const (
+	siblingPods groupKind = iota // of one owner, on one port
+	allKubelets
+	podNetwork
+	hostNetwork
+)
+
+// address is a target, and what its probes have shown.
+type address struct {
+	Probe
+	siblings, network group
+	hasAnswered       bool // at any time, so no firewall hides it
+	attempts
+}
+
+// attempts are the probes of an address since its node's lease became late.
+type attempts struct {
+	triedAt      time.Time // when the last round with it began
+	outcome      Outcome   // of that round; it stands until the next, however long that takes
+	failures     int       // in a row
+	failingSince time.Time
+	compared     int  // the last of those failures, in a row, during which others answered
+	gone         bool // the failures are proof
+	wentSilent   bool // it has been gone and silent, even if it answers by now
+}
+
+func (a *address) answers() bool { return a.outcome == Answered }
+
+// unproven reports whether a fails, and that may yet be a firewall's or a route's doing.
+func (a *address) unproven() bool { return a.failures > 0 && !a.gone }
+
+type podTarget struct {
+	Pod
+	addresses []*address
+}
+
+func (p *podTarget) answers() bool { return slices.ContainsFunc(p.addresses, (*address).answers) }
+
+// gone needs proof on one port only: a network policy may hide the others.
+func (p *podTarget) gone() bool {
+	return slices.ContainsFunc(p.addresses, func(a *address) bool { return a.gone }) &&
+		!slices.ContainsFunc(p.addresses, func(a *address) bool { return a.failures == 0 })
+}
+
+// nodeTargets is what can be probed on one node.
+type nodeTargets struct {
+	kubelet      *address // nil if it has no address
+	pods         []*podTarget
+	podAddresses []*address
+}
+
+// evidence has the targets, and what is known of each. A new kind of evidence
+// about a node needs a case in [evidence.weigh].
+type evidence struct {
+	addresses map[Probe]*address
+	nodes     map[string]*nodeTargets
+	groups    map[group][]*address // in a fixed order
+
+	// In the last round, these groups answered, and the kubelets of these nodes.
+	answeredGroups   map[group]bool
+	answeredKubelets map[string]bool
+}
+
+// setTargets keeps what is known of the addresses that stay.
+func (e *evidence) setTargets(targets Targets) {
+	known := e.addresses
+	e.addresses, e.nodes, e.groups = make(map[Probe]*address, len(known)), map[string]*nodeTargets{}, map[group][]*address{}
+	add := func(probe Probe, siblings, network group) *address {
+		a := cmp.Or(known[probe], &address{Probe: probe})
+		a.siblings, a.network = siblings, network
+		e.addresses[probe] = a
+		e.groups[siblings], e.groups[network] = append(e.groups[siblings], a), append(e.groups[network], a)
+		return a
+	}
+	node := func(name string) *nodeTargets {
+		if e.nodes[name] == nil {
+			e.nodes[name] = &nodeTargets{}
+		}
+		return e.nodes[name]
+	}
+
+	for _, pod := range slices.SortedFunc(slices.Values(targets.Pods), func(a, b Pod) int { return cmp.Compare(a.ID, b.ID) }) {
+		p, n, network := &podTarget{Pod: pod}, node(pod.Node), group{kind: podNetwork}
+		if pod.HostNetwork {
+			network.kind = hostNetwork
+		}
+		for _, addr := range pod.Addresses {
+			siblings := group{siblingPods, cmp.Or(pod.Owner, pod.ID), addr.Port()}
+			p.addresses = append(p.addresses, add(Probe{pod.Node, pod.ID, addr}, siblings, network))
+		}
+		n.pods, n.podAddresses = append(n.pods, p), append(n.podAddresses, p.addresses...)
+	}
+	for _, name := range slices.Sorted(maps.Keys(targets.Kubelets)) {
+		node(name).kubelet = add(Probe{Node: name, Address: targets.Kubelets[name]}, group{kind: allKubelets}, group{kind: hostNetwork})
+	}
+}
+
+// on returns a node's targets, which may be none.
+func (e *evidence) on(node string) nodeTargets {
+	if n := e.nodes[node]; n != nil {
+		return *n
+	}
+	return nodeTargets{}
+}
+
+// forget drops a node's outcomes. An answer from the time when it renewed must not
+// keep it Ready after its death.
+func (e *evidence) forget(node string) {
+	n := e.on(node)
+	for _, a := range n.podAddresses {
+		a.attempts = attempts{}
+	}
+	if n.kubelet != nil {
+		n.kubelet.attempts = attempts{}
+	}
+}
+
+// speaksFor reports whether an answer from a member of g on node shows that the
+// other members could answer too.
+func (g group) speaksFor(node Node) bool {
+	return node.Workload && !node.Marked() && (g.kind != siblingPods || !node.Local)
+}
+
+// observe records one round.
+func (e *evidence) observe(results []ProbeResult, started time.Time, c *cluster) {
+	e.answeredGroups, e.answeredKubelets = map[group]bool{}, map[string]bool{}
+	for _, r := range results {
+		a := e.addresses[r.Probe]
+		if a == nil || r.Outcome != Answered {
+			continue
+		}
+		a.hasAnswered, a.attempts = true, attempts{triedAt: started, outcome: Answered, wentSilent: a.wentSilent}
+		for _, g := range []group{a.siblings, a.network} {
+			if g.speaksFor(c.nodes[a.Node]) {
+				e.answeredGroups[g] = true
 			}
 		}
-	}
-	for name, ok := range answered {
-		e := m.evidence[name]
-		switch {
-		case 2*reached <= renewing:
-			e.silentRounds = 0
-		case !ok:
-			e.silentRounds++
-		case m.Late(name):
-			e.answeredAt, e.silentRounds = now, 0
-		default: // it renews; should it die, this answer must not keep it Ready
-			e.answeredAt, e.silentRounds = time.Time{}, 0
+		// While no workload node renews, marking gains nothing, and the pod network
+		// may have failed along with the way to the API server.
+		if a.Pod == "" && c.workloadRenews {
+			e.answeredKubelets[a.Node] = true
 		}
-		m.evidence[name] = e
+	}
+
+	for _, r := range results {
+		a := e.addresses[r.Probe]
+		if a == nil || r.Outcome == Answered {
+			continue
+		}
+		if a.failures == 0 {
+			a.failingSince = started
+		}
+		a.triedAt, a.outcome = started, r.Outcome
+		a.failures++
+		a.compared++
+		if a.failures == 1 || !e.couldHaveAnswered(a) {
+			a.compared = 0
+		}
+		a.gone = a.gone || a.compared >= failuresToProve-1
+		a.wentSilent = a.wentSilent || a.gone && a.outcome == Silent
 	}
 }
 
-// Node weighs a node's evidence, under the cluster's last verdict.
-func (m *Monitor) Node(name string, now time.Time) KubeletVerdict {
-	switch v, e := m.verdict, m.evidence[name]; {
-	case !v.Released && (v.Reconnecting || v.Phase == Total):
-		return NodeHeld
-	case v.Held() && now.Sub(e.answeredAt) < m.cfg.Grace: // which outlasts a kubelet's restart
-		return NodeHeld
-	case e.silentRounds >= 2: // within one, the route may have returned between the late nodes and the renewing ones
-		return KubeletDead
-	case v.Held() && v.Phase != GaveWay:
-		return NodeHeld
+// couldHaveAnswered reports whether the last round showed a way to a: a sibling
+// answered, or a itself has before and the route is still there.
+func (e *evidence) couldHaveAnswered(a *address) bool {
+	return e.answeredGroups[a.siblings] ||
+		a.hasAnswered && (a.outcome == Refused || e.answeredGroups[a.network] || e.answeredKubelets[a.Node])
+}
+
+// inDoubt reports whether the next probes of a are likely to change what is known.
+func (e *evidence) inDoubt(a *address) bool {
+	return a.outcome == 0 || a.unproven() && (a.failures < failuresToProve || e.couldHaveAnswered(a))
+}
+
+// weigh says what a late node's probes show. The pods come first: a kubelet answers
+// after a reboot too, and then runs nothing. With wait, it gives [EvidencePending]
+// rather than conclude from part of the addresses.
+//
+// A refusal comes from a pod that exists, and that its kubelet may yet restart. It
+// counts as a sign of life if it began after refusalsSince.
+func (e *evidence) weigh(node string, wait bool, refusalsSince time.Time) (NodeState, Evidence) {
+	n := e.on(node)
+	refuses := func(a *address) bool {
+		return a.gone && a.outcome == Refused && a.network.kind == podNetwork && a.failingSince.After(refusalsSince)
+	}
+	switch {
+	case slices.ContainsFunc(n.podAddresses, (*address).answers):
+		return NodeCutOff, EvidencePodsAnswer
+	case slices.ContainsFunc(n.podAddresses, refuses):
+		return NodeCutOff, EvidencePodsRefuse
+	case wait && slices.ContainsFunc(n.podAddresses, e.inDoubt):
+		return NodeUnknown, EvidencePending
+	case slices.ContainsFunc(n.pods, (*podTarget).gone):
+		return NodeDead, EvidencePodsGone
+	case n.kubelet == nil && len(n.podAddresses) == 0:
+		return NodeUnknown, EvidenceNotProbed
+	case n.kubelet == nil:
+		return NodeUnknown, EvidenceNone
+	case n.kubelet.wentSilent: // if it is back, the machine has rebooted
+		return NodeDead, EvidenceKubeletGone
+	case n.kubelet.answers():
+		return NodeCutOff, EvidenceKubeletAnswers
+	case n.kubelet.gone:
+		return NodeCutOff, EvidenceKubeletRefuses
+	case wait && e.inDoubt(n.kubelet):
+		return NodeUnknown, EvidencePending
 	default:
-		return NodeNotHeld
+		return NodeUnknown, EvidenceNone
 	}
 }

@@ -64,7 +64,7 @@ type Monitor struct {
 	server        reachability
 	leases        leaseTracker
 	nodesFailedAt time.Time
-	evidence      map[string]evidence
+	evidence      map[string]kubeletEvidence
 
 	state     state
 	inherited resumed // takes effect at resumeAt, unless that is zero
@@ -74,7 +74,7 @@ type Monitor struct {
 
 // NewMonitor returns a Monitor that has seen nothing yet.
 func NewMonitor(cfg Config) *Monitor {
-	return &Monitor{cfg: cfg, leases: leaseTracker{period: DefaultRenewal}, evidence: map[string]evidence{}}
+	return &Monitor{cfg: cfg, leases: leaseTracker{period: DefaultRenewal}, evidence: map[string]kubeletEvidence{}}
 }
 
 // apply is the one place where the state changes.

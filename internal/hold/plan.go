@@ -96,7 +96,7 @@ const (
 	EvidencePodsGone       Evidence = "its pods do not answer, while others do"
 	EvidenceKubeletAnswers Evidence = "its kubelet answers, and no pod gives evidence"
 	EvidenceKubeletRefuses Evidence = "its kubelet's port refuses connections, so the machine is up"
-	EvidenceKubeletGone    Evidence = "its kubelet does not answer, while others do"
+	EvidenceKubeletGone    Evidence = "its kubelet fell silent, while others answered"
 	EvidenceRemoved        Evidence = "it is being deleted, scaled down or taken out of service"
 	EvidenceDrained        Evidence = "it has been drained"
 )
