@@ -1,6 +1,7 @@
 package hold
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -39,6 +40,12 @@ type Config struct {
 	// CountNotReady keeps counting nodes that died earlier and on their own. Set
 	// it where the node list already leaves those out by rules of its own.
 	CountNotReady bool
+}
+
+// window is the partial timeout for the rules that need one even where a hold never
+// gives way: how far apart the nodes of one incident are, and short runs.
+func (c Config) window() time.Duration {
+	return max(cmp.Or(c.PartialTimeout, DefaultPartialTimeout), c.Grace)
 }
 
 // ParsePartialTimeout reads a positive duration, or "never", which gives zero.

@@ -8,6 +8,8 @@ type Verdict struct {
 	// Blind means that the cluster cannot be evaluated now. Phase keeps its last
 	// value, and is no ground for a new action.
 	Blind bool
+	// BlindSince is when requests began to fail. It is zero while they do not.
+	BlindSince time.Time
 	// Reconnecting is the tail of blindness: the API server answers again, a
 	// quorum is late, and kubelets still have time to return.
 	Reconnecting bool
@@ -106,12 +108,12 @@ func (m *Monitor) ObserveNodes(list NodeList) {
 //
 // The list of nodes is the request that a busy API server sheds first, and is
 // made just when a verdict is due. So only the lack of any node list is blindness.
-func (m *Monitor) Fail(r Request, now time.Time) {
+func (m *Monitor) Fail(r Request, why Failure, now time.Time) {
 	if r == ReadNodes {
 		m.nodesFailedAt = now
 	}
 	if r != ReadNodes || m.leases.nodesListedAt.IsZero() {
-		m.server.fail(r, now)
+		m.server.fail(r, why, now)
 	}
 }
 
@@ -166,12 +168,16 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 	if !m.leases.nodesListedAt.IsZero() {
 		v.Late, v.Counted, v.SeenAt = sum.late, sum.counted, m.leases.listedAt
 	}
+	if m.server.blind() {
+		v.BlindSince = m.server.lostAt
+	}
 	if v.Resuming {
 		v.Phase, v.Since, v.PartialSince = Total, m.inherited.since, m.inherited.partialSince
 	} else if v.Phase == Partial || v.Phase == GaveWay {
 		v.PartialSince = h.partialSince
 	}
 	v.Released = v.Phase.Held() && !v.Planned && (m.overrides.releases(h.onset) || m.overrides.names(v.Since))
+	v.GivesWay = v.Held() && v.Phase == GaveWay
 
 	if v.Phase == Recovering && m.overrides.names(v.Since) {
 		// There is nothing to wait for, and the release must not cover a relapse.

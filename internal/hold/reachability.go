@@ -17,6 +17,16 @@ const (
 	Requests
 )
 
+// Failure is why a request got no usable answer.
+type Failure int
+
+const (
+	// Unreachable is any failure that may pass by itself.
+	Unreachable Failure = iota
+	// Unauthorized means that the credentials are refused, missing or unusable.
+	Unauthorized
+)
+
 // reachability tracks whether the API server can be read, and since when.
 //
 // An API server that was away leaves the leases just as a cut would. So an
@@ -26,6 +36,7 @@ type reachability struct {
 	failedAt   [Requests]time.Time // zero once the failure has been made good
 
 	lostAt     time.Time // start of the present blindness, or zero
+	refusedAt  time.Time // since when each of its failures was Unauthorized, or zero
 	regainedAt time.Time // first answer after the last interruption
 	broken     bool      // no answer since the last interruption
 }
@@ -34,9 +45,14 @@ func (s *reachability) blind() bool {
 	return s.failedAt != [Requests]time.Time{}
 }
 
-func (s *reachability) fail(r Request, now time.Time) {
+func (s *reachability) fail(r Request, why Failure, now time.Time) {
 	if !s.blind() {
-		s.lostAt = now
+		s.lostAt, s.refusedAt = now, time.Time{}
+	}
+	if why != Unauthorized {
+		s.refusedAt = time.Time{}
+	} else if s.refusedAt.IsZero() {
+		s.refusedAt = now
 	}
 	s.failedAt[r], s.broken = now, true
 }
@@ -45,7 +61,7 @@ func (s *reachability) fail(r Request, now time.Time) {
 // away. Requests to it may be hanging, and take much longer to fail.
 func (s *reachability) checkSilence(now time.Time, period time.Duration) {
 	if !s.broken && !now.Before(s.silentAt(period)) {
-		s.fail(ReadPing, now)
+		s.fail(ReadPing, Unreachable, now)
 	}
 }
 

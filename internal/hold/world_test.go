@@ -132,7 +132,7 @@ func (w *world) timestamp(t time.Time) time.Time { return t.Add(w.serverSkew).Tr
 // serve reads the cluster now, and returns what hands the result over later.
 func (w *world) serve(r hold.Request) func() {
 	if w.down || w.denied[r] {
-		return func() { w.monitor.Fail(r, w.now) }
+		return func() { w.monitor.Fail(r, hold.Unreachable, w.now) }
 	}
 	var leases []hold.Lease
 	nodes := map[string]hold.Node{}

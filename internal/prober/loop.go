@@ -108,7 +108,7 @@ func (l *tenantLoop) protect(ctx context.Context) {
 			}
 			if a.err != nil {
 				blindness = a.err
-				monitor.Fail(a.request, time.Now())
+				monitor.Fail(a.request, tenant.Failure(a.err), time.Now())
 				break
 			}
 			a.deliver(monitor)

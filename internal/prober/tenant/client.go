@@ -2,6 +2,7 @@ package tenant
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -30,8 +31,29 @@ type Client struct {
 	pool      *http.Transport
 }
 
+// unauthorizedError is an error that only other credentials can mend.
+type unauthorizedError struct{ error }
+
+func (e unauthorizedError) Unwrap() error { return e.error }
+
+// Failure classifies an error of [NewClient], or of a request, for [hold.Monitor.Fail].
+func Failure(err error) hold.Failure {
+	if errors.As(err, new(unauthorizedError)) {
+		return hold.Unauthorized
+	}
+	return hold.Unreachable
+}
+
 // NewClient returns an error if the kubeconfig is missing, invalid or unsafe.
 func NewClient(access Access) (*Client, error) {
+	client, err := newClient(access)
+	if err != nil {
+		return nil, unauthorizedError{err}
+	}
+	return client, nil
+}
+
+func newClient(access Access) (*Client, error) {
 	config, err := access.restConfig()
 	if err != nil {
 		return nil, err
@@ -133,7 +155,11 @@ func (c *Client) list(ctx context.Context, path, query, kind string, each func(i
 	if resp.StatusCode != http.StatusOK {
 		// Only a drained connection is reused. The text is untrusted, so it is not logged.
 		_, _ = io.CopyN(io.Discard, resp.Body, 4<<10)
-		return exchange, fmt.Errorf("GET %s: %d %s", path, resp.StatusCode, http.StatusText(resp.StatusCode))
+		err := fmt.Errorf("GET %s: %d %s", path, resp.StatusCode, http.StatusText(resp.StatusCode))
+		if resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden {
+			err = unauthorizedError{err}
+		}
+		return exchange, err
 	}
 	if err := decodeList(resp.Body, kind, each); err != nil {
 		return exchange, fmt.Errorf("GET %s: %w", path, err)
