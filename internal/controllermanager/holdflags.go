@@ -20,11 +20,11 @@ type holdFlags struct {
 
 func (f *holdFlags) register(flags *pflag.FlagSet) {
 	f.partialTimeout = partialTimeout(hold.DefaultPartialTimeout)
-	flags.BoolVar(&f.enabled, "hold", true, "Keep nodes and their pods Ready when most kubelets stop renewing their leases at once.")
+	flags.BoolVar(&f.enabled, "hold", true, "Keep nodes and their pods Ready when their kubelets are only cut off from the API server.")
 	flags.BoolVar(&f.observeOnly, "hold-observe-only", false, "Report holds, but mark nodes as kube-controller-manager does.")
-	flags.Float64Var(&f.fraction, "hold-failure-fraction", hold.DefaultFailureFraction, "The share of worker nodes that must be late for a hold, over 0 and at most 1.")
-	flags.Var(&f.partialTimeout, "hold-partial-timeout", `How long a hold stands while a fifth or more of the nodes renew, or "never".`)
-	flags.BoolVar(&f.witness, "hold-witness", true, "During a hold, open TCP connections to the kubelets' ports, to tell dead nodes from those that are cut off.")
+	flags.Float64Var(&f.fraction, "hold-failure-fraction", hold.DefaultFailureFraction, "The share of worker nodes that must be late to hold those on which there is no evidence, over 0 and at most 1.")
+	flags.Var(&f.partialTimeout, "hold-partial-timeout", `How long a few cut-off nodes are held, and nodes without evidence while a fifth or more renew, or "never".`)
+	flags.BoolVar(&f.witness, "hold-witness", true, "Open TCP connections to the pods and kubelets of late nodes, to tell dead nodes from those that are cut off.")
 }
 
 func (f *holdFlags) validate() error {

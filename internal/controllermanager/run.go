@@ -131,7 +131,12 @@ func (m *manager) build(ctx context.Context, shared app.ControllerContext, wante
 	}
 
 	if d := wanted[names.NodeLifecycleController]; d != nil && m.hold.enabled && shared.IsControllerEnabled(d) {
-		hold := nodehold.New(ctx, m.hold.config(m.ComponentConfig), shared.InformerFactory, m.Client.CoordinationV1(), m.EventRecorder, m.holdMetrics)
+		client, err := m.clients.Client("node-controller") // upstream's name for that controller's service account
+		if err != nil {
+			return nil, err
+		}
+		clients := nodehold.Clients{Leases: m.Client.CoordinationV1(), Core: client.CoreV1(), Events: m.EventRecorder}
+		hold := nodehold.New(ctx, m.hold.config(m.ComponentConfig), shared.InformerFactory, clients, m.holdMetrics)
 		controllers = append(controllers, hold)
 		for name, factory := range map[string]informers.SharedInformerFactory{
 			names.NodeLifecycleController: hold.LifecycleInformers(),

@@ -1,15 +1,14 @@
 package nodehold
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	coordinationlisters "k8s.io/client-go/listers/coordination/v1"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
@@ -26,50 +25,61 @@ const (
 	idleInterval = 30 * time.Second
 )
 
-// evaluator feeds a [hold.Monitor] from the caches, and turns its verdicts into
+// evaluator feeds a [hold.Evaluator] from the caches, and turns its verdicts into
 // the renewals that the controller is shown. It reads no clock.
 type evaluator struct {
-	cfg     Config
-	leases  coordinationlisters.LeaseLister
-	nodes   corelisters.NodeLister
-	report  func(status)
-	monitor *hold.Monitor
+	cfg    Config
+	caches caches
+	report func(*status, time.Time)
+	rules  *hold.Evaluator
 
 	leaseStates map[string]*leaseState
 	serial      int64 // of the last renewal that was shown, for any node
 
-	status          status
-	evaluatedAt     time.Time
-	evaluatedLeases int
-	counted         map[string]bool
+	status      *status
+	evaluatedAt time.Time
+	targetsAt   time.Time // zero while there are none
+	releasedAt  time.Time // when this process first saw the release annotation
+	wroteAt     time.Time // of the actuator's last write, which the caches may not show yet
 }
 
 // leaseState is a node's renewals, as they came and as the controller was told.
 type leaseState struct {
 	renewTime time.Time
 	seenAt    time.Time
-	graceFrom time.Time // seenAt, or the end of a hold
-	pending   bool      // the controller has yet to be shown a renewal
-	serial    int64
-	shownAt   time.Time
+	period    time.Duration // as the lease declares it
+	heartbeat time.Time     // of the node's Ready condition
+	// abandoned means that at the last evaluation it was overdue, and its node NotReady or deleted.
+	abandoned bool
+
+	pending  bool // the controller has yet to be shown a renewal
+	extended bool // it has been shown one that the node did not make
+	serial   int64
+	shownAt  time.Time
 }
 
-// status is the outcome of an evaluation.
+func (l *leaseState) overdue(now time.Time) bool { return now.Sub(l.seenAt) > l.period+l.period/10 }
+
+// status is the outcome of an evaluation. It is not changed afterwards.
 type status struct {
-	hold.Verdict
-	grace time.Duration // as configured, or raised
-
-	// held and dead count the late nodes that are still Ready, by their verdict.
-	// notReady counts the workers that are not.
-	held, dead, notReady int
-
+	hold.Plan
+	grace    time.Duration // as configured, or raised
 	election types.UID
+
+	// notReady counts the workers that have been marked so.
+	notReady int
+	// leftovers are the renewing nodes that still have a hold's taint or condition.
+	leftovers []string
+	// badOverrides are the nodes whose override annotation means nothing.
+	badOverrides []string
+	// settled means that only a renewal, or the lack of one, can change anything.
+	settled bool
 }
 
-func newEvaluator(cfg Config, leases coordinationlisters.LeaseLister, nodes corelisters.NodeLister, report func(status)) *evaluator {
+func newEvaluator(cfg Config, caches caches, report func(*status, time.Time)) *evaluator {
 	return &evaluator{
-		cfg: cfg, leases: leases, nodes: nodes, report: report,
-		monitor: hold.NewMonitor(hold.Config{}), leaseStates: map[string]*leaseState{},
+		cfg: cfg, caches: caches, report: report,
+		rules: hold.NewEvaluator(hold.Config{}), leaseStates: map[string]*leaseState{}, status: &status{},
 	}
 }
 
@@ -85,7 +95,8 @@ func (e *evaluator) observe(lease *coordinationv1.Lease, now time.Time) *leaseSt
 		e.leaseStates[lease.Name] = l
 	}
 	if !known || !l.renewTime.Equal(renewTime) {
-		l.renewTime, l.seenAt, l.graceFrom, l.pending = renewTime, now, now, true
+		l.renewTime, l.seenAt, l.pending, l.extended = renewTime, now, true, false
+		l.period = cmp.Or(leaseDuration(lease)/4, hold.DefaultRenewal)
 	}
 	return l
 }
@@ -94,156 +105,152 @@ func (e *evaluator) observe(lease *coordinationv1.Lease, now time.Time) *leaseSt
 // is to start again.
 func (e *evaluator) show(lease *coordinationv1.Lease, now time.Time) int64 {
 	l := e.observe(lease, now)
-	// A held node's grace is restarted only as it runs out, so that a node
-	// which is let go early is NotReady no later than it would have been.
+	// A held node's grace is restarted only as it runs out. Most dead nodes are known
+	// before that, and the controller marks them just as it would without a hold.
 	runningOut := now.Sub(l.shownAt) >= min(e.cfg.Grace, e.cfg.StartupGrace)-e.status.Renewal/2
-	if e.evaluatedAt.IsZero() || runningOut && now.Sub(e.evaluatedAt) >= e.status.Renewal/20 {
+	if e.evaluatedAt.IsZero() || runningOut && !l.abandoned && now.Sub(e.evaluatedAt) >= e.status.Renewal/20 {
 		e.evaluate(now)
 	}
 	// One node's long lease must not lengthen another's grace.
-	grace := e.status.grace
-	if own := leaseDuration(lease); own > 0 {
-		grace = min(grace, minRenewals*own/4)
-	}
-	tooSoon := l.shownAt.Before(l.graceFrom.Add(grace - e.cfg.Grace))
+	tooSoon := l.shownAt.Before(l.seenAt.Add(min(e.status.grace, minRenewals*l.period) - e.cfg.Grace))
+	held := runningOut && e.status.Nodes[lease.Name].Held
 
-	if l.pending || tooSoon || runningOut && e.monitor.Node(lease.Name, now) == hold.NodeHeld {
+	if l.pending || tooSoon || held {
 		e.serial++
-		l.serial, l.shownAt, l.pending = e.serial, now, false
+		l.serial, l.shownAt, l.pending, l.extended = e.serial, now, false, l.extended || held && !l.pending
 	}
 	return l.serial
+}
+
+// mustMark reports whether a node is due to be marked NotReady, and the controller
+// would do so too late because a hold has restarted its grace.
+func (e *evaluator) mustMark(node string, now time.Time) bool {
+	v, late := e.status.Nodes[node]
+	lease, err := e.caches.nodeLeases().Get(node)
+	return late && !v.Held && !now.Before(v.DueAt) && err == nil && e.observe(lease, now).extended
 }
 
 func leaseDuration(lease *coordinationv1.Lease) time.Duration {
 	return time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
 }
 
-// poll notes the renewals, and evaluates only if there may be something to report.
-// Nothing rests on that guess: show evaluates before any node is marked NotReady.
-func (e *evaluator) poll(now time.Time) status {
-	leases, _ := e.leases.Leases(corev1.NamespaceNodeLease).List(labels.Everything()) // a cache does not fail
-	late := 0
+// poll notes the renewals, and evaluates only if something may have changed.
+func (e *evaluator) poll(now time.Time) *status {
+	leases, known := list(e.caches.nodeLeases()), len(e.leaseStates)
+	idle := e.status.settled && len(leases) == known && now.Sub(e.evaluatedAt) < idleInterval && now.Sub(e.wroteAt) > e.status.Renewal
 	for _, lease := range leases {
-		if now.Sub(e.observe(lease, now).seenAt) >= hold.LateAfter(e.status.Renewal) {
-			late++
-		}
+		l := e.observe(lease, now)
+		idle = idle && l.overdue(now) == l.abandoned
 	}
-	few := late < 2 || float64(late) < e.cfg.FailureFraction*float64(e.status.Counted)/2
-	if few && !e.status.Phase.Held() && len(leases) == e.evaluatedLeases && now.Sub(e.evaluatedAt) < idleInterval {
-		e.monitor.Ping(hold.Exchange{Sent: now, Received: now})
+	if idle {
+		e.rules.Idle(now)
 		return e.status
 	}
 	return e.evaluate(now)
 }
 
 // evaluate brings the status up to date.
-func (e *evaluator) evaluate(now time.Time) status {
-	recorded := readRecord(e.leases, e.cfg)
-	exchange := hold.Exchange{Sent: now, Received: now}
-	e.monitor.ObserveLeases(hold.LeaseList{Exchange: exchange, Leases: e.readLeases(now)})
-	grace := max(e.cfg.Grace, minRenewals*e.monitor.Renewal())
-	if len(e.leaseStates) == 0 {
-		grace = e.cfg.Grace
-	}
-	e.monitor.Configure(hold.Config{
-		Grace: grace, FailureFraction: e.cfg.FailureFraction, PartialTimeout: e.cfg.PartialTimeout, CountNotReady: true,
-	})
-
+func (e *evaluator) evaluate(now time.Time) *status {
+	recorded := readRecord(e.caches.leases, e.cfg)
 	if e.evaluatedAt.IsZero() && !recorded.since.IsZero() {
-		e.monitor.Inherit(recorded.since, recorded.partialSince, now)
-		e.status.Since = recorded.since
+		e.rules.Inherit(recorded.since, recorded.partialSince)
 	}
-	e.evaluatedAt, e.evaluatedLeases = now, len(e.leaseStates)
-	notReady := e.count()
-	nodes := make(map[string]hold.Node, len(e.counted))
-	for name, counts := range e.counted {
-		nodes[name] = hold.Node{Worker: counts, Workload: counts}
+	// The annotation releases only the hold that the operator saw.
+	if !recorded.released || !e.evaluatedAt.IsZero() && recorded.since.Unix() != e.status.Since.Unix() {
+		e.releasedAt = time.Time{}
+	} else if e.releasedAt.IsZero() {
+		e.releasedAt = now
 	}
-	e.monitor.ObserveNodes(hold.NodeList{Exchange: exchange, Nodes: nodes})
-	e.monitor.SetOverrides(recorded.overrides)
 
-	verdict := e.monitor.Decide(now)
-	if verdict.SeenAt.IsZero() { // A released hold has ended, and the monitor starts afresh.
-		e.status.Since = time.Time{}
-		return e.evaluate(now)
+	s := &status{election: recorded.uid}
+	nodes := list(e.caches.nodes)
+	snapshot := hold.Snapshot{Nodes: e.caches.readNodes(nodes), Leases: e.readLeases(now), Overrides: hold.Overrides{ReleasedAt: e.releasedAt}}
+	s.grace = raisedGrace(e.cfg.Grace, snapshot.Leases)
+	e.rules.Configure(hold.Config{Grace: s.grace, FailureFraction: e.cfg.FailureFraction, PartialTimeout: e.cfg.PartialTimeout})
+	s.Plan, e.evaluatedAt = e.rules.Evaluate(snapshot, now), now
+	if e.refreshTargets(s.Renewal, now) {
+		s.Plan = e.rules.Evaluate(snapshot, now)
 	}
-	if e.status.Held() && !verdict.Held() {
-		for _, l := range e.leaseStates {
-			l.pending, l.graceFrom = true, now
+
+	s.settled = !s.Phase.Held() && !e.rules.Probing()
+	for _, node := range nodes {
+		v, listed := s.Nodes[node.Name]
+		if !listed && bearsHold(node) {
+			s.leftovers = append(s.leftovers, node.Name)
 		}
+		n := snapshot.Nodes[node.Name]
+		if n.Worker && n.Marked() {
+			s.notReady++
+		}
+		if n.Override == "" && node.Annotations[hold.OverrideAnnotation] != "" {
+			s.badOverrides = append(s.badOverrides, node.Name)
+		}
+		s.settled = s.settled && v.State != hold.NodeUnseen && len(s.leftovers) == 0
 	}
-	e.status = status{Verdict: verdict, grace: grace, election: recorded.uid}
-	e.countVerdicts(notReady, now)
-	e.report(e.status)
-	return e.status
+	for name, l := range e.leaseStates {
+		node, exists := snapshot.Nodes[name]
+		l.abandoned = l.overdue(now) && (!exists || node.Marked())
+	}
+	e.status = s
+	e.report(s, now)
+	return s
+}
+
+// refreshTargets reads the pods only while a node is to be probed, and reports whether it did.
+func (e *evaluator) refreshTargets(renewal time.Duration, now time.Time) bool {
+	switch probing := e.cfg.Witness && e.rules.Probing(); {
+	case probing && now.Sub(e.targetsAt) >= renewal/2:
+		e.rules.SetTargets(e.caches.readTargets())
+		e.targetsAt = now
+		return true
+	case !probing && !e.targetsAt.IsZero():
+		e.rules.SetTargets(hold.Targets{})
+		e.targetsAt = time.Time{}
+	}
+	return false
 }
 
 func (e *evaluator) readLeases(now time.Time) []hold.Lease {
-	leases, _ := e.leases.Leases(corev1.NamespaceNodeLease).List(labels.Everything()) // a cache does not fail
+	leases := list(e.caches.nodeLeases())
 	read := make([]hold.Lease, len(leases))
 	present := make(map[string]bool, len(leases))
 	for i, lease := range leases {
 		l := e.observe(lease, now)
-		read[i] = hold.Lease{Node: lease.Name, RenewTime: l.renewTime, Seen: l.seenAt, Duration: leaseDuration(lease)}
+		e.observeHeartbeat(lease.Name, l, now)
+		// Each renewal has its own seenAt, also one that was made by a node's status.
+		read[i] = hold.Lease{Node: lease.Name, RenewTime: l.seenAt, Seen: l.seenAt, Duration: leaseDuration(lease)}
 		present[lease.Name] = true
 	}
 	maps.DeleteFunc(e.leaseStates, func(name string, _ *leaseState) bool { return !present[name] })
 	return read
 }
 
-// count works out which nodes count, and returns since when each of the workers
-// that have been marked NotReady has been so.
-//
-// A node that was NotReady before the hold died on its own. One that the hold has
-// let go still counts, or the nodes that are left would pass for single deaths.
-// When none is left, the hold has nothing more to protect, and ends.
-func (e *evaluator) count() (notReady map[string]time.Time) {
-	nodes, _ := e.nodes.List(labels.Everything()) // a cache does not fail
-	e.counted, notReady = make(map[string]bool, len(nodes)), map[string]time.Time{}
-	protecting := false
-	for _, node := range nodes {
-		if !hold.ReadNode(node).Worker {
-			continue
-		}
-		if at, ok := notReadySince(node); ok {
-			notReady[node.Name] = at
-			continue
-		}
-		e.counted[node.Name] = true
-		protecting = protecting || e.monitor.Late(node.Name)
-	}
-	if since := e.status.Since; protecting && !since.IsZero() {
-		for name, at := range notReady {
-			e.counted[name] = at.Unix() >= since.Unix()
-		}
-	}
-	return notReady
-}
-
-func notReadySince(node *corev1.Node) (time.Time, bool) {
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			return c.LastTransitionTime.Time, c.Status == corev1.ConditionUnknown
-		}
-	}
-	return time.Time{}, false
-}
-
-func (e *evaluator) countVerdicts(notReady map[string]time.Time, now time.Time) {
-	e.status.notReady = len(notReady)
-	if !e.status.Phase.Held() {
+// observeHeartbeat takes a kubelet's status for a renewal of its overdue lease, as the controller does.
+func (e *evaluator) observeHeartbeat(name string, l *leaseState, now time.Time) {
+	last := l.heartbeat
+	l.heartbeat = time.Time{}
+	if !l.overdue(now) {
 		return
 	}
-	for name, counts := range e.counted {
-		if _, gone := notReady[name]; !counts || gone || !e.monitor.Late(name) {
-			continue
-		}
-		switch e.monitor.Node(name, now) {
-		case hold.NodeHeld:
-			e.status.held++
-		case hold.KubeletDead:
-			e.status.dead++
-		default:
+	if node, err := e.caches.nodes.Get(name); err == nil {
+		if ready := nodeCondition(node, corev1.NodeReady); ready != nil {
+			l.heartbeat = ready.LastHeartbeatTime.Time
 		}
 	}
+	if !last.IsZero() && !last.Equal(l.heartbeat) {
+		l.seenAt, l.extended = now, false
+	}
+}
+
+// raisedGrace is at least minRenewals of what most leases declare.
+func raisedGrace(grace time.Duration, leases []hold.Lease) time.Duration {
+	if len(leases) == 0 {
+		return grace
+	}
+	periods := make([]time.Duration, len(leases))
+	for i, lease := range leases {
+		periods[i] = cmp.Or(lease.Duration/4, hold.DefaultRenewal)
+	}
+	slices.Sort(periods)
+	return max(grace, minRenewals*periods[len(periods)/2])
 }

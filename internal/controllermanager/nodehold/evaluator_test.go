@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
@@ -36,9 +37,12 @@ func (w *world) after(t *testing.T, d time.Duration, notReady int, want hold.Sta
 	}
 }
 
-func (w *world) reasons() (reasons []string) {
+// reasons takes the Events so far, and returns the reasons that start with prefix.
+func (w *world) reasons(prefix string) (reasons []string) {
 	for len(w.events.Events) > 0 {
-		reasons = append(reasons, strings.Fields(<-w.events.Events)[1])
+		if reason := strings.Fields(<-w.events.Events)[1]; strings.HasPrefix(reason, prefix) {
+			reasons = append(reasons, reason)
+		}
 	}
 	return reasons
 }
@@ -50,11 +54,15 @@ func drawSeconds(t *rapid.T, label string, lo, hi int) time.Duration {
 func TestNoRaceToLose(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		nodes := rapid.IntRange(2, 20).Draw(t, "nodes")
-		w := newWorld(nodes, func(c *Config) { c.Grace = drawSeconds(t, "grace", 12, 90) })
+		w := newWorld(nodes, func(c *Config) { c.Grace, c.PartialTimeout = drawSeconds(t, "grace", 12, 90), time.Hour })
 		w.monitorPeriod = drawSeconds(t, "monitorPeriod", 1, 10)
 		w.stalled = rapid.Bool().Draw(t, "stalled")
+		fewest := 1
+		if w.stalled { // no probes, and so no evidence
+			fewest = max(2, (6*nodes+9)/10)
+		}
 		w.run(drawSeconds(t, "calm", 0, 60))
-		cut(w.machines[:rapid.IntRange(max(2, (6*nodes+9)/10), nodes).Draw(t, "cut")])
+		cut(w.machines[:rapid.IntRange(fewest, nodes).Draw(t, "cut")])
 		for range rapid.IntRange(0, 2).Draw(t, "takeovers") {
 			w.run(drawSeconds(t, "takeover", 0, 60))
 			w.restart()
@@ -70,7 +78,7 @@ func TestDeadNodeIsMarkedAsUpstreamWould(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(10, func(c *Config) { c.Grace = drawSeconds(t, "grace", 12, 90) })
 		w.run(drawSeconds(t, "calm", 11, 60))
-		dead := w.machines[:rapid.IntRange(1, 5).Draw(t, "dead")]
+		dead := w.machines[:rapid.IntRange(1, 9).Draw(t, "dead")]
 		kill(dead)
 		w.run(2 * time.Minute)
 
@@ -80,18 +88,18 @@ func TestDeadNodeIsMarkedAsUpstreamWould(t *testing.T) {
 			grace, slack = 3*renewal, slack+w.monitorPeriod
 		}
 		for _, m := range dead {
-			if silent := m.notReadySince.Sub(m.lease.Spec.RenewTime.Time); silent < grace || silent > grace+slack {
+			if silent := m.markedAt().Sub(m.lease.Spec.RenewTime.Time); silent < grace || silent > grace+slack {
 				t.Fatalf("NotReady after %v of silence, want %v to %v", silent, grace, grace+slack)
 			}
 		}
-		if w.notReady() != len(dead) || len(w.reasons()) > 0 {
-			t.Fatalf("%d NotReady for %d dead, or there was a hold", w.notReady(), len(dead))
+		if w.notReady() != len(dead) || w.endpoints() != 10-len(dead) || len(dead) <= 5 && len(w.reasons("Hold")) > 0 {
+			t.Fatalf("%d NotReady and %d endpoints for %d dead, or there was a hold", w.notReady(), w.endpoints(), len(dead))
 		}
 	})
 }
 
 func TestTotalHoldStandsAndEndsWithAFreshGrace(t *testing.T) {
-	w := newWorld(10, nil)
+	w := newWorld(10, func(c *Config) { c.Witness = false })
 	w.after(t, time.Minute, 0, hold.StateSteady)
 	kill(w.machines)
 	w.after(t, 30*time.Minute, 0, hold.StateHolding)
@@ -101,9 +109,9 @@ func TestTotalHoldStandsAndEndsWithAFreshGrace(t *testing.T) {
 	for w.hold.evaluator.status.Phase.Held() {
 		w.run(tick)
 	}
-	w.after(t, w.cfg.Grace, 0, hold.StateSteady)
-	w.after(t, 3*w.monitorPeriod, 2, hold.StateSteady)
-	if got, want := w.reasons(), []string{reasonStarted, reasonRecovering, reasonEnded}; !slices.Equal(got, want) {
+	w.after(t, w.cfg.Grace-time.Second, 0, hold.StateSteady)
+	w.after(t, w.monitorPeriod, 2, hold.StateSteady)
+	if got, want := w.reasons("Hold"), []string{reasonStarted, reasonRecovering, reasonEnded}; !slices.Equal(got, want) {
 		t.Errorf("Events %q, want %q", got, want)
 	}
 }
@@ -120,34 +128,23 @@ func TestSingleDeathsNeverAddUp(t *testing.T) {
 	w.after(t, 3*time.Minute, 8, hold.StateHolding)
 }
 
-func TestWitnessLetsDeadNodesGo(t *testing.T) {
-	for _, grace := range []time.Duration{30 * time.Second, 40 * time.Second, 50 * time.Second} {
-		w := newWorld(10, func(c *Config) { c.Grace = grace })
-		w.run(time.Minute)
-		kill(w.machines[:7])
-		w.run(2 * grace)
-		if w.notReady() != 7 {
-			t.Fatalf("with a grace of %v, %d are NotReady after twice that", grace, w.notReady())
-		}
-		w.after(t, 3*renewal, 7, hold.StateSteady)
-		if got := w.reasons(); !slices.Contains(got, reasonLetGo) {
-			t.Errorf("Events %q", got)
-		}
-	}
-}
-
-func TestWitnessKeepsLiveNodesPastTheTimeout(t *testing.T) {
+func TestHoldByEvidenceOutlastsTheTimeoutAndALeader(t *testing.T) {
 	w := newWorld(10, nil)
 	w.run(time.Minute)
 	kill(w.machines[:4])
 	cut(w.machines[4:7])
 	w.after(t, 2*time.Minute, 4, hold.StatePartial)
-	w.after(t, 10*time.Minute, 4, hold.StateGaveWay)
+	w.after(t, 10*time.Minute, 4, hold.StatePartial)
+	since := w.election.Annotations[hold.SinceAnnotation]
 
-	// To a new leader, three late nodes of six would be no meltdown.
 	w.restart()
 	w.after(t, time.Second, 4, hold.StateResuming)
-	w.after(t, 3*time.Minute, 4, hold.StateGaveWay)
+	w.after(t, 10*time.Minute, 4, hold.StatePartial)
+	if got := w.election.Annotations[hold.SinceAnnotation]; got != since {
+		t.Errorf("the hold began at %s, and now says %s", since, got)
+	}
+	heal(w.machines)
+	w.after(t, time.Minute, 0, hold.StateSteady)
 }
 
 func TestPartialHoldGivesWayWithoutProof(t *testing.T) {
@@ -155,8 +152,8 @@ func TestPartialHoldGivesWayWithoutProof(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(10, func(c *Config) { c.Witness = witness })
 			w.run(time.Minute)
-			set(w.machines, false, witness)
-			set(w.machines[:7], true, witness)
+			hide(w.machines)
+			kill(w.machines[:7])
 			w.after(t, 3*time.Minute, 0, hold.StatePartial)
 			w.restart() // does not start the five minutes again
 			w.after(t, 2*time.Minute, 0, hold.StatePartial)
@@ -165,22 +162,15 @@ func TestPartialHoldGivesWayWithoutProof(t *testing.T) {
 	}
 }
 
-func TestWitnessLetsNoneGoWhileFewRenew(t *testing.T) {
-	w := newWorld(10, nil)
-	w.run(time.Minute)
-	kill(w.machines[:9])
-	w.after(t, 10*time.Minute, 0, hold.StateHolding)
-}
-
 func TestControlPlaneNodesAreHeldButProveNothing(t *testing.T) {
-	w := newWorld(4, nil)
-	for range 3 {
-		w.add(map[string]string{"node-role.kubernetes.io/control-plane": ""})
+	w := newWorld(7, nil)
+	for _, m := range w.machines[4:] {
+		m.node.Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
+		m.node.Spec.Taints = []corev1.Taint{{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule}}
 	}
 	w.run(time.Minute)
-	kill(w.machines[:4])
-	cut(w.machines[4:5])
-	w.after(t, 10*time.Minute, 0, hold.StateHolding)
+	kill(w.machines[:5])
+	w.after(t, 30*time.Minute, 0, hold.StateHolding)
 }
 
 func TestReleaseCoversOneHold(t *testing.T) {
@@ -194,7 +184,7 @@ func TestReleaseCoversOneHold(t *testing.T) {
 	release()
 	w.after(t, 20*time.Second, 0, hold.StateReleased)
 	w.restart()
-	w.after(t, w.cfg.Grace, 0, hold.StateReleased)
+	w.after(t, w.cfg.Grace-time.Second, 0, hold.StateReleased)
 	w.after(t, time.Minute, 10, hold.StateSteady)
 
 	heal(w.machines)
@@ -225,7 +215,7 @@ func TestResumesFromTheStoredRecord(t *testing.T) {
 	if !maps.Equal(w.election.Annotations, stored) {
 		t.Errorf("the record has become %v", w.election.Annotations)
 	}
-	w.after(t, 10*time.Second, 0, hold.StateGaveWay)
+	w.after(t, 15*time.Second, 7, hold.StateSteady)
 }
 
 func TestRecordThatAnotherLeaderLeftAloneIsIgnored(t *testing.T) {
@@ -250,27 +240,31 @@ func TestReleaseDoesNotCoverARelapse(t *testing.T) {
 	w.after(t, 3*time.Minute, 0, hold.StateHolding)
 }
 
-func TestWitnessOutlastsAKubeletRestart(t *testing.T) {
+func TestStatusHeartbeatIsARenewal(t *testing.T) {
 	w := newWorld(10, nil)
-	controlPlane := w.add(map[string]string{"node-role.kubernetes.io/control-plane": ""})
 	w.run(time.Minute)
-	cut(append(w.machines[:7:7], controlPlane))
-	w.after(t, 6*time.Minute, 0, hold.StateGaveWay)
-	for range 20 {
-		kill(w.machines[:1])
-		w.run(15 * time.Second)
-		cut(w.machines[:1])
-		w.after(t, 7*time.Second, 0, hold.StateGaveWay)
+	cut(w.machines[:1])
+	for range 60 {
+		nodeCondition(w.machines[0].node, corev1.NodeReady).LastHeartbeatTime = metav1.NewTime(w.now)
+		w.machines[0].probedAt = w.now
+		w.after(t, renewal, 0, hold.StateSteady)
 	}
-	kill(w.machines[:1])
-	w.after(t, 2*w.cfg.Grace+2*w.monitorPeriod, 1, hold.StateGaveWay)
+	if w.tainted() > 0 {
+		t.Error("the node is tainted")
+	}
 }
 
-func TestAnswerWithoutARouteProvesNothing(t *testing.T) {
+func TestLittleIsDoneAtRest(t *testing.T) {
 	w := newWorld(10, nil)
-	w.run(time.Minute)
-	set(w.machines, false, true)
-	kill(w.machines[:7])
-	cut(w.machines[:1]) // something else has its address
-	w.after(t, 7*time.Minute, 7, hold.StateSteady)
+	kill(w.machines[:1])
+	w.after(t, 2*time.Minute, 1, hold.StateSteady)
+	w.probes = 0
+	evaluations := map[time.Time]bool{}
+	for range 300 {
+		w.run(time.Second)
+		evaluations[w.hold.evaluator.evaluatedAt] = true
+	}
+	if len(evaluations) > 11 || w.probes > 0 {
+		t.Errorf("%d evaluations and %d probes in five minutes", len(evaluations), w.probes)
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
@@ -36,8 +35,7 @@ func (e *evictions) suspend(suspended bool) {
 	if e.suspended.Swap(suspended) == suspended {
 		return
 	}
-	nodes, _ := e.nodes.List(labels.Everything()) // a cache does not fail
-	for _, node := range nodes {
+	for _, node := range list(e.nodes) {
 		if slices.ContainsFunc(node.Spec.Taints, evictsUnreachable) {
 			e.overlay.Resend(node)
 		}

@@ -16,26 +16,26 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/hold"
 )
 
-// TestLoops leaves polling, publishing and probing to [Hold.Run].
+// TestLoops leaves polling, publishing, probing and acting to [Hold.Run].
 func TestLoops(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(11, nil)
-		w.stalled, w.cfg.Witness, w.hold.synced = true, false, nil
+		w.stalled, w.hold.synced = true, nil
 		w.hold.dial = func(_ context.Context, _, address string) (net.Conn, error) {
 			w.hold.mu.Lock() // which the test holds while it changes the world
 			defer w.hold.mu.Unlock()
-			if !w.answers(netip.MustParseAddrPort(address).Addr().String()) {
+			if w.outcome(netip.MustParseAddrPort(address)) != hold.Answered {
 				return nil, os.ErrDeadlineExceeded
 			}
-			conn, _ := net.Pipe()
-			return conn, nil
+			conn, other := net.Pipe()
+			return conn, other.Close()
 		}
 
 		// As the taint eviction controller does, read a node again on each event.
-		tainted, nodes, evicting := w.machines[0].node, w.hold.EvictionInformers().Core().V1().Nodes(), true
-		tainted.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoExecute}}
+		unreachable, nodes, evicting := w.machines[0].node, w.hold.EvictionInformers().Core().V1().Nodes(), true
+		unreachable.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoExecute}}
 		if _, err := nodes.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(any) {
-			node, err := nodes.Lister().Get(tainted.Name)
+			node, err := nodes.Lister().Get(unreachable.Name)
 			evicting = err == nil && slices.ContainsFunc(node.Spec.Taints, evictsUnreachable)
 		}}); err != nil {
 			t.Fatal(err)

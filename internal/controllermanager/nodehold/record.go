@@ -35,7 +35,7 @@ type leaseRecord struct {
 	uid          types.UID
 	since        time.Time // zero without a hold
 	partialSince time.Time // zero unless it is partial
-	overrides    hold.Overrides
+	released     bool
 }
 
 func readRecord(leases coordinationlisters.LeaseLister, cfg Config) leaseRecord {
@@ -63,14 +63,13 @@ func parseRecord(lease *coordinationv1.Lease) leaseRecord {
 	r.partialSince, _ = time.Parse(time.RFC3339, lease.Annotations[PartialSinceAnnotation])
 	value, given := lease.Annotations[ReleaseAnnotation]
 	// Whoever sets it in an emergency means it, unless they say the opposite.
-	if release, err := strconv.ParseBool(value); given && (release || err != nil) {
-		r.overrides.ReleasedHold = r.since // only the hold that the operator saw
-	}
+	release, err := strconv.ParseBool(value)
+	r.released = given && (release || err != nil)
 	return r
 }
 
 // annotate makes lease show s, and reports whether that changed it.
-func annotate(lease *coordinationv1.Lease, s status) bool {
+func annotate(lease *coordinationv1.Lease, s *status) bool {
 	before := lease.Annotations
 	lease.Annotations = maps.Clone(before)
 	if !s.Phase.Held() || parseRecord(lease).since.Unix() != s.Since.Unix() {
@@ -93,9 +92,9 @@ func annotate(lease *coordinationv1.Lease, s status) bool {
 // publish makes no request while the cached Lease is right. It uses get and
 // update because the stock role allows no patch. Without leader election, the
 // first hold creates the Lease.
-func (h *Hold) publish(ctx context.Context, s status) error {
+func (h *Hold) publish(ctx context.Context, s *status) error {
 	name := h.cfg.Lease.Name
-	cached, err := h.evaluator.leases.Leases(h.cfg.Lease.Namespace).Get(name)
+	cached, err := h.caches.leases.Leases(h.cfg.Lease.Namespace).Get(name)
 	if err != nil {
 		cached = &coordinationv1.Lease{}
 	}

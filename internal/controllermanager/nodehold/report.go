@@ -22,10 +22,11 @@ const (
 	reasonRecovering = "HoldRecovering"
 	reasonReleased   = "HoldReleased"
 	reasonEnded      = "HoldEnded"
+	reasonManyNodes  = "HoldManyNodes"
 )
 
 var reasons = []string{
-	reasonStarted, reasonResumed, reasonTotal, reasonPartial, reasonLetGo, reasonGaveWay, reasonRecovering, reasonReleased, reasonEnded,
+	reasonStarted, reasonResumed, reasonTotal, reasonPartial, reasonLetGo, reasonGaveWay, reasonRecovering, reasonReleased, reasonEnded, reasonManyNodes,
 }
 
 // reporter turns each change of status into a metric, a log line and an Event.
@@ -34,57 +35,58 @@ type reporter struct {
 	log     logr.Logger
 	events  record.EventRecorder
 	metrics *Metrics
-	last    status
+	caches  caches
+
+	last  *status
+	nodes map[string]nodeReport
+
+	minuteAt           time.Time
+	announced, omitted int // changes of nodes' verdicts since minuteAt
 }
 
-func (r *reporter) report(s status) {
+func (r *reporter) report(s *status, now time.Time) {
 	last := r.last
 	r.last = s
-	shown := s
-	if r.cfg.ObserveOnly {
-		shown.held = 0
-	}
-	r.metrics.set(shown)
+	r.metrics.set(s, r.cfg.ObserveOnly)
+	r.reportNodes(last, s, now)
 
 	if s.grace > r.cfg.Grace && s.grace != last.grace && !r.cfg.ObserveOnly {
 		r.log.Info("Raising --node-monitor-grace-period to three lease renewals, so that a meltdown shows before a node is marked",
 			"configured", r.cfg.Grace, "renewal", s.Renewal, "grace", s.grace)
 	}
+	if dead := s.in(hold.NodeDead); dead > last.in(hold.NodeDead) && last.Held() {
+		r.announce(s, reasonLetGo, fmt.Sprintf("%d late nodes do not answer while others do, and are left to Kubernetes", dead))
+	}
 	if s.State() != last.State() {
 		reason, message := r.explain(last, s)
 		r.announce(s, reason, message)
 	}
-	if s.dead > last.dead && !s.Released {
-		r.announce(s, reasonLetGo, fmt.Sprintf("%d late nodes do not answer on their kubelet port while renewing nodes do, and will be marked", s.dead))
-	}
 }
 
-func (r *reporter) explain(last, s status) (reason, message string) {
+func (r *reporter) explain(last, s *status) (reason, message string) {
 	numbers := fmt.Sprintf("%d of %d counted nodes are late", s.Late, s.Counted)
-	switch s.State() {
-	case hold.StateSteady:
-		return reasonEnded, fmt.Sprintf("the hold has ended with %d nodes marked; of the others, %s", s.notReady, numbers)
-	case hold.StateResuming:
+	switch state := s.State(); {
+	case state == hold.StateSteady:
+		return reasonEnded, fmt.Sprintf("the hold has ended with %d nodes NotReady; %s", s.notReady, numbers)
+	case state == hold.StateResuming:
 		return reasonResumed, "continuing the hold that began at " + s.Since.UTC().Format(time.RFC3339)
-	case hold.StateReleased:
-		return reasonReleased, fmt.Sprintf("an operator has released the hold; nodes that do not renew within %v will be marked", s.grace)
-	case hold.StatePartial:
-		return reasonPartial, numbers + ", and the others renew; the hold is partial"
-	case hold.StateGaveWay:
-		return reasonGaveWay, fmt.Sprintf("%s after %v; %d answer on their kubelet port and stay held, and the rest will be marked",
-			numbers, r.cfg.PartialTimeout, s.held)
-	case hold.StateRecovering:
+	case state == hold.StateReleased:
+		return reasonReleased, fmt.Sprintf("an operator has released the hold; nodes that do not renew within %v go NotReady", s.grace)
+	case !last.Held():
+		return reasonStarted, fmt.Sprintf("%s, and stay Ready unless they are found dead. To release: kubectl -n %s annotate lease %s %s=true",
+			numbers, r.cfg.Lease.Namespace, r.cfg.Lease.Name, ReleaseAnnotation)
+	case state == hold.StatePartial:
+		return reasonPartial, numbers + ", and others renew; the hold is partial"
+	case state == hold.StateGaveWay:
+		return reasonGaveWay, fmt.Sprintf("%s, and have been for too long; %d answer and stay held, and the rest go NotReady", numbers, s.held())
+	case state == hold.StateRecovering:
 		return reasonRecovering, numbers + "; the hold stands until that has been steady"
 	default:
-		if last.Phase.Held() {
-			return reasonTotal, numbers + "; all are held"
-		}
-		return reasonStarted, fmt.Sprintf("%s; no node is marked for a missed heartbeat. To release: kubectl -n %s annotate lease %s %s=true",
-			numbers, r.cfg.Lease.Namespace, r.cfg.Lease.Name, ReleaseAnnotation)
+		return reasonTotal, numbers + "; the hold is total"
 	}
 }
 
-func (r *reporter) announce(s status, reason, message string) {
+func (r *reporter) announce(s *status, reason, message string) {
 	eventType := corev1.EventTypeWarning
 	if reason == reasonRecovering || reason == reasonEnded && s.notReady == 0 {
 		eventType = corev1.EventTypeNormal

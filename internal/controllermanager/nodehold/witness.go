@@ -1,113 +1,113 @@
 package nodehold
 
 import (
-	"cmp"
 	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
 	"net/netip"
+	"slices"
 	"sync"
+	"syscall"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/flowcontrol"
-
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
+// The witness opens at most 1,000 connections a second.
 const (
-	witnessRate = 100 // connections a second
-	// witnessTimeout lets a lost SYN be sent once more.
-	witnessTimeout     = 2500 * time.Millisecond
-	defaultKubeletPort = 10250
+	probesPerBurst = 20
+	burstInterval  = 20 * time.Millisecond
 )
 
-type kubelet struct {
-	node    string
-	address netip.AddrPort
-}
-
-// probeTargets lists the kubelets to probe, or none outside a hold: those of late nodes
-// that are still Ready, and then those of counted nodes that renew. Answers from
-// the latter show that there was still a route after the late ones were probed.
-func (e *evaluator) probeTargets() []kubelet {
-	if !e.status.Held() {
-		return nil
-	}
-	var late, renewing []kubelet
-	for name := range e.leaseStates {
-		node, err := e.nodes.Get(name)
-		if err != nil {
-			continue
-		}
-		_, notReady := notReadySince(node)
-		switch address, ok := kubeletAddress(node); {
-		case !ok, notReady:
-		case e.monitor.Late(name):
-			late = append(late, kubelet{name, address})
-		case e.counted[name]:
-			renewing = append(renewing, kubelet{name, address})
-		}
-	}
-	return append(late, renewing...)
-}
-
-// kubeletAddress takes IP addresses only, since DNS may be what has failed, and
-// none that is link-local or cannot be a machine's.
-func kubeletAddress(node *corev1.Node) (netip.AddrPort, bool) {
-	port := uint16(cmp.Or(node.Status.DaemonEndpoints.KubeletEndpoint.Port, defaultKubeletPort))
-	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
-		for _, address := range node.Status.Addresses {
-			if ip, err := netip.ParseAddr(address.Address); err == nil && address.Type == kind && (ip.IsGlobalUnicast() || ip.IsLoopback()) {
-				return netip.AddrPortFrom(ip, port), true
-			}
-		}
-	}
-	return netip.AddrPort{}, false
-}
-
+// runWitness makes rounds of probes for as long as a node is late.
 func (h *Hold) runWitness(ctx context.Context) {
-	limiter := flowcontrol.NewTokenBucketRateLimiter(witnessRate, 1)
 	for {
+		started := time.Now()
 		h.mu.Lock()
-		kubelets, pause := h.evaluator.probeTargets(), max(h.evaluator.status.Renewal/4, time.Second)
+		probes, probing, renewal := h.evaluator.rules.Probes(started), h.evaluator.rules.Probing(), h.evaluator.status.Renewal
 		h.mu.Unlock()
 
-		if len(kubelets) > 0 {
-			answered := h.probe(ctx, limiter, kubelets)
+		switch {
+		case len(probes) > 0:
+			results := h.probeAll(ctx, probes, hold.ProbeTimeout(renewal))
+			if ctx.Err() != nil {
+				return // those probes were cut short, and prove nothing
+			}
 			h.mu.Lock()
-			h.evaluator.monitor.ObserveProbes(answered, h.evaluator.counted, time.Now())
+			h.evaluator.rules.ObserveProbes(results, started)
+			h.evaluator.evaluate(time.Now())
 			h.mu.Unlock()
+		case !probing:
+			select {
+			case <-h.wakeWitness:
+			case <-ctx.Done():
+			}
 		}
-		if worker.Sleep(ctx, pause) != nil {
+		if worker.Sleep(ctx, time.Until(started.Add(hold.ProbeTimeout(renewal)/2))) != nil {
 			return
 		}
 	}
 }
 
-// probe connects to each kubelet and closes at once. It sends nothing.
-func (h *Hold) probe(ctx context.Context, limiter flowcontrol.RateLimiter, kubelets []kubelet) map[string]bool {
-	answered := make(map[string]bool, len(kubelets))
-	var mu sync.Mutex
+func (h *Hold) probeAll(ctx context.Context, probes []hold.Probe, timeout time.Duration) []hold.ProbeResult {
+	results := make([]hold.ProbeResult, len(probes))
 	var wg sync.WaitGroup
-	for _, k := range kubelets {
-		if limiter.Wait(ctx) != nil {
+	for i, probe := range probes {
+		if i > 0 && i%probesPerBurst == 0 && worker.Sleep(ctx, burstInterval) != nil {
 			break
 		}
-		wg.Go(func() {
-			conn, err := h.dial(ctx, "tcp", k.address.String())
-			result := "silent"
-			if err == nil {
-				result = "answered"
-				_ = conn.Close()
-			}
-			h.metrics.connections.WithLabelValues(result).Inc()
-			mu.Lock()
-			defer mu.Unlock()
-			answered[k.node] = err == nil
-		})
+		wg.Go(func() { results[i] = hold.ProbeResult{Probe: probe, Outcome: h.probe(ctx, probe, timeout)} })
 	}
 	wg.Wait()
-	if ctx.Err() != nil {
-		return nil // those were not refusals
+	results = slices.DeleteFunc(results, func(r hold.ProbeResult) bool { return r.Outcome == 0 })
+	for _, r := range results {
+		h.metrics.connections.WithLabelValues(r.Outcome.String()).Inc()
 	}
-	return answered
+	return results
+}
+
+// probe connects and closes. It returns zero if this machine could not even try.
+func (h *Hold) probe(ctx context.Context, probe hold.Probe, timeout time.Duration) hold.Outcome {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	conn, err := h.dial(ctx, "tcp", probe.Address.String())
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return hold.Refused
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE), errors.Is(err, syscall.ENOBUFS):
+		return 0
+	case err != nil:
+		return hold.Silent
+	}
+	defer conn.Close()
+	if probe.Pod == "" {
+		completeHandshake(ctx, conn)
+	}
+	return hold.Answered
+}
+
+// completeHandshake spares the kubelet's log, in which a connection that closes before
+// that is an error. Nothing is sent or trusted, so neither is the certificate checked.
+func completeHandshake(ctx context.Context, conn net.Conn) {
+	deadline, _ := ctx.Deadline()
+	_ = conn.SetDeadline(deadline)
+	client := tls.Client(conn, &tls.Config{InsecureSkipVerify: true})
+	if client.HandshakeContext(ctx) == nil && client.CloseWrite() == nil {
+		// Closing with unread data would reset the connection, and that is logged too.
+		_, _ = io.CopyN(io.Discard, client, 1<<10)
+	}
+}
+
+func localAddresses() []netip.Addr {
+	addresses, _ := net.InterfaceAddrs() // without them, no node is taken for this machine
+	var local []netip.Addr
+	for _, address := range addresses {
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+			local = append(local, prefix.Addr())
+		}
+	}
+	return local
 }

@@ -4,22 +4,30 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
+	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/informers"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
@@ -28,33 +36,38 @@ const (
 	renewal = 10 * time.Second
 )
 
-// machine is a node, and what the model of the controller remembers of it.
+// machine is a node with one pod, and what the model of the controller remembers of it.
 type machine struct {
 	node    *corev1.Node
 	lease   *coordinationv1.Lease
+	pod     *corev1.Pod
 	renewAt time.Time
 	skew    time.Duration
 	cut     bool
-	deaf    bool // its kubelet port does not answer
+	// What becomes of a probe.
+	atKubelet, atPod hold.Outcome
 
-	serial        int64
-	probedAt      time.Time
-	notReadySince time.Time
+	serial   int64
+	probedAt time.Time
 }
 
-// world runs an evaluator on a fake clock, under a model of the node lifecycle
-// controller. The end-to-end tests have the real one.
+func (m *machine) markedAt() time.Time { return hold.ReadNode(m.node).MarkedAt }
+
+// world runs a Hold on a fake clock, under a model of the node lifecycle controller.
+// The end-to-end tests have the real one. The caches hold its own objects.
 type world struct {
 	cfg           Config
 	monitorPeriod time.Duration
 	now           time.Time
 	machines      []*machine
 	election      *coordinationv1.Lease
+	slice         *discoveryv1.EndpointSlice
 	factory       informers.SharedInformerFactory
 	events        *record.FakeRecorder
+	probes        int
 
 	hold                         *Hold
-	stalled                      bool // the world does not poll the evaluator
+	stalled                      bool // the world runs none of the Hold's loops
 	monitorAt, pollAt, witnessAt time.Time
 }
 
@@ -67,33 +80,61 @@ func newWorld(workers int, change func(*Config)) *world {
 		monitorPeriod: 5 * time.Second,
 		now:           time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 		election:      &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "election"}},
-		factory:       informers.NewSharedInformerFactory(nil, 0), // never started: the world fills its caches
-		events:        record.NewFakeRecorder(1000),
+		slice: kubetest.Parse[discoveryv1.EndpointSlice](`
+metadata:
+  namespace: default
+  name: web-1
+  labels: {kubernetes.io/service-name: web, endpointslice.kubernetes.io/managed-by: endpointslice-controller.k8s.io}
+ports: [{port: 8080}]`),
+		factory: informers.NewSharedInformerFactory(nil, 0), // never started: the world fills its caches
+		events:  record.NewFakeRecorder(1000),
 	}
 	if change != nil {
 		change(&w.cfg)
 	}
 	utilruntime.Must(w.factory.Coordination().V1().Leases().Informer().GetStore().Add(w.election))
+	utilruntime.Must(w.factory.Discovery().V1().EndpointSlices().Informer().GetStore().Add(w.slice))
+	utilruntime.Must(w.factory.Core().V1().Pods().Informer().AddIndexers(cache.Indexers{podsByNodeIndex: func(pod any) ([]string, error) {
+		return []string{pod.(*corev1.Pod).Spec.NodeName}, nil
+	}}))
 	for i := range workers {
-		w.add(nil).renewAt = w.now.Add(renewal * time.Duration(i) / time.Duration(workers))
+		w.add().renewAt = w.now.Add(renewal * time.Duration(i) / time.Duration(workers))
 	}
 	w.restart()
 	return w
 }
 
-func (w *world) add(labels map[string]string) *machine {
-	name := fmt.Sprint("node-", len(w.machines))
+// add gives node i the address 198.18.x.y and its pod 198.19.x.y, where x.y is i. Nothing dials them.
+func (w *world) add() *machine {
+	i := len(w.machines)
+	name, host := fmt.Sprint("node-", i), fmt.Sprintf("%d.%d", i/256, i%256)
 	m := &machine{
-		node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}, Status: corev1.NodeStatus{
+		atKubelet: hold.Answered, atPod: hold.Answered,
+		node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.NodeStatus{
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
-			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: fmt.Sprint("127.0.0.", len(w.machines)+1)}},
+			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "198.18." + host}},
 		}},
 		lease: &coordinationv1.Lease{
 			ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: name},
 			Spec:       coordinationv1.LeaseSpec{LeaseDurationSeconds: new(int32(4 * renewal / time.Second))},
 		},
+		pod: &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: "default", Name: name, UID: types.UID("on-" + name),
+				OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", UID: "web", Controller: new(true)}},
+			},
+			Spec: corev1.PodSpec{NodeName: name, Tolerations: []corev1.Toleration{
+				{Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists, TolerationSeconds: new(int64(300))},
+			}},
+			Status: corev1.PodStatus{
+				PodIPs:     []corev1.PodIP{{IP: "198.19." + host}},
+				Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
+			},
+		},
 	}
+	w.slice.Endpoints = append(w.slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{"198.19." + host}, TargetRef: &corev1.ObjectReference{Name: name}})
 	utilruntime.Must(w.factory.Core().V1().Nodes().Informer().GetStore().Add(m.node))
+	utilruntime.Must(w.factory.Core().V1().Pods().Informer().GetStore().Add(m.pod))
 	utilruntime.Must(w.factory.Coordination().V1().Leases().Informer().GetStore().Add(m.lease))
 	w.machines = append(w.machines, m)
 	return m
@@ -102,21 +143,38 @@ func (w *world) add(labels map[string]string) *machine {
 // restart is a new leader: only the API objects are left.
 func (w *world) restart() {
 	w.election.Spec.LeaseTransitions = new(int32(transitions(w.election) + 1))
-	ctx := logr.NewContext(context.Background(), logr.Discard())
-	client := coordinationv1client.NewForConfigOrDie(kubetest.Server(w.serveElection).Config())
-	w.hold = New(ctx, w.cfg, w.factory, client, w.events, NewMetrics(prometheus.NewRegistry(), false))
+	config := kubetest.Server(w.serve).Config()
+	clients := Clients{Leases: coordinationv1client.NewForConfigOrDie(config), Core: corev1client.NewForConfigOrDie(config), Events: w.events}
+	w.hold = New(logr.NewContext(context.Background(), logr.Discard()), w.cfg, w.factory, clients, NewMetrics(prometheus.NewRegistry(), false))
 	w.monitorAt, w.pollAt = w.now, w.now
 	for _, m := range w.machines {
 		m.serial, m.probedAt = 0, w.now
 	}
 }
 
-func (w *world) serveElection(r *http.Request) (runtime.Object, error) {
-	if r.Method != http.MethodPut {
+func (w *world) serve(r *http.Request) (runtime.Object, error) {
+	_, name, _ := strings.Cut(strings.TrimSuffix(r.URL.Path, "/status"), "/node-")
+	i := slices.IndexFunc(w.machines, func(m *machine) bool { return m.node.Name == "node-"+name })
+	switch {
+	case r.Method == http.MethodGet:
 		return w.election, nil
+	case r.Method == http.MethodPut:
+		w.election.Annotations = nil
+		return w.election, json.NewDecoder(r.Body).Decode(w.election)
+	case r.Method == http.MethodDelete:
+		w.machines[i].pod.DeletionTimestamp = &metav1.Time{Time: w.now}
+		return w.machines[i].pod, nil
+	case strings.Contains(r.URL.Path, "/pods/"):
+		return w.machines[i].pod, applyPatch(w.machines[i].pod, r.Body)
+	default:
+		return w.machines[i].node, applyPatch(w.machines[i].node, r.Body)
 	}
-	w.election.Annotations = nil
-	return w.election, json.NewDecoder(r.Body).Decode(w.election)
+}
+
+func applyPatch[T any](object *T, patch io.Reader) error {
+	patched := kubetest.Must(strategicpatch.StrategicMergePatch(kubetest.Must(json.Marshal(object)), kubetest.Must(io.ReadAll(patch)), object))
+	*object = *new(T)
+	return json.Unmarshal(patched, object)
 }
 
 func (w *world) run(d time.Duration) {
@@ -128,25 +186,44 @@ func (w *world) run(d time.Duration) {
 			w.monitorAt = w.now.Add(w.monitorPeriod)
 			w.monitor()
 		}
-		if !w.stalled && !w.now.Before(w.pollAt) {
-			s := w.hold.evaluator.poll(w.now)
-			w.pollAt = w.now.Add(s.Renewal / pollsPerRenewal)
-			annotate(w.election, s)
-		}
-		if w.cfg.Witness && !w.now.Before(w.witnessAt) {
-			w.witnessAt = w.now.Add(renewal / 4)
-			w.witness()
+		if !w.stalled {
+			w.runLoops()
 		}
 	}
 }
 
+func (w *world) runLoops() {
+	e := w.hold.evaluator
+	if !w.now.Before(w.pollAt) {
+		w.pollAt = w.now.Add(renewal / pollsPerRenewal)
+		annotate(w.election, e.poll(w.now))
+	}
+	if w.cfg.Witness && !w.now.Before(w.witnessAt) && e.rules.Probing() {
+		w.witnessAt = w.now.Add(hold.ProbeTimeout(renewal))
+		var results []hold.ProbeResult
+		for _, probe := range e.rules.Probes(w.now) {
+			results = append(results, hold.ProbeResult{Probe: probe, Outcome: w.outcome(probe.Address)})
+		}
+		if len(results) > 0 {
+			e.rules.ObserveProbes(results, w.now)
+		}
+	}
+	select {
+	case <-w.hold.wakeActuator:
+		w.hold.act(context.Background(), e.status, func() time.Time { return w.now })
+	default:
+	}
+}
+
+// renew also reports the node's and the pod's status, as a live kubelet soon does.
 func (w *world) renew(m *machine) {
 	if m.cut || m.renewAt.After(w.now) {
 		return
 	}
 	m.renewAt = w.now.Add(renewal + tick)
 	m.lease.Spec.RenewTime = &metav1.MicroTime{Time: w.now.Add(m.skew)}
-	m.notReadySince, m.node.Status.Conditions[0].Status = time.Time{}, corev1.ConditionTrue
+	nodeCondition(m.node, corev1.NodeReady).Status = corev1.ConditionTrue
+	*readyCondition(m.pod) = corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue}
 }
 
 func (w *world) monitor() {
@@ -154,40 +231,47 @@ func (w *world) monitor() {
 		if serial := w.hold.evaluator.show(m.lease, w.now); serial > m.serial {
 			m.serial, m.probedAt = serial, w.now
 		}
-		if w.now.After(m.probedAt.Add(w.cfg.Grace)) && m.notReadySince.IsZero() {
-			m.notReadySince = w.now
-			m.node.Status.Conditions[0] = corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, LastTransitionTime: metav1.NewTime(w.now)}
+		if w.now.After(m.probedAt.Add(w.cfg.Grace)) && m.markedAt().IsZero() {
+			ready := nodeCondition(m.node, corev1.NodeReady)
+			ready.Status, ready.LastTransitionTime = corev1.ConditionUnknown, metav1.NewTime(w.now)
+			readyCondition(m.pod).Status = corev1.ConditionFalse
 		}
 	}
 }
 
-func (w *world) witness() {
-	answered := map[string]bool{}
-	for _, k := range w.hold.evaluator.probeTargets() {
-		answered[k.node] = w.answers(k.address.Addr().String())
+func (w *world) outcome(address netip.AddrPort) hold.Outcome {
+	w.probes++
+	ip := address.Addr().As4()
+	m := w.machines[256*int(ip[2])+int(ip[3])]
+	if address.Port() == defaultKubeletPort {
+		return m.atKubelet
 	}
-	w.hold.evaluator.monitor.ObserveProbes(answered, w.hold.evaluator.counted, w.now)
+	return m.atPod
 }
 
-func (w *world) answers(ip string) bool {
-	return slices.ContainsFunc(w.machines, func(m *machine) bool { return m.node.Status.Addresses[0].Address == ip && !m.deaf })
-}
+func cut(machines []*machine)    { set(machines, true, hold.Answered, hold.Answered) }
+func kill(machines []*machine)   { set(machines, true, hold.Silent, hold.Silent) }
+func heal(machines []*machine)   { set(machines, false, hold.Answered, hold.Answered) }
+func reboot(machines []*machine) { set(machines, true, hold.Answered, hold.Silent) }
+func hide(machines []*machine)   { set(machines, false, hold.Silent, hold.Silent) }
 
-func cut(machines []*machine)  { set(machines, true, false) }
-func kill(machines []*machine) { set(machines, true, true) }
-func heal(machines []*machine) { set(machines, false, false) }
-
-func set(machines []*machine, cut, deaf bool) {
+func set(machines []*machine, cut bool, atKubelet, atPod hold.Outcome) {
 	for _, m := range machines {
-		m.cut, m.deaf = cut, deaf
+		m.cut, m.atKubelet, m.atPod = cut, atKubelet, atPod
 	}
 }
 
-func (w *world) notReady() (n int) {
+func (w *world) count(is func(*machine) bool) (n int) {
 	for _, m := range w.machines {
-		if !m.notReadySince.IsZero() {
+		if is(m) {
 			n++
 		}
 	}
 	return n
 }
+
+func (w *world) notReady() int {
+	return w.count(func(m *machine) bool { return !m.markedAt().IsZero() })
+}
+func (w *world) endpoints() int { return w.count(func(m *machine) bool { return podReady(m.pod) }) }
+func (w *world) tainted() int   { return w.count(func(m *machine) bool { return tainted(m.node) }) }

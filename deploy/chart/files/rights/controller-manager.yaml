@@ -8,6 +8,8 @@ cluster:
   - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch, update]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
+  # The witness finds the ports of pods here.
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   # Live tuning.
   - {apiGroups: [customize.core.cnrm.cloud.google.com], resources: [controllerreconcilers], resourceNames: [holdfast-controller-manager], verbs: [get, list, watch]}
   - {apiGroups: [customize.core.cnrm.cloud.google.com], resources: [controllerreconcilers/status], resourceNames: [holdfast-controller-manager], verbs: [patch]}

@@ -1,0 +1,185 @@
+package nodehold
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+)
+
+// A step returns the writes of one kind that a node needs. v is zero if the node renews.
+type step func(node *corev1.Node, v hold.NodeVerdict, now time.Time) []write
+
+// runActuator acts on the latest status whenever it is woken.
+func (h *Hold) runActuator(ctx context.Context) {
+	for {
+		select {
+		case <-h.wakeActuator:
+		case <-ctx.Done():
+			return
+		}
+		h.mu.Lock()
+		s := h.evaluator.status
+		h.mu.Unlock()
+		if h.act(ctx, s, time.Now) {
+			h.wakeActuator.Send()
+		}
+	}
+}
+
+// act carries out s, and reports whether it ran out of time. It compares the caches
+// with the verdicts and remembers nothing, so any leader finishes what another began.
+//
+// The writes are rate limited, and thousands take minutes. So they go in the order of
+// what traffic needs most, and stop when s is due to be replaced.
+func (h *Hold) act(ctx context.Context, s *status, now func() time.Time) (more bool) {
+	names := append(slices.Sorted(maps.Keys(s.Nodes)), s.leftovers...)
+	until := now().Add(s.Renewal / pollsPerRenewal)
+	for _, step := range []step{h.mark, h.setEndpoints, untaint, taint, h.evictStranded(s), showVerdict} {
+		for _, name := range names {
+			node, err := h.caches.nodes.Get(name)
+			if err != nil || s.Nodes[name].State == hold.NodeUnseen {
+				continue
+			}
+			for _, w := range step(node, s.Nodes[name], now()) {
+				if !h.send(ctx, w, name, now) {
+					break // the next may rest on it
+				}
+			}
+			if now().After(until) || ctx.Err() != nil {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// send reports success. A failed write is made again in the next pass, if it is still needed.
+func (h *Hold) send(ctx context.Context, w write, node string, now func() time.Time) bool {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	err := w.send(ctx, h.core)
+	h.mu.Lock()
+	h.evaluator.wroteAt = now()
+	h.mu.Unlock()
+
+	switch {
+	case err == nil:
+		h.metrics.writes.WithLabelValues(w.action).Inc()
+	case !apierrors.IsConflict(err) && !apierrors.IsNotFound(err):
+		h.metrics.writeErrors.Inc()
+		h.logErrors.Do(func() {
+			klog.FromContext(ctx).Error(err, "Cannot carry out a verdict", "node", node, "action", w.action)
+		})
+	}
+	return err == nil
+}
+
+// mark does what the controller would, without waiting out the grace that a hold has
+// given the node. The pods go first: the controller passes over those of a node that
+// it has not marked itself. It does go on to taint the node, and evict them.
+func (h *Hold) mark(node *corev1.Node, v hold.NodeVerdict, now time.Time) []write {
+	if ready := nodeCondition(node, corev1.NodeReady); v.Held || ready == nil || ready.Status == corev1.ConditionUnknown {
+		return nil
+	}
+	h.mu.Lock()
+	due := h.evaluator.mustMark(node.Name, now)
+	h.mu.Unlock()
+	if !due {
+		return nil
+	}
+
+	var writes []write
+	for _, pod := range h.caches.podsOn(node.Name) {
+		if podReady(pod) {
+			writes = append(writes, removeEndpoints(pod, "Its node is being set NotReady.", now))
+		}
+	}
+	return append(writes, patchNode(actionMark, node, func(node *corev1.Node) {
+		for _, kind := range []corev1.NodeConditionType{corev1.NodeReady, corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure} {
+			if c := nodeCondition(node, kind); c != nil && c.Status != corev1.ConditionUnknown {
+				c.Status, c.Reason, c.Message = corev1.ConditionUnknown, "NodeStatusUnknown", "Kubelet stopped posting node status."
+				c.LastTransitionTime = metav1.NewTime(now)
+			}
+		}
+	}, "status"))
+}
+
+func (h *Hold) setEndpoints(node *corev1.Node, v hold.NodeVerdict, now time.Time) (writes []write) {
+	if len(v.Remove)+len(v.Restore) == 0 || hold.ReadNode(node).Marked() {
+		return nil
+	}
+	for _, pod := range h.caches.podsOn(node.Name) {
+		switch id := string(pod.UID); {
+		case podReady(pod) && slices.Contains(v.Remove, id):
+			writes = append(writes, removeEndpoints(pod, "Its node is cut off, and the pod does not answer on its ports.", now))
+		case removedByHold(pod) && slices.Contains(v.Restore, id):
+			writes = append(writes, patchReady(actionRestore, pod, corev1.PodCondition{Status: corev1.ConditionTrue}, now))
+		}
+	}
+	return writes
+}
+
+func removeEndpoints(pod *corev1.Pod, why string, now time.Time) write {
+	return patchReady(actionRemove, pod, corev1.PodCondition{Status: corev1.ConditionFalse, Reason: hold.NotAnsweringReason, Message: why}, now)
+}
+
+// untaint leaves a late node tainted until it is NotReady.
+func untaint(node *corev1.Node, v hold.NodeVerdict, _ time.Time) []write {
+	if !tainted(node) || v.State != "" && !hold.ReadNode(node).Marked() {
+		return nil
+	}
+	return []write{patchNode(actionUntaint, node, func(node *corev1.Node) {
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isHeldTaint)
+	})}
+}
+
+func taint(node *corev1.Node, v hold.NodeVerdict, _ time.Time) []write {
+	if !v.Taint || tainted(node) {
+		return nil
+	}
+	return []write{patchNode(actionTaint, node, func(node *corev1.Node) {
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: hold.HeldTaint, Effect: corev1.TaintEffectNoSchedule})
+	})}
+}
+
+// showVerdict keeps [hold.HeldCondition] on a node from the time at which it would have
+// been marked until it renews. A node on which there is nothing to say gets none.
+func showVerdict(node *corev1.Node, v hold.NodeVerdict, now time.Time) []write {
+	shown := nodeCondition(node, hold.HeldCondition)
+	if v.State == "" && shown != nil {
+		return []write{patchNode(actionCondition, node, func(node *corev1.Node) {
+			node.Status.Conditions = slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == hold.HeldCondition })
+		}, "status")}
+	}
+
+	marked := hold.ReadNode(node).Marked()
+	want := corev1.NodeCondition{Type: hold.HeldCondition, Status: corev1.ConditionTrue, Reason: string(v.State), Message: explainNode(v)}
+	if !v.Held {
+		want.Status = corev1.ConditionFalse
+	}
+	switch {
+	case v.State == "", undecided(v), now.Before(v.DueAt) && !marked, v.Held == marked:
+		return nil
+	case shown == nil && unremarkable(v), shown != nil && shown.Status == want.Status && (marked || shown.Message == want.Message):
+		return nil
+	}
+	want.LastHeartbeatTime, want.LastTransitionTime = metav1.NewTime(now), metav1.NewTime(now)
+	if shown != nil && shown.Status == want.Status {
+		want.LastTransitionTime = shown.LastTransitionTime
+	}
+	return []write{patchNode(actionCondition, node, func(node *corev1.Node) {
+		if c := nodeCondition(node, hold.HeldCondition); c != nil {
+			*c = want
+		} else {
+			node.Status.Conditions = append(node.Status.Conditions, want)
+		}
+	}, "status")}
+}
