@@ -69,6 +69,9 @@ func (r *Replica) Ready(ctx context.Context) error {
 	return err
 }
 
+// MetricsAddr is where the replica serves /metrics.
+func (r *Replica) MetricsAddr() netip.AddrPort { return r.metrics }
+
 // Metric scrapes the replica for holdfast_COMMAND_SERIES, as [Metrics.Value] finds it. More
 // labels can be given as key=value.
 func (r *Replica) Metric(ctx context.Context, series string, labels ...string) (float64, error) {

@@ -31,12 +31,12 @@ func newDrillCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drill",
 		Short: "Run all parts together under random faults",
-		Long: `Runs two replicas of every part while kubelets are cut off and healed, API servers
+		Long: `Runs two replicas of every part while nodes are cut off, die and reboot, API servers are
 restarted, leaders killed, tokens rotated, routes changed and rate limits retuned.
 
-It exits 0 only if no node or pod was marked, nothing was lowered without cause, every
-dependent returned to its count, and goroutines and memory stayed flat. Run it in the
-checkout, on a Linux that allows "unshare -rn".`,
+It exits 0 only if working endpoints stayed, dead ones went in time, nothing was scaled
+down without cause or left of a hold, and goroutines and memory stayed flat. Run it in
+the checkout, on a Linux that allows "unshare -rn".`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if opts.Duration <= 0 {

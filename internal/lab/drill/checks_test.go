@@ -5,18 +5,40 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // A drill that passes says nothing unless each of its checks can fail.
 func TestChecksFail(t *testing.T) {
 	early, late := metav1.Unix(100, 0), metav1.Unix(200, 0)
-	ready := readiness{"pod": early}
+	node, pod, endpoint := object{nodeKind, "n", "n"}, object{podKind, "p", "n"}, object{endpointKind, "ip:80", "n"}
+	type since = map[object]metav1.Time
+	whole := view{ready: since{node: early, pod: early, endpoint: {}}}
+	tainted := view{ready: whole.ready, held: sets.New(node)}
+	sound, cut := newPromises(whole), newPromises(whole)
+	cut.faulty.Insert("n")
+	dead := func(overdue bool) promises {
+		p := newPromises(whole)
+		p.excused.Insert("n")
+		p.dead[endpoint] = func() bool { return overdue }
+		return p
+	}
+	healed := func(count int, held ...object) view {
+		v := view{ready: since{}, held: sets.New(held...)}
+		for i := range count {
+			for _, k := range []kind{nodeKind, podKind, endpointKind} {
+				v.ready[object{kind: k, name: strconv.Itoa(i)}] = early
+			}
+		}
+		return v
+	}
 	deployment := func(replicas int32, generation int64) []appsv1.Deployment {
 		return []appsv1.Deployment{{ObjectMeta: metav1.ObjectMeta{Name: "d", Generation: generation}, Spec: appsv1.DeploymentSpec{Replicas: &replicas}}}
 	}
@@ -28,9 +50,18 @@ func TestChecksFail(t *testing.T) {
 		err   error
 		fails bool
 	}{
-		"still Ready":               {ready.keptIn(readiness{"pod": early, "new": late}), false},
-		"marked":                    {ready.keptIn(readiness{}), true},
-		"marked, and Ready again":   {ready.keptIn(readiness{"pod": late}), true},
+		"still Ready":               {sound.keptIn(whole), false},
+		"marked":                    {cut.keptIn(view{ready: since{pod: early, endpoint: {}}}), true},
+		"marked, and Ready again":   {cut.keptIn(view{ready: since{node: early, pod: late, endpoint: {}}}), true},
+		"a working endpoint lost":   {cut.keptIn(view{ready: since{node: early, pod: early}}), true},
+		"held in a cut":             {cut.keptIn(tainted), false},
+		"held without a fault":      {sound.keptIn(tainted), true},
+		"dead, and within its time": {dead(false).keptIn(whole), false},
+		"dead, and gone":            {dead(true).keptIn(view{}), false},
+		"dead, and listed too long": {dead(true).keptIn(whole), true},
+		"whole":                     {healed(nodeCount).checkWhole(), false},
+		"not all are back":          {healed(nodeCount - 1).checkWhole(), true},
+		"a hold left its taint":     {healed(nodeCount, node).checkWhole(), true},
 		"untouched":                 {calm.judge(deployment(3, 7)), false},
 		"lowered without cause":     {calm.judge(deployment(0, 8)), true},
 		"lowered, and back already": {calm.judge(deployment(3, 9)), true},
@@ -65,3 +96,42 @@ func TestEveryOptionIsDealtInTurn(t *testing.T) {
 		}
 	}
 }
+
+func TestOtherFaultsDelayADeadline(t *testing.T) {
+	for name, c := range map[string]struct {
+		before, after func(*allowance)
+		want          time.Duration
+	}{
+		"none":             {want: time.Minute},
+		"a restart before": {before: restart, want: time.Minute},
+		"a restart after":  {after: restart, want: time.Minute + 15*time.Second},
+		"throttled before": {before: throttle, want: time.Minute + throttleDelay},
+		"throttled twice":  {before: throttle, after: throttle, want: time.Minute + throttleDelay},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var a allowance
+			if c.before != nil {
+				c.before(&a)
+			}
+			start, passed := time.Now(), a.deadline(time.Minute)
+			if c.after != nil {
+				c.after(&a)
+			}
+			for !passed() {
+				time.Sleep(time.Second)
+			}
+			if got := time.Since(start) - time.Second; got != c.want {
+				t.Errorf("%s: the deadline passed after %v, want %v", name, got, c.want)
+			}
+		})
+	}
+}
+
+func restart(a *allowance) {
+	_ = a.during(10*time.Second, func() error {
+		time.Sleep(5 * time.Second)
+		return nil
+	})
+}
+
+func throttle(a *allowance) { a.setThrottled(true) }

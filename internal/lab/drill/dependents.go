@@ -73,10 +73,12 @@ func (d *dependents) expectHold(ctx context.Context, count int32) error {
 	})
 }
 
-func (d *dependents) checkStopped(ctx context.Context) error {
+func (d *dependents) checkStopped(ctx context.Context) error { return d.checkStoppedBut(ctx, "") }
+
+func (d *dependents) checkStoppedBut(ctx context.Context, name string) error {
 	return d.inspect(ctx, func(list []appsv1.Deployment) error {
 		for _, item := range list {
-			if *item.Spec.Replicas > 0 || item.Status.ReadyReplicas > 0 {
+			if item.Name != name && (*item.Spec.Replicas > 0 || item.Status.ReadyReplicas > 0) {
 				return fmt.Errorf("%s is running", item.Name)
 			}
 		}

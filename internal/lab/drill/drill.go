@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -55,16 +56,12 @@ func Run(ctx context.Context, l *lab.Lab, opts Options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	checks, err := e.checks(ctx)
-	if err != nil {
-		return err
-	}
 
 	var before, after footprints
 	g, watching := errgroup.WithContext(ctx)
 	watching, stop := context.WithCancel(watching)
 	defer stop()
-	for _, c := range checks {
+	for _, c := range e.checks() {
 		g.Go(func() error { return c.run(watching) })
 	}
 	g.Go(func() (err error) {
@@ -121,8 +118,8 @@ type faultLoop struct {
 
 func (e *environment) faultLoops(seed uint64) []*faultLoop {
 	faultLoops := []*faultLoop{
-		{fault: e.cutHosted, pause: 30 * time.Second},
-		{fault: e.cutStandalone, pause: 30 * time.Second},
+		{fault: e.hostedOutage, pause: 30 * time.Second},
+		{fault: e.standaloneOutage, pause: 30 * time.Second},
 		{fault: e.restartAPIServer, pause: 75 * time.Second},
 		{fault: e.stopLeader, pause: 30 * time.Second},
 		{fault: e.rotateToken, pause: 45 * time.Second},
@@ -157,6 +154,7 @@ func (l *faultLoop) run(ctx context.Context, end time.Time) error {
 type random struct {
 	*rand.Rand
 	unused []int
+	turns  int
 }
 
 func (d *random) between(least, most time.Duration) time.Duration {
@@ -172,6 +170,26 @@ func choose[T any](d *random, options ...T) T {
 	d.unused = d.unused[1:]
 	return options[i]
 }
+
+// inTurn is choose, but begins with the options in their order, so that a short drill has the first.
+func inTurn[T any](d *random, options ...T) T {
+	if d.turns++; d.turns <= len(options) {
+		return options[d.turns-1]
+	}
+	return choose(d, options...)
+}
+
+// some returns n of the nodes.
+func (d *random) some(n int, nodes []string) []string {
+	nodes = slices.Clone(nodes)
+	d.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
+	return nodes[:n]
+}
+
+func (d *random) failure() failure { return []failure{refused, unanswered}[d.IntN(2)] }
+
+// cutLength outlasts the grace, but not the partial timeout.
+func (d *random) cutLength() time.Duration { return d.between(grace+5*time.Second, 2*grace) }
 
 // await also serves to get a request past an API server that is being restarted.
 func await(ctx context.Context, limit time.Duration, what string, check func(context.Context) error) error {

@@ -18,15 +18,30 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/host"
 	"github.com/holdfast-k8s/holdfast/internal/lab/podmetrics"
 	"github.com/holdfast-k8s/holdfast/internal/lab/vpa"
-	"github.com/holdfast-k8s/holdfast/internal/lab/web"
 )
 
 const (
 	// grace is Gardener's. The kubelets renew every 10 s, as real ones do.
-	grace     = 40 * time.Second
+	grace   = 40 * time.Second
+	renewal = 10 * time.Second
+	// monitorPeriod is Kubernetes' default.
+	monitorPeriod = 5 * time.Second
+	// partialTimeout is shorter than the default, so that many outages can outlast it.
+	partialTimeout = 90 * time.Second
+	// stockTime is the most that a dead node's endpoints may take to go. Stock takes up to one
+	// period to see the last renewal and one to see the grace end. holdfast may take one more.
+	stockTime = grace + 3*monitorPeriod
+	never     = 100 * 24 * time.Hour
+
 	nodeCount = 10
 	// namespace has the parts' accounts and Leases.
 	namespace = "holdfast-system"
+)
+
+// Zone a has four nodes, and the others three each. No node of zone a dies, since the gateway's backends are there.
+var (
+	nodeOptions = lab.NodeOptions{Count: nodeCount, Zones: []string{"a", "b", "c"}}
+	mortalZones = nodeOptions.Zones[1:]
 )
 
 //go:embed environment.yaml
@@ -38,11 +53,11 @@ type environment struct {
 
 	// host runs the prober and the weeder, and the stock controller manager of hosted.
 	host       *host.Host
-	hosted     *host.Tenant
+	tenant     *host.Tenant
+	hosted     *site
 	dependents *dependents
 	// standalone runs holdfast's controller manager, the gateway and the recommender.
-	standalone *lab.Cluster
-	nodes      lab.Nodes
+	standalone *site
 
 	prober, manager, gateway *part
 	parts                    []*part
@@ -54,7 +69,7 @@ type environment struct {
 	// when it could not tell that from a cut.
 	blindness exclusion
 	// managerStart keeps standalone's API server up while a controller manager starts its
-	// controllers. As upstream's, it would exit.
+	// controllers. As upstream's, it would exit. It also keeps two changes of its leader apart.
 	managerStart exclusion
 	// freezeOnly is set between the phases.
 	freezeOnly bool
@@ -86,14 +101,14 @@ func (e *environment) setUpHost(ctx context.Context, l *lab.Lab, kind lab.NodeKi
 	if e.host, err = host.StartLight(ctx, l, "host"); err != nil {
 		return nil, err
 	}
-	if e.hosted, err = e.host.StartTenant(ctx, "hosted", lab.ControllerManagerOptions{Grace: grace}, kind, lab.NodeOptions{Count: nodeCount}); err != nil {
+	if e.tenant, err = e.host.StartTenant(ctx, "hosted", lab.ControllerManagerOptions{Grace: grace}, kind, nodeOptions); err != nil {
 		return nil, err
 	}
-	e.dependents = newDependents(e.host.Client.AppsV1().Deployments(e.hosted.Name))
-	_, err = web.Deploy(ctx, e.hosted.Cluster, e.hosted.Nodes, nodeCount)
-	proberConfig, proberErr := l.WriteFile("prober.yaml", host.ProberConfig(grace))
+	e.dependents = newDependents(e.host.Client.AppsV1().Deployments(e.tenant.Name))
+	e.hosted, err = newSite(ctx, e.progress, e.tenant.Cluster, e.tenant.Nodes)
+	proberConfig, proberErr := l.WriteFile("prober.yaml", fmt.Appendf(host.ProberConfig(grace), "partialHoldTimeout: %v\n", partialTimeout))
 	weederConfig, weederErr := l.WriteFile("weeder.yaml", []byte(weederConfig))
-	if err := errors.Join(err, proberErr, weederErr, e.hosted.Enrol(ctx), vpa.InstallCheckpointCRD(ctx, e.host.Cluster)); err != nil {
+	if err := errors.Join(err, proberErr, weederErr, e.tenant.Enrol(ctx), vpa.InstallCheckpointCRD(ctx, e.host.Cluster)); err != nil {
 		return nil, err
 	}
 
@@ -106,10 +121,10 @@ func (e *environment) setUpHost(ctx context.Context, l *lab.Lab, kind lab.NodeKi
 }
 
 func (e *environment) setUpStandalone(ctx context.Context, l *lab.Lab, kind lab.NodeKind) (_ []*part, err error) {
-	if e.standalone, err = l.StartCluster(ctx, "standalone", lab.ClusterOptions{Scheduler: true}); err != nil {
+	c, err := l.StartCluster(ctx, "standalone", lab.ClusterOptions{Scheduler: true})
+	if err != nil {
 		return nil, err
 	}
-	c := e.standalone
 	reporting := lab.Rule("*", "controllerreconcilers/status", "patch")
 	_, grantErr := c.User(ctx, user.KubeControllerManager, lab.Grant{Rules: []rbacv1.PolicyRule{reporting}})
 	usage, metricsErr := podmetrics.Start(ctx, c)
@@ -123,10 +138,11 @@ func (e *environment) setUpStandalone(ctx context.Context, l *lab.Lab, kind lab.
 	if e.manager, err = startControllerManager(ctx, c); err != nil {
 		return nil, err
 	}
-	if e.nodes, err = kind(ctx, c, lab.NodeOptions{Count: nodeCount}); err != nil {
+	nodes, err := kind(ctx, c, nodeOptions)
+	if err != nil {
 		return nil, err
 	}
-	if _, err := web.Deploy(ctx, c, e.nodes, nodeCount); err != nil {
+	if e.standalone, err = newSite(ctx, e.progress, c, nodes); err != nil {
 		return nil, err
 	}
 	if err := c.Apply(ctx, manifest); err != nil {

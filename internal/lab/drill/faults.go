@@ -28,8 +28,11 @@ func (x exclusion) run(ctx context.Context, f func() error) error {
 	}
 }
 
+// watchBackoff is how long after an API server's return its clients may still be without their watches.
+const watchBackoff = 30 * time.Second
+
 func (e *environment) restartAPIServer(ctx context.Context, d *random) error {
-	cluster := choose(d, e.host.Cluster, e.hosted.Cluster, e.standalone)
+	cluster := choose(d, e.host.Cluster, e.hosted.Cluster, e.standalone.Cluster)
 	away := d.between(0, 4*time.Second)
 	restart := func() error {
 		e.printf("%s: the API server is killed", cluster.Name)
@@ -49,18 +52,18 @@ func (e *environment) restartAPIServer(ctx context.Context, d *random) error {
 
 	switch cluster {
 	case e.host.Cluster:
-		return e.race.run(ctx, restart)
+		return e.race.run(ctx, func() error { return e.hosted.allowance.during(renewal, restart) })
 	case e.hosted.Cluster:
 		return e.race.run(ctx, func() error {
 			return e.blindness.run(ctx, func() error {
-				if err := restart(); err != nil {
+				if err := e.hosted.allowance.during(watchBackoff, restart); err != nil {
 					return err
 				}
-				return awaitRenewals(ctx, cluster, e.hosted.Nodes)
+				return e.hosted.awaitRenewals(ctx)
 			})
 		})
 	default:
-		return e.managerStart.run(ctx, restart)
+		return e.managerStart.run(ctx, func() error { return e.standalone.allowance.during(watchBackoff, restart) })
 	}
 }
 
@@ -77,17 +80,26 @@ func (e *environment) stopLeader(ctx context.Context, d *random) error {
 	}
 	switch p {
 	case e.prober:
-		return e.blindness.run(ctx, func() error { return e.signalLeader(ctx, p, signal) })
+		return e.blindness.run(ctx, func() error {
+			return e.hosted.allowance.during(renewal, func() error { return e.signalLeader(ctx, p, signal) })
+		})
 	case e.manager:
-		return e.managerStart.run(ctx, func() error {
-			if err := e.signalLeader(ctx, p, signal); err != nil {
+		return e.replaceManager(ctx, signal)
+	default:
+		return e.signalLeader(ctx, p, signal)
+	}
+}
+
+func (e *environment) replaceManager(ctx context.Context, signal syscall.Signal) error {
+	return e.managerStart.run(ctx, func() error {
+		// A new leader gives every node a whole grace.
+		return e.standalone.allowance.during(grace, func() error {
+			if err := e.signalLeader(ctx, e.manager, signal); err != nil {
 				return err
 			}
 			return await(ctx, timeout, "the controllers to run", e.checkControllers)
 		})
-	default:
-		return e.signalLeader(ctx, p, signal)
-	}
+	})
 }
 
 func (e *environment) checkControllers(ctx context.Context) error {
@@ -150,6 +162,6 @@ func (e *environment) rotateToken(ctx context.Context, _ *random) error {
 			return err
 		}
 		e.count(rotations)
-		return await(ctx, timeout, "a new token", e.hosted.Enrol)
+		return await(ctx, timeout, "a new token", e.tenant.Enrol)
 	})
 }

@@ -25,7 +25,7 @@ type part struct {
 	replicas [2]*replica
 }
 
-// A replica is a process, and those that follow it on the same ports.
+// A replica is a process, and those that follow it.
 type replica struct {
 	name   string
 	launch func(context.Context) (*lab.Process, error) // returns when it is ready
@@ -41,7 +41,9 @@ func (r *replica) start(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	p, err := r.launch(ctx)
-	r.process.Store(p)
+	if err == nil {
+		r.process.Store(p)
+	}
 	return err
 }
 
@@ -103,30 +105,27 @@ func startDaemon(ctx context.Context, cluster *lab.Cluster, command, gauge strin
 	if err != nil {
 		return nil, err
 	}
-	kubeconfig, err := l.WriteFile(p.name+".kubeconfig", as.Kubeconfig())
-	if err != nil {
-		return nil, err
-	}
 	for i := range p.replicas {
-		var health, metrics, pprof netip.AddrPort
-		for _, addr := range []*netip.AddrPort{&health, &metrics, &pprof} {
-			if *addr, err = l.FreeAddr(); err != nil {
-				return nil, err
-			}
+		pprof, err := l.FreeAddr()
+		if err != nil {
+			return nil, err
 		}
-		r := &replica{name: fmt.Sprint(p.name, "-", i), scrape: pagesAt(metrics), profile: pagesAt(pprof)}
+		spec := lab.Part{
+			Command: command, Credentials: as, Namespace: namespace,
+			Args: append([]string{"--enable-leader-election", "--pprof-bind-addr=" + pprof.String()}, args[i]...),
+		}
+		var current atomic.Pointer[lab.Replica]
+		r := &replica{name: fmt.Sprint(p.name, "-", i), profile: pagesAt(pprof)}
+		r.scrape = func(ctx context.Context, path string) (string, error) {
+			return pagesAt(current.Load().MetricsAddr())(ctx, path)
+		}
 		r.launch = func(ctx context.Context) (*lab.Process, error) {
-			process, err := l.StartComponent(r.name, lab.Holdfast, append([]string{
-				command, "--kubeconfig=" + kubeconfig, "--enable-leader-election", "--leader-election-namespace=" + namespace,
-				"--health-bind-addr=" + health.String(), "--metrics-bind-addr=" + metrics.String(), "--pprof-bind-addr=" + pprof.String(),
-			}, args[i]...)...)
+			started, err := l.StartReplica(ctx, r.name, spec)
 			if err != nil {
 				return nil, err
 			}
-			return process, process.Await(ctx, r.name+" to be ready", func(ctx context.Context) error {
-				_, err := pagesAt(health)(ctx, "/readyz")
-				return err
-			})
+			current.Store(started)
+			return started.Process, nil
 		}
 		p.replicas[i] = r
 	}
@@ -165,7 +164,7 @@ func startControllerManager(ctx context.Context, cluster *lab.Cluster) (*part, e
 				Component: lab.HoldfastControllerManager, Name: r.name, Addr: addr, AsKubeadm: true, Grace: grace,
 				// As upstream's, it exits when it loses its Lease. It has to outlast a
 				// restart of the API server, or there would be no leak to find.
-				Args: []string{"--leader-elect-lease-duration=45s", "--leader-elect-renew-deadline=40s"},
+				Args: []string{"--leader-elect-lease-duration=45s", "--leader-elect-renew-deadline=40s", "--hold-partial-timeout=" + partialTimeout.String()},
 			})
 		}
 		p.replicas[i] = r

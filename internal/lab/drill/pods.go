@@ -66,7 +66,7 @@ func wanderingUsage() podmetrics.Usage {
 // checkRecommendation fails if the recommender has withdrawn its advice, or taken a
 // gap in the metrics for idleness.
 func (e *environment) checkRecommendation(ctx context.Context) error {
-	object, err := vpa.Get(ctx, e.standalone, metav1.NamespaceDefault, web.Name)
+	object, err := vpa.Get(ctx, e.standalone.Cluster, metav1.NamespaceDefault, web.Name)
 	if err != nil {
 		return unreadable{err}
 	}

@@ -13,7 +13,10 @@ import (
 type counter string
 
 const (
-	cuts         counter = "Kubelets cut off and healed"
+	outages      counter = "Outages of nodes, all healed"
+	deaths       counter = "Deaths of nodes"
+	reboots      counter = "Reboots during a cut"
+	refusals     counter = "Pods that refused during a cut"
 	restarts     counter = "API servers restarted"
 	kills        counter = "Leaders killed or terminated"
 	freezes      counter = "Leaders frozen"
@@ -23,9 +26,12 @@ const (
 	weedings     counter = "Crashing pods weeded"
 	restorations counter = "Holds after which every dependent had its count"
 	requests     counter = "Requests through the gateway, none failed"
+	answers      counter = "Requests to listed endpoints but the dead, none failed"
 )
 
-var counters = []counter{cuts, restarts, kills, freezes, rotations, routeChanges, retunings, weedings, restorations, requests}
+var counters = []counter{
+	outages, deaths, reboots, refusals, restarts, kills, freezes, rotations, routeChanges, retunings, weedings, restorations, requests, answers,
+}
 
 // A progress tells what happens, and counts it. Its methods may be called concurrently.
 type progress struct {
@@ -78,6 +84,6 @@ func (j *progress) printSummary(parts []*part, before, after footprints) error {
 		b, a := before[p], after[p]
 		fmt.Fprintf(table, "%s\t%d, %d\t%.1f, %.1f MiB\n", p.name, b.goroutines, a.goroutines, b.heapMiB, a.heapMiB)
 	}
-	fmt.Fprintf(table, "\nPassed in %v: no node or pod was marked, and nothing was lowered without cause.\n", time.Since(j.start).Round(time.Second))
+	fmt.Fprintf(table, "\nPassed in %v: working endpoints stayed, dead ones went in time, and nothing was scaled down without cause.\n", time.Since(j.start).Round(time.Second))
 	return table.Flush()
 }

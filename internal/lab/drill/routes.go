@@ -27,7 +27,7 @@ spec:
   parentRefs: [{name: main}]
   hostnames: [%[1]s]
   rules:
-    - backendRefs: [{name: web, port: 80}]
+    - backendRefs: [{name: backend, port: 80}]
       filters: [{type: ResponseHeaderModifier, responseHeaderModifier: {set: [{name: ` + revisionHeader + `, value: "%[2]s"}]}}]
 `
 
@@ -41,7 +41,7 @@ func (e *environment) changeRoute(ctx context.Context, d *random) error {
 }
 
 func (e *environment) route(ctx context.Context, hostname, revision string) error {
-	if err := apply(ctx, e.standalone, fmt.Appendf(nil, routeManifest, hostname, revision)); err != nil {
+	if err := apply(ctx, e.standalone.Cluster, fmt.Appendf(nil, routeManifest, hostname, revision)); err != nil {
 		return err
 	}
 	for i, r := range e.gateway.replicas {

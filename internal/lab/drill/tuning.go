@@ -28,9 +28,16 @@ func (e *environment) retune(ctx context.Context, d *random) error {
 	} else {
 		e.printf("%s is tuned to %v requests a second", p.name, ptr.Deref(limit.QPS, v1alpha1.DefaultQPS))
 	}
+	throttled := limit != nil && ptr.Deref(limit.QPS, v1alpha1.DefaultQPS) < 10
+	if p == e.manager && throttled {
+		e.standalone.allowance.setThrottled(true)
+	}
 	delay, err := p.tune(ctx, limit)
 	if err == nil {
 		e.retuned(delay)
+	}
+	if p == e.manager {
+		e.standalone.allowance.setThrottled(throttled)
 	}
 	return err
 }
@@ -41,6 +48,7 @@ func (e *environment) untune(ctx context.Context) error {
 			return err
 		}
 	}
+	e.standalone.allowance.setThrottled(false)
 	return nil
 }
 

@@ -59,7 +59,7 @@ func tell(ctx context.Context, nodes lab.Nodes, pod *corev1.Pod, method, path st
 		return "", errors.New("pod " + pod.Name + " has no address yet")
 	}
 	// A client that stops waits for its own last request first.
-	client := newHTTPClient(nodes)
+	client := NewHTTPClient(nodes)
 	client.Timeout = 2 * requestTimeout
 	return lab.Send(ctx, client, method, "http://"+net.JoinHostPort(pod.Status.PodIP, "8081")+path)
 }

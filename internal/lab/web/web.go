@@ -61,7 +61,7 @@ func Deploy(ctx context.Context, cluster *lab.Cluster, nodes lab.Nodes, replicas
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{slices: cached, client: newHTTPClient(nodes)}
+	s := &Service{slices: cached, client: NewHTTPClient(nodes)}
 	return s, lab.Await(ctx, "the Service in "+cluster.Name, func(context.Context) error {
 		if ready := len(s.Endpoints()); ready < replicas {
 			return fmt.Errorf("%d of %d endpoints are ready", ready, replicas)
@@ -94,7 +94,8 @@ func (s *Service) Get(ctx context.Context) error {
 	return err
 }
 
-func newHTTPClient(nodes lab.Nodes) *http.Client {
+// NewHTTPClient returns a client of the pods that connects anew for each request.
+func NewHTTPClient(nodes lab.Nodes) *http.Client {
 	return &http.Client{
 		Transport: &http.Transport{DialContext: nodes.DialContext, DisableKeepAlives: true},
 		Timeout:   requestTimeout,
