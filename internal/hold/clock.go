@@ -72,6 +72,17 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
+// soonest is earlier for times of which zero means never.
+func soonest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// reached reports whether a time of which zero means never has come.
+func reached(t, now time.Time) bool { return !t.IsZero() && !now.Before(t) }
+
 func later(a, b time.Time) time.Time {
 	if b.After(a) {
 		return b

@@ -19,8 +19,15 @@ const (
 	minRenewal = time.Second
 
 	// relapseWindow is how soon after the end of a hold a new one counts as the same
-	// fault returning, and also the longest wait for a hold to end.
+	// fault returning, and also the longest that this delays the later levels.
 	relapseWindow = 5 * time.Minute
+
+	// readyTimeout bounds the later levels' wait for renewing nodes to be Ready. A
+	// kubelet can take most of a minute longer to report its status than to renew.
+	readyTimeout = 2 * time.Minute
+
+	// monitorPeriod is how often a controller manager looks for nodes to mark, by default.
+	monitorPeriod = 5 * time.Second
 
 	// nodeListMaxAge bounds how wrong the count of nodes can grow while nothing is
 	// late. No hold begins on the strength of a node list this old.
@@ -32,20 +39,28 @@ type Config struct {
 	// Grace is G: how long after its last renewal a node can be marked NotReady.
 	Grace time.Duration
 	// FailureFraction is the share of counted nodes, in (0, 1], that must be
-	// late for a meltdown.
+	// late for a hold to begin. It ends under half of that.
 	FailureFraction float64
 	// PartialTimeout is how long a partial hold stands before it gives way.
-	// Zero means for ever.
+	// Zero means for ever, also for a blind one.
 	PartialTimeout time.Duration
-	// CountNotReady keeps counting nodes that died earlier and on their own. Set
-	// it where the node list already leaves those out by rules of its own.
-	CountNotReady bool
 }
 
 // window is the partial timeout for the rules that need one even where a hold never
 // gives way: how far apart the nodes of one incident are, and short runs.
 func (c Config) window() time.Duration {
 	return max(cmp.Or(c.PartialTimeout, DefaultPartialTimeout), c.Grace)
+}
+
+// timeoutAt is that many partial timeouts after since. It is zero if either is.
+func (c Config) timeoutAt(timeouts int, since time.Time) time.Time {
+	if c.PartialTimeout == 0 || since.IsZero() {
+		return time.Time{}
+	}
+	for range timeouts { // a product could overflow
+		since = since.Add(c.PartialTimeout)
+	}
+	return since
 }
 
 // ParsePartialTimeout reads a positive duration, or "never", which gives zero.

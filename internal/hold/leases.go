@@ -1,7 +1,6 @@
 package hold
 
 import (
-	"math"
 	"slices"
 	"time"
 )
@@ -33,11 +32,12 @@ type LeaseList struct {
 type node struct {
 	renewTime time.Time
 	renewed   span
-	period    time.Duration // R
+	interval  interval
+	returned  bool // it has been late, and has renewed since
 
-	checked  bool // the nodes have been listed since the lease appeared
-	excluded bool // that node list left it out
-	notReady bool // it died on its own and has not renewed since
+	// Node is as of the last node list. A lease that is newer is taken for a Ready worker's.
+	Node
+	checked bool
 }
 
 // lateAt is when the node is late unless it renews. Doubt about its age is
@@ -45,43 +45,59 @@ type node struct {
 // scaled down, which is also when dependency-watchdog calls a lease expired. Yet no
 // grace is so short that a node is late before its renewal is due.
 func (n *node) lateAt(grace time.Duration) time.Time {
-	due := n.renewed.latest.Add(n.period + n.period/10)
-	return later(due, earlier(n.renewed.latest.Add(LateAfter(n.period)), n.scaleDownBy(grace)))
-}
-
-func (n *node) scaleDownBy(grace time.Duration) time.Time {
-	return n.renewed.earliest.Add(ScaleDownWithin(grace))
+	period := n.interval.assumed()
+	due := n.renewed.latest.Add(period + period/10)
+	return later(due, earlier(n.renewed.latest.Add(LateAfter(period)), n.renewed.earliest.Add(ScaleDownWithin(grace))))
 }
 
 // leaseTracker has the nodes of a cluster as of the last lease list.
 type leaseTracker struct {
 	nodes         map[string]*node
 	listedAt      time.Time     // when the list was requested: the leases were at least that fresh
-	period        time.Duration // R of the typical node
+	period        time.Duration // R as the typical lease declares it, which paces the reads
+	renewal       time.Duration // R of the typical node
+	returnedAt    time.Time     // of the last list in which a late node had renewed
 	undated       bool          // most renewals carry no usable timestamp
 	nodesListedAt time.Time
+	marking       bool // that node list showed new marks
 }
 
-func (l *leaseTracker) observe(list LeaseList, clock *serverClock) {
+func newLeaseTracker() leaseTracker {
+	return leaseTracker{period: DefaultRenewal, renewal: DefaultRenewal}
+}
+
+func (l *leaseTracker) late(n *node, grace time.Duration) bool {
+	return !n.lateAt(grace).After(l.listedAt)
+}
+
+func (l *leaseTracker) observe(list LeaseList, clock *serverClock, grace time.Duration) {
 	nodes := make(map[string]*node, len(list.Leases))
 	periods := make([]time.Duration, 0, len(list.Leases))
+	renewals := make([]time.Duration, 0, len(list.Leases))
 	undated := 0
 	for _, lease := range list.Leases {
 		n, known := l.nodes[lease.Node]
 		if !known {
-			n = &node{}
+			n = &node{Node: Node{Worker: true, Workload: true, Ready: true}}
 		}
-		n.period = DefaultRenewal
+		n.interval.declared = DefaultRenewal
 		if lease.Duration > 0 {
-			n.period = max(lease.Duration/4, minRenewal)
+			n.interval.declared = max(lease.Duration/4, minRenewal)
 		}
 
 		written, dated := clock.locate(lease.WriteTime)
 		if !dated && lease.Seen.IsZero() {
 			undated++
-			written = span{list.Sent.Add(-n.period), list.Received}
+			written = span{list.Sent.Add(-n.interval.declared), list.Received}
 		}
 		renewed := known && !n.renewTime.Equal(lease.RenewTime)
+		if renewed {
+			if l.late(n, grace) {
+				n.returned, l.returnedAt = true, list.Sent
+			}
+			n.interval.observe(lease.RenewTime.Sub(n.renewTime), l.listedAt.Sub(n.renewed.latest), grace)
+			n.MarkedAt = time.Time{} // should it be late again, it may have become Ready in between
+		}
 		switch {
 		case !lease.Seen.IsZero():
 			n.renewed = span{lease.Seen, lease.Seen}
@@ -93,123 +109,27 @@ func (l *leaseTracker) observe(list LeaseList, clock *serverClock) {
 		case dated && written.overlaps(n.renewed):
 			n.renewed = n.renewed.clamp(written)
 		}
-		n.renewTime, n.notReady = lease.RenewTime, n.notReady && !renewed
+		n.renewTime = lease.RenewTime
 		nodes[lease.Node] = n
-		periods = append(periods, n.period)
+		periods, renewals = append(periods, n.interval.declared), append(renewals, n.interval.known())
 	}
 
 	l.nodes, l.listedAt, l.undated = nodes, list.Sent, 2*undated > len(nodes)
 	if len(periods) > 0 {
-		slices.Sort(periods)
-		l.period = periods[len(periods)/2]
+		l.period, l.renewal = median(periods), median(renewals)
 	}
+}
+
+func median(durations []time.Duration) time.Duration {
+	slices.Sort(durations)
+	return durations[len(durations)/2]
 }
 
 func (l *leaseTracker) observeNodes(list NodeList) {
+	l.nodesListedAt, l.marking = list.Sent, false
+	nodes := withWorkloadNodes(list.Nodes)
 	for name, n := range l.nodes {
-		n.checked, n.excluded = true, !list.Nodes[name].counts()
+		l.marking = l.marking || nodes[name].Marked() && !n.Marked()
+		n.Node, n.checked = nodes[name], true
 	}
-	l.nodesListedAt = list.Sent
-}
-
-// assumeNotReady does so for the nodes that have not renewed since t.
-func (l *leaseTracker) assumeNotReady(t time.Time) {
-	for _, n := range l.nodes {
-		n.notReady = n.notReady || n.renewed.latest.Before(t)
-	}
-}
-
-// noteEarlierDeaths does the same for the nodes whose grace had run out when the
-// last of the late ones fell silent. Nodes that fell silent after limit do not
-// move that moment.
-func (l *leaseTracker) noteEarlierDeaths(limit time.Time, grace time.Duration) {
-	var lastSilence time.Time
-	for _, n := range l.nodes {
-		if !n.excluded && !n.lateAt(grace).After(l.listedAt) && !n.renewed.earliest.After(limit) {
-			lastSilence = later(lastSilence, n.renewed.earliest)
-		}
-	}
-	l.assumeNotReady(lastSilence.Add(-grace))
-}
-
-func (l *leaseTracker) assumeReady() {
-	for _, n := range l.nodes {
-		n.notReady = false
-	}
-}
-
-// summary sums up the last lease list.
-type summary struct {
-	at     time.Time // when it was requested
-	period time.Duration
-
-	late, counted int
-	quorum        int // late nodes that make a meltdown
-	silent        int // late leases, counted or not, that are not known to be NotReady
-	unchecked     int // leases that are newer than the node list
-
-	allLateAt      time.Time // when every lease, counted or not, is late
-	excludedLateAt time.Time // when the last of the uncounted leases that are late became so
-
-	onset       time.Time   // the earliest that a quorum of the late nodes can have been so
-	lastLateAt  time.Time   // when the last of them became so
-	scaleDownBy time.Time   // the deadline that the first of them sets
-	upcoming    []time.Time // when each other counted node will be late, in order
-}
-
-func (l *leaseTracker) summarize(cfg Config) summary {
-	sum := summary{at: l.listedAt, period: l.period, scaleDownBy: l.listedAt.Add(ScaleDownWithin(cfg.Grace))}
-	var lateSince []time.Time
-	for _, n := range l.nodes {
-		lateAt := n.lateAt(cfg.Grace)
-		late := !lateAt.After(l.listedAt)
-		if !n.checked {
-			sum.unchecked++
-		}
-		if late && !n.notReady {
-			sum.silent++
-		}
-		if late && n.excluded {
-			sum.excludedLateAt = later(sum.excludedLateAt, lateAt)
-		}
-		sum.allLateAt = later(sum.allLateAt, lateAt)
-		if n.excluded || n.notReady && !cfg.CountNotReady {
-			continue
-		}
-		sum.counted++
-		if !late {
-			sum.upcoming = append(sum.upcoming, lateAt)
-			continue
-		}
-		sum.late++
-		lateSince = append(lateSince, earlier(lateAt, n.renewed.earliest.Add(LateAfter(n.period))))
-		sum.lastLateAt = later(sum.lastLateAt, lateAt)
-		if !n.notReady {
-			sum.scaleDownBy = earlier(sum.scaleDownBy, n.scaleDownBy(cfg.Grace))
-		}
-	}
-	slices.SortFunc(sum.upcoming, time.Time.Compare)
-
-	// The epsilon keeps 0.6 of 5 at 3, which floating point makes 3.0000000000000004.
-	// One silent node is a dead node, however small the cluster.
-	sum.quorum = max(2, int(math.Ceil(cfg.FailureFraction*float64(sum.counted)-1e-9)))
-	if sum.meltdown() {
-		slices.SortFunc(lateSince, time.Time.Compare)
-		sum.onset = lateSince[sum.quorum-1]
-	}
-	return sum
-}
-
-func (sum summary) meltdown() bool { return sum.late >= sum.quorum }
-
-// partial reports whether enough nodes renew for traffic to have somewhere to go.
-func (sum summary) partial() bool { return 5*(sum.counted-sum.late) >= sum.counted }
-
-// earliestMeltdown is when a quorum is late if no lease is renewed again.
-func (sum summary) earliestMeltdown() (time.Time, bool) {
-	missing := sum.quorum - sum.late
-	if missing < 1 || missing > len(sum.upcoming) {
-		return time.Time{}, false
-	}
-	return sum.upcoming[missing-1], true
 }

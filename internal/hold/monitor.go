@@ -1,6 +1,9 @@
 package hold
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Verdict is the state of a cluster, and what must be read next.
 type Verdict struct {
@@ -31,20 +34,21 @@ type Verdict struct {
 	// or not they count. NotYetReady is that of the workers that renew again, and
 	// are still NotReady. Both are as of the last node list.
 	Marked, NotYetReady int
-	// Renewal is R as the cluster's leases give it.
+	// Renewal is R of the typical node.
 	Renewal time.Duration
 
 	// Since is when the hold began, and ScaleDownBy is when its dependents must have
 	// been scaled down to stop before the first node is NotReady. Both are zero
 	// unless Phase is held.
 	Since, ScaleDownBy time.Time
-	// PartialSince is when the hold became partial. It is zero unless Phase is
+	// PartialSince is when the timeout began to run. It is zero unless Phase is
 	// Partial or GaveWay.
 	PartialSince time.Time
 
 	// GivesWay means that the hold stands, but that a controller manager must run:
 	// Phase is GaveWay, or every late node is NotReady already, or the Monitor has
-	// been blind for too long. What replaces machines stays stopped.
+	// been blind for too long. Once true, it stays so while the Monitor is blind or
+	// the hold is recovering. What replaces machines stays stopped.
 	GivesWay bool
 	// Settling means that a hold has ended, but that only its first level is to be
 	// restored yet: long cuts have kept returning, or renewing nodes are still
@@ -68,7 +72,12 @@ type Monitor struct {
 	nodesFailedAt time.Time
 	evidence      map[string]kubeletEvidence
 
+	// cutoff is the time up to which a node's silence belongs to an earlier incident.
+	cutoff  time.Time
+	regroup bool // cutoff may leave out nodes of a hold that was resumed
+
 	state     state
+	givesWay  bool
 	inherited resumed // takes effect at resumeAt, unless that is zero
 	resumeAt  time.Time
 	verdict   Verdict
@@ -76,7 +85,7 @@ type Monitor struct {
 
 // NewMonitor returns a Monitor that has seen nothing yet.
 func NewMonitor(cfg Config) *Monitor {
-	return &Monitor{cfg: cfg, leases: leaseTracker{period: DefaultRenewal}, evidence: map[string]kubeletEvidence{}}
+	return &Monitor{cfg: cfg, leases: newLeaseTracker(), evidence: map[string]kubeletEvidence{}}
 }
 
 // apply is the one place where the state changes.
@@ -95,7 +104,7 @@ func (m *Monitor) Ping(e Exchange) { m.answer(ReadPing, e) }
 // which they were sent.
 func (m *Monitor) ObserveLeases(list LeaseList) {
 	m.answer(ReadLeases, list.Exchange)
-	m.leases.observe(list, &m.clock)
+	m.leases.observe(list, &m.clock, m.cfg.Grace)
 }
 
 // ObserveNodes records an answer to [ReadNodes].
@@ -122,8 +131,7 @@ func (m *Monitor) Fail(r Request, why Failure, now time.Time) {
 // if that is not known; its timeout then runs from what this Monitor has seen.
 func (m *Monitor) Resume(since, partialSince time.Time) {
 	m.apply(resumed{since, partialSince})
-	// Without the hold, its own late nodes may have passed for earlier deaths.
-	m.leases.assumeReady()
+	m.regroup = true
 }
 
 // Inherit is Resume for a caller that has only just begun to watch the leases, so
@@ -136,14 +144,15 @@ func (m *Monitor) Inherit(since, partialSince, now time.Time) {
 // It may have waited less for the end of one than this Monitor would.
 func (m *Monitor) Unrecorded() { m.apply(notRecorded{m.leases.listedAt}) }
 
-// Renewal is R as the leases of the last lease list give it.
-func (m *Monitor) Renewal() time.Duration { return m.leases.period }
+// Renewal is R of the typical node: what its lease declares, unless it has been seen
+// again and again to take longer.
+func (m *Monitor) Renewal() time.Duration { return m.leases.renewal }
 
 // Late reports whether a node's lease was late at the last lease list, whether or not
 // the node counts.
 func (m *Monitor) Late(node string) bool {
 	n, ok := m.leases.nodes[node]
-	return ok && !n.lateAt(m.cfg.Grace).After(m.leases.listedAt)
+	return ok && m.leases.late(n, m.cfg.Grace)
 }
 
 func (m *Monitor) answer(r Request, e Exchange) {
@@ -162,11 +171,13 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 
 	h := m.state.hold
 	v := Verdict{
-		Phase: m.state.phase, Since: h.since, ScaleDownBy: h.scaleDownBy, Renewal: m.leases.period, Next: m.schedule(now, sum),
-		Blind: m.server.blind() || reconnecting, Reconnecting: reconnecting, Planned: m.overrides.Planned(now), Resuming: !m.resumeAt.IsZero(),
+		Phase: m.state.phase, Since: h.since, ScaleDownBy: h.scaleDownBy, Renewal: m.Renewal(),
+		Settling: m.state.settling != settling{},
+		Blind:    m.server.blind() || reconnecting, Reconnecting: reconnecting, Planned: m.overrides.Planned(now), Resuming: !m.resumeAt.IsZero(),
 	}
 	if !m.leases.nodesListedAt.IsZero() {
 		v.Late, v.Counted, v.SeenAt = sum.late, sum.counted, m.leases.listedAt
+		v.Marked, v.NotYetReady = sum.marked, sum.notYetReady
 	}
 	if m.server.blind() {
 		v.BlindSince = m.server.lostAt
@@ -174,15 +185,18 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 	if v.Resuming {
 		v.Phase, v.Since, v.PartialSince = Total, m.inherited.since, m.inherited.partialSince
 	} else if v.Phase == Partial || v.Phase == GaveWay {
-		v.PartialSince = h.partialSince
+		v.PartialSince = cmp.Or(h.partialSince, h.renewedSince)
 	}
 	v.Released = v.Phase.Held() && !v.Planned && (m.overrides.releases(h.onset) || m.overrides.names(v.Since))
-	v.GivesWay = v.Held() && v.Phase == GaveWay
+	// Neither blindness nor a recovery is a reason to stop a controller manager again.
+	stays := m.givesWay && (v.Blind || v.Phase == Recovering)
+	m.givesWay = v.Held() && !v.Planned && (stays || v.Phase == GaveWay || sum.allMarked() || reached(m.blindTooLongAt(), now))
+	v.GivesWay, v.Next = m.givesWay, m.schedule(now, sum)
 
 	if v.Phase == Recovering && m.overrides.names(v.Since) {
 		// There is nothing to wait for, and the release must not cover a relapse.
 		m.apply(restarted{})
-		*m = Monitor{cfg: m.cfg, state: m.state, overrides: m.overrides, leases: leaseTracker{period: DefaultRenewal}, evidence: m.evidence}
+		*m = Monitor{cfg: m.cfg, state: m.state, overrides: m.overrides, leases: newLeaseTracker(), evidence: m.evidence}
 		return Verdict{Renewal: DefaultRenewal, Next: m.schedule(now, summary{})}
 	}
 	if !v.Phase.Held() {
@@ -199,12 +213,7 @@ func (m *Monitor) advance(now time.Time) (sum summary, reconnecting bool) {
 	}
 	m.server.checkSilence(now, m.leases.period)
 
-	if m.state.phase.Held() {
-		m.leases.noteEarlierDeaths(m.state.hold.since, m.cfg.Grace)
-	} else if !m.leases.nodesListedAt.IsZero() {
-		m.leases.noteEarlierDeaths(now, m.cfg.Grace)
-	}
-	sum = m.leases.summarize(m.cfg)
+	sum = m.summarize()
 
 	switch {
 	case m.overrides.Planned(now) && sum.meltdown():
@@ -214,18 +223,74 @@ func (m *Monitor) advance(now time.Time) (sum summary, reconnecting bool) {
 	case m.server.blind(), m.leases.nodesListedAt.IsZero():
 		m.apply(blind{})
 	case !sum.meltdown():
-		m.apply(calm{sum, m.overrides})
+		m.apply(calm{sum, m.overrides, m.allReady(sum)})
 		if m.state.phase == Steady && m.reconnected() {
-			// Nothing stopped the controller manager from marking these NotReady.
-			m.leases.assumeNotReady(sum.at.Add(-m.cfg.Grace))
-			sum = m.leases.summarize(m.cfg)
+			// An incident is over once no node can join it that is not late yet.
+			m.cutoff = later(m.cutoff, m.leases.incidentAround(sum.at.Add(-2*m.Renewal()), m.cfg))
+			sum = m.summarize()
 		}
 	case !m.reconnected():
 		return sum, true
-	case !m.confirming(now, sum):
-		m.apply(meltdown{sum, m.overrides, m.cfg.PartialTimeout})
+	case !m.confirming(now, sum) && !sum.at.Before(m.doubtUntil(sum)):
+		m.apply(meltdown{sum, m.overrides, m.cfg})
 	}
 	return sum, false
+}
+
+// summarize chooses the incident, and the quorum. A hold keeps its incident, so that
+// one more death does not make the others old news.
+func (m *Monitor) summarize() summary {
+	l, held := &m.leases, m.state.phase.Held()
+	switch {
+	case l.nodesListedAt.IsZero():
+	case !held:
+		m.cutoff = later(m.cutoff, l.lastIncident(l.listedAt, m.cfg))
+	case m.regroup:
+		// A hold may have begun long after its nodes fell silent. But fewer than it
+		// takes to begin one are earlier deaths, and must not keep it.
+		cutoff := l.lastIncident(m.state.hold.since, m.cfg)
+		if cutoff.IsZero() || !l.summarize(m.cfg, cutoff).meltdown() {
+			cutoff = l.incidentAround(m.state.hold.since, m.cfg)
+		}
+		m.cutoff, m.regroup = soonest(m.cutoff, cutoff), false
+	}
+
+	sum := l.summarize(m.cfg, m.cutoff)
+	switch {
+	case held && !m.overrides.releases(m.state.hold.onset): // a release must not outlast the meltdown
+		sum.quorum = sum.share(m.cfg.FailureFraction / 2)
+	case !held && sum.allMarked() && !sum.lastLateAt.After(m.state.history.calmAt):
+		// These were too few, and removing healthy nodes makes no outage of them.
+		sum.quorum = max(sum.quorum, sum.late+1)
+	}
+	return sum
+}
+
+// allReady reports whether the nodes that renew again are known to be Ready.
+func (m *Monitor) allReady(sum summary) bool {
+	return sum.notYetReady == 0 && !m.leases.nodesListedAt.Before(m.leases.returnedAt)
+}
+
+// blindTooLongAt is when a hold gives way if the present blindness lasts, or zero.
+func (m *Monitor) blindTooLongAt() time.Time {
+	if !m.server.blind() || !m.state.phase.Held() {
+		return time.Time{}
+	}
+	began := later(m.state.hold.since, m.overrides.HoldUntil)
+	at := m.cfg.timeoutAt(3, later(began, m.server.lostAt))
+	if !m.server.refusedAt.IsZero() {
+		at = soonest(at, m.cfg.timeoutAt(1, later(began, m.server.refusedAt)))
+	}
+	return at
+}
+
+// doubtUntil is when a hold begins over nodes that may only renew more slowly than
+// their leases say. It is zero once that can be ruled out, which takes one renewal.
+func (m *Monitor) doubtUntil(sum summary) time.Time {
+	if sum.paceKnown || sum.allMarked() || m.state.phase.Held() {
+		return time.Time{}
+	}
+	return sum.firstSilence.Add(doubt(sum.period, m.cfg.Grace))
 }
 
 // reconnected reports whether kubelets had a whole period, before the last
@@ -239,10 +304,15 @@ func (m *Monitor) reconnectBy() time.Time {
 }
 
 // unconfirmed reports whether a hold would begin over nodes that may have been
-// deleted, or stopped counting, since the last node list.
+// deleted or marked, or stopped counting, since the last node list.
 func (m *Monitor) unconfirmed(sum summary) bool {
-	return sum.meltdown() && !m.state.phase.Held() && m.leases.nodesListedAt.Before(sum.lastLateAt)
+	age := sum.at.Sub(m.leases.nodesListedAt)
+	stale := m.leases.nodesListedAt.Before(sum.lastLateAt) || m.overdue(sum) && age > sum.period
+	return sum.meltdown() && !m.state.phase.Held() && stale
 }
+
+// overdue reports whether the grace has run out for a node that seems unmarked.
+func (m *Monitor) overdue(sum summary) bool { return sum.at.Sub(sum.firstSilence) >= m.cfg.Grace }
 
 // confirming reports whether the verdict waits for a node list that is under way.
 func (m *Monitor) confirming(now time.Time, sum summary) bool {
@@ -251,5 +321,9 @@ func (m *Monitor) confirming(now time.Time, sum summary) bool {
 
 // confirmBy is when the old node list has to do, because the new one is too slow.
 func (m *Monitor) confirmBy(sum summary) time.Time {
-	return earlier(m.leases.listedAt.Add(m.leases.period/2), sum.scaleDownBy)
+	by := m.leases.listedAt.Add(m.leases.period / 2)
+	if m.overdue(sum) { // that deadline is past saving
+		return by
+	}
+	return earlier(by, sum.scaleDownBy)
 }

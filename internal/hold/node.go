@@ -47,7 +47,9 @@ type NodeList struct {
 // Marked reports whether a controller manager has set n NotReady for its silence.
 func (n Node) Marked() bool { return !n.MarkedAt.IsZero() }
 
-func (n Node) counts() bool { return n.Worker && !n.Leaving }
+func (n Node) counts() bool { return n.Worker && !n.leftToKubernetes() }
+
+func (n Node) leftToKubernetes() bool { return n.Leaving || n.Override == OverrideRelease }
 
 var leavingTaints = []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", corev1.TaintNodeOutOfService}
 

@@ -32,7 +32,6 @@ func drawWorld(t *rapid.T) (*world, int) {
 	w := newWorld(rapid.Uint64().Draw(t, "seed"), hold.Config{
 		Grace:           drawDuration(t, "grace", 4*period, 8*period),
 		FailureFraction: float64(percent) / 100,
-		CountNotReady:   rapid.Bool().Draw(t, "countNotReady"),
 	}, period)
 	w.serverSkew = drawDuration(t, "serverSkew", -time.Hour, time.Hour)
 	w.latency = drawDuration(t, "latency", 0, 500*time.Millisecond)

@@ -63,7 +63,11 @@ func (s *scenario) do(command string, args []string) {
 	case "cut", "heal":
 		s.each(args[0], func(k *kubelet) { k.cut = command == "cut" })
 	case "count", "uncount":
-		s.each(args[0], func(k *kubelet) { k.uncounted = command == "uncount" })
+		s.each(args[0], func(k *kubelet) { k.node.Worker, k.node.Workload = command == "count", command == "count" })
+	case "make":
+		s.each(args[0], func(k *kubelet) { s.change(&k.node, args[1]) })
+	case "renew":
+		s.each(args[0], func(k *kubelet) { k.period = s.duration(args[1]) })
 	case "skew":
 		s.each(args[0], func(k *kubelet) { k.skew = s.duration(args[1]) })
 	case "delete":
@@ -101,6 +105,21 @@ func (s *scenario) do(command string, args []string) {
 	}
 }
 
+func (s *scenario) change(node *hold.Node, to string) {
+	switch to {
+	case "control-plane":
+		node.Worker = false
+	case "tainted":
+		node.Workload = false
+	case "leaving":
+		node.Leaving = true
+	case "released":
+		node.Override = hold.OverrideRelease
+	default:
+		s.check(false, "unknown kind of node")
+	}
+}
+
 func (s *scenario) override(overrides hold.Overrides) {
 	s.overrides = overrides
 	s.monitor.SetOverrides(overrides)
@@ -120,6 +139,19 @@ func (s *scenario) expect(command string, args []string) {
 		s.check(command == "stays", "not reached")
 	case "late":
 		s.check(s.verdict.Late == s.number(args[0]) && s.verdict.Counted == s.number(args[2]), "other numbers")
+	case "marked":
+		marked := 0
+		for _, k := range s.kubelets {
+			if !k.markedAt.IsZero() {
+				marked++
+			}
+		}
+		s.check(marked == s.number(args[0]), fmt.Sprint(marked, " are marked"))
+	case "reports":
+		v := s.verdict
+		s.check(v.Marked == s.number(args[0]) && v.NotYetReady == s.number(args[1]), fmt.Sprint(v.Marked, " marked, ", v.NotYetReady, " not yet Ready"))
+	case "renewal":
+		s.check(s.verdict.Renewal.Truncate(2*time.Second) == s.duration(args[0]), fmt.Sprint("it is ", s.verdict.Renewal))
 	case "began":
 		age := s.now.Sub(s.verdict.Since)
 		s.check(age <= s.duration(args[0]), fmt.Sprint("the hold began ", age, " ago"))
@@ -147,8 +179,14 @@ func (s *scenario) set(name, value string) {
 		s.cfg.FailureFraction = float64(s.number(value)) / 100
 	case "partial-timeout":
 		s.cfg.PartialTimeout = s.duration(value)
-	case "count-not-ready":
-		s.cfg.CountNotReady = value == "true"
+	case "renewal":
+		s.period = s.duration(value)
+	case "unstoppable":
+		s.unstoppable = value == "true"
+	case "status-delay":
+		s.statusDelay = s.duration(value)
+	case "failure":
+		s.failure = map[string]hold.Failure{"unauthorized": hold.Unauthorized}[value]
 	case "write-times":
 		s.noWriteTimes = value != "true"
 	case "server-skew":
@@ -167,6 +205,12 @@ func (s *scenario) state() string {
 		state = "planned"
 	} else if s.verdict.Released {
 		state = "released"
+	}
+	if s.verdict.Settling {
+		state = "settling"
+	}
+	if s.verdict.GivesWay && s.verdict.Phase != hold.GaveWay {
+		state += "+way"
 	}
 	if s.verdict.Blind {
 		return "blind/" + state

@@ -38,8 +38,10 @@ func (m *Monitor) schedule(now time.Time, sum summary) Schedule {
 			s.Decide = earlier(s.Decide, m.confirmBy(sum))
 		}
 	}
-	if until := m.overrides.HoldUntil; until.After(now) && (s.Decide.IsZero() || until.Before(s.Decide)) {
-		s.Decide = until
+	for _, t := range []time.Time{m.overrides.HoldUntil, m.blindTooLongAt()} {
+		if t.After(now) {
+			s.Decide = soonest(s.Decide, t)
+		}
 	}
 	return s
 }
@@ -66,6 +68,15 @@ func (m *Monitor) nextLeaseList(sum summary) time.Time {
 	if m.state.phase == Recovering && !m.state.recovery.settledSince.IsZero() {
 		next = earlier(next, m.state.endAt(period))
 	}
+	timeouts := []time.Time{m.state.hold.givesWayAt(m.cfg), m.state.settling.until, m.state.settling.readyBy}
+	if sum.meltdown() {
+		timeouts = append(timeouts, m.doubtUntil(sum))
+	}
+	for _, t := range timeouts {
+		if t.After(listedAt) {
+			next = earlier(next, t)
+		}
+	}
 	return later(next, listedAt.Add(period/10))
 }
 
@@ -76,7 +87,9 @@ func (m *Monitor) nextNodeList(sum summary) time.Time {
 	case m.leases.nodesListedAt.IsZero(), m.unconfirmed(sum), 10*sum.unchecked > len(m.leases.nodes):
 		return m.leases.listedAt
 	case m.state.phase.Held():
-		return m.leases.nodesListedAt.Add(max(m.cfg.Grace, m.leases.period))
+		return m.nextNodeListInHold(sum)
+	case m.state.settling.readyBy.After(sum.at) && !m.allReady(sum):
+		return m.leases.nodesListedAt.Add(m.leases.period / 2)
 	case sum.silent >= 2 && sum.excludedLateAt.After(m.leases.nodesListedAt):
 		// New nodes are often left out at first, and may count by now.
 		return m.leases.listedAt
@@ -85,6 +98,20 @@ func (m *Monitor) nextNodeList(sum summary) time.Time {
 	default:
 		return m.leases.nodesListedAt.Add(nodeListMaxAge)
 	}
+}
+
+// nextNodeListInHold looks for marks when there can be new ones: the controller manager
+// may not have been stopped, and must run as soon as it has marked every late node.
+func (m *Monitor) nextNodeListInHold(sum summary) time.Time {
+	listedAt := m.leases.nodesListedAt
+	soon, next := listedAt.Add(m.leases.period/2), listedAt.Add(max(m.cfg.Grace, m.leases.period))
+	if later(m.leases.returnedAt, m.server.regainedAt).After(listedAt) || m.leases.marking && sum.unmarked > 0 {
+		return soon
+	}
+	if markedBy := sum.lastSilence.Add(m.cfg.Grace + monitorPeriod); markedBy.After(listedAt) {
+		return earlier(next, later(soon, markedBy))
+	}
+	return next
 }
 
 // retryAt is soon while the nodes' grace has not run out. After that it backs

@@ -10,13 +10,13 @@ const (
 	Unknown Phase = iota
 	// Steady means that there is no hold.
 	Steady
-	// Total is a hold with too few nodes renewing to carry the traffic. It
-	// stands for as long as that lasts.
+	// Total is a hold with too few nodes renewing to carry the traffic.
 	Total
-	// Partial is a hold during which a fifth or more of the nodes renew.
+	// Partial is a hold during which a fifth or more of the workload nodes renew.
 	Partial
-	// GaveWay is a partial hold that has outlasted [Config.PartialTimeout]: the
-	// late nodes may have really died, and are to be marked NotReady.
+	// GaveWay is a hold that has been partial for [Config.PartialTimeout], or in
+	// which some workload node has renewed for three times that: the late nodes may
+	// have really died, and are to be marked NotReady.
 	GaveWay
 	// Recovering is a hold whose meltdown is over, waiting for proof that it
 	// stays so.
@@ -38,31 +38,43 @@ func (p Phase) String() string {
 //	meltdown         meltdown                         calm until endAt, or notRecorded
 //	   v                v                                        |
 //	+---------------------------------+ -------calm------> Recovering
-//	| Total <--> Partial --> GaveWay  |                       |  ^
-//	|   ^-----------------------+     | <-----meltdown--------+  |
+//	| Total <--> Partial <--> GaveWay |                       |  ^
+//	|   ^-------------------------^   | <-----meltdown--------+  |
 //	+---------------------------------+               resumed, from Unknown or Steady
 //
+// It takes [Config.FailureFraction] of the nodes to begin a hold, and half of that
+// to keep it. Steady is settling for a while after a hold: see [Verdict.Settling].
 // planned leads from any phase to Total, and restarted from Recovering to Unknown.
 // A release changes no phase by itself, but lets a hold end sooner: see [Overrides].
 //
 // Invariants:
-//   - hold is zero unless the phase is held, and recovery unless it is Recovering.
-//   - Time alone changes nothing. Timeouts are measured between lease lists, so
-//     a blind Monitor neither begins a hold, nor gives way, nor ends one.
+//   - hold is zero unless the phase is held, recovery unless it is Recovering, and
+//     settling unless it is Steady.
+//   - Time alone changes no phase. Timeouts are measured between lease lists, so a
+//     blind Monitor neither begins a hold nor ends one. Only [Verdict.GivesWay] can change.
+//   - The phase is never GaveWay while no workload node renews.
 //   - A hold is never partial before it has begun.
 type state struct {
 	phase    Phase
 	hold     hold
 	recovery recovery
+	settling settling
 	history  history
 }
 
 type hold struct {
 	since        time.Time
 	onset        time.Time // when it became due: before since, if the outage is older than the Monitor
-	partialSince time.Time // zero while too few nodes renew
+	partialSince time.Time // zero while under a fifth of the workload nodes renew
+	renewedSince time.Time // zero while none does
 	scaleDownBy  time.Time
 	gap          bool // the cluster has gone unobserved since the last meltdown or calm
+	long         bool // a quorum has been late for a whole grace
+}
+
+// givesWayAt is zero if the hold stands for as long as nothing changes.
+func (h hold) givesWayAt(cfg Config) time.Time {
+	return soonest(cfg.timeoutAt(1, h.partialSince), cfg.timeoutAt(3, h.renewedSince))
 }
 
 type recovery struct {
@@ -70,18 +82,26 @@ type recovery struct {
 	fewestLate   int       // at settledSince
 }
 
-// history outlasts a hold, so that a fault which keeps returning is held longer.
-type history struct {
-	calmSince  time.Time     // the first calm after the last meltdown; zero during one
-	relapsedAt time.Time     // when a meltdown last returned during recovery
-	endedAt    time.Time     // when the last hold ended
-	wait       time.Duration // how long a calm must last to end the hold; zero means R
+// settling is the wait of the later levels after a hold.
+type settling struct {
+	until   time.Time // at least
+	readyBy time.Time // at most, for renewing nodes to be Ready
 }
 
-// endAt needs only the last period of the wait to have been observed. The whole
-// can be minutes, and a cluster that fails a request that often would stay held.
+// history outlasts a hold.
+type history struct {
+	calmAt     time.Time // the last calm that found no hold
+	calmSince  time.Time // the first calm after the last meltdown; zero during one
+	relapsedAt time.Time // when a meltdown last returned during recovery
+	endedAt    time.Time // when the last hold ended
+
+	// A long cut that keeps returning must not have machines replaced in its pauses.
+	wait      time.Duration // how long a calm must last for the next hold to settle
+	waitUntil time.Time     // a hold that begins later does not wait
+}
+
 func (s state) endAt(period time.Duration) time.Time {
-	return later(s.history.calmSince.Add(s.history.wait), s.recovery.settledSince.Add(period))
+	return s.recovery.settledSince.Add(period)
 }
 
 func (s state) ended(at time.Time) state {
@@ -95,58 +115,63 @@ type event interface{ next(state) state }
 // meltdown is a lease list in which a quorum of the nodes is late.
 type meltdown struct {
 	summary
-	overrides      Overrides
-	partialTimeout time.Duration
+	overrides Overrides
+	cfg       Config
 }
 
 func (e meltdown) next(s state) state {
 	// The cluster may have recovered and failed anew while nobody observed it. A
 	// release of the first outage must not leave it unprotected in the second.
-	if s.hold.gap && e.overrides.releases(s.hold.onset) && !e.overrides.releases(e.onset) {
+	if s.hold.gap && e.overrides.releases(s.hold.onset) && !e.overrides.releases(e.onset()) {
 		s = state{phase: Steady, history: s.history}
 	}
 	h, past := s.hold, s.history
 	switch {
 	case !s.phase.Held():
-		h = hold{since: e.at, onset: later(e.onset, past.endedAt)}
-		if !past.endedAt.IsZero() && e.at.Sub(past.endedAt) <= relapseWindow {
-			past.wait = min(2*past.wait, relapseWindow)
-		} else {
-			past.wait = e.period
+		h = hold{since: e.at, onset: later(e.onset(), past.endedAt)}
+		if e.at.After(past.waitUntil) {
+			past.wait = 0
 		}
 	case !past.calmSince.IsZero():
 		past.relapsedAt = e.at
 	}
 	h.scaleDownBy, h.gap, past.calmSince = e.scaleDownBy, false, time.Time{}
-	switch {
-	case !e.partial():
-		h.partialSince = time.Time{}
-	case h.partialSince.IsZero():
-		h.partialSince = e.at
-	}
+	h.partialSince = lasting(e.partial(), h.partialSince, e.at)
+	h.renewedSince = lasting(e.renewing > 0, h.renewedSince, e.at)
+	h.long = h.long || e.at.Sub(e.onset()) >= e.cfg.Grace
 
 	// Nodes fall silent, and return, over a whole period. Until one has passed,
 	// a total outage seems partial too.
-	switch partialFor := e.at.Sub(h.partialSince); {
-	case h.partialSince.IsZero() || partialFor < e.period:
-		return state{phase: Total, hold: h, history: past}
-	case e.partialTimeout == 0 || partialFor < e.partialTimeout:
-		return state{phase: Partial, hold: h, history: past}
-	default:
+	switch {
+	case h.renewedSince.IsZero() || e.at.Sub(h.renewedSince) < e.period:
+	case reached(h.givesWayAt(e.cfg), e.at):
 		return state{phase: GaveWay, hold: h, history: past}
+	case e.partial() && e.at.Sub(h.partialSince) >= e.period:
+		return state{phase: Partial, hold: h, history: past}
 	}
+	return state{phase: Total, hold: h, history: past}
+}
+
+// lasting returns since when a condition has been true, or zero if it is not.
+func lasting(condition bool, since, now time.Time) time.Time {
+	if !condition {
+		return time.Time{}
+	}
+	return soonest(since, now)
 }
 
 // calm is a lease list in which no quorum is late.
 type calm struct {
 	summary
 	overrides Overrides
+	ready     bool // all nodes that renew again are known to be Ready
 }
 
 func (e calm) next(s state) state {
 	released := e.overrides.releases(s.hold.onset)
 	if !s.phase.Held() || released && s.hold.gap {
-		return state{phase: Steady, history: s.history}
+		s.history.calmAt = e.at
+		return e.settle(state{phase: Steady, settling: s.settling, history: s.history})
 	}
 	s.phase, s.hold.gap = Recovering, false
 	if s.history.calmSince.IsZero() {
@@ -158,14 +183,27 @@ func (e calm) next(s state) state {
 	if s.recovery.settledSince.IsZero() || e.late < s.recovery.fewestLate {
 		s.recovery = recovery{settledSince: e.at, fewestLate: e.late}
 	}
-	// A released hold protects nothing, and must be over before any relapse.
-	if released || s.history.wait == 0 {
-		s.history.wait = e.period
-	}
-	if e.at.Before(s.endAt(e.period)) {
+	switch {
+	case e.at.Before(s.endAt(e.period)):
 		return s
+	case released: // everything has been restored already
+		return s.ended(e.at)
 	}
-	return s.ended(e.at)
+
+	next := s.ended(e.at)
+	next.settling = settling{until: later(e.at, s.history.calmSince.Add(s.history.wait)), readyBy: e.at.Add(readyTimeout)}
+	if s.hold.long {
+		next.history.wait = min(2*max(s.history.wait, e.period), relapseWindow)
+		next.history.waitUntil = next.settling.until.Add(relapseWindow)
+	}
+	return e.settle(next)
+}
+
+func (e calm) settle(s state) state {
+	if reached(s.settling.until, e.at) && (e.ready || reached(s.settling.readyBy, e.at)) {
+		s.settling = settling{}
+	}
+	return s
 }
 
 // blind is a moment at which the cluster cannot be read.
@@ -189,7 +227,8 @@ func (e planned) next(s state) state {
 	if !s.phase.Held() {
 		s.hold.since, s.hold.onset, s.history.wait = e.at, e.at, 0
 	}
-	s.hold.partialSince, s.hold.scaleDownBy, s.hold.gap = time.Time{}, e.scaleDownBy, true
+	s.hold.partialSince, s.hold.renewedSince = time.Time{}, time.Time{}
+	s.hold.scaleDownBy, s.hold.gap = e.scaleDownBy, true
 	s.history.calmSince = time.Time{}
 	return state{phase: Total, hold: s.hold, history: s.history}
 }
@@ -199,9 +238,13 @@ type resumed struct{ since, partialSince time.Time }
 
 func (e resumed) next(s state) state {
 	if !s.phase.Held() {
-		s.phase, s.hold = Recovering, hold{onset: e.since, partialSince: e.partialSince}
-	} else if !e.partialSince.IsZero() && s.hold.partialSince.Equal(s.hold.since) { // nothing seen here says otherwise
-		s.hold.partialSince = e.partialSince
+		s = state{phase: Recovering, hold: hold{onset: e.since, partialSince: e.partialSince, renewedSince: e.partialSince}, history: s.history}
+	} else if !e.partialSince.IsZero() {
+		for _, t := range []*time.Time{&s.hold.partialSince, &s.hold.renewedSince} {
+			if t.Equal(s.hold.since) { // nothing seen here says otherwise
+				*t = e.partialSince
+			}
+		}
 	}
 	s.hold = s.hold.beginningAt(e.since)
 	s.hold.onset, s.hold.gap = earlier(s.hold.onset, e.since), true
@@ -224,8 +267,10 @@ func (e notRecorded) next(s state) state {
 
 func (h hold) beginningAt(since time.Time) hold {
 	h.since = since
-	if !h.partialSince.IsZero() {
-		h.partialSince = later(h.partialSince, since)
+	for _, t := range []*time.Time{&h.partialSince, &h.renewedSince} {
+		if !t.IsZero() {
+			*t = later(*t, since)
+		}
 	}
 	return h
 }

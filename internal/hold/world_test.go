@@ -1,6 +1,7 @@
 package hold_test
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -17,7 +18,10 @@ type kubelet struct {
 	name      string
 	skew      time.Duration
 	cut       bool
-	uncounted bool
+	node      hold.Node // but for Ready and MarkedAt
+	markedAt  time.Time
+	readyAt   time.Time     // when it reports its status, once it renews again
+	period    time.Duration // zero for what its lease says
 	renewedAt time.Time
 	nextTry   time.Time
 	backoff   time.Duration
@@ -42,6 +46,11 @@ type world struct {
 	kubelets   []*kubelet
 	registered int
 
+	unstoppable bool      // the controller manager runs whatever the verdict
+	startedAt   time.Time // zero while it is stopped
+	statusDelay time.Duration
+
+	failure      hold.Failure
 	serverSkew   time.Duration
 	noWriteTimes bool
 	down         bool // refuses kubelets and the monitor alike
@@ -78,7 +87,7 @@ func (w *world) restart() {
 // register adds a kubelet that is age into its period.
 func (w *world) register(age time.Duration) *kubelet {
 	w.registered++
-	k := &kubelet{name: fmt.Sprint("node-", w.registered), renewedAt: w.now.Add(-age)}
+	k := &kubelet{name: fmt.Sprint("node-", w.registered), renewedAt: w.now.Add(-age), node: hold.Node{Worker: true, Workload: true}}
 	k.nextTry = k.renewedAt.Add(w.period)
 	w.kubelets = append(w.kubelets, k)
 	return k
@@ -95,6 +104,7 @@ func (w *world) step() {
 	for _, k := range w.kubelets {
 		w.renew(k)
 	}
+	w.mark()
 	for r, reply := range w.pending {
 		if reply != nil && !w.hung[r] && !reply.due.After(w.now) {
 			w.pending[r] = nil
@@ -123,7 +133,28 @@ func (w *world) renew(k *kubelet) {
 		k.nextTry = w.now.Add(k.backoff)
 	default:
 		k.renewedAt, k.backoff = w.now, 0
-		k.nextTry = w.now.Add(w.period + time.Duration(w.rand.Int64N(int64(w.period/25))))
+		period := cmp.Or(k.period, w.period)
+		k.nextTry = w.now.Add(period + time.Duration(w.rand.Int64N(int64(period/25))))
+		if !k.markedAt.IsZero() && k.readyAt.IsZero() {
+			k.readyAt = w.now.Add(w.statusDelay)
+		}
+	}
+	if w.due(k.readyAt) {
+		k.markedAt, k.readyAt = time.Time{}, time.Time{}
+	}
+}
+
+// mark is the controller manager, which gives every node a whole grace when it starts.
+func (w *world) mark() {
+	if stopped := w.verdict.Held() && !w.verdict.GivesWay && !w.unstoppable; stopped || w.down {
+		w.startedAt = time.Time{}
+		return
+	}
+	w.startedAt = cmp.Or(w.startedAt, w.now)
+	for _, k := range w.kubelets {
+		if k.markedAt.IsZero() && min(w.now.Sub(k.renewedAt), w.now.Sub(w.startedAt)) > w.cfg.Grace {
+			k.markedAt = w.now
+		}
 	}
 }
 
@@ -132,7 +163,7 @@ func (w *world) timestamp(t time.Time) time.Time { return t.Add(w.serverSkew).Tr
 // serve reads the cluster now, and returns what hands the result over later.
 func (w *world) serve(r hold.Request) func() {
 	if w.down || w.denied[r] {
-		return func() { w.monitor.Fail(r, hold.Unreachable, w.now) }
+		return func() { w.monitor.Fail(r, w.failure, w.now) }
 	}
 	var leases []hold.Lease
 	nodes := map[string]hold.Node{}
@@ -142,7 +173,9 @@ func (w *world) serve(r hold.Request) func() {
 			lease.WriteTime = w.timestamp(k.renewedAt)
 		}
 		leases = append(leases, lease)
-		nodes[k.name] = hold.Node{Worker: !k.uncounted, Workload: !k.uncounted, Ready: true}
+		node := k.node
+		node.Ready, node.MarkedAt = k.markedAt.IsZero(), k.markedAt
+		nodes[k.name] = node
 	}
 	e := hold.Exchange{Sent: w.now, Date: w.timestamp(w.now)}
 	return func() {
@@ -169,7 +202,7 @@ func (w *world) decide() {
 func (w *world) firstMark() time.Time {
 	var renewals []time.Time
 	for _, k := range w.kubelets {
-		if k.cut && !k.uncounted {
+		if k.cut && k.node.Worker && k.markedAt.IsZero() {
 			renewals = append(renewals, k.renewedAt)
 		}
 	}

@@ -151,7 +151,6 @@ func (l *tenantLoop) rules() hold.Config {
 		Grace:           cmp.Or(l.tenant.Grace, cfg.Grace),
 		FailureFraction: cfg.FailureFraction,
 		PartialTimeout:  ptr.Deref(l.tenant.PartialTimeout, cfg.PartialTimeout),
-		CountNotReady:   l.tenant.Gardener(),
 	}
 }
 

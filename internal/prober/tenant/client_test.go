@@ -13,6 +13,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
@@ -72,5 +73,14 @@ func TestOnlyOKIsAnAnswer(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), http.StatusText(status)) {
 			t.Errorf("%d: got %v", status, err)
 		}
+		if refused := status == http.StatusUnauthorized || status == http.StatusForbidden; refused != (Failure(err) == hold.Unauthorized) {
+			t.Errorf("%d: got failure %v", status, Failure(err))
+		}
+	}
+}
+
+func TestAMissingSecretIsUnauthorized(t *testing.T) {
+	if _, err := NewClient(Access{Missing: "no Secret"}); Failure(err) != hold.Unauthorized || err.Error() != "no Secret" {
+		t.Errorf("got %v", err)
 	}
 }
