@@ -20,6 +20,8 @@ import (
 func TestUpstreamIsAsReviewed(t *testing.T) {
 	const app, lifecycle = "cmd/kube-controller-manager/app/", "pkg/controller/nodelifecycle/node_lifecycle_controller.go"
 	const eviction = "pkg/controller/tainteviction/taint_eviction.go"
+	const deployment, statefulSet, daemon = "pkg/controller/deployment/", "pkg/controller/statefulset/", "pkg/controller/daemon/"
+	const autoscaler, rollouts = "pkg/controller/podautoscaler/horizontal.go", "controllermanager/rollouts/"
 	out := labtest.Run(t, "", "go", "list", "-f", "{{.Module.Dir}}", "k8s.io/kubernetes/cmd/kube-controller-manager/names")
 
 	for _, reviewed := range []struct{ file, function, ours, digest string }{
@@ -30,14 +32,34 @@ func TestUpstreamIsAsReviewed(t *testing.T) {
 		{app + "controllermanager.go", "BuildControllers", "controllermanager/run.go", "d6bc750aa994"},
 		{app + "controllermanager.go", "leaderElectAndRun", "controllermanager/election.go", "b0b939348307"},
 		{app + "service_accounts.go", "newServiceAccountTokenController", "controllermanager/tokens.go", "72c16ae61e6b"},
-		{app + "core.go", "newNodeLifecycleController", "nodehold/overlay.go", "96e19d705ea6"},
+		{app + "core.go", "newNodeLifecycleController", "controllermanager/overlay/overlay.go", "96e19d705ea6"},
 		{app + "options/options.go", "Config", "controllermanager/version.go", "cca48c7e2204"},
 		{"cmd/kubeadm/app/phases/upgrade/staticpods.go", "upgradeComponent", "../deploy/examples/kubeadm", "e0c98dec9094"},
 		{eviction, "New", "nodehold/evictions.go", "489bb12b7b83"},
 		{eviction, "handleNodeUpdate", "nodehold/evictions.go", "40eb1923e8c8"},
-		{lifecycle, "NewNodeLifecycleController", "nodehold/overlay.go", "b46978fc99f9"},
+		{lifecycle, "NewNodeLifecycleController", "controllermanager/overlay/overlay.go", "b46978fc99f9"},
 		{lifecycle, "monitorNodeHealth", "nodehold/evaluator.go", "fdf57874cadc"},
 		{lifecycle, "tryUpdateNodeHealth", "nodehold/{nodehold,evaluator}.go", "193a336f84e6"},
+		{deployment + "deployment_controller.go", "NewDeploymentController", rollouts + "deployment.go", "3d5fe0199470"},
+		{deployment + "deployment_controller.go", "syncDeployment", rollouts + "deployment.go", "1f8d662d5040"},
+		{deployment + "sync.go", "sync", rollouts + "deployment.go", "3c259be02808"},
+		{deployment + "sync.go", "checkPausedConditions", rollouts + "deployment.go", "292a5dd6c5d1"},
+		{deployment + "sync.go", "scale", rollouts + "deployment.go", "2186c0816e86"},
+		{statefulSet + "stateful_set.go", "NewStatefulSetController", rollouts + "statefulset.go", "11babf820c80"},
+		{statefulSet + "stateful_set.go", "sync", rollouts + "statefulset.go", "799046be12c2"},
+		{statefulSet + "stateful_set_control.go", "updateStatefulSet", rollouts + "statefulset.go", "25ce6ff3a1e5"},
+		{statefulSet + "stateful_set_utils.go", "newVersionedStatefulSetPod", rollouts + "statefulset.go", "537cf374a5ae"},
+		{statefulSet + "stateful_set_utils.go", "getPatch", rollouts + "statefulset.go", "183c9f2db8f8"},
+		{daemon + "daemon_controller.go", "NewDaemonSetsController", rollouts + "daemonset.go", "358a84079067"},
+		{daemon + "daemon_controller.go", "syncDaemonSet", rollouts + "daemonset.go", "d5a5bbf1e623"},
+		{daemon + "daemon_controller.go", "updateDaemonSet", rollouts + "daemonset.go", "023dee715c70"},
+		{daemon + "daemon_controller.go", "podsShouldBeOnNode", rollouts + "daemonset.go", "943901c5fbaa"},
+		{daemon + "daemon_controller.go", "updateDaemonSetStatus", rollouts + "daemonset.go", "2c8295edb0f5"},
+		{daemon + "update.go", "getPatch", rollouts + "daemonset.go", "a43fc9e8458b"},
+		{autoscaler, "NewHorizontalController", rollouts + "autoscaler.go", "321084640919"},
+		{autoscaler, "reconcileKey", rollouts + "autoscaler.go", "490e7e6f5512"},
+		{autoscaler, "reconcileAutoscaler", rollouts + "autoscaler.go", "51a8329fefa3"},
+		{autoscaler, "convertDesiredReplicasWithBehaviorRate", rollouts + "autoscaler.go", "eeddba90bbc3"},
 	} {
 		if got := digestOf(t, filepath.Join(strings.TrimSpace(out), reviewed.file), reviewed.function); got != reviewed.digest {
 			t.Errorf("%s in %s has changed. Read its diff, bring internal/%s into line, and then record the digest %s",
