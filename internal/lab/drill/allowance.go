@@ -5,8 +5,12 @@ import (
 	"time"
 )
 
-// throttleDelay is what a limit of 2 requests a second adds to the marking of the drill's nodes.
-const throttleDelay = 30 * time.Second
+const (
+	// throttleDelay is what a limit of 2 requests a second adds to the marking of the drill's nodes.
+	throttleDelay = 30 * time.Second
+	// watchBackoff is how long after an API server's return its clients may be without their watches.
+	watchBackoff = 30 * time.Second
+)
 
 // An allowance is the time by which other faults delay the marking of a dead node, as they
 // would a stock controller manager's. Its methods may be called concurrently.
@@ -24,6 +28,14 @@ func (a *allowance) during(recovery time.Duration, fault func() error) error {
 	a.update(func() { a.open++ })
 	defer a.update(func() { a.open, a.total = a.open-1, a.total+recovery })
 	return fault()
+}
+
+// duringRestart allows the time until the watches are back. A controller manager dates a
+// renewal by when it sees it, so a node that dies even after the restart is marked late.
+func (a *allowance) duringRestart(restart func() error) error {
+	a.update(func() { a.open++ })
+	defer func() { time.AfterFunc(watchBackoff, func() { a.update(func() { a.open-- }) }) }()
+	return restart()
 }
 
 func (a *allowance) setThrottled(throttled bool) {

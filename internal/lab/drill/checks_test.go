@@ -102,11 +102,12 @@ func TestOtherFaultsDelayADeadline(t *testing.T) {
 		before, after func(*allowance)
 		want          time.Duration
 	}{
-		"none":             {want: time.Minute},
-		"a restart before": {before: restart, want: time.Minute},
-		"a restart after":  {after: restart, want: time.Minute + 15*time.Second},
-		"throttled before": {before: throttle, want: time.Minute + throttleDelay},
-		"throttled twice":  {before: throttle, after: throttle, want: time.Minute + throttleDelay},
+		"none":                  {want: time.Minute},
+		"a new leader before":   {before: changeLeader, want: time.Minute},
+		"a new leader after":    {after: changeLeader, want: time.Minute + 15*time.Second},
+		"a restart just before": {before: restart, want: time.Minute + watchBackoff},
+		"throttled before":      {before: throttle, want: time.Minute + throttleDelay},
+		"throttled twice":       {before: throttle, after: throttle, want: time.Minute + throttleDelay},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var a allowance
@@ -127,11 +128,13 @@ func TestOtherFaultsDelayADeadline(t *testing.T) {
 	}
 }
 
-func restart(a *allowance) {
+func changeLeader(a *allowance) {
 	_ = a.during(10*time.Second, func() error {
 		time.Sleep(5 * time.Second)
 		return nil
 	})
 }
+
+func restart(a *allowance) { _ = a.duringRestart(func() error { return nil }) }
 
 func throttle(a *allowance) { a.setThrottled(true) }

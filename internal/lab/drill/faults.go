@@ -28,9 +28,6 @@ func (x exclusion) run(ctx context.Context, f func() error) error {
 	}
 }
 
-// watchBackoff is how long after an API server's return its clients may still be without their watches.
-const watchBackoff = 30 * time.Second
-
 func (e *environment) restartAPIServer(ctx context.Context, d *random) error {
 	cluster := choose(d, e.host.Cluster, e.hosted.Cluster, e.standalone.Cluster)
 	away := d.between(0, 4*time.Second)
@@ -56,14 +53,14 @@ func (e *environment) restartAPIServer(ctx context.Context, d *random) error {
 	case e.hosted.Cluster:
 		return e.race.run(ctx, func() error {
 			return e.blindness.run(ctx, func() error {
-				if err := e.hosted.allowance.during(watchBackoff, restart); err != nil {
+				if err := e.hosted.allowance.duringRestart(restart); err != nil {
 					return err
 				}
 				return e.hosted.awaitRenewals(ctx)
 			})
 		})
 	default:
-		return e.managerStart.run(ctx, func() error { return e.standalone.allowance.during(watchBackoff, restart) })
+		return e.managerStart.run(ctx, func() error { return e.standalone.allowance.duringRestart(restart) })
 	}
 }
 
