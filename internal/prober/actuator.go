@@ -3,9 +3,11 @@ package prober
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 )
 
@@ -15,128 +17,223 @@ const (
 	inspectTimeout = time.Second
 	// cleanUpInterval is how often a healthy tenant's dependents are read, if no watch fires.
 	cleanUpInterval = 5 * time.Minute
+	// endRunTimeout is how long a prober that is told to stop tries to end a short run.
+	endRunTimeout = 2 * time.Second
 )
 
-// goal is what is being done to a tenant's dependents.
-type goal int
+// action is what is being done to a tenant's dependents.
+type action int
 
 const (
-	goalNone goal = iota
-	goalInspect
-	goalScaleDown
-	goalKeep
-	goalGiveWay
-	goalRestore
-	goalCleanUp
+	actionNone action = iota
+	actionInspect
+	actionScaleDown
+	actionShortRun
+	actionGiveWay
+	actionSettle
+	actionRestore
+	actionCleanUp
 )
+
+// goal is an action, with what it needs to know of the hold that it serves.
+type goal struct {
+	action
+	since    time.Time
+	keepOnly bool // as in [dependent.Hold]
+}
+
+// situation is what a goal follows from.
+type situation struct {
+	hold.Verdict
+	rules hold.Config
+	now   time.Time
+	// acting is false for a standby, and for a prober that only observes.
+	acting     bool
+	secretGone bool
+}
 
 // actuator works on one goal at a time for a tenant's dependents, in the background.
 type actuator struct {
-	set *dependent.Set
-	// gaveWay is called when a hold that gives way has restored what it may.
-	gaveWay func()
+	set    *dependent.Set
+	report *reporter
+	// client is for short runs. It points to nil while the tenant is blind.
+	client atomic.Pointer[tenantClient]
 	// finished yields when the goal is reached. The receiver must call finish.
 	finished chan dependent.Inspection
 
 	goal  goal
-	since time.Time // of the hold that the goal serves
+	run   *runTimer // nil unless the goal is a short run
 	stop  func()
 	tasks sync.WaitGroup
 
-	inspected    bool // since this replica became the leader
-	needsRestore bool // there has been a hold, and no restore has finished since
+	inspected    bool      // since this replica became the leader
+	needsRestore bool      // there has been a hold, and no restore has finished since
+	since        time.Time // of the last hold
+	// confirmed means that this replica has seen the meltdown itself, and no giving way has
+	// ended since. Its scale-down goes on while the tenant is blind or recovering.
+	confirmed bool
+	lastRun   time.Time // when the controller manager was last started, or left running
 }
 
-func newActuator(set *dependent.Set, gaveWay func()) *actuator {
-	return &actuator{set: set, gaveWay: gaveWay, finished: make(chan dependent.Inspection), stop: func() {}}
+func newActuator(set *dependent.Set, report *reporter) *actuator {
+	a := &actuator{set: set, report: report, finished: make(chan dependent.Inspection), stop: func() {}}
+	a.client.Store(new(tenantClient))
+	return a
 }
 
-// next returns the goal that a verdict calls for.
-func (a *actuator) next(v hold.Verdict, acting bool) goal {
+func (a *actuator) setClient(client tenantClient, blind bool) {
+	if blind {
+		client = nil
+	}
+	a.client.Store(&client)
+}
+
+// next returns the goal that a situation calls for.
+func (a *actuator) next(s situation) goal {
+	if !s.acting || !s.Held() || s.secretGone { // holdfast release restores an unenrolled tenant by itself
+		a.confirmed = false
+	}
 	switch {
-	case !acting:
+	case !s.acting:
 		a.inspected, a.needsRestore = false, false
-		return goalNone
+		return goal{}
 	case !a.inspected:
-		return goalInspect
-	}
-	a.needsRestore = a.needsRestore || v.Held()
-
-	switch {
-	case v.Planned: // an override needs no evidence
-		return goalScaleDown
-	case v.Released && a.needsRestore:
-		return goalRestore
-	case v.Released:
-		return goalCleanUp
-	case v.Phase == hold.Recovering, v.Phase.Held() && v.Blind:
-		// The evidence justifies neither a new scale-down nor the end of this one.
-		if a.goal == goalScaleDown {
-			return goalScaleDown
-		}
-		return goalKeep
-	case v.Blind, v.Phase == hold.Unknown:
-		return goalNone
-	case v.Phase == hold.GaveWay:
-		return goalGiveWay
-	case v.Phase.Held():
-		return goalScaleDown
+		return goal{action: actionInspect}
+	case s.Held():
+		a.needsRestore, a.since = true, s.Since
+		return a.nextInHold(s)
+	case a.needsRestore && (s.Released || s.secretGone):
+		return goal{action: actionRestore}
+	case s.Released:
+		return goal{action: actionCleanUp}
+	case s.Blind, s.Phase == hold.Unknown:
+		return goal{}
+	case a.needsRestore && s.Settling:
+		return goal{action: actionSettle, since: a.since}
 	case a.needsRestore:
-		return goalRestore
+		return goal{action: actionRestore}
 	default:
-		return goalCleanUp
+		return goal{action: actionCleanUp}
 	}
 }
+
+func (a *actuator) nextInHold(s situation) goal {
+	givesWay := s.GivesWay && !s.Planned
+	if s.Planned || !s.Blind && !s.secretGone && s.Phase != hold.Recovering { // an override needs no evidence
+		a.confirmed = true
+	} else if a.goal.action == actionGiveWay && !givesWay {
+		a.confirmed = false // It takes evidence to stop the controller manager anew.
+	}
+	if givesWay || a.goal.action == actionGiveWay {
+		a.lastRun = s.now
+	}
+
+	g := goal{action: actionScaleDown, since: s.Since, keepOnly: !a.confirmed}
+	switch due := a.runDue(s); {
+	case givesWay:
+		g.action = actionGiveWay
+	case a.running() && !s.Planned:
+		return a.goal // The first kubelets to return must not cut short the signing for the rest.
+	case !due.IsZero() && !s.now.Before(due):
+		g.action = actionShortRun
+	}
+	return g
+}
+
+// runDue is when the next short run is due, or zero.
+func (a *actuator) runDue(s situation) time.Time {
+	if !s.acting || !a.set.HasShortRuns() {
+		return time.Time{}
+	}
+	return hold.NextShortRun(s.Verdict, s.rules, a.lastRun)
+}
+
+// running reports whether a short run has begun, and is not yet known to have stopped.
+func (a *actuator) running() bool { return a.run != nil && a.run.started.Load() != nil }
 
 // start cancels the pending steps of another goal, and starts on g.
-func (a *actuator) start(ctx context.Context, g goal, v hold.Verdict, grace time.Duration) {
-	if g == goalNone && !a.inspected { // A standby has no use for the dependents.
+func (a *actuator) start(ctx context.Context, g goal, s situation) {
+	if !s.acting { // A standby has no use for the dependents.
 		defer a.set.Unwatch()
 	}
-	if g == a.goal && (g == goalInspect || v.Since.Equal(a.since)) {
+	if g.action == a.goal.action && g.since.Equal(a.goal.since) && g.keepOnly == a.goal.keepOnly {
 		return
 	}
 	a.stop()
-	a.goal, a.since = g, v.Since
+	grace := s.rules.Grace
 	// A controller manager that starts gives every node a whole grace.
-	hold := dependent.Hold{Since: v.Since, Deadline: v.ScaleDownBy, Recheck: max(grace, v.Renewal) / 2, Grace: grace}
+	h := dependent.Hold{Since: g.since, Deadline: s.ScaleDownBy, Recheck: max(grace, s.Renewal) / 2, Grace: grace, KeepOnly: g.keepOnly}
+	if a.running() {
+		h.Deadline, a.lastRun = s.now, *a.run.started.Load()
+	}
+	a.goal, a.run = g, nil
+	if g.action == actionShortRun {
+		a.run = &runTimer{client: func() tenantClient { return *a.client.Load() }, grace: grace, since: g.since, report: a.report.shortRun}
+	}
 
+	run := a.run
 	a.stop = goStoppable(ctx, &a.tasks, func(ctx context.Context) {
 		var inspection dependent.Inspection
-		switch g {
-		case goalNone:
+		switch g.action {
+		case actionNone:
 			return
-		case goalInspect:
-			bounded, cancel := context.WithTimeout(ctx, inspectTimeout)
-			defer cancel()
-			inspection = a.set.Inspect(bounded)
-		case goalScaleDown:
-			a.set.ScaleDown(ctx, hold)
-		case goalKeep:
-			a.set.Keep(ctx, hold)
-		case goalGiveWay:
-			a.set.GiveWay(ctx, hold, a.gaveWay)
-		case goalRestore:
+		case actionInspect:
+			inspection = a.inspect(ctx, s)
+		case actionScaleDown:
+			a.set.ScaleDown(ctx, h)
+		case actionShortRun:
+			a.set.ShortRun(ctx, h, run)
+		case actionGiveWay:
+			a.set.GiveWay(ctx, h, a.report.restoredPart)
+		case actionSettle:
+			a.set.Settle(ctx, h, a.report.restoredPart)
+		case actionRestore:
 			a.set.Restore(ctx)
-		case goalCleanUp:
+		case actionCleanUp:
 			inspection = a.set.CleanUp(ctx, cleanUpInterval)
 		}
 		if ctx.Err() == nil {
-			select {
-			case a.finished <- inspection:
-			case <-ctx.Done():
-			}
+			send(ctx, a.finished, inspection)
 		}
 	})
 }
 
-func (a *actuator) finish(inspection dependent.Inspection) {
-	a.inspected = true
-	a.needsRestore = inspection.Held || a.needsRestore && a.goal != goalRestore
-	a.goal = goalNone
+// inspect insists if the Secret has gone: the records are then the only sign of a hold.
+func (a *actuator) inspect(ctx context.Context, s situation) dependent.Inspection {
+	for timeout := inspectTimeout; ; timeout = dependent.DefaultTimeout {
+		bounded, cancel := context.WithTimeout(ctx, timeout)
+		inspection := a.set.Inspect(bounded)
+		cancel()
+		if !s.secretGone || s.Held() || inspection.Held || !inspection.Incomplete || worker.Sleep(ctx, s.Renewal) != nil {
+			return inspection
+		}
+	}
 }
 
-func (a *actuator) close() {
+func (a *actuator) finish(inspection dependent.Inspection, now time.Time) {
+	a.inspected = true
+	a.needsRestore = inspection.Held || a.needsRestore && a.goal.action != actionRestore
+	switch {
+	case a.running():
+		a.lastRun = *a.run.started.Load()
+	case a.run != nil: // There could be no run, and the next try is a period away.
+		a.lastRun = now
+	case inspection.LastRun.After(now): // from a wrong clock
+		a.lastRun = now
+	case inspection.Held:
+		a.lastRun = inspection.LastRun
+	}
+	a.goal, a.run = goal{}, nil
+}
+
+// close ends a short run if ctx has ended, since no other replica may be there to. If only
+// the tenant has become inactive, its replicas are someone else's to set.
+func (a *actuator) close(ctx context.Context) {
 	a.stop()
+	if a.run != nil && ctx.Err() != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), endRunTimeout)
+		defer cancel()
+		a.set.EndShortRun(ctx)
+	}
 	a.set.Close()
 }

@@ -1,75 +1,94 @@
 package prober
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 )
 
 func TestActuatorGoals(t *testing.T) {
-	const standby, blind, finished = "standby", "blind", "finished"
-	const planned, released, foundReleased = "planned and blind", "released and blind", "a released hold was found"
+	var (
+		none, inspect, cleanUp = goal{}, goal{action: actionInspect}, goal{action: actionCleanUp}
+		scaleDown, keep        = goal{action: actionScaleDown}, goal{action: actionScaleDown, keepOnly: true}
+		giveWay, keepGivingWay = goal{action: actionGiveWay}, goal{action: actionGiveWay, keepOnly: true}
+		settle, restore        = goal{action: actionSettle}, goal{action: actionRestore}
+	)
 	type step struct {
 		phase hold.Phase
-		while string
+		while string // words
 		want  goal
 	}
 	for name, steps := range map[string][]step{
 		"a whole hold": {
-			{hold.Unknown, "", goalInspect},
-			{hold.Unknown, finished, goalNone},
-			{hold.Steady, "", goalCleanUp},
-			{hold.Total, "", goalScaleDown},
-			{hold.Total, blind, goalScaleDown},
-			{hold.Recovering, "", goalScaleDown},
-			{hold.Steady, "", goalRestore},
-			{hold.Steady, blind, goalNone},
-			{hold.Steady, "", goalRestore},
-			{hold.Steady, finished, goalCleanUp},
+			{hold.Unknown, "", inspect},
+			{hold.Unknown, "finished", none},
+			{hold.Steady, "", cleanUp},
+			{hold.Total, "", scaleDown},
+			{hold.Total, "blind", scaleDown},
+			{hold.Recovering, "", scaleDown},
+			{hold.Steady, "settling", settle},
+			{hold.Steady, "", restore},
+			{hold.Steady, "blind", none},
+			{hold.Steady, "", restore},
+			{hold.Steady, "finished settling", cleanUp},
 		},
 		"giving way": {
-			{hold.Partial, finished, goalScaleDown},
-			{hold.GaveWay, "", goalGiveWay},
-			{hold.GaveWay, blind, goalKeep},
-			{hold.Recovering, "", goalKeep},
-			{hold.Total, "", goalScaleDown},
+			{hold.Partial, "finished", scaleDown},
+			{hold.GaveWay, "givesWay", giveWay},
+			{hold.GaveWay, "givesWay blind", giveWay},
+			{hold.Recovering, "", keep},
+			{hold.Recovering, "", keep},
+			{hold.Total, "", scaleDown},
+		},
+		"the nodes were marked before the hold": {
+			{hold.Total, "finished givesWay", giveWay},
+			{hold.Total, "", scaleDown},
 		},
 		"taking over a half-restored tenant scales down nothing new": {
-			{hold.Recovering, finished, goalKeep},
-			{hold.Steady, "", goalRestore},
+			{hold.Recovering, "finished", keep},
+			{hold.Recovering, "blind givesWay", keepGivingWay},
+			{hold.Steady, "", restore},
 		},
 		"overrides apply even while blind": {
-			{hold.Steady, finished, goalCleanUp},
-			{hold.Total, planned, goalScaleDown},
-			{hold.Total, released, goalRestore},
+			{hold.Steady, "finished", cleanUp},
+			{hold.Total, "planned blind givesWay", scaleDown},
+			{hold.Total, "released blind", restore},
 		},
 		"a new leader restores what a release has left": {
-			{hold.Total, released, goalInspect},
-			{hold.Total, foundReleased, goalRestore},
-			{hold.Steady, finished, goalCleanUp},
-			{hold.Total, released, goalCleanUp},
+			{hold.Total, "released blind", inspect},
+			{hold.Total, "finished found released", restore},
+			{hold.Steady, "finished", cleanUp},
+			{hold.Total, "released blind", cleanUp},
 		},
 		"a new leader starts with an inspection": {
-			{hold.Total, finished, goalScaleDown},
-			{hold.Total, standby, goalNone},
-			{hold.Steady, "", goalInspect},
-			{hold.Total, finished, goalScaleDown},
+			{hold.Total, "finished", scaleDown},
+			{hold.Total, "standby", none},
+			{hold.Steady, "", inspect},
+			{hold.Total, "finished", scaleDown},
+		},
+		"without the Secret, what holdfast release restores stays up": {
+			{hold.Total, "finished", scaleDown},
+			{hold.Total, "blind secretGone", keep},
+			{hold.Unknown, "blind secretGone", restore},
 		},
 	} {
-		a := newActuator(nil, nil)
+		a := newActuator(new(dependent.Set), nil)
 		for i, s := range steps {
-			if s.while == finished || s.while == foundReleased {
-				a.finish(dependent.Inspection{Held: s.while == foundReleased})
+			is := func(word string) bool { return strings.Contains(s.while, word) }
+			if is("finished") {
+				a.finish(dependent.Inspection{Held: is("found")}, time.Time{})
 			}
-			a.goal = a.next(hold.Verdict{
-				Phase:    s.phase,
-				Blind:    s.while == blind || s.while == planned || s.while == released,
-				Planned:  s.while == planned,
-				Released: s.while == released || s.while == foundReleased,
-			}, s.while != standby)
+			a.goal = a.next(situation{
+				Verdict: hold.Verdict{
+					Phase: s.phase, Blind: is("blind"), Planned: is("planned"), Released: is("released"), GivesWay: is("givesWay"), Settling: is("settling"),
+				},
+				acting: !is("standby"), secretGone: is("secretGone"),
+			})
 			if a.goal != s.want {
-				t.Errorf("%s, step %d: goal %d, want %d", name, i, a.goal, s.want)
+				t.Errorf("%s, step %d: goal %+v, want %+v", name, i, a.goal, s.want)
 			}
 		}
 	}

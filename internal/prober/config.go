@@ -184,15 +184,7 @@ func (p *problems) usable(all []dependent.Dependent, entries []dependentFile) []
 		}
 	}
 	for i, d := range kept {
-		kept[i].RestoreOnGiveWay = ptr.Deref(chosen[i], d.Up.Level == firstLevel && !mayDeleteMachines(d))
+		kept[i].RestoreOnGiveWay = ptr.Deref(chosen[i], d.Up.Level == firstLevel && !d.MayDeleteMachines())
 	}
 	return kept
-}
-
-// mayDeleteMachines reports whether a dependent must wait for the release unless the
-// config says otherwise: the nodes that a hold gives up on may only be cut off. What
-// is paused is a health check or an operator, and either can replace a machine.
-func mayDeleteMachines(d dependent.Dependent) bool {
-	return d.Pause != nil || slices.ContainsFunc([]string{"machine", "autoscaler", "karpenter", "cluster-api", "capi-"},
-		func(name string) bool { return strings.Contains(d.Name, name) })
 }

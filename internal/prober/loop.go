@@ -20,6 +20,7 @@ type tenantLoop struct {
 	report  *reporter
 	tenant  tenant.Tenant
 	updates chan tenant.Tenant // holds the latest only
+	latest  tenant.Tenant      // is for the caller of update alone
 	stop    func()
 }
 
@@ -29,27 +30,31 @@ func (l *tenantLoop) update(t tenant.Tenant) {
 	case <-l.updates:
 	default:
 	}
+	l.latest = t
 	l.updates <- t
 }
 
-// run returns when ctx ends. initial is true for a tenant that was there before
-// this prober was, and so gets no initial delay: an outage may be under way.
+// run returns when ctx ends, or the tenant is unenrolled and has no hold left. initial is
+// true for a tenant that was there before this prober was, and so gets no initial delay: an
+// outage may be under way.
 func (l *tenantLoop) run(ctx context.Context, initial bool) {
 	for delay := !initial; ctx.Err() == nil; delay = true {
 		switch {
 		case l.tenant.Inactive != "":
 			l.idle(ctx, nil)
 		case !delay || l.idle(ctx, time.After(l.prober.cfg.InitialDelay)):
-			l.protect(ctx)
+			if l.protect(ctx); l.tenant.Unenrolled() {
+				return
+			}
 		}
 	}
 }
 
-// idle returns true when until fires or a planned hold cannot wait for it, and
-// false when the tenant becomes active or inactive, or ctx ends.
+// idle returns true when until fires or a planned hold or a deleted Secret cannot wait for
+// it, and false when the tenant becomes active or inactive, or ctx ends.
 func (l *tenantLoop) idle(ctx context.Context, until <-chan time.Time) bool {
 	for inactive := l.tenant.Inactive != ""; inactive == (l.tenant.Inactive != ""); {
-		if !inactive && l.tenant.Overrides.Planned(time.Now()) {
+		if !inactive && (l.tenant.Overrides.Planned(time.Now()) || l.tenant.Unenrolled()) {
 			return true
 		}
 		leading, leadershipChanged := l.prober.opts.Elector.Leading()
@@ -67,27 +72,37 @@ func (l *tenantLoop) idle(ctx context.Context, until <-chan time.Time) bool {
 }
 
 // protect returns when the tenant becomes inactive, or ctx ends. Either way it
-// cancels pending steps and leaves the dependents as they are.
+// cancels pending steps and leaves the dependents as they are. It also returns when
+// there is nothing more to do for an unenrolled tenant.
 func (l *tenantLoop) protect(ctx context.Context) {
 	cfg := l.prober.cfg
 	monitor := hold.NewMonitor(l.rules())
 	reader := newReader(l.prober.connect, cfg.Timeout)
 	defer reader.close()
-	actuator := newActuator(l.prober.host.Set(l.tenant.NamespacedName, cfg.Dependents, l.report), l.report.gaveWay)
-	defer actuator.close()
+	actuator := newActuator(l.prober.host.Set(l.tenant.NamespacedName, cfg.Dependents, l.report), l.report)
+	defer actuator.close(ctx)
 
 	var blindness error
+	var secret secretWatch
 	interval := l.interval()
 	for l.tenant.Inactive == "" {
 		now := time.Now()
 		monitor.SetOverrides(l.tenant.Overrides)
 		verdict := monitor.Decide(now)
+		abandonAt := secret.abandonAt(l.tenant, verdict, l.rules(), now)
+		if !abandonAt.IsZero() && !now.Before(abandonAt) {
+			monitor = hold.NewMonitor(l.rules()) // which knows of no hold
+			continue
+		}
 		leading, leadershipChanged := l.prober.opts.Elector.Leading()
 
-		goal := actuator.next(verdict, leading && !l.prober.opts.ObserveOnly)
+		s := situation{Verdict: verdict, rules: l.rules(), now: now, acting: leading && !l.prober.opts.ObserveOnly, secretGone: l.tenant.SecretGone}
+		goal := actuator.next(s)
+		if l.tenant.Unenrolled() && !s.Held() && goal.action != actionInspect && goal.action != actionRestore {
+			return
+		}
 		l.report.verdict(l.tenant, verdict, goal, blindness, leading)
-		l.report.checkGrace(l.rules().Grace, verdict)
-		actuator.start(ctx, goal, verdict, l.rules().Grace)
+		l.report.checkGrace(s.rules.Grace, verdict)
 
 		if !verdict.Blind {
 			blindness = nil
@@ -96,6 +111,13 @@ func (l *tenantLoop) protect(ctx context.Context) {
 			}
 		}
 		wake := reader.send(ctx, l.tenant, verdict, now)
+		for _, at := range []time.Time{abandonAt, actuator.runDue(s)} {
+			if at.After(now) && at.Before(wake) {
+				wake = at
+			}
+		}
+		actuator.setClient(reader.client, verdict.Blind)
+		actuator.start(ctx, goal, s)
 
 		select {
 		case a := <-reader.answers:
@@ -116,9 +138,9 @@ func (l *tenantLoop) protect(ctx context.Context) {
 				interval = l.interval()
 			}
 		case inspection := <-actuator.finished:
-			if actuator.finish(inspection); inspection.Held {
+			if actuator.finish(inspection, time.Now()); inspection.Held {
 				monitor.Resume(resumeFrom(inspection, verdict))
-			} else if goal == goalInspect {
+			} else if goal.action == actionInspect {
 				monitor.Unrecorded()
 			}
 		case l.tenant = <-l.updates:
@@ -129,6 +151,22 @@ func (l *tenantLoop) protect(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// secretWatch remembers when a tenant's Secret went.
+type secretWatch struct {
+	seen      bool
+	missingAt time.Time // zero while it is there
+}
+
+// abandonAt is when the hold ends for lack of the Secret, or zero.
+func (w *secretWatch) abandonAt(t tenant.Tenant, v hold.Verdict, rules hold.Config, now time.Time) time.Time {
+	if !t.SecretGone {
+		*w = secretWatch{seen: true}
+		return time.Time{}
+	}
+	w.missingAt = cmp.Or(w.missingAt, now)
+	return hold.AbandonAt(v, rules, w.missingAt, w.seen)
 }
 
 // resumeFrom returns the start of a hold that was found on the dependents. It counts as

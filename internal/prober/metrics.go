@@ -7,8 +7,8 @@ import (
 )
 
 type metrics struct {
-	state, held, late, counted, lastProbe, scaleDownTime, failing *prometheus.GaugeVec
-	holds, errors                                                 *prometheus.CounterVec
+	state, held, late, counted, marked, lastProbe, scaleDownTime, failing, shortRun *prometheus.GaugeVec
+	holds, shortRuns, errors                                                        *prometheus.CounterVec
 }
 
 func newMetrics(opts Options) *metrics {
@@ -33,6 +33,9 @@ func newMetrics(opts Options) *metrics {
 		held:          gauge("tenant_held", "1 from the verdict of a meltdown, or the start of a planned hold, to its release; also while blind."),
 		late:          gauge("tenant_late_nodes", "Counted nodes whose lease was late at the last probe."),
 		counted:       gauge("tenant_counted_nodes", "Nodes that counted towards a meltdown at the last probe."),
+		marked:        gauge("tenant_marked_nodes", "Workers that are late and NotReady, whether or not they count, at the last list of nodes."),
+		shortRun:      gauge("tenant_short_run", "1 while the controller manager of a held tenant is scaled up for a short run."),
+		shortRuns:     counter("tenant_short_runs_total", "Short runs that this replica has begun."),
 		lastProbe:     gauge("tenant_last_look_timestamp_seconds", "Unix time of the last good probe, or 0."),
 		scaleDownTime: gauge("tenant_lowering_duration_seconds", "Time from the last verdict of a meltdown to the last dependent scaled down, or 0."),
 		failing:       gauge("tenant_restore_failing", "1 from the first failure in restoring the dependents until that is done."),
@@ -44,10 +47,10 @@ func newMetrics(opts Options) *metrics {
 // tenantMetrics are one tenant's series. All exist from the start, so that a
 // first error shows as an increase.
 type tenantMetrics struct {
-	state                                                  *prometheus.GaugeVec
-	held, late, counted, lastProbe, scaleDownTime, failing prometheus.Gauge
-	holds, readErrors, dependentErrors, settingErrors      prometheus.Counter
-	remove                                                 func()
+	state                                                                    *prometheus.GaugeVec
+	held, late, counted, marked, lastProbe, scaleDownTime, failing, shortRun prometheus.Gauge
+	holds, shortRuns, readErrors, dependentErrors, settingErrors             prometheus.Counter
+	remove                                                                   func()
 }
 
 func (m *metrics) forTenant(id types.NamespacedName) *tenantMetrics {
@@ -58,6 +61,9 @@ func (m *metrics) forTenant(id types.NamespacedName) *tenantMetrics {
 		held:            m.held.With(labels),
 		late:            m.late.With(labels),
 		counted:         m.counted.With(labels),
+		marked:          m.marked.With(labels),
+		shortRun:        m.shortRun.With(labels),
+		shortRuns:       m.shortRuns.With(labels),
 		lastProbe:       m.lastProbe.With(labels),
 		scaleDownTime:   m.scaleDownTime.With(labels),
 		failing:         m.failing.With(labels),
@@ -67,7 +73,7 @@ func (m *metrics) forTenant(id types.NamespacedName) *tenantMetrics {
 		settingErrors:   errors.WithLabelValues("setting"),
 		remove: func() {
 			for _, vec := range []*prometheus.MetricVec{
-				m.state.MetricVec, m.held.MetricVec, m.late.MetricVec, m.counted.MetricVec,
+				m.state.MetricVec, m.held.MetricVec, m.late.MetricVec, m.counted.MetricVec, m.marked.MetricVec, m.shortRun.MetricVec, m.shortRuns.MetricVec,
 				m.lastProbe.MetricVec, m.scaleDownTime.MetricVec, m.failing.MetricVec, m.holds.MetricVec, m.errors.MetricVec,
 			} {
 				vec.DeletePartialMatch(labels)

@@ -8,8 +8,6 @@ import (
 	"context"
 	"sync"
 
-	"k8s.io/klog/v2"
-
 	"github.com/holdfast-k8s/holdfast/internal/daemon"
 	"github.com/holdfast-k8s/holdfast/internal/kube/events"
 	"github.com/holdfast-k8s/holdfast/internal/kube/throttle"
@@ -77,28 +75,7 @@ func (p *Prober) run(ctx context.Context) {
 		wg.Go(func() { p.publisher.run(ctx, p.opts.Elector.SetAnnotation) })
 	}
 
-	loops := map[string]map[string]*tenantLoop{} // by namespace and name
-	p.tenants.Run(ctx, func(update tenant.Update) {
-		gone, kept := loops[update.Namespace], map[string]*tenantLoop{}
-		for _, t := range update.Tenants {
-			l, running := gone[t.Name]
-			if running {
-				l.update(t)
-			} else {
-				l = &tenantLoop{prober: p, report: newReporter(p, klog.FromContext(ctx), t), tenant: t, updates: make(chan tenant.Tenant, 1)}
-				l.stop = goStoppable(ctx, &wg, func(ctx context.Context) { l.run(ctx, update.Initial) })
-			}
-			kept[t.Name] = l
-			delete(gone, t.Name)
-		}
-		for _, l := range gone {
-			l.stop()
-			l.report.removed()
-		}
-		if loops[update.Namespace] = kept; len(kept) == 0 {
-			delete(loops, update.Namespace)
-		}
-	})
+	newTenantLoops(p).run(ctx)
 }
 
 // goStoppable runs f in wg. stop ends f's context and waits for it.

@@ -35,6 +35,14 @@ type fakeTenant func(context.Context) (time.Time, error)
 func (f fakeTenant) connect(tenant.Access) (tenantClient, error) { return f, nil }
 func (fakeTenant) Close()                                        {}
 
+// Gardener's RBAC allows neither.
+func (fakeTenant) CertificatePending(context.Context) (bool, error) { return false, errForbidden }
+func (fakeTenant) ControllerManagerRenewal(context.Context) (time.Time, error) {
+	return time.Time{}, errForbidden
+}
+
+var errForbidden = errors.New("403 Forbidden")
+
 func (f fakeTenant) ListLeases(ctx context.Context) (hold.LeaseList, error) {
 	renewed, err := f(ctx)
 	list := hold.LeaseList{Exchange: hold.Exchange{Sent: time.Now(), Received: time.Now(), Date: time.Now().Truncate(time.Second)}}
@@ -68,6 +76,8 @@ func fakeHost(writes *kubetest.Log) *kubetest.Store {
 			err = json.NewDecoder(req.Body).Decode(&event)
 			writes.Add(event.Reason)
 			return &event, err
+		case name == "deployments":
+			return &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"}}, nil
 		case name != "kcm":
 			return &metav1.APIResourceList{APIResources: []metav1.APIResource{{Name: "deployments", Kind: "Deployment", Namespaced: true}, {Name: "deployments/scale"}}}, nil
 		case req.Method == http.MethodPatch:
@@ -117,7 +127,7 @@ func TestTenantLoop(t *testing.T) {
 		writes.Expect(t, 30*time.Second, "Holding", "scale to 0")
 		unreachable.Store(true)
 		silentSince.Store(nil)
-		writes.Expect(t, 10*time.Minute, "Blind")
+		writes.Expect(t, 4*time.Minute, "Blind")
 		unreachable.Store(false)
 		writes.Expect(t, 10*time.Minute, "Recovering", "Restoring", "scale to 2", "Healthy")
 
@@ -128,8 +138,9 @@ func TestTenantLoop(t *testing.T) {
 		setLeading(true)
 		writes.Expect(t, 0, "Holding", "scale to 0")
 
-		host.Delete(secret)
 		silentSince.Store(nil)
+		writes.Expect(t, 10*time.Minute, "Recovering", "Restoring", "scale to 2", "Healthy")
+		host.Delete(secret)
 		writes.Expect(t, time.Hour, "Inactive")
 	})
 }

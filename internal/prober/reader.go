@@ -14,6 +14,8 @@ type tenantClient interface {
 	ListLeases(context.Context) (hold.LeaseList, error)
 	ListNodes(context.Context, tenant.Tenant) (hold.NodeList, error)
 	Ping(context.Context) (hold.Exchange, error)
+	CertificatePending(context.Context) (bool, error)
+	ControllerManagerRenewal(context.Context) (time.Time, error)
 	Close()
 }
 

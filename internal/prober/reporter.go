@@ -36,6 +36,7 @@ type reporter struct {
 	logged     state
 	enteredAt  time.Time // when that state began
 	announced  state
+	entry      status.Tenant // as last published
 	held       bool
 	ignored    string            // the settings last warned of
 	shortGrace time.Duration     // likewise
@@ -81,6 +82,7 @@ func (r *reporter) idle(t tenant.Tenant, leading bool) {
 	r.setRestoreFailure("")
 	r.metrics.late.Set(0)
 	r.metrics.counted.Set(0)
+	r.metrics.marked.Set(0)
 	r.enter(s, message, hold.Verdict{})
 	r.publish(s, hold.Verdict{}, "")
 }
@@ -93,10 +95,11 @@ func (r *reporter) verdict(t tenant.Tenant, v hold.Verdict, g goal, blindness er
 
 	r.metrics.late.Set(float64(v.Late))
 	r.metrics.counted.Set(float64(v.Counted))
+	r.metrics.marked.Set(float64(v.Marked))
 	if !v.SeenAt.IsZero() && (!v.Blind || v.Reconnecting) {
 		r.metrics.lastProbe.Set(float64(v.SeenAt.UnixMilli()) / 1000)
 	}
-	s := stateOf(v, g)
+	s := stateOf(v, g.action)
 	if s == stateHolding && (!r.held || r.logged == stateGaveWay) || v.Held() && !r.held {
 		r.verdictAt, r.scaledDown = time.Now(), sets.New[string]()
 	}
@@ -105,8 +108,8 @@ func (r *reporter) verdict(t tenant.Tenant, v hold.Verdict, g goal, blindness er
 
 	// Until the dependents have been inspected, a healthy tenant may yet turn
 	// out to be under a hold.
-	if g != goalInspect || r.logged == (state{}) && s == stateWaiting {
-		message := explain(s, v, t.Overrides, blindness)
+	if g.action != actionInspect || r.logged == (state{}) && s == stateWaiting {
+		message := explain(s, v, t, blindness)
 		r.enter(s, message, v)
 		r.publish(s, v, message)
 	}
@@ -116,10 +119,10 @@ func (r *reporter) verdict(t tenant.Tenant, v hold.Verdict, g goal, blindness er
 func (r *reporter) publish(s state, v hold.Verdict, message string) {
 	entry := status.Tenant{
 		Namespace: r.tenant.Namespace, Name: r.tenant.Name,
-		State: s.label, Since: r.enteredAt.Unix(), Late: v.Late, Counted: v.Counted,
+		State: s.label, Since: r.enteredAt.Unix(), Late: v.Late, Counted: v.Counted, Marked: v.Marked, ShortRun: r.entry.ShortRun,
 		Held: v.Held(), Restoring: r.restoring, Failure: r.restoreFailure, Overrides: r.tenant.Overrides,
 	}
-	if v.Counted > 0 {
+	if v.Counted > 0 || v.Marked > 0 {
 		entry.Renewal = v.Renewal
 	}
 	if s == stateBlind {
@@ -127,19 +130,36 @@ func (r *reporter) publish(s state, v hold.Verdict, message string) {
 	} else if v.Held() {
 		entry.Since = v.Since.Unix() // which a new leader has from the dependents
 	}
+	r.entry = entry
 	r.publisher.set(r.tenant.NamespacedName, entry)
 }
 
 // setGoal clears the restore failure, unless the restore is only interrupted.
 func (r *reporter) setGoal(g goal) {
-	r.restoring = g == goalRestore
-	if g == goalScaleDown || g == goalCleanUp || !r.leading {
+	r.restoring = g.action == actionRestore || g.action == actionSettle
+	if g.action == actionScaleDown && !g.keepOnly || g.action == actionCleanUp || !r.leading {
 		r.setRestoreFailure("")
 	}
 }
 
-// gaveWay clears the restore failure once a hold that gives way has restored its part.
-func (r *reporter) gaveWay() {
+// shortRun reports the start of a short run, and its end.
+func (r *reporter) shortRun(running bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.metrics.shortRun.Set(boolValue(running))
+	r.entry.ShortRun = running
+	r.publisher.set(r.tenant.NamespacedName, r.entry)
+	if !running {
+		r.log.Info("A short run has ended")
+		return
+	}
+	r.metrics.shortRuns.Inc()
+	r.log.Info("A short run has begun")
+	r.event(corev1.EventTypeNormal, "ShortRun", "the controller manager runs for less than a grace period, to sign certificates; the hold stands")
+}
+
+// restoredPart clears the restore failure once a hold that gives way or settles has restored its part.
+func (r *reporter) restoredPart() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.setRestoreFailure("")

@@ -18,7 +18,7 @@ func TestRestoreFailing(t *testing.T) {
 	p := testProber(fakeHost(nil), daemon.Runtime{Elector: election.Unopposed(types.NamespacedName{})})
 	r := newReporter(p, logr.Discard(), tenant.Tenant{})
 	r.leading = true
-	aimAt := func(g goal) func() { return func() { r.setGoal(g) } }
+	aimAt := func(a action) func() { return func() { r.setGoal(goal{action: a}) } }
 	refuseUp := func() { r.Problem("kcm", dependent.RestoreError{Err: errors.New("denied")}) }
 
 	for _, step := range []struct {
@@ -26,18 +26,18 @@ func TestRestoreFailing(t *testing.T) {
 		do   func()
 		want float64
 	}{
-		{"a hold gives way", aimAt(goalGiveWay), 0},
+		{"a hold gives way", aimAt(actionGiveWay), 0},
 		{"a later level cannot be scaled down", func() { r.Problem("mcm", errors.New("denied")) }, 0},
 		{"the first level cannot be restored", refuseUp, 1},
-		{"the next probe", aimAt(goalGiveWay), 1},
-		{"blindness", aimAt(goalKeep), 1},
-		{"the first level is restored", r.gaveWay, 0},
-		{"the hold ends", aimAt(goalRestore), 0},
+		{"the next probe", aimAt(actionGiveWay), 1},
+		{"blindness", func() { r.setGoal(goal{action: actionScaleDown, keepOnly: true}) }, 1},
+		{"the first level is restored", r.restoredPart, 0},
+		{"the hold ends", aimAt(actionRestore), 0},
 		{"a dependent cannot be restored", refuseUp, 1},
-		{"blindness again", aimAt(goalNone), 1},
-		{"a relapse", aimAt(goalScaleDown), 0},
+		{"blindness again", aimAt(actionNone), 1},
+		{"a relapse", aimAt(actionScaleDown), 0},
 		{"the next restoring fails", refuseUp, 1},
-		{"it is done", aimAt(goalCleanUp), 0},
+		{"it is done", aimAt(actionCleanUp), 0},
 	} {
 		step.do()
 		if got := testutil.ToFloat64(r.metrics.failing); got != step.want {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/prober/status"
+	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
 // state is a tenant's condition as metrics, logs and Events show it.
@@ -42,21 +43,25 @@ var (
 	}
 )
 
-func stateOf(v hold.Verdict, g goal) state {
+func stateOf(v hold.Verdict, a action) state {
 	switch {
+	case !v.Held() && !v.Released && a == actionRestore: // while blind, too, if the Secret has gone
+		return stateRestoring
 	case v.Blind:
 		return stateBlind
 	case !v.Planned && !v.Released && (v.Phase == hold.Unknown || v.SeenAt.IsZero()):
 		return stateWaiting
-	case !v.Held() && g == goalRestore:
+	case !v.Held() && (a == actionRestore || a == actionSettle):
 		return stateRestoring
+	case v.GivesWay && !v.Planned && v.Phase != hold.Recovering:
+		return stateGaveWay
 	default:
 		return verdictStates[v.State()]
 	}
 }
 
 // explain gives the numbers behind a state that a verdict has led to.
-func explain(s state, v hold.Verdict, overrides hold.Overrides, blindness error) string {
+func explain(s state, v hold.Verdict, t tenant.Tenant, blindness error) string {
 	numbers := fmt.Sprintf("%d of %d counted nodes are late", v.Late, v.Counted)
 	switch s {
 	case stateWaiting:
@@ -69,12 +74,18 @@ func explain(s state, v hold.Verdict, overrides hold.Overrides, blindness error)
 		if blindness != nil {
 			cause = blindness.Error()
 		}
-		if v.Released {
+		switch {
+		case v.Released:
 			return cause + "; the hold has been released by order"
-		} else if v.Held() {
+		case v.Held() && t.SecretGone:
+			return cause + "; the hold stands for the partial timeout, and then the dependents are restored"
+		case v.GivesWay:
+			return cause + "; the hold has given way, and only the dependents with restoreOnGiveWay are restored"
+		case v.Held():
 			return cause + "; the hold stands until the tenant can be read"
+		default:
+			return cause + "; nothing is lowered or restored until the tenant can be read"
 		}
-		return cause + "; nothing is lowered or restored until the tenant can be read"
 	case stateHolding:
 		if left := time.Until(v.ScaleDownBy); left > 0 {
 			return fmt.Sprintf("%s; lowering the dependents, within %v", numbers, left.Round(100*time.Millisecond))
@@ -83,13 +94,21 @@ func explain(s state, v hold.Verdict, overrides hold.Overrides, blindness error)
 	case statePartial:
 		return numbers + ", and the others renew; the hold is partial"
 	case stateGaveWay:
+		if v.Phase != hold.GaveWay {
+			return numbers + ", and are NotReady already; restoring only the dependents with restoreOnGiveWay"
+		}
 		return numbers + ", and may have really died; restoring only the dependents with restoreOnGiveWay"
 	case stateRecovering:
 		return numbers + "; the hold stands until that has been steady"
 	case stateRestoring:
+		if t.SecretGone {
+			return "the Secret has gone; the hold is released, restoring the dependents"
+		} else if v.Settling {
+			return numbers + "; the hold is released, restoring the first level, and the others when the nodes are Ready and stay so"
+		}
 		return numbers + "; the hold is released, restoring the dependents"
 	case statePlanned:
-		return "held by order until " + overrides.HoldUntil.UTC().Format(time.RFC3339)
+		return "held by order until " + t.Overrides.HoldUntil.UTC().Format(time.RFC3339)
 	case stateReleased:
 		return numbers + "; released by order, and not protected until the tenant has recovered"
 	default:

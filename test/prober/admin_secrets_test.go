@@ -93,7 +93,7 @@ func TestAdminWithLabelledSecrets(t *testing.T) {
 	c.do("hold --all --for 1h", 0)
 	c.Must(c.Host.Client.CoreV1().Secrets(west).Delete(ctx, host.SecretName("blue"), metav1.DeleteOptions{}))
 	c.do("status -n west", 0, `blue +unenrolled .*kube-controller-manager \(1\)`)
-	c.do("doctor -n west", 2, "^error +tenants +.* nothing will restore its dependents")
+	c.do("doctor -n west", 2, "^error +tenants +.* its dependents stay down")
 	c.do("release --all -n west", 0, "skipped: .*by name")
 
 	uninstall, printed := c.background("uninstall")

@@ -79,6 +79,7 @@ func (h *Host) awaitProber(ctx context.Context, ts tasks) {
 		waiting = leader.State != Acting && time.Since(began) < settleTime
 		for _, t := range ts.open() {
 			switch view, reported := leader.View(t.NamespacedName); {
+			case t.Unenrolled: // It has nowhere to store an override, and the prober scales down nothing new.
 			case !reported:
 				waiting = waiting || time.Since(began) < settleTime
 			case view.Overrides.Equal(t.Overrides) && !view.Held:

@@ -47,6 +47,8 @@ type TenantStatus struct {
 	Since     time.Time `json:"since,omitzero"`
 	Detail    string    `json:"detail,omitempty"`
 	Nodes     *Nodes    `json:"nodes,omitempty"`
+	// ShortRun means that the controller manager, though among Lowered, runs for a moment.
+	ShortRun bool `json:"shortRun,omitempty"`
 	// HoldUntil is the end of a planned hold that has not expired.
 	HoldUntil  time.Time `json:"holdUntil,omitzero"`
 	ReleasedAt time.Time `json:"releasedAt,omitzero"`
@@ -58,6 +60,8 @@ type TenantStatus struct {
 type Nodes struct {
 	Late    int `json:"late"`
 	Counted int `json:"counted"`
+	// Marked counts the workers that are late and NotReady, whether or not they count.
+	Marked int `json:"marked,omitempty"`
 }
 
 // Dependent is an object that a hold has scaled to zero, or paused.
@@ -131,6 +135,9 @@ func (s TenantRecords) status(leader Leader, now time.Time) TenantStatus {
 	switch {
 	case s.Unenrolled:
 		t.State, details = stateUnenrolled, []string{"no Secret or Cluster enrols it"}
+		if reported && view.Held {
+			details = append(details, "the prober ends its hold after the partial timeout")
+		}
 	case s.Inactive != "":
 		t.State, details = stateInactive, []string{s.Inactive}
 	case !reported:
@@ -143,7 +150,13 @@ func (s TenantRecords) status(leader Leader, now time.Time) TenantStatus {
 		if view.State == status.StateBlind {
 			details = []string{cmp.Or(view.Blindness, "it cannot be read")}
 		} else if view.Renewal != 0 || view.State == status.StateHealthy {
-			t.Nodes = &Nodes{Late: view.Late, Counted: view.Counted}
+			t.Nodes = &Nodes{Late: view.Late, Counted: view.Counted, Marked: view.Marked}
+			if view.Marked > 0 {
+				details = append(details, fmt.Sprintf("NotReady nodes: %d", view.Marked))
+			}
+		}
+		if t.ShortRun = view.ShortRun; t.ShortRun {
+			details = append(details, "the controller manager is in a short run")
 		}
 		// The state is the prober's verdict, whether or not it could act on it.
 		if len(s.Unrecorded) > 0 && slices.Contains([]hold.State{hold.StateHolding, hold.StatePartial, hold.StatePlanned}, hold.State(view.State)) {

@@ -23,7 +23,8 @@ func (c *checker) checkTenant(ctx context.Context, s admin.TenantRecords) {
 			"Add the namespace again, or name the tenant to holdfast release.")
 		return
 	case s.Unenrolled:
-		out.add(Error, checkTenants, "its Secret or Cluster went during a hold, so nothing will restore its dependents", "Enrol it again, or name it to holdfast release.")
+		out.add(Error, checkTenants, "its Secret or Cluster went during a hold, so its dependents stay down whether or not its nodes return",
+			"Enrol it again, or name it to holdfast release. Otherwise the prober restores them after the partial timeout, unless it was a Shoot.")
 		return
 	case !c.allowed.Has(t.Namespace):
 		out.add(Warning, checkTenants, "it is not protected: its namespace is not among the prober's --tenant-namespaces",

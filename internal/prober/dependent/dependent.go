@@ -9,6 +9,7 @@
 package dependent
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -29,7 +30,8 @@ type Dependent struct {
 	// LiftEvery is the interval at which the pause is lifted during a hold, so that
 	// its operator can do its other work. Zero means never.
 	LiftEvery time.Duration
-	// RestoreOnGiveWay means that a hold which gives way restores it.
+	// RestoreOnGiveWay marks the controller manager. A hold that gives way restores it,
+	// and a short run scales it up, unless it is paused.
 	RestoreOnGiveWay bool
 	// Outside is nil for a dependent in the tenant's namespace.
 	Outside *Outside
@@ -48,6 +50,14 @@ func (d Dependent) For(tenant string) Dependent {
 		d.Outside = &Outside{Namespace: fill(d.Outside.Namespace), TenantNamespace: fill(d.Outside.TenantNamespace)}
 	}
 	return d
+}
+
+// MayDeleteMachines reports whether a dependent must not run while nodes are NotReady that
+// may only be cut off. What is paused is a health check or an operator, and either can
+// replace a machine.
+func (d Dependent) MayDeleteMachines() bool {
+	return d.Pause != nil || slices.ContainsFunc([]string{"machine", "autoscaler", "karpenter", "cluster-api", "capi-"},
+		func(name string) bool { return strings.Contains(d.Name, name) })
 }
 
 func (d Dependent) String() string {

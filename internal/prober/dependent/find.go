@@ -135,14 +135,14 @@ func (s *search) kind(ctx context.Context, kind schema.GroupVersionKind, r resou
 		if kind.GroupKind() == (schema.GroupKind{Group: appsv1.GroupName, Kind: "ReplicaSet"}) {
 			selector = "!" + appsv1.DefaultDeploymentUniqueLabelKey // these have copies of their Deployment's record
 		}
-		err = s.list(ctx, r, s.namespace, selector, func(m *metav1.PartialObjectMetadata) {
+		err = s.host.list(ctx, r, s.namespace, metav1.ListOptions{LabelSelector: selector}, func(m *metav1.PartialObjectMetadata) {
 			if record, ok := scalingRecord(kind, m); ok {
 				s.confirm(ctx, record)
 			}
 		})
 	}
 
-	selector := strings.TrimSuffix(PausedLabel+"="+s.namespace, "=")
+	selector := metav1.ListOptions{LabelSelector: strings.TrimSuffix(PausedLabel+"="+s.namespace, "=")}
 	paused := func(m *metav1.PartialObjectMetadata) {
 		stored, err := pauseRecordOf(m, kind.Kind)
 		if err != nil {
@@ -153,9 +153,9 @@ func (s *search) kind(ctx context.Context, kind schema.GroupVersionKind, r resou
 	}
 	if err == nil {
 		// A paused object can be outside its tenant's namespace.
-		err = s.list(ctx, r, metav1.NamespaceAll, selector, paused)
+		err = s.host.list(ctx, r, metav1.NamespaceAll, selector, paused)
 		if apierrors.IsForbidden(err) && r.namespaced && s.namespace != "" {
-			err = s.list(ctx, r, s.namespace, selector, paused)
+			err = s.host.list(ctx, r, s.namespace, selector, paused)
 		}
 	}
 
@@ -167,13 +167,13 @@ func (s *search) kind(ctx context.Context, kind schema.GroupVersionKind, r resou
 	}
 }
 
-func (s *search) list(ctx context.Context, r resource, namespace, selector string, each func(*metav1.PartialObjectMetadata)) error {
+func (h *Host) list(ctx context.Context, r resource, namespace string, options metav1.ListOptions, each func(*metav1.PartialObjectMetadata)) error {
 	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 		return withLimits(ctx, limits{timeout: DefaultTimeout}, func(ctx context.Context) (runtime.Object, error) {
-			return s.host.names.Resource(r.GroupVersionResource).Namespace(namespace).List(ctx, o)
+			return h.names.Resource(r.GroupVersionResource).Namespace(namespace).List(ctx, o)
 		})
 	})
-	return pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(o runtime.Object) error {
+	return pages.EachListItem(ctx, options, func(o runtime.Object) error {
 		if m, ok := o.(*metav1.PartialObjectMetadata); ok {
 			each(m)
 		}

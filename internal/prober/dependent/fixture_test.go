@@ -47,6 +47,11 @@ func holdFor(deadline time.Duration) dependent.Hold {
 	return dependent.Hold{Since: time.Now(), Deadline: time.Now().Add(deadline), Recheck: forever}
 }
 
+func keeping(hold dependent.Hold) dependent.Hold {
+	hold.KeepOnly = true
+	return hold
+}
+
 func (f *fixture) Scaled(workload string, from, to int32) {
 	f.note(workload, fmt.Sprintf("%d>%d", from, to))
 }

@@ -127,14 +127,10 @@ func (r *pauseRecord) record(kind schema.GroupVersionKind, m *metav1.PartialObje
 func (h *Host) Forget(ctx context.Context, r Record, observer Observer) error {
 	w := newWorkload(&Set{host: h, tenant: r.Tenant, observer: observer}, r.dependent())
 	_, err := w.update(ctx, limits{h.restoreLimit, DefaultTimeout}, func(t target) error {
-		switch s, scaled := t.(*scaleTarget); {
-		case scaled:
+		if s, scaled := t.(*scaleTarget); scaled {
 			return s.annotate(ctx, s.record().removal())
-		case t.held():
-			return t.restore(ctx)
-		default:
-			return t.cleanUp(ctx)
 		}
+		return undo(ctx, t)
 	})
 	if errors.Is(err, errAbsent) {
 		return nil

@@ -36,6 +36,7 @@ type Host struct {
 
 	discovery *discovery.DiscoveryClient
 	watches   *watches
+	runs      runLimiter
 
 	mu        sync.Mutex
 	resources map[schema.GroupVersionKind]resource

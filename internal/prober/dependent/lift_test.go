@@ -81,7 +81,7 @@ func pauseLiftedAtTakeover(f *fixture) {
 	d.Selector = "of=$(TENANT)"
 	s := f.set("a", d)
 
-	stop := f.background(func(ctx context.Context) { s.Keep(ctx, hold) })
+	stop := f.scaleDown(s, keeping(hold))
 	f.awaitSteps("ours paused", "ours resumed", "ours paused")
 	stop()
 	s.Restore(f.Context())

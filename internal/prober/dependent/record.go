@@ -25,6 +25,11 @@ const (
 	// RestoreAnnotation is the workload's scaleUp step, in JSON, for whoever
 	// restores it without the config.
 	RestoreAnnotation = "holdfast.dev/restore"
+	// ShortRunAnnotation says that the workload is scaled up only for a short run, and
+	// is still held. Whoever finds it ends the run.
+	ShortRunAnnotation = "holdfast.dev/short-run"
+	// LastRunAnnotation is when the last short run began, in RFC 3339.
+	LastRunAnnotation = "holdfast.dev/last-short-run"
 )
 
 // record is a workload's annotations, read as the record of its scaling.
@@ -46,6 +51,11 @@ func (r record) active() bool {
 	return ok
 }
 
+func (r record) inShortRun() bool {
+	_, ok := r[ShortRunAnnotation]
+	return ok
+}
+
 func (r record) ignored() bool {
 	ignore, _ := strconv.ParseBool(r[IgnoreAnnotation])
 	return ignore
@@ -57,8 +67,10 @@ func (r record) foreignTo(tenant string) bool {
 }
 
 // since is zero if the record does not say.
-func (r record) since() time.Time {
-	t, _ := time.Parse(time.RFC3339, r[hold.SinceAnnotation])
+func (r record) since() time.Time { return r.time(hold.SinceAnnotation) }
+
+func (r record) time(key string) time.Time {
+	t, _ := time.Parse(time.RFC3339, r[key])
 	return t
 }
 
@@ -82,6 +94,7 @@ func claim(tenant string, since time.Time, plan string) changes {
 		HeldForAnnotation:     &tenant,
 		hold.SinceAnnotation:  new(since.UTC().Format(time.RFC3339)),
 		RestoreAnnotation:     &plan,
+		ShortRunAnnotation:    nil,
 	}
 }
 
@@ -89,7 +102,9 @@ func claim(tenant string, since time.Time, plan string) changes {
 // workload keeps the count, for whoever is going to restore it by hand.
 func (r record) removal() changes {
 	c := changes{}
-	for _, key := range []string{hold.ActiveAnnotation, ReplicasAnnotation, HeldForAnnotation, hold.SinceAnnotation, RestoreAnnotation} {
+	for _, key := range []string{
+		hold.ActiveAnnotation, ReplicasAnnotation, HeldForAnnotation, hold.SinceAnnotation, RestoreAnnotation, ShortRunAnnotation, LastRunAnnotation,
+	} {
 		if _, ok := r[key]; ok {
 			c[key] = nil
 		}

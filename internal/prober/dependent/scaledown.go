@@ -3,6 +3,7 @@ package dependent
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,31 +22,32 @@ type Hold struct {
 	Recheck time.Duration
 	// Grace is the tenant's node monitor grace period. With zero, no pause is lifted.
 	Grace time.Duration
+	// KeepOnly leaves alone what no hold has scaled down yet: the evidence justifies
+	// neither a new scale-down nor the end of an old one.
+	KeepOnly bool
 }
 
 // ScaleDown takes the workloads to zero and keeps them there. It returns when ctx
 // ends, leaving them as they are.
 func (s *Set) ScaleDown(ctx context.Context, hold Hold) { scaleDown(ctx, s.workloads, hold) }
 
-// Keep holds at zero the workloads that a hold has already scaled down, and leaves the
-// others alone. It returns when ctx ends.
-func (s *Set) Keep(ctx context.Context, hold Hold) {
-	inParallel(s.workloads, func(w *workload) {
-		w.keepDown(ctx, hold, func() {}, target.claimed)
-	})
-}
-
 // GiveWay restores the workloads that have RestoreOnGiveWay, and keeps the rest at
 // zero. It calls restored when the former are done, and returns when ctx ends.
 func (s *Set) GiveWay(ctx context.Context, hold Hold, restored func()) {
-	var released, kept []*workload
-	for _, w := range s.workloads {
-		if w.RestoreOnGiveWay {
-			released = append(released, w)
-		} else {
-			kept = append(kept, w)
-		}
-	}
+	s.restoreOnly(ctx, hold, restored, func(w *workload) bool { return w.RestoreOnGiveWay })
+}
+
+// Settle is GiveWay for a hold that has ended. It also restores the rest of the first
+// level, but for what may delete machines.
+func (s *Set) Settle(ctx context.Context, hold Hold, restored func()) {
+	hold.KeepOnly = true
+	s.restoreOnly(ctx, hold, restored, func(w *workload) bool {
+		return w.RestoreOnGiveWay || !w.MayDeleteMachines() && slices.Contains(levels(s.workloads, up)[0], w)
+	})
+}
+
+func (s *Set) restoreOnly(ctx context.Context, hold Hold, restored func(), match func(*workload) bool) {
+	released, kept := s.split(match)
 	var restoring sync.WaitGroup
 	restoring.Go(func() {
 		if restore(ctx, released); ctx.Err() == nil {
@@ -58,6 +60,10 @@ func (s *Set) GiveWay(ctx context.Context, hold Hold, restored func()) {
 }
 
 func scaleDown(ctx context.Context, workloads []*workload, hold Hold) {
+	if hold.KeepOnly { // There is no order to keep.
+		inParallel(workloads, func(w *workload) { w.keepDown(ctx, hold, func() {}) })
+		return
+	}
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	inOrder, cancel := context.WithDeadline(ctx, hold.Deadline)
@@ -76,7 +82,7 @@ func scaleDown(ctx context.Context, workloads []*workload, hold Hold) {
 				_ = worker.Sleep(inOrder, w.Down.Delay) // cut short by the deadline
 				finish := sync.OnceFunc(func() { close(done[i]) })
 				defer time.AfterFunc(w.Down.Timeout, finish).Stop()
-				w.keepDown(ctx, hold, finish, func(target) bool { return true })
+				w.keepDown(ctx, hold, finish)
 			})
 		}
 		for i, w := range level {
@@ -93,24 +99,31 @@ func scaleDown(ctx context.Context, workloads []*workload, hold Hold) {
 	loops.Wait() // before cancel, which would cut short the last level's delays
 }
 
-// keepDown scales down each wanted object, again and again. It calls stopped when
+// keepDown scales down each object, again and again. It calls stopped when
 // there is no more reason to wait for it.
-func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func(), wanted func(target) bool) {
+func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func()) {
 	w.restoreAt = time.Time{}
 	stopBy := time.Now().Add(w.Down.Timeout) // zero once it has stopped, or been reported
 	var retry time.Duration
+	var stopAsked time.Time // zero unless a stop is being timed
 	for ctx.Err() == nil {
 		now := time.Now()
 		lift := w.nextLift(hold, now)
 		targets, err := w.update(ctx, limits{timeout: w.Down.Timeout}, func(t target) error {
 			switch p, paused := t.(*pauseTarget); {
-			case !wanted(t):
+			case paused && p.noteDeletion(), w.set.tenantDeleted():
+				return undo(ctx, t)
+			case hold.KeepOnly && !t.claimed():
 				return nil
 			case paused && lift.covers(now):
 				return p.lift(ctx)
-			default:
-				return t.scaleDown(ctx, hold.Since)
 			}
+			wasUp := t.stopping() == 0
+			err := t.scaleDown(ctx, hold.Since)
+			if w.runsShort() && wasUp && t.stopping() > 0 {
+				stopAsked = now
+			}
+			return err
 		})
 		w.report(ctx, "lowering", err)
 		if err != nil && !isPermanent(err) {
@@ -127,7 +140,10 @@ func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func(), want
 		wait := hold.Recheck
 		switch {
 		case stopping == 0:
-			stopBy = time.Time{}
+			if !stopAsked.IsZero() && slices.ContainsFunc(targets, target.held) {
+				w.set.host.runs.observe(stop{stopAsked, time.Now()})
+			}
+			stopBy, stopAsked = time.Time{}, time.Time{}
 			stopped()
 		case stopBy.IsZero():
 		case time.Now().Before(stopBy):

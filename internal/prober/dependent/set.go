@@ -52,13 +52,16 @@ type Inspection struct {
 	Since time.Time
 	// GaveWay means that some have RestoreOnGiveWay, and none of those is scaled down.
 	GaveWay bool
+	// LastRun is when the last short run began, or zero.
+	LastRun time.Time
+	// Incomplete means that a workload could not be read, and may be held too.
+	Incomplete bool
 }
 
 // Inspect searches for a hold that another process left. It writes nothing, is not
 // rate limited, and skips what it cannot read before ctx ends.
 func (s *Set) Inspect(ctx context.Context) Inspection {
-	inspection, _ := s.inspect(ctx, nil, func(*workload, target) error { return nil })
-	return inspection
+	return s.inspect(ctx, nil, func(*workload, target) error { return nil })
 }
 
 // CleanUp removes leftover annotations from running workloads, whenever they change
@@ -66,12 +69,12 @@ func (s *Set) Inspect(ctx context.Context) Inspection {
 func (s *Set) CleanUp(ctx context.Context, interval time.Duration) Inspection {
 	var retry time.Duration
 	for {
-		inspection, failed := s.inspect(ctx, s.host.cleanUpLimit, func(w *workload, t target) error {
+		inspection := s.inspect(ctx, s.host.cleanUpLimit, func(w *workload, t target) error {
 			w.report(ctx, "reading", t.stranded())
 			return t.cleanUp(ctx)
 		})
 		wait := interval
-		if failed {
+		if inspection.Incomplete {
 			retry = backoff(retry)
 			wait = retry
 		} else {
@@ -84,7 +87,7 @@ func (s *Set) CleanUp(ctx context.Context, interval time.Duration) Inspection {
 	}
 }
 
-func (s *Set) inspect(ctx context.Context, limiter flowcontrol.RateLimiter, act func(*workload, target) error) (inspection Inspection, failed bool) {
+func (s *Set) inspect(ctx context.Context, limiter flowcontrol.RateLimiter, act func(*workload, target) error) (inspection Inspection) {
 	var mu sync.Mutex
 	gaveWay := slices.ContainsFunc(s.workloads, func(w *workload) bool { return w.RestoreOnGiveWay })
 	inParallel(s.workloads, func(w *workload) {
@@ -93,7 +96,7 @@ func (s *Set) inspect(ctx context.Context, limiter flowcontrol.RateLimiter, act 
 
 		mu.Lock()
 		defer mu.Unlock()
-		failed = failed || err != nil && !isPermanent(err)
+		inspection.Incomplete = inspection.Incomplete || err != nil && !isPermanent(err)
 		for _, t := range targets {
 			if !t.held() {
 				continue
@@ -102,10 +105,25 @@ func (s *Set) inspect(ctx context.Context, limiter flowcontrol.RateLimiter, act 
 			if since := t.since(); since.After(inspection.Since) {
 				inspection.Since = since
 			}
+			if s, scaled := t.(*scaleTarget); scaled && s.record().time(LastRunAnnotation).After(inspection.LastRun) {
+				inspection.LastRun = s.record().time(LastRunAnnotation)
+			}
 		}
 	})
-	inspection.GaveWay = inspection.Held && gaveWay && !failed
-	return inspection, failed
+	inspection.GaveWay = inspection.Held && gaveWay && !inspection.Incomplete
+	return inspection
+}
+
+// split returns the workloads that match, and the others.
+func (s *Set) split(match func(*workload) bool) (matched, others []*workload) {
+	for _, w := range s.workloads {
+		if match(w) {
+			matched = append(matched, w)
+		} else {
+			others = append(others, w)
+		}
+	}
+	return matched, others
 }
 
 // levels groups workloads by the level of one of their steps, lowest first.

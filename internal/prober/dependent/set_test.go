@@ -313,7 +313,7 @@ func keep(f *fixture) {
 	if got := s.Inspect(f.Context()); !got.GaveWay {
 		f.Errorf("found %+v, want a hold that has given way", got)
 	}
-	f.background(func(ctx context.Context) { s.Keep(ctx, holdFor(0)) })
+	f.scaleDown(s, keeping(holdFor(0)))
 	f.patch("mcm", `{"spec":{"replicas":1}}`)
 	f.stallsAt("mcm 1>0")
 }

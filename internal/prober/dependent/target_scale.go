@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strconv"
 	"time"
 
@@ -54,9 +55,12 @@ func (s *scaleTarget) builtIn() bool {
 }
 
 func (s *scaleTarget) claimed() bool    { return s.record().active() && !s.record().foreignTo(s.tenant()) }
-func (s *scaleTarget) held() bool       { return s.replicas == 0 && s.claimed() && !s.record().ignored() }
 func (s *scaleTarget) since() time.Time { return s.record().since() }
 func (s *scaleTarget) starting() bool   { return s.replicas > 0 && s.ready == 0 && !s.record().ignored() }
+
+func (s *scaleTarget) held() bool {
+	return (s.replicas == 0 || s.record().inShortRun()) && s.claimed() && !s.record().ignored()
+}
 
 func (s *scaleTarget) stopping() int32 {
 	if s.replicas > 0 {
@@ -93,17 +97,26 @@ func (s *scaleTarget) scaleDown(ctx context.Context, since time.Time) error {
 	switch {
 	case r.ignored():
 		return s.annotate(ctx, r.removal())
-	case s.held() && (!recorded || r[RestoreAnnotation] != string(plan)):
+	case s.held() && s.replicas > 0: // in a short run
+		return s.scale(ctx, nil, 0, c)
+	case s.held() && (!recorded || r.inShortRun() || r[RestoreAnnotation] != string(plan)):
 		return s.annotate(ctx, c)
 	case s.replicas == 0:
 		return nil // ours already, or someone else's to restore
 	case recorded:
 		// Someone scaled it up during this hold. The recorded count is still the one to restore.
-		return s.scale(ctx, 0, nil)
+		return s.scale(ctx, nil, 0, nil)
 	default:
 		c[ReplicasAnnotation] = new(strconv.Itoa(int(s.replicas)))
-		return s.scale(ctx, 0, c)
+		return s.scale(ctx, c, 0, nil)
 	}
+}
+
+// startShortRun scales to the recorded count, so that no program which takes the run
+// for someone's own change can record another.
+func (s *scaleTarget) startShortRun(ctx context.Context, now time.Time) error {
+	replicas, _ := s.record().replicas() // restoring reports a bad count
+	return s.scale(ctx, changes{ShortRunAnnotation: new(""), LastRunAnnotation: new(now.UTC().Format(time.RFC3339))}, replicas, nil)
 }
 
 func (s *scaleTarget) restore(ctx context.Context) error {
@@ -111,7 +124,7 @@ func (s *scaleTarget) restore(ctx context.Context) error {
 	if err != nil {
 		s.workload.set.observer.Problem(s.String(), err)
 	}
-	return s.scale(ctx, replicas, s.record().removal())
+	return s.scale(ctx, nil, replicas, s.record().removal())
 }
 
 func (s *scaleTarget) cleanUp(ctx context.Context) error {
@@ -121,9 +134,9 @@ func (s *scaleTarget) cleanUp(ctx context.Context) error {
 	return nil
 }
 
-// scale changes the count and the record. Where that takes two writes, their
-// order never leaves the workload at zero without a record.
-func (s *scaleTarget) scale(ctx context.Context, replicas int32, c changes) error {
+// scale changes the count and the record, in one write where the kind allows. Otherwise
+// the record says what is about to happen before it does, and is cleared only after.
+func (s *scaleTarget) scale(ctx context.Context, before changes, replicas int32, after changes) error {
 	write := func(c changes, subresource ...string) error {
 		if err := s.write(ctx, c.patch().set(replicas, "spec", "replicas"), subresource...); err != nil {
 			return err
@@ -133,20 +146,22 @@ func (s *scaleTarget) scale(ctx context.Context, replicas int32, c changes) erro
 		return nil
 	}
 
+	both := changes{}
+	maps.Copy(both, before)
+	maps.Copy(both, after)
 	switch {
+	case s.replicas == replicas:
+		return s.annotate(ctx, both)
 	case s.builtIn():
-		return write(c)
-	case replicas == 0:
-		if err := s.annotate(ctx, c); err != nil {
-			return err
-		}
-		return write(nil, "scale")
-	default:
-		if err := write(nil, "scale"); err != nil {
-			return err
-		}
-		return s.annotate(ctx, c)
+		return write(both)
 	}
+	if err := s.annotate(ctx, before); err != nil {
+		return err
+	}
+	if err := write(nil, "scale"); err != nil {
+		return err
+	}
+	return s.annotate(ctx, after)
 }
 
 func (s *scaleTarget) annotate(ctx context.Context, c changes) error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -35,6 +36,8 @@ type workload struct {
 	// restoreAt is the end of the delay before restoring, once that has begun. It outlasts
 	// a cancelled restore, or brief blindness could put off the restore for ever.
 	restoreAt time.Time
+	// deleted means that it stands for the tenant, and was being deleted when last seen.
+	deleted atomic.Bool
 }
 
 func newWorkload(s *Set, d Dependent) *workload {
@@ -61,7 +64,7 @@ func newWorkload(s *Set, d Dependent) *workload {
 type target interface {
 	// claimed reports whether it has the record of a hold of this tenant.
 	claimed() bool
-	// held reports whether it is claimed, scaled down, and not to be ignored.
+	// held reports whether it is claimed, scaled down or in a short run, and not to be ignored.
 	held() bool
 	// since is when that hold began, or zero if the record does not say.
 	since() time.Time
@@ -79,6 +82,14 @@ type target interface {
 	restore(ctx context.Context) error
 	// cleanUp removes a record that has nothing left to restore.
 	cleanUp(ctx context.Context) error
+}
+
+// undo restores t at once, or removes a record that has nothing left to restore.
+func undo(ctx context.Context, t target) error {
+	if t.held() {
+		return t.restore(ctx)
+	}
+	return t.cleanUp(ctx)
 }
 
 // read returns at least one target, or an error.

@@ -66,6 +66,10 @@ type Tenant struct {
 	Late    int           `json:"late,omitempty"`
 	Counted int           `json:"counted,omitempty"`
 	Renewal time.Duration `json:"renewal,omitempty"`
+	// Marked counts the workers that are late and NotReady, whether or not they count.
+	Marked int `json:"marked,omitempty"`
+	// ShortRun means that the controller manager is scaled up for a short run.
+	ShortRun bool `json:"shortRun,omitempty"`
 	// Held and Restoring say what is being done, which a blind state hides.
 	Held      bool `json:"held,omitempty"`
 	Restoring bool `json:"restoring,omitempty"`

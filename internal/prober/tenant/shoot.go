@@ -114,7 +114,7 @@ func (c *cluster) tenant(secretName string, secret *corev1.Secret, machines mach
 	if secret != nil {
 		t.setSecret(secret, defaultKey)
 	} else {
-		t.Secret = secretReference(c.Name, secretName)
+		t.Secret, t.SecretGone = secretReference(c.Name, secretName), true
 		t.Access.Missing = fmt.Sprintf("Secret %s does not exist", secretName)
 	}
 	if text := c.shoot.Spec.Kubernetes.KubeControllerManager.NodeMonitorGracePeriod; text != "" {

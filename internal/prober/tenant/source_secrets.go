@@ -134,9 +134,6 @@ func fromSecret(secret *corev1.Secret) Tenant {
 	}
 	t.setPartialTimeout(secret.Annotations)
 	t.readOverrides(secret.ObjectMeta)
-	if secret.DeletionTimestamp != nil {
-		t.Inactive = "its Secret is being deleted"
-	}
 	return t
 }
 

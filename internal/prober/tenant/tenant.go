@@ -56,6 +56,8 @@ type Tenant struct {
 	// Secret is where the kubeconfig is, or should be.
 	Secret corev1.ObjectReference
 	Access Access
+	// SecretGone means that there is no such Secret.
+	SecretGone bool
 
 	// Grace is the tenant's node monitor grace period. Zero means the default.
 	Grace time.Duration
