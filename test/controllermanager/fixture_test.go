@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	certutil "k8s.io/client-go/util/cert"
 
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
@@ -46,19 +47,36 @@ func (r *rig) startManagerBinary(binary string, args ...string) *labtest.Manager
 	return r.StartManager(lab.ControllerManagerOptions{Binary: binary, Grace: labtest.Grace, MonitorPeriod: time.Second, Args: args})
 }
 
-// untouched checks that no node is NotReady or tainted, and no pod NotReady or evicted.
+// untouched checks that no node is NotReady or has one of Kubernetes' taints, and no pod NotReady or evicted.
 func (r *rig) untouched(service *web.Service) labtest.Check {
 	return labtest.All(r.NotReady(0), r.tainted(0), r.podsNotReady(0), labtest.Endpoints(service, len(r.Nodes.Names())))
 }
 
 func (r *rig) tainted(want int) labtest.Check {
+	return r.nodesWith("a taint of Kubernetes'", want, func(node *corev1.Node) bool {
+		return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key != hold.HeldTaint })
+	})
+}
+
+// showsHold checks how many nodes have the hold's taint, and how many its condition.
+func (r *rig) showsHold(taints, conditions int) labtest.Check {
+	return labtest.All(r.nodesWith("the hold's taint", taints, func(node *corev1.Node) bool {
+		return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == hold.HeldTaint })
+	}), r.nodesWith("the hold's condition", conditions, func(node *corev1.Node) bool {
+		return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == hold.HeldCondition })
+	}))
+}
+
+func (r *rig) nodesWith(what string, want int, has func(*corev1.Node) bool) labtest.Check {
 	return func(ctx context.Context) error {
 		nodes, err := r.Tenant.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 		got := 0
 		for _, node := range nodes.Items {
-			got += min(len(node.Spec.Taints), 1)
+			if has(&node) {
+				got++
+			}
 		}
-		return labtest.Expect(err, got == want, "%d nodes are tainted, want %d", got, want)
+		return labtest.Expect(err, got == want, "%d nodes have %s, want %d", got, what, want)
 	}
 }
 
@@ -86,6 +104,12 @@ func (r *rig) release() {
 	r.Helper()
 	_, err := r.Tenant.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Patch(r.Context(), managerLease,
 		types.MergePatchType, []byte(`{"metadata":{"annotations":{"holdfast.dev/release":"true"}}}`), metav1.PatchOptions{})
+	r.Must(err)
+}
+
+func (r *rig) patchNode(name, patch string) {
+	r.Helper()
+	_, err := r.Tenant.Client.CoreV1().Nodes().Patch(r.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	r.Must(err)
 }
 

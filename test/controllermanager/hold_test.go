@@ -23,11 +23,11 @@ func TestManagerHoldsWhenAllAreCutOff(t *testing.T) {
 		r.leaseEvent("HoldStarted", "of 50 counted nodes are late"), labtest.Logged(m.Process, `reason="HoldStarted"`))
 	signed := r.requestCertificate()
 	r.Throughout(3*labtest.Grace, "nothing to become NotReady", r.untouched(service))
-	r.Eventually("a certificate during the hold", signed, m.Reports(`holdfast_hold_nodes{kind="held"} 50`))
+	r.Eventually("a certificate during the hold", signed, m.Reports(`holdfast_hold_nodes{kind="held"} 50`), r.showsHold(0, 50))
 
 	r.HealAll()
 	r.Eventually("the hold to end", r.holdIs(""), m.Reports("holdfast_hold_active 0"),
-		r.leaseEvent("HoldEnded", "0 of 50"), labtest.Logged(m.Process, `reason="HoldEnded"`), r.untouched(service))
+		r.leaseEvent("HoldEnded", "0 of 50"), labtest.Logged(m.Process, `reason="HoldEnded"`), r.untouched(service), r.showsHold(0, 0))
 
 	r.Must(r.Nodes.Kill(r.Nodes.Names()[:2]...))
 	r.Eventually("two dead nodes to become NotReady", r.NotReady(2), r.tainted(2), r.podsNotReady(2), labtest.Endpoints(service, 48), r.holdIs(""))
@@ -43,10 +43,14 @@ func TestManagerHoldsWhenMostAreCutOff(t *testing.T) {
 	r.Eventually("a hold", r.leaseEvent("HoldStarted", ""))
 	signed := r.requestCertificate()
 	r.Throughout(3*labtest.Grace, "nothing to become NotReady", r.untouched(service))
-	r.Eventually("a certificate during the hold", signed, r.holdIs("gave_way"), r.leaseEvent("HoldGaveWay", "35 answer"))
+	r.Eventually("a certificate during the hold", signed, r.holdIs("partial"), r.showsHold(35, 35),
+		r.HasEvent(metav1.NamespaceDefault, "involvedObject.kind=Node,reason=NodeCutOff", "its kubelet answers"))
 
 	r.Must(r.Fleet.SetCondition(corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionFalse, Reason: "KubeletNotReady"}, r.Nodes.Names()[49]))
 	r.Eventually("a kubelet's own NotReady to be acted on", r.NotReady(1), r.tainted(1))
+
+	r.patchNode(r.Nodes.Names()[0], `{"metadata":{"annotations":{"holdfast.dev/override":"release"}}}`)
+	r.Eventually("a released node to become NotReady", r.NotReady(2), r.tainted(2), r.showsHold(34, 35))
 
 	r.Must(r.Tenant.EnsureNamespace(t.Context(), "other"))
 	deployment := host.Deployment("scaled")
@@ -94,7 +98,7 @@ func TestManagerMarksNodesThatReallyDied(t *testing.T) {
 
 	r.Must(r.Nodes.Kill(r.Nodes.Names()[:35]...))
 	labtest.Within(t, 2*labtest.Grace, "the dead nodes to become NotReady", r.NotReady(35))
-	r.Eventually("their endpoints to go, and the hold to end", labtest.Endpoints(service, 15), r.leaseEvent("HoldLetGo", "do not answer"), r.holdIs(""))
+	r.Eventually("their endpoints to go, and the hold to end", labtest.Endpoints(service, 15), r.HasEvent(metav1.NamespaceDefault, "involvedObject.kind=Node,reason=NodeDead", "silent"), r.holdIs(""))
 	r.Throughout(labtest.Renewal, "traffic to flow", service.Get)
 }
 
@@ -106,9 +110,12 @@ func TestManagerTakesNoControlPlaneNodeForAWitness(t *testing.T) {
 	}
 	r.startManager("--hold-partial-timeout=1s")
 	service := r.Serve()
+	for _, name := range r.Nodes.Names()[len(workers):] {
+		r.patchNode(name, `{"spec":{"taints":[{"key":"node-role.kubernetes.io/control-plane","effect":"NoSchedule"}]}}`)
+	}
 
 	r.Must(r.Nodes.Isolate(workers...))
-	r.Throughout(3*labtest.Grace, "nothing to become NotReady", r.untouched(service))
+	r.Throughout(3*labtest.Grace, "nothing to become NotReady", r.NotReady(0), labtest.Endpoints(service, 7))
 	r.Eventually("a total hold", r.holdIs("holding"))
 }
 
@@ -132,7 +139,7 @@ func TestManagerEvictsNothingDuringATotalHold(t *testing.T) {
 	}
 	r.Eventually("the pod to run", r.podsNotReady(0))
 
-	r.Must(r.Nodes.Cut(first))
+	r.Must(r.Nodes.Kill(first))
 	r.Eventually("the first node to become NotReady", r.NotReady(1), r.tainted(1))
 	r.CutAll()
 	r.Throughout(labtest.Grace+4*labtest.Renewal, "its pod to stay", evicted(false))

@@ -92,10 +92,35 @@ groups:
           max by (cluster, namespace, job) (
             max_over_time(holdfast_hold_active[2m]) unless max_over_time(holdfast_hold_observe_only[2m]) == 1
           ) == 1
+          unless max by (cluster, namespace, job) (max_over_time(holdfast_hold_nodes{kind="late"}[2m]))
+            <= clamp_min(max by (cluster, namespace, job) (max_over_time(holdfast_hold_nodes{kind="counted"}[2m])) / 10, 1)
+            < max by (cluster, namespace, job) (max_over_time(holdfast_hold_nodes{kind="counted"}[2m]))
         labels:
           severity: critical
           part: controller-manager
         annotations:
           summary: The controller manager {{ $labels.job }} holds its nodes.
-          description: Its kubelets have lost the API server, or its nodes have died. No node is marked until the hold ends.
+          description: More than a few of its kubelets have lost the API server. Their nodes stay Ready unless they are found dead.
           runbook: docs/runbook.md#holdfastholdactive
+
+      - alert: HoldfastNodeHeld
+        expr: max by (cluster, namespace, job) (max_over_time(holdfast_hold_nodes{kind="held"}[1m])) > 0
+        for: 3m
+        labels:
+          severity: warning
+          part: controller-manager
+        annotations:
+          summary: The controller manager {{ $labels.job }} keeps {{ $value }} silent nodes Ready.
+          description: Their kubelets have crashed or are cut off, and no alert on NotReady nodes will say so.
+          runbook: docs/runbook.md#holdfastnodeheld
+
+      - alert: HoldfastHoldWritesFailing
+        expr: sum by (cluster, namespace, job) (rate(holdfast_hold_write_errors_total[2m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+          part: controller-manager
+        annotations:
+          summary: The controller manager {{ $labels.job }} cannot write to held nodes or their pods.
+          description: New pods may be scheduled to held nodes, and nodes that have returned may stay tainted.
+          runbook: docs/runbook.md#holdfastholdwritesfailing

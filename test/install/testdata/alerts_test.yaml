@@ -136,8 +136,45 @@ tests:
           - exp_labels: {severity: critical, part: controller-manager, job: kcm, namespace: blue}
             exp_annotations:
               summary: The controller manager kcm holds its nodes.
-              description: Its kubelets have lost the API server, or its nodes have died. No node is marked until the hold ends.
+              description: More than a few of its kubelets have lost the API server. Their nodes stay Ready unless they are found dead.
               runbook: docs/runbook.md#holdfastholdactive
       - {eval_time: 5m30s, alertname: HoldfastHoldActive, exp_alerts: *holding}
       - {eval_time: 6m, alertname: HoldfastHoldActive, exp_alerts: *holding}
       - {eval_time: 12m, alertname: HoldfastHoldActive}
+
+  - name: a few held nodes warn, and only more, or the only one, page
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_hold_active{job="kcm",namespace="blue"}', values: 1x40}
+      - {series: 'holdfast_hold_nodes{job="kcm",namespace="blue",kind="counted"}', values: 20x29 1x10}
+      - {series: 'holdfast_hold_nodes{job="kcm",namespace="blue",kind="late"}', values: 2x19 3x9 1x10}
+      - {series: 'holdfast_hold_nodes{job="kcm",namespace="blue",kind="held"}', values: 2x19 3x9 1x10}
+      - {series: 'holdfast_hold_nodes{job="kcm",namespace="calm",kind="held"}', values: 0 1 1 0x37}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: HoldfastNodeHeld}
+      - eval_time: 4m
+        alertname: HoldfastNodeHeld
+        exp_alerts:
+          - exp_labels: {severity: warning, part: controller-manager, job: kcm, namespace: blue}
+            exp_annotations:
+              summary: The controller manager kcm keeps 2 silent nodes Ready.
+              description: Their kubelets have crashed or are cut off, and no alert on NotReady nodes will say so.
+              runbook: docs/runbook.md#holdfastnodeheld
+      - {eval_time: 9m, alertname: HoldfastHoldActive}
+      - {eval_time: 11m, alertname: HoldfastHoldActive, exp_alerts: *holding}
+      - {eval_time: 19m, alertname: HoldfastHoldActive, exp_alerts: *holding}
+
+  - name: only writes that keep failing warn
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_hold_write_errors_total{job="kcm",namespace="blue"}', values: 0+5x20}
+      - {series: 'holdfast_hold_write_errors_total{job="kcm",namespace="calm"}', values: 0 9x19}
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: HoldfastHoldWritesFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, part: controller-manager, job: kcm, namespace: blue}
+            exp_annotations:
+              summary: The controller manager kcm cannot write to held nodes or their pods.
+              description: New pods may be scheduled to held nodes, and nodes that have returned may stay tainted.
+              runbook: docs/runbook.md#holdfastholdwritesfailing
