@@ -25,7 +25,7 @@ func (i *interval) observe(gap, quiet, grace time.Duration) {
 	case gap <= 0: // its clock was set back
 	case gap <= i.declared+i.declared/4:
 		*i = interval{declared: i.declared, punctual: true}
-	case quiet > i.declared && gap < grace-grace/5: // at a slower pace it could not stay Ready for sure
+	case quiet > i.declared && gap < slowest(grace):
 		if (gap - i.gap).Abs() > gap/10 {
 			i.repeats = 0
 		}
@@ -47,8 +47,26 @@ func (i *interval) assumed() time.Duration {
 	return i.known()
 }
 
-// doubt is how long after their last renewal nodes may be taken for slow rather than
-// cut off, while nothing is known of their pace. It ends before the deadline.
-func doubt(declared, grace time.Duration) time.Duration {
-	return min(ScaleDownWithin(grace)-declared/4, max(4*declared, grace/3))
+// slowest bounds the gaps that can be a pace. A slower node could not be sure to stay Ready.
+func slowest(grace time.Duration) time.Duration { return grace - grace/5 }
+
+// doubtUntil is when a hold begins over nodes that may only renew more slowly than
+// their leases say. It is zero once that can be ruled out, which takes one renewal.
+func (m *Monitor) doubtUntil(sum summary) time.Time {
+	if sum.paceKnown || !sum.meltdown() || sum.allMarked() || m.state.phase.Held() {
+		return time.Time{}
+	}
+	grace := m.cfg.Grace
+	plausible := max(4*sum.period, grace/3) // however long the grace
+	beforeDeadline := sum.firstSilence.earliest.Add(min(plausible, ScaleDownWithin(grace)-sum.period/4))
+	if sum.late == sum.counted {
+		return beforeDeadline
+	}
+	// The other nodes are about to show their pace. That is worth a part of the
+	// time that dependents have to stop, to a Monitor that has only just started.
+	until := sum.firstSilence.latest.Add(min(plausible, slowest(grace)))
+	if !sum.slowSeen {
+		until = earlier(until, m.leases.firstListedAt.Add(sum.period*3/4))
+	}
+	return later(beforeDeadline, until)
 }

@@ -45,10 +45,11 @@ type node struct {
 // scaled down, which is also when dependency-watchdog calls a lease expired. Yet no
 // grace is so short that a node is late before its renewal is due.
 func (n *node) lateAt(grace time.Duration) time.Time {
-	period := n.interval.assumed()
-	due := n.renewed.latest.Add(period + period/10)
-	return later(due, earlier(n.renewed.latest.Add(LateAfter(period)), n.renewed.earliest.Add(ScaleDownWithin(grace))))
+	return later(n.dueAt(), earlier(n.renewed.latest.Add(LateAfter(n.interval.assumed())), n.renewed.earliest.Add(ScaleDownWithin(grace))))
 }
+
+// dueAt allows for the kubelet's jitter.
+func (n *node) dueAt() time.Time { return n.renewed.latest.Add(n.interval.assumed() * 11 / 10) }
 
 // leaseTracker has the nodes of a cluster as of the last lease list.
 type leaseTracker struct {
@@ -56,8 +57,9 @@ type leaseTracker struct {
 	listedAt      time.Time     // when the list was requested: the leases were at least that fresh
 	period        time.Duration // R as the typical lease declares it, which paces the reads
 	renewal       time.Duration // R of the typical node
-	returnedAt    time.Time     // of the last list in which a late node had renewed
-	undated       bool          // most renewals carry no usable timestamp
+	firstListedAt time.Time
+	returnedAt    time.Time // of the last list in which a late node had renewed
+	undated       bool      // most renewals carry no usable timestamp
 	nodesListedAt time.Time
 	marking       bool // that node list showed new marks
 }
@@ -115,6 +117,7 @@ func (l *leaseTracker) observe(list LeaseList, clock *serverClock, grace time.Du
 	}
 
 	l.nodes, l.listedAt, l.undated = nodes, list.Sent, 2*undated > len(nodes)
+	l.firstListedAt = soonest(l.firstListedAt, list.Sent)
 	if len(periods) > 0 {
 		l.period, l.renewal = median(periods), median(renewals)
 	}

@@ -284,15 +284,6 @@ func (m *Monitor) blindTooLongAt() time.Time {
 	return at
 }
 
-// doubtUntil is when a hold begins over nodes that may only renew more slowly than
-// their leases say. It is zero once that can be ruled out, which takes one renewal.
-func (m *Monitor) doubtUntil(sum summary) time.Time {
-	if sum.paceKnown || sum.allMarked() || m.state.phase.Held() {
-		return time.Time{}
-	}
-	return sum.firstSilence.Add(doubt(sum.period, m.cfg.Grace))
-}
-
 // reconnected reports whether kubelets had a whole period, before the last
 // lease list, to reach an API server that had been away.
 func (m *Monitor) reconnected() bool {
@@ -312,7 +303,9 @@ func (m *Monitor) unconfirmed(sum summary) bool {
 }
 
 // overdue reports whether the grace has run out for a node that seems unmarked.
-func (m *Monitor) overdue(sum summary) bool { return sum.at.Sub(sum.firstSilence) >= m.cfg.Grace }
+func (m *Monitor) overdue(sum summary) bool {
+	return sum.at.Sub(sum.firstSilence.earliest) >= m.cfg.Grace
+}
 
 // confirming reports whether the verdict waits for a node list that is under way.
 func (m *Monitor) confirming(now time.Time, sum summary) bool {

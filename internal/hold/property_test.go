@@ -124,3 +124,45 @@ func TestNeverHoldsWithoutCause(t *testing.T) {
 		}
 	})
 }
+
+// The nodes are out of step. At the shortest grace, a few nodes, or nodes in step, cannot be
+// told from a cut before its deadline.
+func TestNeverHoldsSlowKubelets(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		period := rapid.SampledFrom([]time.Duration{4 * time.Second, 10 * time.Second}).Draw(t, "period")
+		w := newWorld(rapid.Uint64().Draw(t, "seed"), hold.Config{Grace: drawDuration(t, "grace", 4*period, 8*period), FailureFraction: 0.6}, period)
+		w.serverSkew = drawDuration(t, "serverSkew", -time.Hour, time.Hour)
+		nodes := time.Duration(rapid.IntRange(8, 30).Draw(t, "nodes"))
+		for i := range nodes { // each somewhere in its own part of the interval
+			k := w.register((3*period*i + time.Duration(w.rand.Int64N(int64(3*period)))) / nodes)
+			k.period, k.nextTry = 3*period, k.renewedAt.Add(3*period)
+		}
+		w.run(20 * period)
+		if w.everHeld {
+			t.Fatalf("held after %v", 20*period-w.now.Sub(w.heldAt))
+		}
+	})
+}
+
+// Whatever share dies, the survivors get the traffic in the end, and none is marked.
+func TestDeadNodesAreMarked(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w, _ := drawWorld(t)
+		w.cfg.PartialTimeout = drawDuration(t, "timeout", 2*w.cfg.Grace, 3*w.cfg.Grace)
+		w.monitor.Configure(w.cfg)
+		dead := rapid.IntRange(1, len(w.kubelets)-1).Draw(t, "dead")
+		for _, k := range w.kubelets[:dead] {
+			k.cut = true
+		}
+		timeout := w.cfg.PartialTimeout
+		if 5*(len(w.kubelets)-dead) < len(w.kubelets) {
+			timeout *= 3
+		}
+		w.run(timeout + 2*w.cfg.Grace)
+		for _, k := range w.kubelets {
+			if marked := !k.markedAt.IsZero(); marked != k.cut {
+				t.Fatalf("%s: dead %v, marked %v", k.name, k.cut, marked)
+			}
+		}
+	})
+}

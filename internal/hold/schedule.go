@@ -68,11 +68,10 @@ func (m *Monitor) nextLeaseList(sum summary) time.Time {
 	if m.state.phase == Recovering && !m.state.recovery.settledSince.IsZero() {
 		next = earlier(next, m.state.endAt(period))
 	}
-	timeouts := []time.Time{m.state.hold.givesWayAt(m.cfg), m.state.settling.until, m.state.settling.readyBy}
-	if sum.meltdown() {
-		timeouts = append(timeouts, m.doubtUntil(sum))
+	if m.doubtUntil(sum).After(listedAt) { // any renewal may settle it
+		next = earlier(next, listedAt.Add(period/5))
 	}
-	for _, t := range timeouts {
+	for _, t := range []time.Time{m.doubtUntil(sum), m.state.hold.givesWayAt(m.cfg), m.state.settling.until, m.state.settling.readyBy} {
 		if t.After(listedAt) {
 			next = earlier(next, t)
 		}

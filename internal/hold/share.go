@@ -59,17 +59,18 @@ type summary struct {
 
 	lateSince    []time.Time // the earliest that each late node can have been so, in order
 	lastLateAt   time.Time   // when the last of them became so
-	firstSilence time.Time   // the oldest last renewal among the unmarked ones, or at
+	firstSilence span        // the oldest last renewal among the unmarked ones, or at
 	lastSilence  time.Time   // the newest
 	scaleDownBy  time.Time   // the deadline that the first of them sets
 	upcoming     []time.Time // when each other counted node will be late, in order
 
 	paceKnown bool // the late nodes are not just slower than their leases say
+	slowSeen  bool // some node has seemed to be
 }
 
 // summarize leaves out the nodes that had fallen silent by cutoff.
 func (l *leaseTracker) summarize(cfg Config, cutoff time.Time) summary {
-	sum := summary{at: l.listedAt, period: l.period, firstSilence: l.listedAt}
+	sum := summary{at: l.listedAt, period: l.period, firstSilence: span{l.listedAt, l.listedAt}}
 	for _, n := range l.nodes {
 		lateAt, late := n.lateAt(cfg.Grace), l.late(n, cfg.Grace)
 		sum.allLateAt = later(sum.allLateAt, lateAt)
@@ -104,14 +105,15 @@ func (l *leaseTracker) summarize(cfg Config, cutoff time.Time) summary {
 	}
 	slices.SortFunc(sum.upcoming, time.Time.Compare)
 	slices.SortFunc(sum.lateSince, time.Time.Compare)
-	sum.scaleDownBy = sum.firstSilence.Add(ScaleDownWithin(cfg.Grace))
+	sum.scaleDownBy = sum.firstSilence.earliest.Add(ScaleDownWithin(cfg.Grace))
 	sum.quorum = sum.share(cfg.FailureFraction)
 	return sum
 }
 
 func (sum *summary) count(n *node, lateAt time.Time, late bool) {
 	sum.counted++
-	sum.paceKnown = sum.paceKnown || n.interval.punctual || late && n.interval.confirmed > 0
+	sum.paceKnown = sum.paceKnown || n.interval.punctual || late && n.interval.assumed() > n.interval.declared
+	sum.slowSeen = sum.slowSeen || n.interval.repeats > 0 || !late && sum.at.After(n.dueAt())
 	if !late {
 		sum.upcoming = append(sum.upcoming, lateAt)
 		return
@@ -121,7 +123,7 @@ func (sum *summary) count(n *node, lateAt time.Time, late bool) {
 	sum.lastLateAt = later(sum.lastLateAt, lateAt)
 	if !n.Marked() {
 		sum.unmarked++
-		sum.firstSilence = earlier(sum.firstSilence, n.renewed.earliest)
+		sum.firstSilence = span{earlier(sum.firstSilence.earliest, n.renewed.earliest), earlier(sum.firstSilence.latest, n.renewed.latest)}
 		sum.lastSilence = later(sum.lastSilence, n.renewed.latest)
 	}
 }
