@@ -87,6 +87,7 @@ type Cluster struct {
 	addr      netip.AddrPort
 	authority *pki.Authority
 	opts      ClusterOptions
+	etcd      *Process
 
 	mu            sync.Mutex
 	stopAPIServer func() // nil while stopped
@@ -231,6 +232,9 @@ func (c *Cluster) StopAPIServer() {
 	}
 }
 
+// Etcd returns the process of the cluster's etcd.
+func (c *Cluster) Etcd() *Process { return c.etcd }
+
 // startScheduler emulates the API server's version, which may be an older one.
 func (c *Cluster) startScheduler(ctx context.Context) error {
 	server, err := discovery.NewDiscoveryClient(c.Client.Discovery().RESTClient()).ServerVersionWithContext(ctx)
@@ -253,6 +257,7 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.etcd = p
 	return p.Await(ctx, "etcd to listen", func(context.Context) error {
 		_, err := os.Stat(filepath.Join(c.dir, EtcdSocket))
 		return err

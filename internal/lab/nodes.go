@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -62,6 +63,8 @@ type NodeOptions struct {
 	Zones []string
 	// LeaseDurationSeconds is four times the renewal interval. Zero means 40.
 	LeaseDurationSeconds int32
+	// Renewal, unless zero, is the true interval, whatever the Leases say. Only simulated nodes heed it.
+	Renewal time.Duration
 }
 
 // Zone returns that of node i.

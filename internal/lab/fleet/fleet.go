@@ -42,6 +42,9 @@ type Options struct {
 	Labels map[string]string
 	// LeaseDurationSeconds is four times the renewal interval. Zero means 40.
 	LeaseDurationSeconds int32
+	// Renewal, unless zero, is the true interval, whatever the Leases say. Up to Kubernetes
+	// 1.33, a kubelet that is given a longer one leaves the duration in its Lease as it was.
+	Renewal time.Duration
 	// Skew returns how far ahead the clock of node i is. Nil means that all are right.
 	Skew func(i int) time.Duration
 	// Padded makes each Node about 5 KB, as in a real cluster.
@@ -131,12 +134,12 @@ func (f *Fleet) start(ctx context.Context) (err error) {
 
 // Simulated is Start as a [lab.NodeKind].
 func Simulated(ctx context.Context, cluster *lab.Cluster, opts lab.NodeOptions) (lab.Nodes, error) {
-	return Start(ctx, cluster, Options{Count: opts.Count, Zones: opts.Zones, LeaseDurationSeconds: opts.LeaseDurationSeconds})
+	return Start(ctx, cluster, Options{Count: opts.Count, Zones: opts.Zones, LeaseDurationSeconds: opts.LeaseDurationSeconds, Renewal: opts.Renewal})
 }
 
 // Renewal returns the interval at which leases are renewed.
 func (f *Fleet) Renewal() time.Duration {
-	return time.Duration(f.opts.LeaseDurationSeconds) * time.Second / 4
+	return cmp.Or(f.opts.Renewal, time.Duration(f.opts.LeaseDurationSeconds)*time.Second/4)
 }
 
 // Names returns the nodes, killed ones included, in the order in which they joined.

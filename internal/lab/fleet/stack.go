@@ -26,6 +26,8 @@ type stack struct {
 	off, isolated, closed bool
 	ports                 map[netip.AddrPort]*tcpPort
 	conns                 map[*net.TCPConn]struct{}
+	// unrouted has the effect of isolated, but outlasts a heal.
+	unrouted bool
 	// lost are the pods' addresses from before a reboot. Nothing answers for them.
 	lost sets.Set[netip.Addr]
 	// refusing are the addresses whose programs seem to have closed their listeners.
@@ -170,7 +172,7 @@ func (s *stack) filter(ip netip.Addr) filter {
 	switch {
 	case s.off || s.lost.Has(ip):
 		return passNone
-	case s.isolated:
+	case s.isolated || s.unrouted:
 		return passClients
 	default:
 		return passAll

@@ -1,5 +1,7 @@
 package outage
 
+import "slices"
+
 // A Verb is the first word of a [Step].
 type Verb string
 
@@ -53,6 +55,11 @@ const (
 	Lift    Verb = "lift"
 	Measure Verb = "measure"
 )
+
+// IsAction reports whether a [Cluster] carries it out.
+func (v Verb) IsAction() bool {
+	return !slices.Contains([]Verb{Wait, Until, Within, Expect, Always, Lift, Measure}, v)
+}
 
 // An operand is a field of [Step] that follows the verb. Its value is its name in errors.
 type operand string

@@ -1,0 +1,110 @@
+package player
+
+import (
+	"context"
+	"fmt"
+	"syscall"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/outage"
+)
+
+// LargeCluster is the number of workers from which a scenario needs the machine to itself.
+const LargeCluster = 200
+
+func (c *Cluster) startControlPlane(ctx context.Context) (err error) {
+	toleration := int(c.opts.Timings.Partial.Seconds())
+	c.tenant, err = c.lab.StartCluster(ctx, tenantName, lab.ClusterOptions{Scheduler: true, APIServerArgs: []string{
+		fmt.Sprint("--default-unreachable-toleration-seconds=", toleration),
+		fmt.Sprint("--default-not-ready-toleration-seconds=", toleration),
+	}})
+	if err != nil {
+		return err
+	}
+	switch {
+	case c.opts.Setup == outage.Prober:
+		c.prober, err = startHost(ctx, c.tenant, c.timedManager())
+	case c.scenario.Workers >= LargeCluster:
+		// At the default rate limit, the nodes and pods would take minutes to become ready.
+		err = c.startManager(ctx, lab.ControllerManagerOptions{Name: "builder", Args: []string{"--kube-api-qps=500", "--kube-api-burst=500"}})
+	default:
+		err = c.startManager(ctx, c.setupsManager())
+	}
+	if c.opts.Serving != nil {
+		c.opts.Serving()
+	}
+	return err
+}
+
+// finishControlPlane starts what needs the nodes and the workload to be there.
+func (c *Cluster) finishControlPlane(ctx context.Context) error {
+	switch {
+	case c.opts.Setup == outage.Prober:
+		return c.prober.start(ctx, c.opts.Timings, c.uses, c.changed)
+	case c.scenario.Workers >= LargeCluster:
+		c.manager.stop()
+		if err := c.startManager(ctx, c.setupsManager()); err != nil {
+			return err
+		}
+		// It serves before it has started its controllers and filled their caches.
+		return lab.Wait(ctx, c.opts.Timings.Grace)
+	default:
+		return nil
+	}
+}
+
+func (c *Cluster) timedManager() lab.ControllerManagerOptions {
+	return lab.ControllerManagerOptions{Grace: c.opts.Timings.Grace, MonitorPeriod: c.opts.Timings.Monitor}
+}
+
+func (c *Cluster) setupsManager() lab.ControllerManagerOptions {
+	opts := c.timedManager()
+	opts.AsKubeadm = true
+	if c.opts.Setup != outage.Stock {
+		opts.Component = lab.HoldfastControllerManager
+		opts.Args = []string{"--hold-partial-timeout=" + c.opts.Timings.Partial.String()}
+	}
+	return opts
+}
+
+func (c *Cluster) startManager(ctx context.Context, opts lab.ControllerManagerOptions) (err error) {
+	// A controller manager exits when it cannot renew its election Lease.
+	mayExit := c.uses(outage.StopAPIServer, outage.StopEtcd)
+	c.manager, err = supervise(ctx, c.lab, mayExit, func(ctx context.Context) (*lab.Process, error) {
+		return c.tenant.StartControllerManager(ctx, opts)
+	})
+	return err
+}
+
+func (c *Cluster) restartManager() {
+	if c.prober == nil {
+		c.manager.restart()
+	} else {
+		c.prober.manager().Kill() // The host starts it again, unless it is scaled down.
+	}
+}
+
+func (c *Cluster) stopAPIServer() {
+	c.latency.pause()
+	c.tenant.StopAPIServer()
+}
+
+func (c *Cluster) startAPIServer(ctx context.Context) error {
+	if err := c.tenant.StartAPIServer(ctx); err != nil {
+		return err
+	}
+	return c.resumeObserving(ctx)
+}
+
+// stopEtcd freezes it, which to the API server is like the loss of its quorum.
+func (c *Cluster) stopEtcd() error {
+	c.latency.pause()
+	return c.tenant.Etcd().Signal(syscall.SIGSTOP)
+}
+
+func (c *Cluster) startEtcd(ctx context.Context) error {
+	if err := c.tenant.Etcd().Signal(syscall.SIGCONT); err != nil {
+		return err
+	}
+	return c.resumeObserving(ctx)
+}
