@@ -85,6 +85,7 @@ linters:
             - $all
             - "!**/internal/lab/component/**"
             - "!**/internal/controllermanager/*.go"
+            - "!**/internal/controllermanager/rollouts/**"
           deny:
             - pkg: k8s.io/kubernetes
               desc: only internal/controllermanager and internal/lab/component link Kubernetes' servers
@@ -95,8 +96,11 @@ linters:
             - $all
             - "!**/cmd/holdfast-controller-manager/**"
             - "!**/internal/lab/component/**"
+            - "!**/internal/controllermanager/*.go"
           deny:
             - pkg: github.com/holdfast-k8s/holdfast/internal/controllermanager$
+              desc: it links Kubernetes' controllers; start the binary instead
+            - pkg: github.com/holdfast-k8s/holdfast/internal/controllermanager/rollouts
               desc: it links Kubernetes' controllers; start the binary instead
         components-in-lab-binary-only:
           files:

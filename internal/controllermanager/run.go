@@ -19,6 +19,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
 
 	"github.com/holdfast-k8s/holdfast/internal/controllermanager/nodehold"
+	"github.com/holdfast-k8s/holdfast/internal/controllermanager/rollouts"
 	"github.com/holdfast-k8s/holdfast/internal/daemon/tuning"
 )
 
@@ -30,6 +31,7 @@ type manager struct {
 	*config.CompletedConfig
 	hold        holdFlags
 	holdMetrics *nodehold.Metrics
+	waitMetrics *rollouts.Metrics
 
 	health *healthz.MutableHealthzHandler
 	mux    *mux.PathRecorderMux // nil if nothing is served
@@ -63,6 +65,7 @@ func run(ctx context.Context, c *config.CompletedConfig, hold holdFlags) error {
 	m := &manager{CompletedConfig: c, hold: hold, health: healthz.NewMutableHealthzHandler()}
 	if hold.enabled {
 		m.holdMetrics = nodehold.NewMetrics(legacyregistry.Registerer(), hold.observeOnly)
+		m.waitMetrics = rollouts.NewMetrics(legacyregistry.Registerer())
 	}
 	m.root = tunedClients{clientbuilder.SimpleControllerClientBuilder{ClientConfig: c.Kubeconfig}, tuner.Override}
 	m.clients = m.root
@@ -112,8 +115,8 @@ func (m *manager) runControllers(ctx context.Context, wanted descriptors, built 
 	return nil
 }
 
-// build leaves all controllers to upstream but three: one needs a client that its
-// descriptor cannot be given, and two get their informers from the hold.
+// build leaves all controllers to upstream but a few: one needs a client that its
+// descriptor cannot be given, and the others get their informers from the hold.
 func (m *manager) build(ctx context.Context, shared app.ControllerContext, wanted descriptors) ([]app.Controller, error) {
 	var controllers []app.Controller
 	plain := maps.Clone(wanted)
@@ -138,16 +141,27 @@ func (m *manager) build(ctx context.Context, shared app.ControllerContext, wante
 		clients := nodehold.Clients{Leases: m.Client.CoordinationV1(), Core: client.CoreV1(), Events: m.EventRecorder}
 		hold := nodehold.New(ctx, m.hold.config(m.ComponentConfig), shared.InformerFactory, clients, m.holdMetrics)
 		controllers = append(controllers, hold)
-		for name, factory := range map[string]informers.SharedInformerFactory{
-			names.NodeLifecycleController: hold.LifecycleInformers(),
-			names.TaintEvictionController: hold.EvictionInformers(),
-		} {
-			if wanted[name] == nil {
+		factories := map[string]func() informers.SharedInformerFactory{
+			names.NodeLifecycleController: hold.LifecycleInformers,
+			names.TaintEvictionController: hold.EvictionInformers,
+		}
+		if !m.hold.observeOnly {
+			grace := m.ComponentConfig.NodeLifecycleController.NodeMonitorGracePeriod.Duration
+			waits := rollouts.New(hold, grace, shared.InformerFactory, m.EventRecorder, m.waitMetrics)
+			controllers = append(controllers, waits)
+			factories[names.DeploymentController] = waits.DeploymentInformers
+			factories[names.StatefulSetController] = waits.StatefulSetInformers
+			factories[names.DaemonSetController] = waits.DaemonSetInformers
+			factories[names.HorizontalPodAutoscalerController] = waits.AutoscalerInformers
+		}
+		for name, factory := range factories {
+			// A controller that is switched off must cost no informer.
+			if wanted[name] == nil || !shared.IsControllerEnabled(wanted[name]) {
 				continue
 			}
 			delete(plain, name)
 			held := shared
-			held.InformerFactory = factory
+			held.InformerFactory = factory()
 			built, err := app.BuildControllers(ctx, held, descriptors{name: wanted[name]}, m.mux, m.health)
 			if err != nil {
 				return nil, err
