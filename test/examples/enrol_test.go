@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
 func enrolScript(r *rig) {
@@ -63,6 +64,18 @@ func enrolScript(r *rig) {
 	if _, err := kubernetes.NewForConfigOrDie(config).CoreV1().Secrets("").List(ctx, metav1.ListOptions{}); !apierrors.IsForbidden(err) {
 		r.Errorf("listing the tenant's Secrets with the prober's account: %v", err)
 	}
+	client, err := tenant.NewClient(tenant.Access{Kubeconfig: string(secret.Data["kubeconfig"])})
+	r.Must(err)
+	defer client.Close()
+	if pending, err := client.CertificatePending(ctx); pending || err != nil {
+		r.Errorf("a certificate request is pending: %t, %v", pending, err)
+	}
+	r.Apply(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: kube-system, name: kube-controller-manager},
+  spec: {renewTime: "2030-01-01T00:00:00.000000Z"}}`)
+	if renewed, err := client.ControllerManagerRenewal(ctx); renewed.Year() != 2030 || err != nil {
+		r.Errorf("the controller manager's Lease was renewed at %v: %v", renewed, err)
+	}
+
 	p := r.start("prober", "cluster-api/prober.yaml", r.account("cluster.x-k8s.io", "machinehealthchecks"))
 	r.awaitLog(p, `"tenant":"a.b","namespace":"`+namespace+`","state":"healthy"`, 1)
 }

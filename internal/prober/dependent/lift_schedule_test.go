@@ -3,6 +3,7 @@ package dependent
 import (
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -40,4 +41,23 @@ func TestLiftSchedule(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestShortRunStopsBeforeTheNextLift(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hold := Hold{Since: time.Now().Add(-time.Hour), Grace: 40 * time.Second}
+		for _, interval := range []time.Duration{time.Minute, 5 * time.Minute} {
+			set := &Set{}
+			operator := newWorkload(set, Dependent{LiftEvery: interval})
+			set.workloads = []*workload{newWorkload(set, Dependent{}), operator}
+			for range 100 {
+				time.Sleep(7 * time.Second)
+				endBy := set.awaitGapBetweenLifts(t.Context(), hold)
+				next := operator.nextLift(hold, time.Now())
+				if time.Until(endBy) < hold.Grace*3/4 || next.from.Sub(endBy) < hold.Grace/4 {
+					t.Fatalf("a run from %v until %v, beside the lift %v", time.Now(), endBy, next)
+				}
+			}
+		}
+	})
 }
