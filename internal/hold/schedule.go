@@ -94,6 +94,9 @@ func (m *Monitor) nextNodeList(sum summary) time.Time {
 		return m.leases.listedAt
 	case sum.silent >= max(2, sum.quorum/2):
 		return m.leases.nodesListedAt.Add(max(m.cfg.Grace, m.leases.period))
+	case sum.unmarked > 0 && m.leases.nodesListedAt.Before(sum.lastSilence.Add(2*m.cfg.Grace)):
+		// Too few for a hold, but an operator wants to know that they have been marked.
+		return later(m.leases.nodesListedAt, sum.firstSilence.latest.Add(monitorPeriod)).Add(max(m.cfg.Grace, m.leases.period))
 	default:
 		return m.leases.nodesListedAt.Add(nodeListMaxAge)
 	}

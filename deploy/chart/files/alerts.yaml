@@ -19,7 +19,7 @@ groups:
           part: prober
         annotations:
           summary: The prober holds the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant }}.
-          description: Its kubelets have lost the API server, its nodes have died, or the hold was planned. Its dependents stay lowered until the hold ends.
+          description: Its kubelets have lost the API server, its nodes have died, or the hold was planned. Its dependents stay scaled down until the hold ends or gives way.
           runbook: docs/runbook.md#holdfastholdactive
 
       # With the look back, this takes 3 minutes of blindness. An API server restarts in less.
@@ -37,7 +37,7 @@ groups:
           part: prober
         annotations:
           summary: The prober cannot read the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant }}.
-          description: The tenant is not protected, and a hold that stands cannot end.
+          description: The tenant is not protected, and a hold that stands gives way if this lasts.
           runbook: docs/runbook.md#holdfasttenantblind
 
       - alert: HoldfastRestoreFailing

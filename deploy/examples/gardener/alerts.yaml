@@ -12,7 +12,8 @@ spec:
     - alert: HoldfastHoldActive
       annotations:
         description: Its kubelets have lost the API server, its nodes have died, or
-          the hold was planned. Its dependents stay lowered until the hold ends.
+          the hold was planned. Its dependents stay scaled down until the hold ends
+          or gives way.
         runbook: docs/runbook.md#holdfastholdactive
         summary: The prober holds the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant
           }}.
@@ -31,7 +32,8 @@ spec:
         visibility: operator
     - alert: HoldfastTenantBlind
       annotations:
-        description: The tenant is not protected, and a hold that stands cannot end.
+        description: The tenant is not protected, and a hold that stands gives way
+          if this lasts.
         runbook: docs/runbook.md#holdfasttenantblind
         summary: The prober cannot read the tenant {{ $labels.tenant_namespace }}/{{
           $labels.tenant }}.

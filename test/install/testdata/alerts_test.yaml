@@ -19,7 +19,7 @@ tests:
           - exp_labels: {severity: critical, part: prober, tenant: blue, tenant_namespace: t}
             exp_annotations:
               summary: The prober holds the tenant t/blue.
-              description: Its kubelets have lost the API server, its nodes have died, or the hold was planned. Its dependents stay lowered until the hold ends.
+              description: Its kubelets have lost the API server, its nodes have died, or the hold was planned. Its dependents stay scaled down until the hold ends or gives way.
               runbook: docs/runbook.md#holdfastholdactive
       - {eval_time: 5m30s, alertname: HoldfastHoldActive, exp_alerts: *held}
       - {eval_time: 6m, alertname: HoldfastHoldActive, exp_alerts: *held}
@@ -60,7 +60,7 @@ tests:
           - exp_labels: {severity: warning, part: prober, tenant: blue, tenant_namespace: t}
             exp_annotations:
               summary: The prober cannot read the tenant t/blue.
-              description: The tenant is not protected, and a hold that stands cannot end.
+              description: The tenant is not protected, and a hold that stands gives way if this lasts.
               runbook: docs/runbook.md#holdfasttenantblind
       - {eval_time: 10m, alertname: HoldfastTenantBlind}
       - {eval_time: 4m30s, alertname: HoldfastRestoreFailing}
