@@ -15,7 +15,10 @@ const (
 	Reboot             Verb = "reboot"
 	Skew               Verb = "skew"
 	StopPod            Verb = "stop-pod"
+	HangPod            Verb = "hang-pod"
 	ResumePod          Verb = "resume-pod"
+	HidePods           Verb = "hide-pods"
+	ShowPods           Verb = "show-pods"
 	Drain              Verb = "drain"
 	TaintForDeletion   Verb = "taint-for-deletion"
 	ExpireCertificates Verb = "expire-certificates"
@@ -81,7 +84,10 @@ var operands = map[Verb][]operand{
 	Reboot:             {nodesOperand},
 	Skew:               {nodesOperand, spanOperand},
 	StopPod:            {nodesOperand},
+	HangPod:            {nodesOperand},
 	ResumePod:          {nodesOperand},
+	HidePods:           {nodesOperand},
+	ShowPods:           {nodesOperand},
 	Drain:              {nodesOperand},
 	TaintForDeletion:   {nodesOperand},
 	ExpireCertificates: {nodesOperand},

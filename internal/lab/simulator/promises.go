@@ -1,0 +1,257 @@
+package simulator
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/lab/outage"
+)
+
+// longestSettling is how long the prober may keep machine controllers down after a
+// cut that has returned again and again.
+const longestSettling = 5 * time.Minute
+
+// checker states the promises. It goes by what was true of machines, pods and the
+// API server's objects in two runs of one history, and never by a verdict.
+//
+// The runs replace pods at different times. So a pod is compared with its node under
+// stock, which takes the endpoints of all pods on a node that it marks.
+type checker struct {
+	outage.Timings
+	run, stock *Cluster
+	start      time.Duration
+	report     Report
+}
+
+func (c *checker) violate(promise Promise, at time.Duration, format string, args ...any) {
+	c.report.Violations = append(c.report.Violations, Violation{promise, at - c.start, fmt.Sprintf(format, args...)})
+}
+
+func (c *checker) markedUnderStock(n *node) periods { return c.stock.nodes[n.number].marked }
+
+func (c *checker) checkTraffic() {
+	// working has the times at which a process of holdfast could act, each with its memory.
+	working := c.run.apiUp.and(periods{{0, c.run.now}}).splitAt(c.run.restarts)
+	if c.run.host != nil {
+		working = working.and(c.run.host.works)
+	} else {
+		working = working.and(c.run.managerRuns)
+	}
+	for _, n := range c.run.nodes {
+		c.checkHoldEnds(n, working)
+	}
+	for _, p := range c.run.allPods {
+		if p.node == nil {
+			continue
+		}
+		c.checkNoWorseThanStock(p)
+		if c.run.setup == outage.Manager {
+			c.checkKept(p)
+			c.checkRestored(p, working)
+			c.checkRemoved(p, working)
+		}
+	}
+}
+
+// checkKept gives a pod that has only just begun to answer one R to be noticed.
+func (c *checker) checkKept(p *pod) {
+	for _, marked := range c.markedUnderStock(p.node) {
+		if p.answers.at(marked.start) && p.listed.at(marked.start) {
+			c.report.Exercised[KeepsEndpoint]++
+		}
+	}
+	for _, at := range p.takenAt {
+		switch {
+		case !p.answers.throughout(at-c.Renewal, at):
+		case c.handedBack(p.node, at):
+			c.report.Exempted[HandedBack]++
+		default:
+			c.violate(KeepsEndpoint, at, "%s on %s answered probes, and lost its endpoint", p.id, p.node.name)
+		}
+	}
+}
+
+// handedBack reports whether n, marked at that time, meets the one exception to the
+// first promise: it has been silent for P, the cut-off nodes are at most a tenth of
+// the workers or one, they go one at a time, and the Service keeps an endpoint.
+func (c *checker) handedBack(n *node, at time.Duration) bool {
+	// A node that has only just fallen silent, or begun to answer, cannot be known to be cut off.
+	cutOff := func(other *node) bool {
+		return !other.renews.sometime(at-c.Renewal, at) && !other.marked.at(at-1) &&
+			slices.ContainsFunc(c.run.allPods, func(p *pod) bool {
+				return p.node == other && p.listed.at(at-1) && p.answers.throughout(at-2*c.Renewal, at)
+			})
+	}
+	count, workers := 0, 0
+	for _, other := range c.run.nodes {
+		if other.worker {
+			workers++
+		}
+		if other == n || cutOff(other) {
+			count++
+		}
+		if other != n && cutOff(other) && other.marked.at(at) {
+			return false
+		}
+	}
+	return !n.renews.sometime(at-c.Partial, at) && count <= max(1, workers/10) &&
+		slices.ContainsFunc(c.run.allPods, func(p *pod) bool { return p.listed.at(at) })
+}
+
+func (c *checker) checkRestored(p *pod, working periods) {
+	for _, waits := range p.removed.and(p.answers, p.node.marked.not(), p.node.renews.not(), working) {
+		c.report.Exercised[RestoresEndpoint]++
+		if waits.end > waits.start+c.Grace {
+			c.violate(RestoresEndpoint, waits.start+c.Grace, "%s on %s had answered for G, and had no endpoint", p.id, p.node.name)
+		}
+	}
+}
+
+func (c *checker) checkNoWorseThanStock(p *pod) {
+	n := p.node
+	for _, at := range p.takenAt {
+		if !p.serves.throughout(at-1, at) {
+			continue
+		}
+		c.report.Exercised[NoWorseThanStock]++
+		// Stock marks a node between G and G + 2 M after its last renewal, depending on
+		// when its passes fall. The same controller, started a moment later, would have
+		// marked this one before the renewal, restart or outage that came in between.
+		by := at + 2*c.Monitor
+		overdue := !n.renews.sometime(at-c.Grace+c.run.renewalLasts(), at)
+		interrupted := n.renews.sometime(at, by) || !c.stock.apiUp.splitAt(c.stock.restarts).throughout(at, by)
+		switch {
+		case c.markedUnderStock(n).sometime(at, by):
+		case overdue && interrupted:
+			c.report.Exempted[MonitorPhase]++
+		default:
+			c.violate(NoWorseThanStock, at, "%s on %s served, and lost its endpoint", p.id, n.name)
+		}
+	}
+}
+
+// evidence has the times at which the control plane can tell that p is gone: a pod of
+// the same owner answers, or p's machine is off and another's kubelet answers. Only
+// workload nodes that are not marked count.
+func (c *checker) evidence(p *pod) periods {
+	var sibling, kubelet periods
+	for _, other := range c.run.allPods {
+		if other != p && other.node != nil && other.revision == p.revision {
+			sibling = sibling.or(other.answers.and(other.listed))
+		}
+	}
+	for _, other := range c.run.nodes {
+		if other != p.node && other.workload {
+			kubelet = kubelet.or(other.answers.and(other.marked.not()))
+		}
+	}
+	return sibling.or(kubelet.and(p.node.on.not()))
+}
+
+func (c *checker) checkRemoved(p *pod, working periods) {
+	n := p.node
+	dead := p.listed.and(p.serves.not(), working, n.silences())
+	if len(dead) == 0 {
+		return
+	}
+	for _, listed := range dead.and(c.evidence(p)) {
+		underStock := c.markedUnderStock(n).first(listed.start)
+		promise, deadline := RemovesAsStock, underStock+c.Monitor
+		if !n.renews.at(listed.start) || underStock == listed.start {
+			// It went, or the evidence came, when its node was already silent.
+			promise, deadline = RemovesInHold, max(deadline, listed.start+c.Grace)
+		}
+		// A grace period begins anew with a controller manager, and with a renewal of a
+		// node that stock has not stopped to mark. Stock has no pass to be compared with.
+		started := slices.Contains(c.run.restarts, listed.start) || !c.run.managerRuns.at(listed.start-1)
+		newGrace := underStock == listed.start && (started || n.renews.at(listed.start))
+		switch {
+		case listed.end <= deadline:
+			if !p.listed.at(listed.end) && underStock <= listed.end+2*c.Monitor {
+				c.report.Exercised[promise]++
+			}
+		case newGrace && listed.end <= deadline+2*c.Monitor:
+			c.report.Exempted[NewGrace]++
+		default:
+			c.violate(promise, deadline, "%s on %s was gone, with evidence since %s, and still had its endpoint",
+				p.id, n.name, (listed.start - c.start).Round(10*time.Millisecond))
+		}
+	}
+}
+
+// checkHoldEnds counts from the last restart, since only the start of a hold is recorded.
+func (c *checker) checkHoldEnds(n *node, working periods) {
+	held := n.renews.not().and(n.marked.not(), working)
+	if c.run.setup == outage.Manager {
+		held = held.and(n.answers.not())
+	}
+	if !slices.ContainsFunc(held, func(p period) bool { return p.end-p.start > c.Partial }) {
+		return
+	}
+	var workloadRenews periods
+	for _, other := range c.run.nodes {
+		if other.workload {
+			workloadRenews = workloadRenews.or(other.renews)
+		}
+	}
+	for _, p := range held.and(workloadRenews) {
+		switch limit := p.start + 3*c.Partial + 2*c.Grace; {
+		case p.end > limit:
+			c.violate(HoldEnds, limit, "%s was still held", n.name)
+		case p.end > p.start+c.Partial && n.marked.at(p.end):
+			c.report.Exercised[HoldEnds]++
+		}
+	}
+}
+
+// checkRecovery runs the healed cluster until it is whole again.
+func (c *checker) checkRecovery() {
+	run, healedAt := c.run, c.run.now
+	if run.leftover() != "" {
+		c.report.Exercised[LeavesNothing]++
+	}
+	// Kubelets take up to R + 7 s to renew and 4 R more to report, and a hold 2 R to end.
+	deadline := healedAt + 7*c.Renewal + maxBackoff + 2*c.Monitor
+	if run.host != nil && slices.ContainsFunc(run.nodes, (*node).requestsCertificate) {
+		deadline += c.Partial + 2*c.Grace // for the next short run
+	}
+	for run.now < deadline && (run.leftover() != "" || !run.whole()) {
+		run.run(c.Renewal)
+	}
+	if run.host != nil && !run.host.managerDown {
+		for run.now < deadline+longestSettling && run.host.machinesDown {
+			run.run(c.Renewal)
+		}
+	}
+	if left := run.leftover(); left != "" {
+		c.violate(LeavesNothing, run.now, "%s after the heal %s was left", run.now-healedAt, left)
+	} else if !run.whole() {
+		c.violate(LeavesNothing, run.now, "%s after the heal a node was not Ready, or a pod had no endpoint", run.now-healedAt)
+	}
+}
+
+// leftover names something that a hold has added, if there is any.
+func (c *Cluster) leftover() string {
+	o, _ := c.Observe(context.Background()) // it does not fail
+	switch {
+	case slices.ContainsFunc(o.Nodes, func(n outage.Node) bool { return n.HeldTaint }):
+		return "a taint"
+	case slices.ContainsFunc(o.Pods, func(p outage.Pod) bool { return p.Removed }):
+		return "a pod that the hold had set not ready"
+	case o.Lowered > 0:
+		return "a dependent at zero"
+	case o.Holding || !c.record.since.IsZero():
+		return "the report of a hold"
+	default:
+		return ""
+	}
+}
+
+// whole reports whether every node renews and is Ready, and every replica is a working endpoint.
+func (c *Cluster) whole() bool {
+	return len(c.pods) == c.deployment.replicas &&
+		!slices.ContainsFunc(c.pods, func(p *pod) bool { return !p.listed.now() || !p.serving() }) &&
+		!slices.ContainsFunc(c.nodes, func(n *node) bool { return !n.ready() || !n.renews.at(c.now) })
+}
