@@ -1,12 +1,13 @@
-// Package hold decides whether a cluster is melting down, which nodes are held,
-// when a hold ends or is released, and when the leases must be listed next.
+// Package hold decides which silent nodes are held, and when a hold begins and ends.
+// It does no I/O and reads no clock. It has two layers.
 //
-// It does no I/O and reads no clock. The caller feeds a [Monitor] what it has
-// read, calls [Monitor.Decide], acts on the [Verdict], and reads again when the
-// verdict's [Schedule] says so.
+// A [Monitor] goes by the share of late nodes, and needs only leases and nodes. The
+// caller feeds it what it has read, calls [Monitor.Decide], acts on the [Verdict], and
+// reads again when the verdict's [Schedule] says so. Its state machine is in state.go.
 //
-// The cluster's state machine is in state.go. A new kind of evidence about a
-// node goes in evidence.go, and a new request by an operator in overrides.go.
+// An [Evaluator] is for a caller that can also probe the nodes. It gives each late
+// node a verdict, and asks its own Monitor about those without evidence. evidence.go
+// says what probes prove, probes.go which to make, and decide.go what follows.
 //
 // Comments write R for the interval at which kubelets renew their leases, and G
 // for the controller manager's node monitor grace period.

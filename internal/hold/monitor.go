@@ -61,7 +61,7 @@ type Verdict struct {
 // Held reports whether a hold is in force.
 func (v Verdict) Held() bool { return v.Phase.Held() && !v.Released }
 
-// Monitor follows one cluster. It is not safe for concurrent use.
+// Monitor follows one cluster by the share of its nodes that are late. It is not safe for concurrent use.
 type Monitor struct {
 	cfg       Config
 	overrides Overrides
@@ -70,7 +70,6 @@ type Monitor struct {
 	server        reachability
 	leases        leaseTracker
 	nodesFailedAt time.Time
-	evidence      map[string]kubeletEvidence
 
 	// cutoff is the time up to which a node's silence belongs to an earlier incident.
 	cutoff  time.Time
@@ -80,12 +79,11 @@ type Monitor struct {
 	givesWay  bool
 	inherited resumed // takes effect at resumeAt, unless that is zero
 	resumeAt  time.Time
-	verdict   Verdict
 }
 
 // NewMonitor returns a Monitor that has seen nothing yet.
 func NewMonitor(cfg Config) *Monitor {
-	return &Monitor{cfg: cfg, leases: newLeaseTracker(), evidence: map[string]kubeletEvidence{}}
+	return &Monitor{cfg: cfg, leases: newLeaseTracker()}
 }
 
 // apply is the one place where the state changes.
@@ -187,22 +185,11 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 	} else if v.Phase == Partial || v.Phase == GaveWay {
 		v.PartialSince = cmp.Or(h.partialSince, h.renewedSince)
 	}
-	v.Released = v.Phase.Held() && !v.Planned && (m.overrides.releases(h.onset) || m.overrides.names(v.Since))
+	v.Released = v.Phase.Held() && !v.Planned && m.overrides.releases(h.onset)
 	// Neither blindness nor a recovery is a reason to stop a controller manager again.
 	stays := m.givesWay && (v.Blind || v.Phase == Recovering)
 	m.givesWay = v.Held() && !v.Planned && (stays || v.Phase == GaveWay || sum.allMarked() || reached(m.blindTooLongAt(), now))
 	v.GivesWay, v.Next = m.givesWay, m.schedule(now, sum)
-
-	if v.Phase == Recovering && m.overrides.names(v.Since) {
-		// There is nothing to wait for, and the release must not cover a relapse.
-		m.apply(restarted{})
-		*m = Monitor{cfg: m.cfg, state: m.state, overrides: m.overrides, leases: newLeaseTracker(), evidence: m.evidence}
-		return Verdict{Renewal: DefaultRenewal, Next: m.schedule(now, summary{})}
-	}
-	if !v.Phase.Held() {
-		clear(m.evidence)
-	}
-	m.verdict = v
 	return v
 }
 

@@ -15,9 +15,6 @@ type Overrides struct {
 	// ReleasedAt releases the hold that was due at that time, and no later one.
 	// That hold ends after one period of calm.
 	ReleasedAt time.Time `json:"releasedAt,omitzero"`
-	// ReleasedHold releases the hold that began at that time. That hold ends as
-	// soon as it is recovering, and the Monitor then starts afresh.
-	ReleasedHold time.Time `json:"-"`
 }
 
 // Planned reports whether a planned hold is in force.
@@ -25,15 +22,10 @@ func (o Overrides) Planned(now time.Time) bool { return now.Before(o.HoldUntil) 
 
 // Equal reports whether o and other ask for the same.
 func (o Overrides) Equal(other Overrides) bool {
-	return o.HoldUntil.Equal(other.HoldUntil) && o.ReleasedAt.Equal(other.ReleasedAt) && o.ReleasedHold.Equal(other.ReleasedHold)
+	return o.HoldUntil.Equal(other.HoldUntil) && o.ReleasedAt.Equal(other.ReleasedAt)
 }
 
 // releases reports whether ReleasedAt covers an outage that began at onset.
 func (o Overrides) releases(onset time.Time) bool {
 	return !o.ReleasedAt.IsZero() && onset.Before(o.ReleasedAt.Add(releaseSlack))
-}
-
-// names reports whether ReleasedHold, which is stored to the second, is since.
-func (o Overrides) names(since time.Time) bool {
-	return !o.ReleasedHold.IsZero() && o.ReleasedHold.Unix() == since.Unix()
 }

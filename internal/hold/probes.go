@@ -125,7 +125,7 @@ func (r *round) compareWith(g group) {
 	}
 	slices.SortStableFunc(answering, func(a, b *address) int { return b.triedAt.Compare(a.triedAt) })
 	slices.SortStableFunc(renewing, func(a, b *address) int { return a.triedAt.Compare(b.triedAt) })
-	best := append(answering, renewing...)
+	best := slices.Concat(answering, renewing)
 	for _, a := range best[:min(comparisons, len(best))] {
 		r.add(a)
 	}

@@ -44,7 +44,7 @@ func (p Phase) String() string {
 //
 // It takes [Config.FailureFraction] of the nodes to begin a hold, and half of that
 // to keep it. Steady is settling for a while after a hold: see [Verdict.Settling].
-// planned leads from any phase to Total, and restarted from Recovering to Unknown.
+// planned leads from any phase to Total.
 // A release changes no phase by itself, but lets a hold end sooner: see [Overrides].
 //
 // Invariants:
@@ -213,11 +213,6 @@ func (blind) next(s state) state {
 	s.recovery, s.hold.gap = recovery{}, s.phase.Held()
 	return s
 }
-
-// restarted is the recovery of a hold that [Overrides.ReleasedHold] names.
-type restarted struct{}
-
-func (restarted) next(state) state { return state{} }
 
 // planned is a moment at which a planned hold is in force. None of the hold's
 // timeouts runs until that has expired.
