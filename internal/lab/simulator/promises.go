@@ -65,6 +65,10 @@ func (c *checker) checkKept(p *pod) {
 	for _, at := range p.takenAt {
 		switch {
 		case !p.answers.throughout(at-c.Renewal, at):
+		case p.node.marked.throughout(at-c.Partial, at):
+			// The kubelet is back, and has reported the pod before the node. Kubernetes then
+			// still evicts it, for a marking that was judged when it was made.
+			c.report.Exempted[Evicted]++
 		case c.handedBack(p.node, at):
 			c.report.Exempted[HandedBack]++
 		default:
@@ -163,22 +167,27 @@ func (c *checker) checkRemoved(p *pod, working periods) {
 			// It went, or the evidence came, when its node was already silent.
 			promise, deadline = RemovesInHold, max(deadline, listed.start+c.Grace)
 		}
-		// A grace period begins anew with a controller manager, and with a renewal of a
-		// node that stock has not stopped to mark. Stock has no pass to be compared with.
-		started := slices.Contains(c.run.restarts, listed.start) || !c.run.managerRuns.at(listed.start-1)
-		newGrace := underStock == listed.start && (started || n.renews.at(listed.start))
 		switch {
 		case listed.end <= deadline:
 			if !p.listed.at(listed.end) && underStock <= listed.end+2*c.Monitor {
 				c.report.Exercised[promise]++
 			}
-		case newGrace && listed.end <= deadline+2*c.Monitor:
+		case underStock == listed.start && listed.end <= c.graceBegan(n, listed.start)+c.Grace+2*c.Monitor:
+			// Stock marked the node long ago, and has no pass to be compared with. A grace
+			// period that has begun since ends as late as it can under stock.
 			c.report.Exempted[NewGrace]++
 		default:
 			c.violate(promise, deadline, "%s on %s was gone, with evidence since %s, and still had its endpoint",
 				p.id, n.name, (listed.start - c.start).Round(10*time.Millisecond))
 		}
 	}
+}
+
+// graceBegan returns the last time, up to t, at which n renewed or a controller manager started.
+func (c *checker) graceBegan(n *node, t time.Duration) time.Duration {
+	silence, _ := n.silences().around(t)
+	run, _ := c.run.managerRuns.splitAt(c.run.restarts).around(t)
+	return max(silence.start, run.start)
 }
 
 // checkHoldEnds counts from the last restart, since only the start of a hold is recorded.
@@ -197,13 +206,31 @@ func (c *checker) checkHoldEnds(n *node, working periods) {
 		}
 	}
 	for _, p := range held.and(workloadRenews) {
-		switch limit := p.start + 3*c.Partial + 2*c.Grace; {
-		case p.end > limit:
-			c.violate(HoldEnds, limit, "%s was still held", n.name)
+		switch longest := 3*c.Partial + 2*c.Grace; {
+		case p.end > c.lastOutage(p)+longest:
+			c.violate(HoldEnds, c.lastOutage(p)+longest, "%s was still held", n.name)
+		case p.end > p.start+longest:
+			// The others returned, and failed again before a grace period had passed. That
+			// is a new hold, with a timeout of its own, and it covers this node too.
+			c.report.Exempted[NewOutage]++
 		case p.end > p.start+c.Partial && n.marked.at(p.end):
 			c.report.Exercised[HoldEnds]++
 		}
 	}
+}
+
+// lastOutage returns the last time in p at which a node that had returned fell silent
+// again, or else its start.
+func (c *checker) lastOutage(p period) time.Duration {
+	last := p.start
+	for _, n := range c.run.nodes {
+		for _, renews := range n.renews {
+			if renews.start > p.start && renews.end < p.end {
+				last = max(last, renews.end)
+			}
+		}
+	}
+	return last
 }
 
 // checkRecovery runs the healed cluster until it is whole again.

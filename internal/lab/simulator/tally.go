@@ -36,8 +36,10 @@ type Exemption int
 // The values of Exemption.
 const (
 	HandedBack Exemption = iota
+	Evicted
 	MonitorPhase
 	NewGrace
+	NewOutage
 
 	// Exemptions is their number.
 	Exemptions
@@ -46,6 +48,8 @@ const (
 func (e Exemption) String() string {
 	return [...]string{
 		HandedBack:   "one of a few cut-off nodes was handed back after P",
+		Evicted:      "a pod was evicted from a node that had been marked for P",
+		NewOutage:    "nodes that had returned failed again, and so began a new hold",
 		MonitorPhase: "the grace had run out, and stock's next pass came too late to see it",
 		NewGrace:     "a restart or a renewal gave a new grace to a node that stock had marked",
 	}[e]
