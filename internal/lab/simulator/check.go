@@ -36,8 +36,10 @@ type Report struct {
 
 // Check plays a history under its setup and under stock, heals all its faults, and
 // holds what happened against the promises. It passes over the scenario's own checks.
-func Check(h History) (Report, error) {
-	c := checker{Timings: h.Timings, run: New(h.Layout, h.Setup, h.Timings), stock: New(h.Layout, outage.Stock, h.Timings)}
+func Check(h History) (Report, error) { return check(h, New(h.Layout, h.Setup, h.Timings)) }
+
+func check(h History, run *Cluster) (Report, error) {
+	c := checker{Timings: h.Timings, run: run, stock: New(h.Layout, outage.Stock, h.Timings)}
 	c.start = c.run.now
 	for _, cluster := range []*Cluster{c.run, c.stock} {
 		if err := cluster.play(h.Steps); err != nil {

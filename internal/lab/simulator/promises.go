@@ -126,8 +126,12 @@ func (c *checker) checkNoWorseThanStock(p *pod) {
 		by := at + 2*c.Monitor
 		overdue := !n.renews.sometime(at-c.Grace+c.run.renewalLasts(), at)
 		interrupted := n.renews.sometime(at, by) || !c.stock.apiUp.splitAt(c.stock.restarts).throughout(at, by)
+		silentSince := at
+		if silence, ok := n.renews.not().around(at); ok {
+			silentSince = silence.start
+		}
 		switch {
-		case c.markedUnderStock(n).sometime(at, by):
+		case c.markedUnderStock(n).sometime(silentSince, by):
 		case overdue && interrupted:
 			c.report.Exempted[MonitorPhase]++
 		default:
@@ -156,7 +160,8 @@ func (c *checker) evidence(p *pod) periods {
 
 func (c *checker) checkRemoved(p *pod, working periods) {
 	n := p.node
-	dead := p.listed.and(p.serves.not(), working, n.silences())
+	// Stock too keeps an endpoint that a kubelet has reported while its node was marked.
+	dead := p.listed.and(p.serves.not(), working, n.silences(), n.marked.not())
 	if len(dead) == 0 {
 		return
 	}
@@ -210,8 +215,8 @@ func (c *checker) checkHoldEnds(n *node, working periods) {
 		case p.end > c.lastOutage(p)+longest:
 			c.violate(HoldEnds, c.lastOutage(p)+longest, "%s was still held", n.name)
 		case p.end > p.start+longest:
-			// The others returned, and failed again before a grace period had passed. That
-			// is a new hold, with a timeout of its own, and it covers this node too.
+			// Others failed before this node's grace had run out. A hold's timeout runs
+			// from its own start, and it covers this node too.
 			c.report.Exempted[NewOutage]++
 		case p.end > p.start+c.Partial && n.marked.at(p.end):
 			c.report.Exercised[HoldEnds]++
@@ -219,13 +224,12 @@ func (c *checker) checkHoldEnds(n *node, working periods) {
 	}
 }
 
-// lastOutage returns the last time in p at which a node that had returned fell silent
-// again, or else its start.
+// lastOutage returns the last time in p at which a node fell silent, or else its start.
 func (c *checker) lastOutage(p period) time.Duration {
 	last := p.start
 	for _, n := range c.run.nodes {
 		for _, renews := range n.renews {
-			if renews.start > p.start && renews.end < p.end {
+			if renews.end < p.end {
 				last = max(last, renews.end)
 			}
 		}

@@ -22,23 +22,15 @@ func (f Failure) String() string {
 
 // Shrink returns a history that breaks the same promise, and from which no step, node
 // or digit can be taken.
-func Shrink(f Failure) Failure {
-	return shrink(f, func(h History) (Violation, bool) {
-		report, err := Check(h)
-		i := slices.IndexFunc(report.Violations, func(v Violation) bool { return v.Promise == f.Promise })
-		if err != nil || i < 0 {
-			return Violation{}, false
-		}
-		return report.Violations[i], true
-	})
-}
+func Shrink(f Failure) Failure { return shrink(f, Check) }
 
-func shrink(f Failure, fails func(History) (Violation, bool)) Failure {
+func shrink(f Failure, check func(History) (Report, error)) Failure {
 	for shrunk := true; shrunk; {
 		shrunk = false
 		for _, h := range simpler(f.History) {
-			if v, ok := fails(h); ok {
-				f, shrunk = Failure{h, v}, true
+			report, _ := check(h) // One that cannot be played has no violations.
+			if i := slices.IndexFunc(report.Violations, func(v Violation) bool { return v.Promise == f.Promise }); i >= 0 {
+				f, shrunk = Failure{h, report.Violations[i]}, true
 				break
 			}
 		}

@@ -49,7 +49,7 @@ func (e Exemption) String() string {
 	return [...]string{
 		HandedBack:   "one of a few cut-off nodes was handed back after P",
 		Evicted:      "a pod was evicted from a node that had been marked for P",
-		NewOutage:    "nodes that had returned failed again, and so began a new hold",
+		NewOutage:    "a hold began after the node fell silent, when others did too",
 		MonitorPhase: "the grace had run out, and stock's next pass came too late to see it",
 		NewGrace:     "a restart or a renewal gave a new grace to a node that stock had marked",
 	}[e]
