@@ -54,15 +54,19 @@ func check(h History, run *Cluster) (Report, error) {
 }
 
 func (c *Cluster) play(steps []outage.Step) error {
+	lastAction := c.now
 	for _, step := range steps {
 		switch {
-		case !step.AppliesTo(c.setup), step.Condition != nil:
+		case !step.AppliesTo(c.setup), step.Condition != nil, step.Verb == outage.Lift, step.Verb == outage.Measure:
+		case step.Verb == outage.Until:
+			c.run(lastAction + step.Span.At(c.timings) - c.now)
 		case step.Verb == outage.Wait:
 			c.run(step.Span.At(c.timings))
 		default:
 			if err := c.Do(context.Background(), step); err != nil {
 				return fmt.Errorf("%s: %w", c.layout.FormatStep(step), err)
 			}
+			lastAction = c.now
 		}
 	}
 	return nil

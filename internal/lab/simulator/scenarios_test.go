@@ -4,7 +4,6 @@
 package simulator_test
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -19,27 +18,31 @@ func TestScenarios(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, scenario := range scenarios {
-		for _, setup := range scenario.Setups {
-			for _, timings := range simulator.AllTimings() {
-				t.Run(fmt.Sprintf("%s/%s/G=%s", scenario.Name, setup, timings.Grace), func(t *testing.T) {
-					if testing.Short() && scenario.Workers > 100 {
-						t.Skip("it takes seconds")
-					}
-					t.Parallel()
-					result, err := outage.Play(t.Context(), simulator.New(scenario.Layout, setup, timings), scenario, setup, timings)
-					if err != nil {
-						t.Fatal(err)
-					}
-					for _, failure := range result.Unexpected {
-						t.Errorf("the model of stock differs from the real one: %s", failure)
-					}
-					// Stock gets most outages wrong.
-					if setup != outage.Stock {
-						for _, failure := range result.Wrong {
-							t.Error(failure)
-						}
-					}
-				})
+		if testing.Short() && scenario.Workers > 100 {
+			continue // It takes seconds.
+		}
+		t.Run(scenario.Name, func(t *testing.T) {
+			t.Parallel()
+			play(t, scenario)
+		})
+	}
+}
+
+// play runs a scenario's own checks under each of its setups, at all timings.
+func play(t *testing.T, scenario outage.Scenario) {
+	t.Helper()
+	for _, setup := range scenario.Setups {
+		for _, timings := range simulator.AllTimings() {
+			result, err := outage.Play(t.Context(), simulator.New(scenario.Layout, setup, timings), scenario, setup, timings)
+			if err != nil {
+				t.Fatal(err)
+			}
+			failures := result.Wrong
+			if setup == outage.Stock { // It gets most outages wrong, and the model must do so in the same way.
+				failures = result.Unexpected
+			}
+			for _, failure := range failures {
+				t.Errorf("%s, G = %s: %s", setup, timings.Grace, failure)
 			}
 		}
 	}
@@ -79,8 +82,9 @@ func TestHistories(t *testing.T) {
 	}
 }
 
-// Each file in testdata is a shrunk history that once broke a promise.
-func TestRegressions(t *testing.T) {
+// The files in testdata are shrunk histories, and outages that the lab cannot play.
+// Each must keep the promises, and pass its own checks.
+func TestFiles(t *testing.T) {
 	files, _ := filepath.Glob("testdata/*.txt")
 	if len(files) == 0 {
 		t.Fatal("there are no files")
@@ -95,6 +99,7 @@ func TestRegressions(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
+			play(t, scenario)
 			failures, err := simulator.Replay(scenario)
 			if err != nil {
 				t.Fatal(err)
