@@ -29,8 +29,8 @@ const (
 	// grace is that of testdata, with a renewal every 5 s.
 	grace                = 30 * time.Second
 	leaseDurationSeconds = 20
-	// outage is long enough for a stock controller manager to mark every node.
-	outage = grace + 15*time.Second
+	// cutLength is long enough for a stock controller manager to mark every node.
+	cutLength = grace + 15*time.Second
 )
 
 // TestRealChart installs every part of a release with Helm, and sees each do its job.
@@ -148,7 +148,7 @@ func testControllerManager(r fixture, cluster *realnodes.Kubeadm) {
 	r.Must(err)
 
 	r.Must(r.Nodes.Hang(r.Nodes.Names()...))
-	r.Throughout(outage, "the nodes to be held", r.serving(0))
+	r.Throughout(cutLength, "the nodes to be held", r.serving(0))
 	r.Must(r.Nodes.Heal(r.Nodes.Names()...))
 	r.Eventually("the hold to end", r.released)
 	expectNoLoss(r.T, client)

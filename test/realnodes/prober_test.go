@@ -28,7 +28,7 @@ func testProber(h fixture) {
 
 	h.Eventually("the prober to see the tenant", h.proberSees("healthy"))
 	h.Must(tenant.Nodes.Cut(tenant.Nodes.Names()...))
-	h.Throughout(outage, "the nodes to be held", tenant.serving(0))
+	h.Throughout(cutLength, "the nodes to be held", tenant.serving(0))
 	h.Now(managers(0))
 
 	h.Must(tenant.Nodes.Heal(tenant.Nodes.Names()...))

@@ -124,6 +124,16 @@ func (m *Machine) Init() (*lab.Process, error) {
 	return m.init, nil
 }
 
+// Log returns what the machine's services have written, in all its boots. It must be on.
+func (m *Machine) Log() (string, error) {
+	p, err := m.Init()
+	if err != nil {
+		return "", err
+	}
+	text, err := os.ReadFile(p.LogPath())
+	return string(text), err
+}
+
 // Run runs a program of BinDir on the machine, as its root, and returns the output.
 func (m *Machine) Run(ctx context.Context, stdin io.Reader, name string, args ...string) (string, error) {
 	p, err := m.Init()

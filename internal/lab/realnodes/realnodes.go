@@ -118,6 +118,14 @@ func (n *Nodes) DialContext(ctx context.Context, network, address string) (net.C
 	return machine.DialContext(ctx, network, address)
 }
 
+// Machine returns that of a node, or nil. Its log has the kubelet's.
+func (n *Nodes) Machine(name string) *machine.Machine {
+	if node := n.nodes[name]; node != nil {
+		return node.Machine
+	}
+	return nil
+}
+
 func (n *Nodes) lookup(names ...string) ([]*node, error) {
 	nodes := make([]*node, len(names))
 	for i, name := range names {
