@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -29,13 +30,18 @@ const kubeletPort = 10250
 func TestRealOutages(t *testing.T) {
 	labtest.NeedNamespace(t)
 	groups := realScenarios(t)
-	// They mostly wait, so they need not queue for a core as with t.Parallel.
+	// They need a core only while they start, and t.Parallel would queue them for all their time.
 	var started, finished sync.WaitGroup
 	started.Add(len(groups))
 	defer finished.Wait()
+	cores := make(chan struct{}, runtime.GOMAXPROCS(0))
 	for _, g := range groups {
 		finished.Go(func() {
-			hasStarted := sync.OnceFunc(started.Done)
+			cores <- struct{}{}
+			hasStarted := sync.OnceFunc(func() {
+				<-cores
+				started.Done()
+			})
 			defer hasStarted() // also if -run leaves it out
 			t.Run(g.name(), func(t *testing.T) {
 				c := g.start(t)
