@@ -15,6 +15,7 @@ import (
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"github.com/holdfast-k8s/holdfast/internal/controllermanager/nodehold"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/gatewayapi"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
@@ -153,7 +154,10 @@ func testControllerManager(r fixture, cluster *realnodes.Kubeadm) {
 	r.Eventually("the hold to end", r.released)
 	expectNoLoss(r.T, client)
 
-	// Only the chart's controller manager can do this now.
+	// Only the chart's controller manager can do this now. It would hold a node whose pods answer.
+	_, err = r.Cluster.Client.CoreV1().Nodes().Apply(r.Context(),
+		corev1ac.Node("node-0").WithAnnotations(map[string]string{hold.OverrideAnnotation: string(hold.OverrideRelease)}), lab.ApplyOptions)
+	r.Must(err)
 	r.Must(r.Nodes.Cut("node-0"))
 	labtest.Within(r.T, 2*labtest.Patience, "a single node to be marked", r.serving(1))
 	r.Must(r.Nodes.Heal("node-0"))
