@@ -59,6 +59,7 @@ var (
 		{6, fault{outage.Reboot, "", true}},
 		{3, fault{outage.Skew, "", true}},
 		{2, fault{outage.ExpireCertificates, "", true}},
+		{2, fault{outage.Join, "", false}},
 		{3, fault{outage.StopAPIServer, outage.StartAPIServer, false}},
 		{1, fault{outage.StopEtcd, outage.StartEtcd, false}},
 		{6, fault{outage.RestartManager, "", false}},
@@ -69,6 +70,7 @@ var (
 			{6, fault{outage.StopPod, outage.ResumePod, true}},
 			{6, fault{outage.HangPod, outage.ResumePod, true}},
 			{5, fault{outage.HidePods, outage.ShowPods, true}},
+			{3, fault{outage.Roll, "", false}},
 			{3, fault{outage.BlockRoute, outage.UnblockRoute, false}},
 		}),
 		outage.Prober: slices.Concat(commonFaults, []choice[fault]{
@@ -104,6 +106,9 @@ func Draw(seed, number uint64) History {
 			if f.end != "" {
 				ends = append(ends, outage.Step{Verb: f.end, Nodes: step.Nodes})
 			}
+		}
+		if step.Verb == outage.Join {
+			step.Count = 1 + r.IntN(3)
 		}
 		if step.Verb == outage.Skew {
 			step.Span.Fixed = time.Duration(r.IntN(1201)-600) * time.Second

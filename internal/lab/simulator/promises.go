@@ -134,10 +134,21 @@ func (c *checker) checkNoWorseThanStock(p *pod) {
 		case c.markedUnderStock(n).sometime(silentSince, by):
 		case overdue && interrupted:
 			c.report.Exempted[MonitorPhase]++
+		case overdue && c.renewedLaterUnderStock(n, at):
+			// A kubelet that got its certificate at another time also renews at other times.
+			c.report.Exempted[RenewalPhase]++
 		default:
 			c.violate(NoWorseThanStock, at, "%s on %s served, and lost its endpoint", p.id, n.name)
 		}
 	}
+}
+
+// renewedLaterUnderStock reports whether n is silent at that time in both runs, and
+// made its last renewal under stock up to one period later.
+func (c *checker) renewedLaterUnderStock(n *node, at time.Duration) bool {
+	here, _ := n.renews.not().around(at)
+	there, silent := c.stock.nodes[n.number].renews.not().around(at)
+	return silent && there.start > here.start && there.start <= here.start+n.renewalLasts()
 }
 
 // evidence has the times at which the control plane can tell that p is gone: a pod of
@@ -197,7 +208,8 @@ func (c *checker) graceBegan(n *node, t time.Duration) time.Duration {
 
 // checkHoldEnds counts from the last restart, since only the start of a hold is recorded.
 func (c *checker) checkHoldEnds(n *node, working periods) {
-	held := n.renews.not().and(n.marked.not(), working)
+	joined := periods{{n.renews.first(0), never}}
+	held := n.renews.not().and(n.marked.not(), joined, working)
 	if c.run.setup == outage.Manager {
 		held = held.and(n.answers.not())
 	}

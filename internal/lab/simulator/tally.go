@@ -38,6 +38,7 @@ const (
 	HandedBack Exemption = iota
 	Evicted
 	MonitorPhase
+	RenewalPhase
 	NewGrace
 	NewOutage
 
@@ -51,6 +52,7 @@ func (e Exemption) String() string {
 		Evicted:      "a pod was evicted from a node that had been marked for P",
 		NewOutage:    "a hold began after the node fell silent, when others did too",
 		MonitorPhase: "the grace had run out, and stock's next pass came too late to see it",
+		RenewalPhase: "the grace had run out, and under stock the last renewal fell later",
 		NewGrace:     "a restart or a renewal gave a new grace to a node that stock had marked",
 	}[e]
 }
