@@ -69,7 +69,8 @@ func cell(r *run) string {
 	if r.right() {
 		text += ": right"
 	} else {
-		text += ": **WRONG**, " + r.result.Wrong[0].Message
+		first := r.result.Wrong[0]
+		text += fmt.Sprintf(": **WRONG**, first at %s with %s", first.At.Round(time.Second), first.Message)
 	}
 	if r.starved {
 		text += " (the machine did not keep up)"
