@@ -121,7 +121,7 @@ func (p pool) playOne(ctx context.Context, r *run, started func()) string {
 	built := time.Now()
 	r.result, r.err = cluster.Play(ctx)
 	// The bounds leave one monitor period for all the writes that follow a node's marking.
-	r.starved = cluster.Slowest() > p.opts.timings.Monitor/2
+	r.starved = cluster.Slowest() > p.opts.timings.Monitor/4
 	return fmt.Sprintf("%s (built in %s, played in %s, slowest read %s)%s", cell(r), built.Sub(begin).Round(time.Second),
 		time.Since(built).Round(time.Second), cluster.Slowest().Round(time.Millisecond), details(r))
 }

@@ -49,10 +49,15 @@ type Shoot struct {
 // AddShoot adds a reconciled shoot. The Cluster comes last, so a prober that sees
 // it finds all the rest.
 func (s *Seed) AddShoot(ctx context.Context, opts ShootOptions) (*Shoot, error) {
-	shoot := &Shoot{Namespace: opts.ControlPlane.Namespace, seed: s}
 	if err := s.Deploy(ctx, opts.ControlPlane); err != nil {
 		return nil, err
 	}
+	return s.EnrolShoot(ctx, opts)
+}
+
+// EnrolShoot is AddShoot for a control plane that is deployed already.
+func (s *Seed) EnrolShoot(ctx context.Context, opts ShootOptions) (*Shoot, error) {
+	shoot := &Shoot{Namespace: opts.ControlPlane.Namespace, seed: s}
 	if err := shoot.SetKubeconfig(ctx, opts.Kubeconfig); err != nil {
 		return nil, err
 	}

@@ -25,13 +25,13 @@ func (c *Cluster) Do(ctx context.Context, action outage.Step) error {
 
 	switch action.Verb {
 	case outage.Cut:
-		return c.nodes.Cut(names...)
+		return c.access.fault(c.nodes.Cut, names)
 	case outage.Hang:
-		return c.nodes.Hang(names...)
+		return c.access.fault(c.nodes.Hang, names)
 	case outage.Isolate:
-		return c.nodes.Isolate(names...)
+		return c.access.fault(c.nodes.Isolate, names)
 	case outage.Heal:
-		return c.nodes.Heal(names...)
+		return c.access.heal(names)
 	case outage.Kill:
 		return c.nodes.Kill(names...)
 	case outage.Reboot:

@@ -46,6 +46,7 @@ type Cluster struct {
 	lab    *lab.Lab
 	tenant *lab.Cluster
 	nodes  lab.Nodes
+	access *access
 	// Under the prober, its host runs the controller manager, and manager is nil.
 	manager *supervisor
 	prober  *prober
@@ -83,7 +84,8 @@ func Start(ctx context.Context, l *lab.Lab, scenario outage.Scenario, opts Optio
 		}
 	}
 	// A process that has just started has seen no node renew, which is an outage of its own.
-	return c, lab.Wait(ctx, opts.Timings.Renewal)
+	// It takes two renewals to see a pace that the Leases do not give.
+	return c, lab.Wait(ctx, max(opts.Timings.Renewal, 2*scenario.Renewal.At(opts.Timings)))
 }
 
 // Play plays the scenario that the cluster was built for.

@@ -40,7 +40,7 @@ func (c *Cluster) startControlPlane(ctx context.Context) (err error) {
 func (c *Cluster) finishControlPlane(ctx context.Context) error {
 	switch {
 	case c.opts.Setup == outage.Prober:
-		return c.prober.start(ctx, c.opts.Timings, c.uses, c.changed)
+		return c.prober.start(ctx, c.nodes.Names(), c.opts.Timings, c.uses, c.changed)
 	case c.scenario.Workers >= LargeCluster:
 		c.manager.stop()
 		if err := c.startManager(ctx, c.setupsManager()); err != nil {

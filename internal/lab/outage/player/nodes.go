@@ -27,6 +27,7 @@ func (c *Cluster) startNodes(ctx context.Context) (err error) {
 		LeaseDurationSeconds: int32(4 * timings.Renewal.Seconds()),
 		Renewal:              s.Renewal.At(timings),
 	})
+	c.access = newAccess(c.nodes)
 	if err != nil || s.ControlPlane == 0 && s.Renewal == (outage.Span{}) && c.opts.Setup != outage.NoRoute {
 		return err
 	}
@@ -82,11 +83,11 @@ func (c *Cluster) join(ctx context.Context, count int) error {
 
 // expireCertificates has each kubelet refused until it has a new certificate.
 func (c *Cluster) expireCertificates(ctx context.Context, names []string) error {
-	if err := c.nodes.Cut(names...); err != nil {
+	if err := c.access.expire(names); err != nil {
 		return err
 	}
 	for _, name := range names {
-		if err := c.certificates.request(ctx, c.tenant, name, func(context.Context) error { return c.nodes.Heal(name) }); err != nil {
+		if err := c.certificates.request(ctx, c.tenant, name, func(context.Context) error { return c.access.renew(name) }); err != nil {
 			return err
 		}
 	}

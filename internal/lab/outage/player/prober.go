@@ -1,6 +1,7 @@
 package player
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -22,6 +23,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/host"
 	"github.com/holdfast-k8s/holdfast/internal/lab/outage"
 	"github.com/holdfast-k8s/holdfast/internal/lab/relay"
+	"github.com/holdfast-k8s/holdfast/internal/lab/seed"
 	"github.com/holdfast-k8s/holdfast/internal/prober/status"
 )
 
@@ -32,6 +34,10 @@ const proberNamespace = "holdfast"
 type prober struct {
 	host   *host.Host
 	tenant *lab.Cluster
+	// secret is the name of the one with the tenant's kubeconfig.
+	secret string
+	// shoot is nil unless the scenario deletes the tenant, which only Gardener tells the prober.
+	shoot *seed.Shoot
 
 	process *supervisor
 	// The prober alone goes through these relays.
@@ -54,9 +60,9 @@ func startHost(ctx context.Context, tenant *lab.Cluster, manager lab.ControllerM
 }
 
 // start returns when the prober reports the tenant healthy.
-func (p *prober) start(ctx context.Context, timings outage.Timings, uses func(...outage.Verb) bool, changed worker.Signal) (err error) {
+func (p *prober) start(ctx context.Context, nodes []string, timings outage.Timings, uses func(...outage.Verb) bool, changed worker.Signal) (err error) {
 	l := p.host.Lab()
-	if err := errors.Join(p.enrol(ctx), p.host.EnsureNamespace(ctx, proberNamespace)); err != nil {
+	if err := errors.Join(p.enrol(ctx, nodes, uses(outage.DeleteTenant)), p.host.EnsureNamespace(ctx, proberNamespace)); err != nil {
 		return err
 	}
 	if p.dependents, err = watch(ctx, p.host.Cluster, informer.Source(p.host.Client.AppsV1().Deployments(tenantName), "", ""), &appsv1.Deployment{}, changed); err != nil {
@@ -66,14 +72,15 @@ func (p *prober) start(ctx context.Context, timings outage.Timings, uses func(..
 		return err
 	}
 
-	config := host.ProberConfig(timings.Grace)
+	// Only a Shoot's Secret is found by the name in the config.
+	config := bytes.Replace(host.ProberConfig(timings.Grace), []byte("kubeConfigSecretName: kubeconfig"), []byte("kubeConfigSecretName: "+p.secret), 1)
 	if uses(outage.DeleteCluster) {
 		if p.clusterObject, err = createClusterObject(ctx, p.host.Cluster, changed); err != nil {
 			return err
 		}
 		config = append(config, clusterDependent...)
 	}
-	path, err := l.WriteFile("prober.yaml", fmt.Appendf(config, "partialHoldTimeout: %s\n", timings.Partial))
+	path, err := l.WriteFile("prober.yaml", fmt.Appendf(config, "initialDelay: 0s\npartialHoldTimeout: %s\n", timings.Partial))
 	if err != nil {
 		return err
 	}
@@ -107,21 +114,31 @@ func (p *prober) start(ctx context.Context, timings outage.Timings, uses func(..
 	})
 }
 
-func (p *prober) enrol(ctx context.Context) (err error) {
+func (p *prober) enrol(ctx context.Context, nodes []string, asShoot bool) (err error) {
 	if p.toTenant, err = p.host.Lab().Relay(p.tenant.Addr()); err != nil {
 		return err
 	}
 	if p.probeCredentials, err = host.ProbeCredentials(ctx, p.tenant); err != nil {
 		return err
 	}
-	return p.host.Enrol(ctx, tenantName, tenantName, p.probeCredentials.Via(p.toTenant.Addr()).Kubeconfig())
+	kubeconfig := p.probeCredentials.Via(p.toTenant.Addr()).Kubeconfig()
+	if !asShoot {
+		p.secret = host.SecretName(tenantName)
+		return p.host.Enrol(ctx, tenantName, tenantName, kubeconfig)
+	}
+	s, err := seed.Install(ctx, p.host)
+	if err != nil {
+		return err
+	}
+	p.secret = seed.SecretName
+	p.shoot, err = s.EnrolShoot(ctx, seed.ShootOptions{ControlPlane: host.ControlPlane{Namespace: tenantName}, Kubeconfig: kubeconfig, Nodes: nodes})
+	return err
 }
 
 // manager returns the controller manager's last process.
 func (p *prober) manager() *lab.Process { return p.host.Process(tenantName, host.ControllerManager) }
 
 func (p *prober) do(ctx context.Context, verb outage.Verb) error {
-	core := p.host.Client.CoreV1()
 	switch verb {
 	case outage.RestartProber:
 		p.process.restart()
@@ -136,10 +153,9 @@ func (p *prober) do(ctx context.Context, verb outage.Verb) error {
 	case outage.ExpireToken:
 		return p.expireToken(ctx)
 	case outage.DeleteSecret:
-		return core.Secrets(tenantName).Delete(ctx, host.SecretName(tenantName), metav1.DeleteOptions{})
+		return p.host.Client.CoreV1().Secrets(tenantName).Delete(ctx, p.secret, metav1.DeleteOptions{})
 	case outage.DeleteTenant:
-		// The host has no namespace controller, so the deletion never gets further.
-		return core.Namespaces().Delete(ctx, tenantName, metav1.DeleteOptions{})
+		return p.shoot.Delete(ctx)
 	case outage.DeleteCluster:
 		return p.clusterObject.delete(ctx)
 	default:
