@@ -66,7 +66,7 @@ func shortRunCrashes(f *fixture) {
 	const original, writes = `{"spec":{"size":3}}`, 4
 	w := f.widget("kcm", original)
 	d := controllerManager("kcm")
-	d.Kind = custom.WithKind("Widget")
+	d.Kind = custom.WithKind("Widget") // Nothing makes it ready, so no restore is waited for.
 	next := f.set("a", d)
 	scaleDown := func(hold dependent.Hold) {
 		defer f.scaleDown(next, hold)()
@@ -98,8 +98,9 @@ func shortRunCrashes(f *fixture) {
 		}
 		hold.Since = hold.Since.Add(time.Minute) // as for a leader whose inspection timed out
 		scaleDown(keeping(hold))
-		next.Restore(f.Context())
-		w.expect(original)
+		stop := f.background(next.Restore)
+		w.await(original)
+		stop()
 	}
 }
 
