@@ -65,6 +65,9 @@ func explain(s state, v hold.Verdict, t tenant.Tenant, blindness error) string {
 	numbers := fmt.Sprintf("%d of %d counted nodes are late", v.Late, v.Counted)
 	switch s {
 	case stateWaiting:
+		if v.Late > 0 {
+			return numbers + ", but no renewal has been seen yet; waiting in case the kubelets only renew slowly"
+		}
 		return "the first look is under way"
 	case stateBlind:
 		if v.Reconnecting {

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"net/http/httputil"
 	"strings"
 	"testing"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -71,10 +73,9 @@ func TestProberKilledAfterEachWrite(t *testing.T) {
 	}
 
 	proxied, written := r.pauseAtWrites()
-	// afterWrite gives a new prober one write, and checks what that has left.
-	afterWrite := func(want ...labtest.Check) {
+	// killAfterWrite gives a prober one write, and checks what that has left.
+	killAfterWrite := func(p *prober, want ...labtest.Check) {
 		t.Helper()
-		p := r.startProber(proxied, config)
 		r.Eventually("a write", func(context.Context) error {
 			select {
 			case killed := <-written:
@@ -87,13 +88,22 @@ func TestProberKilledAfterEachWrite(t *testing.T) {
 		})
 		r.Now(want...)
 	}
+	afterWrite := func(want ...labtest.Check) {
+		t.Helper()
+		killAfterWrite(r.startProber(proxied, config), want...)
+	}
 
 	// One dependent to a level, so that no two writes are ever under way.
 	config = strings.Replace(config, "scaleDown: {level: 0}", "scaleDown: {level: -1}", 1)
 	config = strings.Replace(config, "Duration: "+labtest.Grace.String(), "Duration: 10m", 1)
 
+	// A prober that has seen no renewal would wait for one, for a third of this grace.
+	first := r.startProber(proxied, config)
+	r.Eventually("a healthy tenant", first.is(tenant, "healthy"))
+	r.Eventually("a probe after the next renewals",
+		first.ShowsBetween(float64(time.Now().Add(2*labtest.Renewal).Unix()), math.Inf(1), "tenant_last_look_timestamp_seconds"))
 	r.CutAll()
-	afterWrite(r.are(0, true, tenant, mcm), r.are(1, false, tenant, ca))
+	killAfterWrite(first, r.are(0, true, tenant, mcm), r.are(1, false, tenant, ca))
 	afterWrite(r.are(0, true, tenant, mcm, ca), r.are(2, false, tenant, kcm))
 	afterWrite(r.held(tenant), widget(5, ""))
 	afterWrite(r.held(tenant), widget(5, "5"))

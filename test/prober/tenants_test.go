@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/host"
@@ -80,6 +81,10 @@ users: [{name: u, user: {exec: {apiVersion: client.authentication.k8s.io/v1, int
 	}
 
 	r.Must(r.Host.Enrol(ctx, namespace, "rotated", r.probe.Kubeconfig()))
+	// A prober that has seen no renewal waits for one, for a third of the grace.
+	grace := fmt.Appendf(nil, `{"metadata":{"annotations":{"holdfast.dev/node-monitor-grace-period":"%v"}}}`, labtest.Grace)
+	_, err = r.Host.Client.CoreV1().Secrets(namespace).Patch(ctx, host.SecretName("rotated"), types.MergePatchType, grace, metav1.PatchOptions{})
+	r.Must(err)
 	r.Eventually("the new token to be used", r.are(0, true, namespace, dependents["rotated"]...))
 
 	r.Must(r.Host.Client.CoreV1().Secrets(namespace).Delete(ctx, host.SecretName("exec"), metav1.DeleteOptions{}))
