@@ -123,6 +123,15 @@ func TestStatusNamesWhatAHoldHasNotScaledDown(t *testing.T) {
 	}
 }
 
+func TestStatusShowsMarkedNodesAndAShortRun(t *testing.T) {
+	var records TenantRecords
+	view := status.Tenant{State: status.StateHealthy, Late: 1, Counted: 9, Marked: 2, ShortRun: true}
+	got := records.status(Leader{State: Acting, views: map[types.NamespacedName]status.Tenant{records.NamespacedName: view}}, time.Now())
+	if *got.Nodes != (Nodes{Late: 1, Counted: 9, Marked: 2}) || !got.ShortRun || got.Detail != "NotReady nodes: 2; the controller manager is in a short run" {
+		t.Errorf("got %+v, with %+v", got, got.Nodes)
+	}
+}
+
 func TestGap(t *testing.T) {
 	policies := status.NewConfig("", 0, []dependent.Dependent{{Kind: schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Policy"}}})
 	for _, c := range []struct {
