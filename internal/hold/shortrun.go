@@ -20,3 +20,17 @@ func NextShortRun(v Verdict, cfg Config, last time.Time) time.Time {
 // ShortRunLimit is how long a short run may last. A controller manager that has
 // just started gives every node a whole grace, so the other half is left to stop it.
 func ShortRunLimit(grace time.Duration) time.Duration { return grace / 2 }
+
+// ShortRunEnd is when to scale down a controller manager that was scaled up at started.
+// notLeadingAt is the last moment since then at which it was seen not to have taken its
+// Lease, and zero if the Lease cannot be seen.
+//
+// The nodes' grace begins when it takes the Lease, for which it first waits 15 s. Half a grace
+// from the scale-up would be over by then. So without the Lease a run is timed from the
+// scale-up, as if the grace began there, and has the deadline of any scale-down.
+func ShortRunEnd(started, notLeadingAt time.Time, grace time.Duration) time.Time {
+	if notLeadingAt.IsZero() {
+		return started.Add(ScaleDownWithin(grace))
+	}
+	return notLeadingAt.Add(ShortRunLimit(grace))
+}
