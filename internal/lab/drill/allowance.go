@@ -17,10 +17,10 @@ const (
 type allowance struct {
 	mu    sync.Mutex
 	total time.Duration
-	// open counts the faults under way. Their time up to counted is in total.
-	open      int
-	counted   time.Time
-	throttled bool
+	// open counts the faults under way, restarts included. Their time up to counted is in total.
+	open, restarts int
+	counted        time.Time
+	throttled      bool
 }
 
 // during allows the time that a fault takes, and then some more to recover from it.
@@ -33,9 +33,15 @@ func (a *allowance) during(recovery time.Duration, fault func() error) error {
 // duringRestart allows the time until the watches are back. A controller manager dates a
 // renewal by when it sees it, so a node that dies even after the restart is marked late.
 func (a *allowance) duringRestart(restart func() error) error {
-	a.update(func() { a.open++ })
-	defer func() { time.AfterFunc(watchBackoff, func() { a.update(func() { a.open-- }) }) }()
+	add := func(n int) { a.update(func() { a.open, a.restarts = a.open+n, a.restarts+n }) }
+	add(1)
+	defer func() { time.AfterFunc(watchBackoff, func() { add(-1) }) }()
 	return restart()
+}
+
+func (a *allowance) restarting() (restarting bool) {
+	a.update(func() { restarting = a.restarts > 0 })
+	return restarting
 }
 
 func (a *allowance) setThrottled(throttled bool) {

@@ -64,6 +64,10 @@ func (s *site) promise(change func()) {
 func (s *site) check(ctx context.Context) error {
 	var listed []object
 	err := s.inspect(ctx, func(v view) error {
+		// On a busy machine, a restart can hide the leases for longer than the grace.
+		if s.allowance.restarting() {
+			s.faulty.Insert(s.nodes.Names()...)
+		}
 		listed = slices.DeleteFunc(v.list(endpointKind), func(o object) bool { return s.dead[o] != nil })
 		return s.keptIn(v)
 	})
