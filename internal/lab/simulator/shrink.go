@@ -44,7 +44,7 @@ func simpler(h History) []History {
 	add := func(change func(*History)) {
 		c := h
 		c.Steps = slices.Clone(h.Steps)
-		if change(&c); c.Timings != h.Timings || c.Scenario.String() != h.Scenario.String() {
+		if change(&c); c.Timings != h.Timings || c.String() != h.String() {
 			all = append(all, c)
 		}
 	}
