@@ -16,6 +16,10 @@ func (e *Evaluator) handBackOne(plan Plan, now time.Time) {
 	h, timeout := &e.handBack, e.cfg.PartialTimeout
 	if timeout == 0 || !e.cluster.canTakePod || !e.fewAreHeld(plan) {
 		h.fewSince = time.Time{}
+		// One that could not be marked yet, as while the API server is away, is held again.
+		for _, name := range e.probed {
+			e.records[name].handedBack = false
+		}
 		return
 	}
 	if h.fewSince.IsZero() {
