@@ -143,6 +143,7 @@ func (p *playback) advance(ctx context.Context, deadline time.Time, goal Conditi
 }
 
 func (p *playback) observe(ctx context.Context) (err error) {
+	now := p.cluster.Now() // Observe may take long to find that a pod is silent.
 	if p.latest, err = p.cluster.Observe(ctx); err != nil {
 		return err
 	}
@@ -155,13 +156,13 @@ func (p *playback) observe(ctx context.Context) (err error) {
 			p.history[pod.ID] = podHistory{original: first || past.original, wasEndpoint: pod.Endpoint}
 		}
 	}
-	p.countEndpoints(first)
+	p.countEndpoints(now, first)
 	p.invariants = slices.DeleteFunc(p.invariants, func(step Step) bool { return !p.check(step) })
 	return nil
 }
 
-func (p *playback) countEndpoints(first bool) {
-	e, now := &p.endpoints, p.cluster.Now()
+func (p *playback) countEndpoints(now time.Time, first bool) {
+	e := &p.endpoints
 	e.Working, e.Dead = p.count(Working, nil), p.count(Dead, nil)
 	if first || e.Working < e.Fewest {
 		e.Fewest = e.Working
