@@ -100,8 +100,11 @@ func (c *checker) handedBack(n *node, at time.Duration) bool {
 			return false
 		}
 	}
-	return !n.renews.sometime(at-c.Partial, at) && count <= max(1, workers/10) &&
-		slices.ContainsFunc(c.run.allPods, func(p *pod) bool { return p.listed.at(at) })
+	// The pods are read twice in each R, so an endpoint that has only just gone still counts.
+	keepsEndpoint := slices.ContainsFunc(c.run.allPods, func(p *pod) bool {
+		return p.node != n && p.listed.sometime(at-c.Renewal/2-1, at)
+	})
+	return !n.renews.sometime(at-c.Partial, at) && count <= max(1, workers/10) && keepsEndpoint
 }
 
 func (c *checker) checkRestored(p *pod, working periods) {
