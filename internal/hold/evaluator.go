@@ -134,14 +134,17 @@ func (e *Evaluator) trackRenewals(s Snapshot) []Lease {
 // survey finds the late nodes, and whether any other can do their work.
 func (e *Evaluator) survey(nodes map[string]Node, now time.Time) {
 	e.cluster, e.probed = cluster{nodes: withWorkloadNodes(nodes)}, e.probed[:0]
+	taintedWorkers := 0
 	for name, r := range e.records {
 		node := e.cluster.nodes[name]
 		switch {
 		case !e.monitor.Late(name):
 			r.lateSince = time.Time{}
+			available := r.renews && node.Ready && !node.Cordoned && !node.Leaving
 			if r.renews && node.Workload {
-				e.cluster.workloadRenews = true
-				e.cluster.canTakePod = e.cluster.canTakePod || node.Ready && !node.Cordoned && !node.Leaving
+				e.cluster.workloadRenews, e.cluster.canTakePod = true, e.cluster.canTakePod || available
+			} else if available && node.Worker {
+				taintedWorkers++
 			}
 			continue
 		case !r.late():
@@ -153,6 +156,10 @@ func (e *Evaluator) survey(nodes map[string]Node, now time.Time) {
 		}
 	}
 	slices.Sort(e.probed)
+	// Where most pods run in tainted pools, the loss of the few other nodes must not stop them all.
+	if taintedWorkers > len(e.probed) {
+		e.cluster.workloadRenews, e.cluster.canTakePod = true, true
+	}
 }
 
 // withWorkloadNodes takes the workers for them where every node has a taint.

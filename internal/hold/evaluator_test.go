@@ -96,12 +96,18 @@ func (c *probed) after(d time.Duration, marked int, evidence hold.Evidence) {
 	}
 }
 
-func silentIf(silent func(node int, probe hold.Probe) bool) func(int, hold.Probe) hold.Outcome {
-	return func(node int, probe hold.Probe) hold.Outcome {
-		if silent(node, probe) {
-			return hold.Silent
+var silentIf, refusedIf = failsWith(hold.Silent), failsWith(hold.Refused)
+
+type probeMatcher = func(node int, probe hold.Probe) bool
+
+func failsWith(failure hold.Outcome) func(probeMatcher) func(int, hold.Probe) hold.Outcome {
+	return func(fails probeMatcher) func(int, hold.Probe) hold.Outcome {
+		return func(node int, probe hold.Probe) hold.Outcome {
+			if fails(node, probe) {
+				return failure
+			}
+			return hold.Answered
 		}
-		return hold.Answered
 	}
 }
 
@@ -136,9 +142,7 @@ func TestKubeletThatComesBackWithoutPodsHasRebooted(t *testing.T) {
 
 func TestCrashedKubeletLeavesItsMachineAlive(t *testing.T) {
 	c := newProbed(t, 10, 0)
-	c.cut, c.outcome = first(1), func(node int, _ hold.Probe) hold.Outcome {
-		return map[bool]hold.Outcome{true: hold.Refused, false: hold.Answered}[node == 0]
-	}
+	c.cut, c.outcome = first(1), refusedIf(func(node int, _ hold.Probe) bool { return node == 0 })
 	c.after(time.Minute, 0, hold.EvidenceKubeletRefuses)
 }
 
@@ -189,9 +193,14 @@ func TestFewCutOffNodesAreHandedBackOneAtATime(t *testing.T) {
 	c.after(20*time.Second, 1, hold.EvidencePodsAnswer)
 	c.after(40*time.Second, 2, hold.EvidencePodsAnswer)
 
-	// They still count, so a cut that spreads slowly is not handed back whole.
-	c.cut = first(3)
-	c.after(20*time.Minute, 2, hold.EvidencePodsAnswer)
+}
+
+func TestNodesThatWereHandedBackCountOnlyInTheirIncident(t *testing.T) {
+	c := newProbed(t, 10, 1)
+	c.cut = first(1)
+	c.after(time.Hour, 1, hold.EvidencePodsAnswer)
+	c.cut = first(2)
+	c.after(6*time.Minute, 2, hold.EvidencePodsAnswer)
 }
 
 func TestLastEndpointIsNotHandedBack(t *testing.T) {
@@ -216,4 +225,58 @@ func TestLeavingNodeIsHeldOnlyForPodsThatAnswer(t *testing.T) {
 	c.after(time.Minute, 0, hold.EvidencePodsAnswer)
 	c.nodes["0"] = hold.Node{Worker: true, Leaving: true, OutOfService: true}
 	c.after(5*time.Second, 1, hold.EvidenceRemoved)
+}
+
+func TestHiddenPodsDoNotUseUpTheProbes(t *testing.T) {
+	c := newProbed(t, 1000, 30)
+	c.cut, c.outcome = first(333), silentIf(func(_ int, p hold.Probe) bool { return p.Pod != "" })
+	c.after(70*time.Second, 0, hold.EvidenceKubeletAnswers)
+}
+
+func TestSampleOfItsPodsProvesANodeDead(t *testing.T) {
+	c := newProbed(t, 1000, 30)
+	c.cut, c.outcome = first(850), silentIf(func(node int, _ hold.Probe) bool { return node < 850 })
+	c.after(42*time.Second, 850, hold.EvidencePodsGone)
+}
+
+func TestTaintedWorkersAreComparedWithEachOther(t *testing.T) {
+	c := newProbed(t, 10, 1)
+	for i := range 8 {
+		c.nodes[fmt.Sprint(i)], c.targets.Pods[i].Owner = hold.Node{Worker: true, Ready: true}, "gpu"
+	}
+	c.cut, c.outcome = first(2), silentIf(func(node int, p hold.Probe) bool { return node < 2 && p.Pod != "" })
+	c.after(45*time.Second, 2, hold.EvidencePodsGone)
+}
+
+func TestRolloutsWaitForUntaintedNodesOnlyWhereThoseAreMost(t *testing.T) {
+	for untainted, wait := range map[int]bool{1: false, 18: true} {
+		c := newProbed(t, 20, 1)
+		for i := untainted; i < 20; i++ {
+			c.nodes[fmt.Sprint(i)] = hold.Node{Worker: true, Ready: true}
+		}
+		c.cut = first(untainted)
+		if c.after(time.Minute, 0, hold.EvidencePodsAnswer); c.plan.NowhereToRun != wait {
+			t.Errorf("with %d untainted nodes cut off, NowhereToRun is %v", untainted, !wait)
+		}
+	}
+}
+
+func TestRefusalsAloneDoNotHoldForEver(t *testing.T) {
+	c := newProbed(t, 10, 0)
+	c.cut, c.outcome = first(2), refusedIf(func(node int, _ hold.Probe) bool { return node < 2 })
+	c.after(5*time.Minute, 0, hold.EvidenceKubeletRefuses)
+	c.after(30*time.Second, 2, hold.EvidenceNone)
+}
+
+func TestRestartOfTheOnlyVisiblePodIsNoDeath(t *testing.T) {
+	c := newProbed(t, 10, 1)
+	for i := range c.targets.Pods {
+		c.targets.Pods[i].HostNetwork = true
+	}
+	c.cut = all
+	c.run(time.Minute)
+	c.outcome = refusedIf(func(node int, p hold.Probe) bool { return node == 0 && p.Pod != "" })
+	if c.run(time.Minute); c.nodes["0"].Marked() || len(c.plan.Nodes["0"].Remove) != 1 {
+		t.Errorf("the verdict is %+v", c.plan.Nodes["0"])
+	}
 }

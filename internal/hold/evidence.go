@@ -13,6 +13,10 @@ import (
 // two failures: a route that comes or goes within a round then proves nothing.
 const failuresToProve = 3
 
+// sampleSize is how many pod addresses of a node are enough to prove that its machine
+// is down. Trying all would take minutes when hundreds of nodes die.
+const sampleSize = 2
+
 // Probe is one TCP connection to try.
 type Probe struct {
 	Node string
@@ -61,6 +65,7 @@ const (
 type address struct {
 	Probe
 	siblings, network group
+	index             int  // among its node's pod addresses
 	hasAnswered       bool // at any time, so no firewall hides it
 	attempts
 }
@@ -101,6 +106,21 @@ type nodeTargets struct {
 	podAddresses []*address
 }
 
+// down reports whether a sample of the addresses shows that the whole machine is. A
+// kubelet's silence alone does not: a firewall may hide the kubelets of one zone.
+func (n nodeTargets) down() bool {
+	failing, gone := 0, 0
+	for _, a := range n.podAddresses {
+		if a.outcome == Silent {
+			failing++
+		}
+		if a.outcome == Silent && a.gone {
+			gone++
+		}
+	}
+	return n.kubelet != nil && n.kubelet.outcome == Silent && (gone >= sampleSize || n.kubelet.gone && failing >= sampleSize)
+}
+
 // evidence has the targets, and what is known of each. A new kind of evidence
 // about a node needs a case in [evidence.weigh].
 type evidence struct {
@@ -138,9 +158,10 @@ func (e *evidence) setTargets(targets Targets) {
 		}
 		for _, addr := range pod.Addresses {
 			siblings := group{siblingPods, cmp.Or(pod.Owner, pod.ID), addr.Port()}
-			p.addresses = append(p.addresses, add(Probe{pod.Node, pod.ID, addr}, siblings, network))
+			a := add(Probe{pod.Node, pod.ID, addr}, siblings, network)
+			a.index, p.addresses, n.podAddresses = len(n.podAddresses), append(p.addresses, a), append(n.podAddresses, a)
 		}
-		n.pods, n.podAddresses = append(n.pods, p), append(n.podAddresses, p.addresses...)
+		n.pods = append(n.pods, p)
 	}
 	for _, name := range slices.Sorted(maps.Keys(targets.Kubelets)) {
 		node(name).kubelet = add(Probe{Node: name, Address: targets.Kubelets[name]}, group{kind: allKubelets}, group{kind: hostNetwork})
@@ -168,9 +189,10 @@ func (e *evidence) forget(node string) {
 }
 
 // speaksFor reports whether an answer from a member of g on node shows that the
-// other members could answer too.
+// other members could answer too. The control plane's own nodes are often in a network
+// of their own, so they speak only if they run workloads.
 func (g group) speaksFor(node Node) bool {
-	return node.Workload && !node.Marked() && (g.kind != siblingPods || !node.Local)
+	return (node.Workload || node.Worker) && !node.Marked() && (g.kind != siblingPods || !node.Local)
 }
 
 // observe records one round.
@@ -229,21 +251,25 @@ func (e *evidence) inDoubt(a *address) bool {
 // after a reboot too, and then runs nothing. With wait, it gives [EvidencePending]
 // rather than conclude from part of the addresses.
 //
-// A refusal comes from a pod that exists, and that its kubelet may yet restart. It
-// counts as a sign of life if it began after refusalsSince.
+// A refusal comes from a machine that is up, where what has crashed may yet be
+// restarted. It counts as a sign of life if it began after refusalsSince.
 func (e *evidence) weigh(node string, wait bool, refusalsSince time.Time) (NodeState, Evidence) {
 	n := e.on(node)
-	refuses := func(a *address) bool {
-		return a.gone && a.outcome == Refused && a.network.kind == podNetwork && a.failingSince.After(refusalsSince)
-	}
+	refuses := func(a *address) bool { return a.gone && a.outcome == Refused && a.failingSince.After(refusalsSince) }
+	// After a reboot the host's ports refuse too, while the pods' own addresses are silent.
+	rebooted := n.kubelet != nil && n.kubelet.wentSilent || slices.ContainsFunc(n.podAddresses, func(a *address) bool { return a.wentSilent })
+	podRefuses := func(a *address) bool { return refuses(a) && (a.network.kind == podNetwork || !rebooted) }
+	podGone := slices.ContainsFunc(n.pods, (*podTarget).gone)
 	switch {
 	case slices.ContainsFunc(n.podAddresses, (*address).answers):
 		return NodeCutOff, EvidencePodsAnswer
-	case slices.ContainsFunc(n.podAddresses, refuses):
+	case slices.ContainsFunc(n.podAddresses, podRefuses):
 		return NodeCutOff, EvidencePodsRefuse
-	case wait && slices.ContainsFunc(n.podAddresses, e.inDoubt):
+	case !podGone && n.kubelet != nil && n.kubelet.answers() && !n.kubelet.wentSilent:
+		return NodeCutOff, EvidenceKubeletAnswers
+	case wait && !n.down() && slices.ContainsFunc(n.podAddresses, e.inDoubt):
 		return NodeUnknown, EvidencePending
-	case slices.ContainsFunc(n.pods, (*podTarget).gone):
+	case podGone:
 		return NodeDead, EvidencePodsGone
 	case n.kubelet == nil && len(n.podAddresses) == 0:
 		return NodeUnknown, EvidenceNotProbed
@@ -251,9 +277,7 @@ func (e *evidence) weigh(node string, wait bool, refusalsSince time.Time) (NodeS
 		return NodeUnknown, EvidenceNone
 	case n.kubelet.wentSilent: // if it is back, the machine has rebooted
 		return NodeDead, EvidenceKubeletGone
-	case n.kubelet.answers():
-		return NodeCutOff, EvidenceKubeletAnswers
-	case n.kubelet.gone:
+	case refuses(n.kubelet):
 		return NodeCutOff, EvidenceKubeletRefuses
 	case wait && e.inDoubt(n.kubelet):
 		return NodeUnknown, EvidencePending

@@ -51,19 +51,28 @@ func (e *Evaluator) handBackOne(plan Plan, now time.Time) {
 }
 
 // fewAreHeld reports whether some nodes are held, but at most a tenth of the workers,
-// or one. Those that were handed back count for as long as they are silent.
+// or one. Those of the same incident that were handed back still count.
 func (e *Evaluator) fewAreHeld(plan Plan) bool {
+	var firstLate time.Time
 	held, workers := 0, 0
-	for name, r := range e.records {
-		node := e.cluster.nodes[name]
-		if plan.Nodes[name].Held && r.state == NodeCutOff || r.handedBack {
-			held++
+	for _, name := range e.probed {
+		if r := e.records[name]; plan.Nodes[name].Held && r.state == NodeCutOff || r.handedBack {
+			held, firstLate = held+1, soonest(firstLate, r.lateSince)
 		}
-		if node.counts() && (!node.Marked() || r.handedBack) {
+	}
+	if held == 0 {
+		return false
+	}
+	for name, r := range e.records {
+		switch node := e.cluster.nodes[name]; {
+		case node.Marked() && r.handedBack && firstLate.Sub(r.lateSince) < e.cfg.window():
+			held++
+			workers++
+		case node.counts() && !node.Marked():
 			workers++
 		}
 	}
-	return held > 0 && held <= max(1, workers/10)
+	return held <= max(1, workers/10)
 }
 
 // readyEndpoints counts, by Service, the endpoints that are to stay.

@@ -244,7 +244,9 @@ func (m *Monitor) summarize() summary {
 
 	sum := l.summarize(m.cfg, m.cutoff)
 	switch {
-	case held && !m.overrides.releases(m.state.hold.onset): // a release must not outlast the meltdown
+	case held && !sum.allMarked() && !m.overrides.releases(m.state.hold.onset):
+		// The lower quorum protects nodes that are slow to return. It must neither keep
+		// dead ones from being replaced, nor let a release outlast its meltdown.
 		sum.quorum = sum.share(m.cfg.FailureFraction / 2)
 	case !held && sum.allMarked() && !sum.lastLateAt.After(m.state.history.calmAt):
 		// These were too few, and removing healthy nodes makes no outage of them.

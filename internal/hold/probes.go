@@ -1,6 +1,7 @@
 package hold
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -24,9 +25,11 @@ func ProbeTimeout(renewal time.Duration) time.Duration {
 // The caller makes the probes, passes all results to [Evaluator.ObserveProbes], and
 // evaluates before it asks again. Rounds must not overlap.
 func (e *Evaluator) Probes(now time.Time) []Probe {
-	// In a large cluster every node gets one probe before any gets a second, and
-	// doubts are settled before answers are checked again.
-	var first, doubts, routine []*address
+	// When more are due than fit, each node first gets the two probes that can show it to be
+	// alive. Then the samples that can prove a death are finished, node by node, since
+	// nodes are marked in turn. Other doubts follow, and last the checks of what is known.
+	var first, samples, doubts, routine []*address
+	timeout := ProbeTimeout(e.plan.Renewal)
 	for _, name := range e.probed {
 		n := e.evidence.on(name)
 		addresses := n.podAddresses
@@ -38,27 +41,41 @@ func (e *Evaluator) Probes(now time.Time) []Probe {
 		suspectAt := suspectedAt(addresses)
 
 		for i, a := range addresses {
-			age := now.Sub(a.triedAt)
-			switch urgent := e.evidence.inDoubt(a) && (a.outcome != 0 || !answering) || a.answers() && a.triedAt.Before(suspectAt); {
-			case !tried && i == 0:
+			age, sampled := now.Sub(a.triedAt), i < sampleSize || a == n.kubelet
+			inDoubt := tried && e.evidence.inDoubt(a) && (a.outcome != 0 || !answering)
+			switch {
+			case a.outcome == 0 && (!tried && i == 0 || tried && a == n.kubelet):
 				first = append(first, a)
-			case tried && urgent && age >= ProbeTimeout(e.plan.Renewal):
+			case age < timeout:
+			case inDoubt && sampled && !answering, a.answers() && a.triedAt.Before(suspectAt):
+				samples = append(samples, a)
+			case inDoubt:
 				doubts = append(doubts, a)
-			case age >= 2*ProbeTimeout(e.plan.Renewal):
+			case age >= 2*timeout:
 				routine = append(routine, a)
 			}
 		}
 	}
+	slices.SortStableFunc(doubts, func(a, b *address) int { return cmp.Compare(a.turn(), b.turn()) })
 	slices.SortStableFunc(routine, func(a, b *address) int { return a.triedAt.Compare(b.triedAt) })
 
 	r := round{Evaluator: e, added: map[*address]bool{}, compared: map[group]bool{}}
-	for _, a := range slices.Concat(first, doubts, routine) {
+	for _, a := range slices.Concat(first, samples, doubts, routine) {
 		if len(r.probes) > MaxProbes-2*comparisons-2 {
 			break
 		}
 		r.addWithComparisons(a)
 	}
 	return r.probes
+}
+
+// turn orders the doubts. An address that has stopped answering is first, and then
+// every node's third address comes before any node's fourth.
+func (a *address) turn() int {
+	if a.hasAnswered {
+		return -1
+	}
+	return a.index
 }
 
 // suspectedAt is when an address that used to answer was last found failing, unless

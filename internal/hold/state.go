@@ -43,7 +43,8 @@ func (p Phase) String() string {
 //	+---------------------------------+               resumed, from Unknown or Steady
 //
 // It takes [Config.FailureFraction] of the nodes to begin a hold, and half of that
-// to keep it. Steady is settling for a while after a hold: see [Verdict.Settling].
+// to keep it while one of them is not marked. Steady is settling for a while after a
+// hold: see [Verdict.Settling].
 // planned leads from any phase to Total.
 // A release changes no phase by itself, but lets a hold end sooner: see [Overrides].
 //

@@ -1,12 +1,16 @@
 package prober
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
@@ -268,6 +272,39 @@ func TestHoldOfAnEarlierVersionIsTakenOver(t *testing.T) {
 			if left := r.deployment(name).Annotations; len(left) > 0 {
 				r.Errorf("%s still has %v", name, left)
 			}
+		}
+	})
+}
+
+// instantRun is a short run that has work at once, and ends at once.
+type instantRun struct{ ran bool }
+
+func (*instantRun) AwaitStart(context.Context)            {}
+func (r *instantRun) AwaitEnd(context.Context, time.Time) { r.ran = true }
+
+type noObserver struct{}
+
+func (noObserver) Scaled(string, int32, int32) {}
+func (noObserver) Paused(string, bool)         {}
+func (noObserver) Problem(string, error)       {}
+
+func TestShortRunThatDoesNotStopLetsOtherTenantsRun(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.deployments["other"] = []byte(`{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"namespace":"ns","name":"other"},"spec":{"replicas":2},"status":{"readyReplicas":2}}`)
+		r.hold()
+		r.expect(partialTimeout - 4*second)
+		r.await(4*second, "kcm=2", "ShortRun")
+		r.change(func() { r.patch("kcm", `{"spec":{"replicas":0}}`) }) // and its replicas stay ready
+
+		other := r.prober.cfg.Dependents[0]
+		other.Name = "other"
+		set := r.prober.host.Set(types.NamespacedName{Namespace: "ns", Name: "b"}, []dependent.Dependent{other}, noObserver{})
+		defer set.Close()
+		ctx, cancel := context.WithTimeout(r.Context(), 3*grace)
+		defer cancel()
+		var run instantRun
+		if set.ShortRun(ctx, dependent.Hold{Since: time.Now(), Deadline: time.Now(), Recheck: grace / 2, Grace: grace}, &run); !run.ran {
+			r.Error("the other tenant got no run")
 		}
 	})
 }

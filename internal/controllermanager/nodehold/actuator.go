@@ -17,6 +17,12 @@ import (
 // A step returns the writes of one kind that a node needs. v is zero if the node renews.
 type step func(node *corev1.Node, v hold.NodeVerdict, now time.Time) []write
 
+// attempt is one step, by its position, on one node.
+type attempt struct {
+	step int
+	node string
+}
+
 // runActuator acts on the latest status whenever it is woken.
 func (h *Hold) runActuator(ctx context.Context) {
 	for {
@@ -35,51 +41,59 @@ func (h *Hold) runActuator(ctx context.Context) {
 }
 
 // act carries out s, and reports whether it ran out of time. It compares the caches
-// with the verdicts and remembers nothing, so any leader finishes what another began.
+// with the verdicts and stores nothing, so any leader finishes what another began.
 //
 // The writes are rate limited, and thousands take minutes. So they go in the order of
 // what traffic needs most, and stop when s is due to be replaced.
 func (h *Hold) act(ctx context.Context, s *status, now func() time.Time) (more bool) {
+	maps.DeleteFunc(h.failed, func(_ attempt, at time.Time) bool { return now().Sub(at) >= retryInterval })
 	names := append(slices.Sorted(maps.Keys(s.Nodes)), s.leftovers...)
-	until := now().Add(s.Renewal / pollsPerRenewal)
-	for _, step := range []step{h.mark, h.setEndpoints, untaint, taint, h.evictStranded(s), showVerdict} {
+	for i, step := range []step{h.mark, h.setEndpoints, untaint, taint, h.evictStranded(s), showVerdict} {
+		until, failures := now().Add(s.Renewal/pollsPerRenewal), len(h.failed)
 		for _, name := range names {
 			node, err := h.caches.nodes.Get(name)
-			if err != nil || s.Nodes[name].State == hold.NodeUnseen {
+			if _, failed := h.failed[attempt{i, name}]; failed || err != nil || s.Nodes[name].State == hold.NodeUnseen {
 				continue
 			}
-			for _, w := range step(node, s.Nodes[name], now()) {
-				if !h.send(ctx, w, name, now) {
-					break // the next may rest on it
-				}
+			if h.send(ctx, step(node, s.Nodes[name], now()), name, now) != nil {
+				h.failed[attempt{i, name}] = now()
 			}
-			if now().After(until) || ctx.Err() != nil {
+			if ctx.Err() != nil || now().After(until) && len(h.failed) == failures {
 				return true
+			}
+			if now().After(until) { // Writes that hang, as behind a webhook, must not keep the other kinds waiting.
+				more = true
+				break
 			}
 		}
 	}
-	return false
+	return more
 }
 
-// send reports success. A failed write is made again in the next pass, if it is still needed.
-func (h *Hold) send(ctx context.Context, w write, node string, now func() time.Time) bool {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	err := w.send(ctx, h.core)
-	h.mu.Lock()
-	h.evaluator.wroteAt = now()
-	h.mu.Unlock()
+// send stops at the first write that fails, since the next may rest on it. An object
+// that has changed is no error: the next pass starts from what it has become.
+func (h *Hold) send(ctx context.Context, writes []write, node string, now func() time.Time) error {
+	for _, w := range writes {
+		bounded, cancel := context.WithTimeout(ctx, writeTimeout)
+		err := w.send(bounded, h.core)
+		cancel()
+		h.mu.Lock()
+		h.evaluator.wroteAt = now()
+		h.mu.Unlock()
 
-	switch {
-	case err == nil:
+		switch {
+		case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+			return nil
+		case err != nil:
+			h.metrics.writeErrors.Inc()
+			h.logErrors.Do(func() {
+				klog.FromContext(ctx).Error(err, "Cannot carry out a verdict", "node", node, "action", w.action)
+			})
+			return err
+		}
 		h.metrics.writes.WithLabelValues(w.action).Inc()
-	case !apierrors.IsConflict(err) && !apierrors.IsNotFound(err):
-		h.metrics.writeErrors.Inc()
-		h.logErrors.Do(func() {
-			klog.FromContext(ctx).Error(err, "Cannot carry out a verdict", "node", node, "action", w.action)
-		})
 	}
-	return err == nil
+	return nil
 }
 
 // mark does what the controller would, without waiting out the grace that a hold has

@@ -126,6 +126,34 @@ func TestPodThatNeverStartedIsEvictedAsUnderStock(t *testing.T) {
 	if w.run(25 * time.Second); w.count(evicted) != 1 || !evicted(w.machines[0]) {
 		t.Fatalf("%d pods were evicted, want only the first", w.count(evicted))
 	}
+	if !slices.ContainsFunc(w.machines[0].pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.DisruptionTarget }) {
+		t.Error("a Job would take the eviction for a failure")
+	}
+}
+
+func TestHealOfALongTotalCutEvictsNothing(t *testing.T) {
+	w := newWorld(9, nil)
+	w.run(time.Minute)
+	cut(w.machines)
+	readyCondition(w.machines[8].pod).Status = corev1.ConditionFalse
+	w.run(time.Hour)
+	heal(w.machines[:1])
+	if w.expect(t, time.Minute, 8, 0, 8); w.machines[8].pod.DeletionTimestamp != nil {
+		t.Error("a pod was evicted before its kubelet could report on it")
+	}
+}
+
+func TestWriteThatHangsDoesNotStopTheOthers(t *testing.T) {
+	w := newWorld(9, nil)
+	w.run(time.Minute)
+	cut(w.machines[:6])
+	w.expect(t, time.Minute, 9, 0, 6)
+	w.hanging = "/pods/node-0/"
+	w.machines[0].atPod, w.machines[1].atPod = hold.Refused, hold.Refused
+	heal(w.machines[5:])
+	w.expect(t, time.Minute, 8, 0, 5)
+	w.hanging = ""
+	w.expect(t, 20*time.Second, 7, 0, 5)
 }
 
 func TestOperatorKeepsOneNodeAndReleasesAnother(t *testing.T) {

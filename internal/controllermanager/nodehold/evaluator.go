@@ -66,6 +66,8 @@ type status struct {
 	grace    time.Duration // as configured, or raised
 	election types.UID
 
+	// roomSince is since when a connected node can take pods. It is zero while none can.
+	roomSince time.Time
 	// notReady counts the workers that have been marked so.
 	notReady int
 	// leftovers are the renewing nodes that still have a hold's taint or condition.
@@ -172,6 +174,9 @@ func (e *evaluator) evaluate(now time.Time) *status {
 		s.Plan = e.rules.Evaluate(snapshot, now)
 	}
 
+	if !s.NowhereToRun {
+		s.roomSince = cmp.Or(e.status.roomSince, now)
+	}
 	s.settled = !s.Phase.Held() && !e.rules.Probing()
 	for _, node := range nodes {
 		v, listed := s.Nodes[node.Name]

@@ -75,6 +75,7 @@ type Hold struct {
 	dial    func(ctx context.Context, network, address string) (net.Conn, error)
 
 	metrics   *Metrics
+	failed    map[attempt]time.Time // the actuator's own
 	logErrors rate.Sometimes
 	evictions *evictions
 	// Each evaluation sends these.
@@ -97,6 +98,7 @@ func New(ctx context.Context, cfg Config, factory informers.SharedInformerFactor
 		core:      clients.Core,
 		dial:      (&net.Dialer{KeepAlive: -1}).DialContext,
 		metrics:   metrics,
+		failed:    map[attempt]time.Time{},
 		logErrors: rate.Sometimes{Interval: 10 * time.Second},
 		evictions: newEvictions(nodes.Lister()),
 

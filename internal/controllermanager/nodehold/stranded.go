@@ -3,6 +3,7 @@ package nodehold
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,21 +16,25 @@ import (
 // evictStranded deletes the pods of a held node that are not ready, once they would
 // have been evicted without the hold. They cannot become ready while it lasts, and
 // their controllers would never replace them. Most were scheduled before the taint.
+//
+// As under stock, the time does not run while all nodes are cut off: when the first
+// returns, the others are about to report that their pods have long been ready.
 func (h *Hold) evictStranded(s *status) step {
 	return func(node *corev1.Node, v hold.NodeVerdict, now time.Time) (writes []write) {
 		if !v.Taint || s.NowhereToRun || v.Exception == hold.ExceptionKept || !tainted(node) {
 			return nil
 		}
 		for _, pod := range h.caches.podsOn(node.Name) {
-			if podReady(pod) || !drainEvicts(pod) || metav1.GetControllerOfNoCopy(pod) == nil {
+			// A StatefulSet would wait for the pod to finish terminating.
+			if owner := metav1.GetControllerOfNoCopy(pod); podReady(pod) || !drainEvicts(pod) || owner == nil || owner.Kind == "StatefulSet" {
 				continue
 			}
-			since := v.DueAt
-			if removedByHold(pod) && readyCondition(pod).LastTransitionTime.After(since) {
-				since = readyCondition(pod).LastTransitionTime.Time
+			starts := []time.Time{v.DueAt, s.roomSince, pod.CreationTimestamp.Time}
+			if removedByHold(pod) {
+				starts = append(starts, readyCondition(pod).LastTransitionTime.Time)
 			}
-			if tolerated, limited := toleratesUnreachable(pod); limited && now.Sub(since) >= tolerated {
-				writes = append(writes, deletePod(pod))
+			if tolerated, limited := toleratesUnreachable(pod); limited && now.Sub(slices.MaxFunc(starts, time.Time.Compare)) >= tolerated {
+				writes = append(writes, evict(pod, now))
 			}
 		}
 		return writes
@@ -49,9 +54,20 @@ func toleratesUnreachable(pod *corev1.Pod) (d time.Duration, limited bool) {
 	return 0, true
 }
 
-func deletePod(pod *corev1.Pod) write {
+// evict first tells the pod's controller that it has not failed by itself, as Kubernetes does.
+func evict(pod *corev1.Pod, now time.Time) write {
 	return write{actionEvict, func(ctx context.Context, core corev1client.CoreV1Interface) error {
-		unchanged := &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}
+		patched, err := patchPodStatus(ctx, core, pod, func(pod *corev1.Pod) {
+			pod.Status.Conditions = slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.DisruptionTarget })
+			pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{
+				Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(now),
+				Reason: "DeletionByHoldfast", Message: "The pod is not ready, and its node is cut off.",
+			})
+		})
+		if err != nil {
+			return err
+		}
+		unchanged := &metav1.Preconditions{UID: &patched.UID, ResourceVersion: &patched.ResourceVersion}
 		return core.Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{Preconditions: unchanged})
 	}}
 }

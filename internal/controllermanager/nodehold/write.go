@@ -12,7 +12,11 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
-const writeTimeout = 10 * time.Second
+const (
+	writeTimeout = 10 * time.Second
+	// retryInterval lets other nodes have their turn after a write has failed.
+	retryInterval = 5 * time.Second
+)
 
 // The kinds of write, which are the values of a metric's label.
 const (
@@ -46,15 +50,20 @@ func patchNode(action string, node *corev1.Node, change func(*corev1.Node), subr
 
 func patchReady(action string, pod *corev1.Pod, want corev1.PodCondition, now time.Time) write {
 	return write{action, func(ctx context.Context, core corev1client.CoreV1Interface) error {
-		patch, err := conditionalPatch(pod, func(pod *corev1.Pod) {
+		_, err := patchPodStatus(ctx, core, pod, func(pod *corev1.Pod) {
 			c := readyCondition(pod)
 			c.Status, c.Reason, c.Message, c.LastTransitionTime = want.Status, want.Reason, want.Message, metav1.NewTime(now)
 		})
-		if err == nil {
-			_, err = core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
-		}
 		return err
 	}}
+}
+
+func patchPodStatus(ctx context.Context, core corev1client.CoreV1Interface, pod *corev1.Pod, change func(*corev1.Pod)) (*corev1.Pod, error) {
+	patch, err := conditionalPatch(pod, change)
+	if err != nil {
+		return nil, err
+	}
+	return core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
 }
 
 // conditionalPatch returns what change does to a copy of cached, and its resourceVersion.

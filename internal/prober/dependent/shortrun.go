@@ -49,13 +49,16 @@ func (s *Set) ShortRun(ctx context.Context, hold Hold, timer RunTimer) {
 		managers[0].report(ctx, "starting a short run", err)
 		return
 	}
-	defer s.host.runs.release()
+	release := sync.OnceFunc(s.host.runs.release)
+	defer release()
 
 	running, end := context.WithDeadline(ctx, endBy)
 	defer end()
 	if started := time.Now(); startShortRun(running, managers, hold) {
 		timer.AwaitEnd(running, started)
 	}
+	// A controller manager that does not stop must not keep other tenants from their runs.
+	defer time.AfterFunc(hold.Grace, release).Stop()
 	keepDownDuring(ctx, managers, hold, func() {})
 }
 
