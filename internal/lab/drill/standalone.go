@@ -18,21 +18,23 @@ import (
 type outage func(*site, context.Context, *random) error
 
 // standaloneOutages are those under holdfast's controller manager, which has a route to the pods.
-var standaloneOutages = []outage{
-	(*site).deathBesideACutZone,
-	(*site).rebootInATotalCut,
-	(*site).longCutOfAZone,
-	(*site).deathOfZones,
-	(*site).slowCut,
-	(*site).refusalInACutHalf,
-	(*site).deathOfZonesInATotalCut,
-	(*site).longCutOfOneNode,
-	(*site).cutOfMost,
+func (e *environment) standaloneOutages() []outage {
+	return []outage{
+		(*site).deathBesideACutZone,
+		(*site).rebootInATotalCut,
+		(*site).longCutOfAZone,
+		(*site).deathOfZones,
+		(*site).slowCut,
+		(*site).refusalInACutHalf,
+		(*site).deathOfZonesInATotalCut,
+		e.longCutOfOneNode,
+		(*site).cutOfMost,
+	}
 }
 
-// standaloneOutage has no race to win, so any other fault may come at any moment of it.
+// standaloneOutage has no race to win, so other faults may come at any moment of it.
 func (e *environment) standaloneOutage(ctx context.Context, d *random) error {
-	s, play := e.standalone, inTurn(d, standaloneOutages...)
+	s, play := e.standalone, inTurn(d, e.standaloneOutages()...)
 	g, playing := errgroup.WithContext(ctx)
 	// While leaders are killed, every second outage has a change of leader in its middle.
 	if delay := d.between(renewal, grace+renewal); !e.freezeOnly && d.turns%2 == 0 {
@@ -114,13 +116,21 @@ func (s *site) longCutOfAZone(ctx context.Context, d *random) error {
 }
 
 // longCutOfOneNode is the exception: after the partial timeout, the node is handed back to Kubernetes.
-func (s *site) longCutOfOneNode(ctx context.Context, d *random) error {
-	node := d.some(1, s.mortals())
-	if err := s.cutFor(ctx, partialTimeout-renewal, d.failure(), node...); err != nil {
-		return err
-	}
-	s.excuse(node...)
-	return s.awaitGone(ctx, renewal+grace+stockTime, node...)
+// That timeout starts again with a new leader, and whenever many nodes are late, so neither may happen meanwhile.
+func (e *environment) longCutOfOneNode(s *site, ctx context.Context, d *random) error { //nolint:revive // It is an outage.
+	return e.managerStart.run(ctx, func() error {
+		for s.allowance.restarting() {
+			if err := lab.Wait(ctx, time.Second); err != nil {
+				return err
+			}
+		}
+		node := d.some(1, s.mortals())
+		if err := s.cutFor(ctx, partialTimeout-renewal, d.failure(), node...); err != nil {
+			return err
+		}
+		s.excuse(node...)
+		return s.awaitGone(ctx, renewal+grace+stockTime, node...)
+	})
 }
 
 func (s *site) slowCut(ctx context.Context, d *random) error {
