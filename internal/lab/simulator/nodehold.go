@@ -26,7 +26,8 @@ type nodeHold struct {
 
 	plan        hold.Plan
 	evaluatedAt time.Duration
-	settled     bool // only a renewal, or the lack of one, can change the plan
+	roomSince   time.Duration // since when a connected node can take pods, while one can
+	settled     bool          // only a renewal, or the lack of one, can change the plan
 
 	// The targets as they were last set. Nil means none.
 	podsByAddress map[netip.AddrPort]*pod
@@ -138,6 +139,9 @@ func (h *nodeHold) evaluate() {
 		h.changed()
 	}
 
+	if before.NowhereToRun {
+		h.roomSince = h.now
+	}
 	h.settled = !h.plan.Phase.Held() && !h.evaluator.Probing()
 	for _, n := range h.nodes {
 		v := h.plan.Nodes[n.name]
@@ -171,7 +175,7 @@ func (h *nodeHold) act(n *node, v hold.NodeVerdict) {
 		case p.removedByHold() && slices.Contains(v.Restore, p.id):
 			h.setReady(p, true)
 		case !p.ready && v.Taint && !h.plan.NowhereToRun:
-			h.evictStranded(p, v.DueAt.Sub(epoch))
+			h.evictStranded(p, max(v.DueAt.Sub(epoch), h.roomSince, p.createdAt))
 		}
 	}
 }

@@ -21,6 +21,7 @@ type pod struct {
 	hung    bool
 
 	// What the API server has.
+	createdAt            time.Duration
 	address              netip.AddrPort
 	ready                bool
 	removedAt            time.Duration // when a hold set it not ready, or never
@@ -52,7 +53,7 @@ func (p *pod) probe() hold.Outcome {
 }
 
 func (c *Cluster) createPod() *pod {
-	p := &pod{id: "pod-" + strconv.Itoa(len(c.allPods)), revision: c.deployment.revision, removedAt: never}
+	p := &pod{id: "pod-" + strconv.Itoa(len(c.allPods)), revision: c.deployment.revision, createdAt: c.now, removedAt: never}
 	c.pods, c.allPods = append(c.pods, p), append(c.allPods, p)
 	return p
 }
