@@ -84,8 +84,7 @@ func Start(ctx context.Context, l *lab.Lab, scenario outage.Scenario, opts Optio
 		}
 	}
 	// A process that has just started has seen no node renew, which is an outage of its own.
-	// It takes two renewals to see a pace that the Leases do not give.
-	return c, lab.Wait(ctx, max(opts.Timings.Renewal, 2*scenario.Renewal.At(opts.Timings)))
+	return c, lab.Wait(ctx, opts.Timings.Renewal)
 }
 
 // Play plays the scenario that the cluster was built for.

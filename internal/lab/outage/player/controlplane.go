@@ -24,8 +24,7 @@ func (c *Cluster) startControlPlane(ctx context.Context) (err error) {
 	switch {
 	case c.opts.Setup == outage.Prober:
 		c.prober, err = startHost(ctx, c.tenant, c.timedManager())
-	case c.scenario.Workers >= LargeCluster:
-		// At the default rate limit, the nodes and pods would take minutes to become ready.
+	case c.needsBuilder():
 		err = c.startManager(ctx, lab.ControllerManagerOptions{Name: "builder", Args: []string{"--kube-api-qps=500", "--kube-api-burst=500"}})
 	default:
 		err = c.startManager(ctx, c.setupsManager())
@@ -36,21 +35,30 @@ func (c *Cluster) startControlPlane(ctx context.Context) (err error) {
 	return err
 }
 
+// needsBuilder reports whether another controller manager builds the cluster before the setup's
+// starts. At the default rate limit, a large one would take minutes. And a simulated kubelet's
+// first renewal comes at a random time, which would misrepresent one that renews slowly.
+func (c *Cluster) needsBuilder() bool {
+	return c.scenario.Workers >= LargeCluster || c.scenario.Renewal != (outage.Span{})
+}
+
 // finishControlPlane starts what needs the nodes and the workload to be there.
 func (c *Cluster) finishControlPlane(ctx context.Context) error {
-	switch {
-	case c.opts.Setup == outage.Prober:
+	if err := lab.Wait(ctx, c.scenario.Renewal.At(c.opts.Timings)); err != nil {
+		return err
+	}
+	if c.prober != nil {
 		return c.prober.start(ctx, c.nodes.Names(), c.opts.Timings, c.uses, c.changed)
-	case c.scenario.Workers >= LargeCluster:
-		c.manager.stop()
-		if err := c.startManager(ctx, c.setupsManager()); err != nil {
-			return err
-		}
-		// It serves before it has started its controllers and filled their caches.
-		return lab.Wait(ctx, c.opts.Timings.Grace)
-	default:
+	}
+	if !c.needsBuilder() {
 		return nil
 	}
+	c.manager.stop()
+	if err := c.startManager(ctx, c.setupsManager()); err != nil || c.scenario.Workers < LargeCluster {
+		return err
+	}
+	// It serves before it has started its controllers and filled their caches.
+	return lab.Wait(ctx, c.opts.Timings.Grace)
 }
 
 func (c *Cluster) timedManager() lab.ControllerManagerOptions {
