@@ -45,10 +45,11 @@ type evaluator struct {
 
 // leaseState is a node's renewals, as they came and as the controller was told.
 type leaseState struct {
-	renewTime time.Time
-	seenAt    time.Time
-	period    time.Duration // as the lease declares it
-	heartbeat time.Time     // of the node's Ready condition
+	renewTime  time.Time
+	seenAt     time.Time
+	period     time.Duration // as the lease declares it
+	heartbeat  time.Time     // of the node's Ready condition
+	heartbeats int           // that have stood in for a renewal
 	// abandoned means that at the last evaluation it was overdue, and its node NotReady or deleted.
 	abandoned bool
 
@@ -222,8 +223,8 @@ func (e *evaluator) readLeases(now time.Time) []hold.Lease {
 	for i, lease := range leases {
 		l := e.observe(lease, now)
 		e.observeHeartbeat(lease.Name, l, now)
-		// Each renewal has its own seenAt, also one that was made by a node's status.
-		read[i] = hold.Lease{Node: lease.Name, RenewTime: l.seenAt, Seen: l.seenAt, Duration: leaseDuration(lease)}
+		renewTime := l.renewTime.Add(time.Duration(l.heartbeats)) // any change is a renewal
+		read[i] = hold.Lease{Node: lease.Name, RenewTime: renewTime, Seen: l.seenAt, Duration: leaseDuration(lease)}
 		present[lease.Name] = true
 	}
 	maps.DeleteFunc(e.leaseStates, func(name string, _ *leaseState) bool { return !present[name] })
@@ -244,6 +245,7 @@ func (e *evaluator) observeHeartbeat(name string, l *leaseState, now time.Time) 
 	}
 	if !last.IsZero() && !last.Equal(l.heartbeat) {
 		l.seenAt, l.extended = now, false
+		l.heartbeats++
 	}
 }
 

@@ -268,3 +268,19 @@ func TestLittleIsDoneAtRest(t *testing.T) {
 		t.Errorf("%d evaluations and %d probes in five minutes", len(evaluations), w.probes)
 	}
 }
+
+func TestKubeletsThatRenewSlowlyAreNoMeltdown(t *testing.T) {
+	w := newWorld(10, func(c *Config) { c.Witness = false })
+	w.pace, w.stalled = 3*renewal, true
+	for i, m := range w.machines {
+		m.renewAt = w.now.Add(w.pace * time.Duration(i) / 10)
+	}
+	w.run(time.Minute)
+	w.restart()
+	w.reasons("")
+	w.stalled = false
+	w.after(t, 10*time.Minute, 0, hold.StateSteady)
+	if got := w.reasons(""); len(got) > 0 {
+		t.Errorf("Events %q", got)
+	}
+}

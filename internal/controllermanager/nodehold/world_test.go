@@ -58,6 +58,7 @@ func (m *machine) markedAt() time.Time { return hold.ReadNode(m.node).MarkedAt }
 type world struct {
 	cfg           Config
 	monitorPeriod time.Duration
+	pace          time.Duration // of the kubelets' renewals
 	now           time.Time
 	machines      []*machine
 	election      *coordinationv1.Lease
@@ -79,6 +80,7 @@ func newWorld(workers int, change func(*Config)) *world {
 			Witness: true, Lease: types.NamespacedName{Namespace: "kube-system", Name: "election"},
 		},
 		monitorPeriod: 5 * time.Second,
+		pace:          renewal,
 		now:           time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 		election:      &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "election"}},
 		slice: kubetest.Parse[discoveryv1.EndpointSlice](`
@@ -227,7 +229,7 @@ func (w *world) renew(m *machine) {
 	if m.cut || m.renewAt.After(w.now) {
 		return
 	}
-	m.renewAt = w.now.Add(renewal + tick)
+	m.renewAt = w.now.Add(w.pace + tick)
 	m.lease.Spec.RenewTime = &metav1.MicroTime{Time: w.now.Add(m.skew)}
 	nodeCondition(m.node, corev1.NodeReady).Status = corev1.ConditionTrue
 	*readyCondition(m.pod) = corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue}
