@@ -23,7 +23,11 @@ func (c *Cluster) startControlPlane(ctx context.Context) (err error) {
 	}
 	switch {
 	case c.opts.Setup == outage.Prober:
-		c.prober, err = startHost(ctx, c.tenant, c.timedManager())
+		manager := c.timedManager()
+		// A real one loses its election Lease with its API server, and restarts. Elsewhere
+		// it stands for no election, whose 15 s would be most of the lab's grace period.
+		manager.AsKubeadm = c.uses(outage.StopAPIServer, outage.StopEtcd)
+		c.prober, err = startHost(ctx, c.tenant, manager)
 	case c.needsBuilder():
 		err = c.startManager(ctx, lab.ControllerManagerOptions{Name: "builder", Args: []string{"--kube-api-qps=500", "--kube-api-burst=500"}})
 	default:
