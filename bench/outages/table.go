@@ -97,7 +97,8 @@ func score(runs []*run, setup outage.Setup) (right, played int) {
 }
 
 // summary compares stock with the controller manager on the outages that both have played.
-// The setups that have only the leases are held to less, and so are counted on their own.
+// The setups that have only the leases are held to less, and so are counted on their own. So
+// is the controller manager, if it has played more.
 func summary(runs []*run) string {
 	shared := slices.DeleteFunc(slices.Clone(runs), func(r *run) bool {
 		other := map[outage.Setup]outage.Setup{outage.Stock: outage.Manager, outage.Manager: outage.Stock}[r.setup]
@@ -110,7 +111,7 @@ func summary(runs []*run) string {
 			played, setupNames[outage.Stock], stock, setupNames[outage.Manager], manager))
 	}
 	for _, setup := range playedSetups(runs) {
-		if right, played := score(runs, setup); len(shared) == 0 || setup == outage.NoRoute || setup == outage.Prober {
+		if right, played := score(runs, setup); len(shared) == 0 || setup != outage.Stock && (setup != outage.Manager || played > len(shared)/2) {
 			sentences = append(sentences, fmt.Sprintf("%s gets %d of its %d right.", capitalized(setupNames[setup]), right, played))
 		}
 	}

@@ -71,7 +71,9 @@ func (e *Evaluator) sumUp(plan Plan, overrides Overrides, now time.Time) Plan {
 	var waiting, byEvidence, released bool
 	for name, v := range plan.Nodes {
 		waiting = waiting || v.Held || v.State == NodeUnseen
-		byEvidence = byEvidence || v.Held && !now.Before(v.DueAt) && (v.Exception == ExceptionKept || v.Exception == "" && v.State == NodeCutOff)
+		// An earlier process may have held it past its grace already.
+		due := !now.Before(v.DueAt) || !e.records[name].renews && !e.plan.Since.IsZero()
+		byEvidence = byEvidence || v.Held && due && (v.Exception == ExceptionKept || v.Exception == "" && v.State == NodeCutOff)
 		released = released || v.Exception == ExceptionReleased && e.cluster.nodes[name].Override == "" && !e.cluster.nodes[name].Marked()
 	}
 	plan.NowhereToRun = waiting && !e.cluster.canTakePod

@@ -156,10 +156,8 @@ func (e *Evaluator) survey(nodes map[string]Node, now time.Time) {
 		}
 	}
 	slices.Sort(e.probed)
-	// Where most pods run in tainted pools, the loss of the few other nodes must not stop them all.
-	if taintedWorkers > len(e.probed) {
-		e.cluster.workloadRenews, e.cluster.canTakePod = true, true
-	}
+	// Where most pods run in tainted pools, the loss of the few other nodes is no total outage.
+	e.cluster.workloadRenews = e.cluster.workloadRenews || taintedWorkers > len(e.probed)
 }
 
 // withWorkloadNodes takes the workers for them where every node has a taint.
@@ -189,7 +187,8 @@ func (e *Evaluator) weighEvidence(now time.Time) map[string]Node {
 		wait := now.Before(later(r.lateSince, r.aliveAt).Add(e.cfg.Grace))
 		r.state, r.evidence = e.evidence.weigh(name, wait, refusalsSince)
 
-		serving := r.evidence == EvidencePodsAnswer || r.evidence == EvidencePending
+		serving := r.evidence == EvidencePodsAnswer || r.evidence == EvidencePending ||
+			r.evidence == EvidenceKubeletAnswers && slices.ContainsFunc(e.evidence.on(name).podAddresses, e.evidence.inDoubt)
 		switch {
 		case node.OutOfService, node.Leaving && !serving:
 			r.state, r.evidence = NodeLeaving, EvidenceRemoved

@@ -223,6 +223,14 @@ func TestLeavingNodeIsHeldOnlyForPodsThatAnswer(t *testing.T) {
 	c.nodes["0"] = hold.Node{Worker: true, Workload: true, Leaving: true}
 	c.cut = all
 	c.after(time.Minute, 0, hold.EvidencePodsAnswer)
+	lost := 0
+	c.outcome = silentIf(func(node int, p hold.Probe) bool {
+		if node == 0 && p.Pod != "" {
+			lost++
+		}
+		return node == 0 && p.Pod != "" && lost <= 2
+	})
+	c.after(time.Minute, 0, hold.EvidencePodsAnswer)
 	c.nodes["0"] = hold.Node{Worker: true, Leaving: true, OutOfService: true}
 	c.after(5*time.Second, 1, hold.EvidenceRemoved)
 }
@@ -248,15 +256,15 @@ func TestTaintedWorkersAreComparedWithEachOther(t *testing.T) {
 	c.after(45*time.Second, 2, hold.EvidencePodsGone)
 }
 
-func TestRolloutsWaitForUntaintedNodesOnlyWhereThoseAreMost(t *testing.T) {
-	for untainted, wait := range map[int]bool{1: false, 18: true} {
+func TestLossOfTheUntaintedNodesIsTotalOnlyWhereThoseAreMost(t *testing.T) {
+	for untainted, phase := range map[int]hold.Phase{1: hold.Partial, 18: hold.Total} {
 		c := newProbed(t, 20, 1)
 		for i := untainted; i < 20; i++ {
 			c.nodes[fmt.Sprint(i)] = hold.Node{Worker: true, Ready: true}
 		}
 		c.cut = first(untainted)
-		if c.after(time.Minute, 0, hold.EvidencePodsAnswer); c.plan.NowhereToRun != wait {
-			t.Errorf("with %d untainted nodes cut off, NowhereToRun is %v", untainted, !wait)
+		if c.after(time.Minute, 0, hold.EvidencePodsAnswer); c.plan.Phase != phase || !c.plan.NowhereToRun {
+			t.Errorf("with %d untainted nodes cut off, the hold is %v and NowhereToRun %v", untainted, c.plan.Phase, c.plan.NowhereToRun)
 		}
 	}
 }

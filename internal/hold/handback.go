@@ -88,7 +88,7 @@ func (e *Evaluator) readyEndpoints(plan Plan) map[string]int {
 
 func (e *Evaluator) countEndpoints(node string, endpoints map[string]int) {
 	for _, pod := range e.evidence.on(node).pods {
-		if pod.Ready && !pod.gone() {
+		if pod.answers() || pod.Ready && !pod.gone() { // one that answers is about to be restored
 			for _, service := range pod.Services {
 				endpoints[service]++
 			}

@@ -247,7 +247,7 @@ func TestSecretDeletedDuringAHold(t *testing.T) {
 	}
 }
 
-// The annotations are those that version d50af10 stored.
+// The annotations are those that the first release stored.
 func TestHoldOfAnEarlierVersionIsTakenOver(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.silence(5)

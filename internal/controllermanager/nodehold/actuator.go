@@ -17,12 +17,6 @@ import (
 // A step returns the writes of one kind that a node needs. v is zero if the node renews.
 type step func(node *corev1.Node, v hold.NodeVerdict, now time.Time) []write
 
-// attempt is one step, by its position, on one node.
-type attempt struct {
-	step int
-	node string
-}
-
 // runActuator acts on the latest status whenever it is woken.
 func (h *Hold) runActuator(ctx context.Context) {
 	for {
@@ -46,26 +40,33 @@ func (h *Hold) runActuator(ctx context.Context) {
 // The writes are rate limited, and thousands take minutes. So they go in the order of
 // what traffic needs most, and stop when s is due to be replaced.
 func (h *Hold) act(ctx context.Context, s *status, now func() time.Time) (more bool) {
-	maps.DeleteFunc(h.failed, func(_ attempt, at time.Time) bool { return now().Sub(at) >= retryInterval })
 	names := append(slices.Sorted(maps.Keys(s.Nodes)), s.leftovers...)
 	for i, step := range []step{h.mark, h.setEndpoints, untaint, taint, h.evictStranded(s), showVerdict} {
-		until, failures := now().Add(s.Renewal/pollsPerRenewal), len(h.failed)
-		for _, name := range names {
+		if h.failedAt[i] == nil {
+			h.failedAt[i] = map[string]time.Time{}
+		}
+		failedAt, until, failed := h.failedAt[i], now().Add(s.Renewal/pollsPerRenewal), false
+		// Writes that hang, as behind a webhook, must keep neither other nodes nor other kinds waiting.
+		byLastFailure := func(a, b string) int { return failedAt[a].Compare(failedAt[b]) }
+		for _, name := range slices.SortedStableFunc(slices.Values(names), byLastFailure) {
 			node, err := h.caches.nodes.Get(name)
-			if _, failed := h.failed[attempt{i, name}]; failed || err != nil || s.Nodes[name].State == hold.NodeUnseen {
+			if err != nil || s.Nodes[name].State == hold.NodeUnseen || now().Sub(failedAt[name]) < retryInterval {
 				continue
 			}
 			if h.send(ctx, step(node, s.Nodes[name], now()), name, now) != nil {
-				h.failed[attempt{i, name}] = now()
+				failedAt[name], failed = now(), true
 			}
-			if ctx.Err() != nil || now().After(until) && len(h.failed) == failures {
+			if ctx.Err() != nil || now().After(until) && !failed {
 				return true
 			}
-			if now().After(until) { // Writes that hang, as behind a webhook, must not keep the other kinds waiting.
+			if now().After(until) {
 				more = true
 				break
 			}
 		}
+	}
+	if len(names) == 0 {
+		clear(h.failedAt)
 	}
 	return more
 }

@@ -148,12 +148,12 @@ func TestWriteThatHangsDoesNotStopTheOthers(t *testing.T) {
 	w.run(time.Minute)
 	cut(w.machines[:6])
 	w.expect(t, time.Minute, 9, 0, 6)
-	w.hanging = "/pods/node-0/"
-	w.machines[0].atPod, w.machines[1].atPod = hold.Refused, hold.Refused
+	w.hanging = []string{"/pods/node-0/", "/pods/node-1/"}
+	set(w.machines[:3], true, hold.Answered, hold.Refused)
 	heal(w.machines[5:])
 	w.expect(t, time.Minute, 8, 0, 5)
-	w.hanging = ""
-	w.expect(t, 20*time.Second, 7, 0, 5)
+	w.hanging = nil
+	w.expect(t, 20*time.Second, 6, 0, 5)
 }
 
 func TestOperatorKeepsOneNodeAndReleasesAnother(t *testing.T) {

@@ -284,3 +284,16 @@ func TestKubeletsThatRenewSlowlyAreNoMeltdown(t *testing.T) {
 		t.Errorf("Events %q", got)
 	}
 }
+
+func TestHoldOnAFewNodesOutlastsALeader(t *testing.T) {
+	w := newWorld(20, nil)
+	w.run(time.Minute)
+	cut(w.machines[:3])
+	w.after(t, time.Minute, 0, hold.StatePartial)
+	w.restart()
+	w.after(t, 25*time.Second, 0, hold.StatePartial)
+	w.after(t, time.Minute, 0, hold.StatePartial)
+	if got := w.reasons("Hold"); slices.Contains(got, reasonEnded) {
+		t.Errorf("Events %q", got)
+	}
+}

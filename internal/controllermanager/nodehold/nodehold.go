@@ -75,7 +75,7 @@ type Hold struct {
 	dial    func(ctx context.Context, network, address string) (net.Conn, error)
 
 	metrics   *Metrics
-	failed    map[attempt]time.Time // the actuator's own
+	failedAt  map[int]map[string]time.Time // the actuator's own, by step and node
 	logErrors rate.Sometimes
 	evictions *evictions
 	// Each evaluation sends these.
@@ -98,7 +98,7 @@ func New(ctx context.Context, cfg Config, factory informers.SharedInformerFactor
 		core:      clients.Core,
 		dial:      (&net.Dialer{KeepAlive: -1}).DialContext,
 		metrics:   metrics,
-		failed:    map[attempt]time.Time{},
+		failedAt:  map[int]map[string]time.Time{},
 		logErrors: rate.Sometimes{Interval: 10 * time.Second},
 		evictions: newEvictions(nodes.Lister()),
 
@@ -166,7 +166,7 @@ func (h *Hold) Run(ctx context.Context) {
 
 		if !h.cfg.ObserveOnly {
 			// Evicted pods would have nowhere to start.
-			h.evictions.suspend(s.Held() && (s.NowhereToRun || s.Phase == hold.Recovering))
+			h.evictions.suspend(s.Held() && (s.Phase == hold.Total && s.NowhereToRun || s.Phase == hold.Recovering))
 			if err := h.publish(ctx, s); err != nil && ctx.Err() == nil {
 				klog.FromContext(ctx).Error(err, "Cannot show the hold on the election Lease", "lease", h.cfg.Lease)
 			}

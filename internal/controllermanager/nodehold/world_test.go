@@ -66,7 +66,7 @@ type world struct {
 	factory       informers.SharedInformerFactory
 	events        *record.FakeRecorder
 	probes        int
-	hanging       string // part of the paths to which requests time out
+	hanging       []string // parts of the paths to which requests time out
 
 	hold                         *Hold
 	stalled                      bool // the world runs none of the Hold's loops
@@ -159,7 +159,7 @@ func (w *world) serve(r *http.Request) (runtime.Object, error) {
 	_, name, _ := strings.Cut(strings.TrimSuffix(r.URL.Path, "/status"), "/node-")
 	i := slices.IndexFunc(w.machines, func(m *machine) bool { return m.node.Name == "node-"+name })
 	switch {
-	case w.hanging != "" && strings.Contains(r.URL.Path, w.hanging):
+	case slices.ContainsFunc(w.hanging, func(part string) bool { return strings.Contains(r.URL.Path, part) }):
 		stalled := w.stalled
 		w.stalled = true
 		w.run(writeTimeout)

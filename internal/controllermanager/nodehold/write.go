@@ -14,7 +14,7 @@ import (
 
 const (
 	writeTimeout = 10 * time.Second
-	// retryInterval lets other nodes have their turn after a write has failed.
+	// retryInterval is the least time between a failed write and its next attempt.
 	retryInterval = 5 * time.Second
 )
 

@@ -34,8 +34,6 @@ func (r daemonSets) mustWait(ds *appsv1.DaemonSet) *cause {
 	switch {
 	case upToDate || ds.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType:
 		return nil
-	case r.hold.NowhereToRun():
-		return nowhereToRun
 	default:
 		// No hash: the cache of revisions may lag, and pass an old pod for an updated one.
 		return r.pods.onHeldNode(r.outdatedPods(ds, ""))

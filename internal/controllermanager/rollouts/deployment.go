@@ -27,8 +27,7 @@ type deployments struct {
 
 func (r deployments) mustWait(d *appsv1.Deployment) *cause {
 	upToDate := d.Status.ObservedGeneration >= d.Generation && d.Status.UpdatedReplicas == d.Status.Replicas
-	nowhere := r.hold.NowhereToRun()
-	if upToDate || d.Spec.Paused || !nowhere && d.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
+	if upToDate || d.Spec.Paused || !r.hold.NowhereToRun() && d.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
 		return nil
 	}
 	// With no old ReplicaSet left to scale down, a pause does harm. It would keep a new
@@ -39,9 +38,7 @@ func (r deployments) mustWait(d *appsv1.Deployment) *cause {
 	if !slices.ContainsFunc(replicaSets, func(rs *appsv1.ReplicaSet) bool { return rs != current && *rs.Spec.Replicas > 0 }) {
 		return nil
 	}
-	if nowhere {
-		return nowhereToRun
-	}
+	// One with no pod on a held node goes on: it may run in a tainted pool that is connected.
 	for _, rs := range replicaSets {
 		if cause := r.pods.onHeldNode(r.pods.of("ReplicaSet", &rs.ObjectMeta)); cause != nil {
 			return cause

@@ -36,6 +36,9 @@ func (p pods) of(kind string, owner *metav1.ObjectMeta) []*corev1.Pod {
 func (p pods) onHeldNode(pods []*corev1.Pod) *cause {
 	for _, pod := range pods {
 		if node := pod.Spec.NodeName; node != "" && !podutil.IsPodTerminal(pod) && p.hold.Held(node) {
+			if p.hold.NowhereToRun() {
+				return nowhereToRun
+			}
 			return &cause{rolloutWaits, fmt.Sprintf(
 				"holdfast makes the rollout wait: pod %s could not terminate, because its node %s is held. It goes on by itself when no such pod is left.", pod.Name, node)}
 		}

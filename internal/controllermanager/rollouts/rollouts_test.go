@@ -265,6 +265,7 @@ func TestWhatWaits(t *testing.T) {
 		{kindDeployment, "no hold", none, asIs, goesOn},
 		{kindDeployment, "total cut", total, asIs, noNode},
 		{kindDeployment, "rolling, with a node to go to", underPods, asIs, goesOn},
+		{kindDeployment, "rolling in a tainted pool that is connected", outage{held: "node-9", nowhere: true}, asIs, goesOn},
 		{kindDeployment, "Recreate on a held node", underPods, recreate, heldPod},
 		{kindDeployment, "Recreate on connected nodes", elsewhere, recreate, goesOn},
 		{kindDeployment, "Recreate with a terminating pod", underPods, func(f *fixture) { recreate(f); f.pods[1].DeletionTimestamp = &now }, heldPod},

@@ -28,8 +28,6 @@ func (r statefulSets) mustWait(set *appsv1.StatefulSet) *cause {
 	// Until the controller has seen this spec, nobody knows its revision.
 	case set.Status.ObservedGeneration >= set.Generation && !r.delayed(set):
 		return nil
-	case r.hold.NowhereToRun():
-		return nowhereToRun
 	default:
 		return r.pods.onHeldNode(r.pods.of(kindStatefulSet, &set.ObjectMeta))
 	}

@@ -86,7 +86,7 @@ func (h *nodeHold) poll() {
 	} else {
 		h.evaluate()
 	}
-	h.lifecycle.suspended = h.plan.Held() && (h.plan.NowhereToRun || h.plan.Phase == hold.Recovering)
+	h.lifecycle.suspended = h.plan.Held() && (h.plan.Phase == hold.Total && h.plan.NowhereToRun || h.plan.Phase == hold.Recovering)
 	if h.apiUp.now() {
 		h.record = holdRecord{h.plan.Since, h.plan.PartialSince}
 	}
@@ -109,8 +109,8 @@ func (h *nodeHold) restartsGrace(n *node, seenAt time.Duration) bool {
 func (h *nodeHold) nowhereToRun() bool { return h != nil && h.plan.NowhereToRun }
 
 func (h *nodeHold) rolloutWaits(recreate bool) bool {
-	return h.nowhereToRun() || h != nil && recreate && slices.ContainsFunc(h.pods, func(p *pod) bool {
-		return p.node != nil && h.plan.Nodes[p.node.name].Held
+	return h != nil && (recreate || h.nowhereToRun()) && slices.ContainsFunc(h.pods, func(p *pod) bool {
+		return p.node != nil && (h.plan.Nodes[p.node.name].Held || h.plan.Nodes[p.node.name].State == hold.NodeUnseen)
 	})
 }
 
