@@ -61,7 +61,8 @@ type leaseTracker struct {
 	returnedAt    time.Time // of the last list in which a late node had renewed
 	undated       bool      // most renewals carry no usable timestamp
 	nodesListedAt time.Time
-	marking       bool // that node list showed new marks
+	marking       bool         // that node list showed new marks
+	calm          *calmSummary // nil after each list
 }
 
 func newLeaseTracker() leaseTracker {
@@ -117,7 +118,7 @@ func (l *leaseTracker) observe(list LeaseList, clock *serverClock, grace time.Du
 	}
 
 	l.nodes, l.listedAt, l.undated = nodes, list.Sent, 2*undated > len(nodes)
-	l.firstListedAt = soonest(l.firstListedAt, list.Sent)
+	l.firstListedAt, l.calm = soonest(l.firstListedAt, list.Sent), nil
 	if len(periods) > 0 {
 		l.period, l.renewal = median(periods), median(renewals)
 	}
@@ -129,7 +130,7 @@ func median(durations []time.Duration) time.Duration {
 }
 
 func (l *leaseTracker) observeNodes(list NodeList) {
-	l.nodesListedAt, l.marking = list.Sent, false
+	l.nodesListedAt, l.marking, l.calm = list.Sent, false, nil
 	nodes := withWorkloadNodes(list.Nodes)
 	for name, n := range l.nodes {
 		l.marking = l.marking || nodes[name].Marked() && !n.Marked()

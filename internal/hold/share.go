@@ -30,6 +30,9 @@ func (l *leaseTracker) lastIncident(t time.Time, cfg Config) time.Time {
 
 // silences are the last renewals of the late nodes that can count, in order.
 func (l *leaseTracker) silences(grace time.Duration) []time.Time {
+	if l.calmUnder(grace) {
+		return nil
+	}
 	var times []time.Time
 	for _, n := range l.nodes {
 		if n.counts() && l.late(n, grace) {
@@ -68,11 +71,30 @@ type summary struct {
 	slowSeen  bool // some node has seemed to be
 }
 
+// calmSummary is that of lists in which no lease is late, and which no cutoff can change.
+// At rest it spares a pass over all nodes for each decision.
+type calmSummary struct {
+	summary
+	grace time.Duration
+}
+
+func (l *leaseTracker) calmUnder(grace time.Duration) bool {
+	return l.calm != nil && l.calm.grace == grace
+}
+
 // summarize leaves out the nodes that had fallen silent by cutoff.
 func (l *leaseTracker) summarize(cfg Config, cutoff time.Time) summary {
+	if l.calmUnder(cfg.Grace) {
+		sum := l.calm.summary
+		sum.quorum = sum.share(cfg.FailureFraction)
+		return sum
+	}
 	sum := summary{at: l.listedAt, period: l.period, firstSilence: span{l.listedAt, l.listedAt}}
+	anyLate := false
 	for _, n := range l.nodes {
-		lateAt, late := n.lateAt(cfg.Grace), l.late(n, cfg.Grace)
+		lateAt := n.lateAt(cfg.Grace)
+		late := !lateAt.After(l.listedAt)
+		anyLate = anyLate || late
 		sum.allLateAt = later(sum.allLateAt, lateAt)
 		if !n.checked {
 			sum.unchecked++
@@ -107,6 +129,9 @@ func (l *leaseTracker) summarize(cfg Config, cutoff time.Time) summary {
 	slices.SortFunc(sum.lateSince, time.Time.Compare)
 	sum.scaleDownBy = sum.firstSilence.earliest.Add(ScaleDownWithin(cfg.Grace))
 	sum.quorum = sum.share(cfg.FailureFraction)
+	if !anyLate {
+		l.calm = &calmSummary{sum, cfg.Grace}
+	}
 	return sum
 }
 
