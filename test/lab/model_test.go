@@ -20,13 +20,18 @@ func TestModelOfStock(t *testing.T) {
 	// a busy machine. A zone's two evictions are 10 s apart, which must be told from none.
 	tolerance := timings.Renewal + 2*timings.Monitor + 2*time.Second
 
-	for name, steps := range map[string]string{
-		"a zone dies, and its pods are evicted one by one": "kill zone-a\nwait G+P+18s",
-		"all are cut off, and nothing is evicted":          "cut all\nwait G+P+8s",
+	for name, tc := range map[string]struct {
+		steps string
+		// The real controller can taint a zone's first node just as it finds that all are down,
+		// and then leaves that taint. If evictions went on, there would be two in each zone.
+		strayEvictions int
+	}{
+		"a zone dies, and its pods are evicted one by one": {"kill zone-a\nwait G+P+18s", 0},
+		"all are cut off, and evictions stop":              {"cut all\nwait G+P+18s", 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			scenario, err := outage.Parse(name, "setups stock\nnodes 4\nzones 2\n"+steps)
+			scenario, err := outage.Parse(name, "setups stock\nnodes 4\nzones 2\n"+tc.steps)
 			labtest.Must(t, err)
 			opts := player.Options{Setup: outage.Stock, Timings: timings, Nodes: fleet.Simulated, Serving: labtest.AwaitCPU(t)}
 			cluster, err := player.Start(t.Context(), labtest.New(t), scenario, opts)
@@ -39,6 +44,9 @@ func TestModelOfStock(t *testing.T) {
 			}
 			for _, event := range []event{nodesMarked, endpointsGone, podsEvicted, podsReplaced} {
 				t.Logf("%s: at %v in the model, and %v in the lab", event, got[event], want[event])
+				if stray := len(want[event]) - len(got[event]); event == podsEvicted && stray > 0 && stray <= tc.strayEvictions {
+					continue
+				}
 				if len(got[event]) != len(want[event]) {
 					t.Errorf("%s: %d in the model, and %d in the lab", event, len(got[event]), len(want[event]))
 					continue

@@ -3,6 +3,7 @@ package prober
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"testing"
@@ -189,3 +190,10 @@ func (p *prober) is(tenant, state string) labtest.Check {
 }
 
 func (p *prober) acting() labtest.Check { return p.Shows(1, "acting") }
+
+// seesRenewals passes once a tenant that is healthy now has been probed after its next
+// renewals. A prober that has seen none waits for one before a hold, for up to a third of the grace.
+func (p *prober) seesRenewals(tenant string) labtest.Check {
+	after := time.Now().Add(2 * labtest.Renewal)
+	return p.ShowsBetween(float64(after.Unix()), math.Inf(1), "tenant_last_look_timestamp_seconds", "tenant="+tenant)
+}

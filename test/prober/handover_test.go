@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"net/http/httputil"
 	"strings"
 	"testing"
-	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -97,11 +95,9 @@ func TestProberKilledAfterEachWrite(t *testing.T) {
 	config = strings.Replace(config, "scaleDown: {level: 0}", "scaleDown: {level: -1}", 1)
 	config = strings.Replace(config, "Duration: "+labtest.Grace.String(), "Duration: 10m", 1)
 
-	// A prober that has seen no renewal would wait for one, for a third of this grace.
 	first := r.startProber(proxied, config)
 	r.Eventually("a healthy tenant", first.is(tenant, "healthy"))
-	r.Eventually("a probe after the next renewals",
-		first.ShowsBetween(float64(time.Now().Add(2*labtest.Renewal).Unix()), math.Inf(1), "tenant_last_look_timestamp_seconds"))
+	r.Eventually("renewals", first.seesRenewals(tenant))
 	r.CutAll()
 	killAfterWrite(first, r.are(0, true, tenant, mcm), r.are(1, false, tenant, ca))
 	afterWrite(r.are(0, true, tenant, mcm, ca), r.are(2, false, tenant, kcm))

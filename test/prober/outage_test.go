@@ -31,6 +31,7 @@ func TestProberOutageAndRecovery(t *testing.T) {
 	p := r.startProber(s.Prober, config, gardenerFlags...)
 	tenant := "tenant=" + shoot
 	r.Eventually("a healthy tenant", p.acting(), p.is(shoot, "healthy"), p.Shows(6, "tenant_counted_nodes", tenant), p.Ready)
+	r.Eventually("renewals", p.seesRenewals(shoot))
 	history := r.history(shoot)
 
 	cut := time.Now()

@@ -111,7 +111,8 @@ func TestProberLeavesShootsToGardener(t *testing.T) {
 	config := strings.Replace(proberConfig(""), "initialDelay: 1h", "initialDelay: 3s", 1)
 	config = strings.ReplaceAll(config, "scaleDown: {level: 0}", "scaleDown: {level: 0, timeout: 1h}")
 	p := r.startProber(s.Prober, config, gardenerFlags...)
-	r.Eventually("a leader", p.acting(), p.is(control, "healthy"))
+	r.Eventually("a leader", p.acting(), p.is(control, "healthy"), p.is(deleted, "healthy"))
+	r.Eventually("renewals", p.seesRenewals(deleted))
 
 	r.CutAll()
 	asLeft := labtest.All(r.held(hibernated), r.held(migrated), r.are(0, true, deleted, mcm, ca), r.are(1, false, deleted, kcm))
