@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"testing"
 
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -36,7 +37,8 @@ func TestConformance(t *testing.T) {
 	// No feature is named here. The suite takes them from the GatewayClass's status,
 	// and adds the core of each profile.
 	opts := conformance.DefaultOptions(t)
-	opts.Client = endpointsFirst{opts.Client}
+	direct := opts.Client
+	opts.RestConfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return endpointsFirst{next, direct} })
 	opts.GatewayClassName = gatewayapi.ClassName
 	opts.ConformanceProfiles = []suite.ConformanceProfileName{
 		suite.GatewayHTTPConformanceProfileName,
