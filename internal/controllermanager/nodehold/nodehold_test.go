@@ -20,10 +20,10 @@ import (
 func TestLoops(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(11, nil)
-		w.stalled, w.hold.synced = true, nil
+		w.stalled, w.concurrent, w.hold.synced = true, true, nil
 		w.hold.dial = func(_ context.Context, _, address string) (net.Conn, error) {
-			w.hold.mu.Lock() // which the test holds while it changes the world
-			defer w.hold.mu.Unlock()
+			w.mu.Lock()
+			defer w.mu.Unlock()
 			if w.outcome(netip.MustParseAddrPort(address)) != hold.Answered {
 				return nil, os.ErrDeadlineExceeded
 			}
@@ -42,15 +42,19 @@ func TestLoops(t *testing.T) {
 		}
 
 		time.Sleep(time.Until(w.now))
+		w.cacheCopies()
 		go w.hold.Run(t.Context())
 		after := func(change func([]*machine), machines []*machine, notReady int, state hold.State, wantEvicting bool) {
 			t.Helper()
 			for range 2 * time.Minute / tick {
 				synctest.Wait()
+				w.mu.Lock()
 				w.hold.mu.Lock()
 				change(machines)
 				w.run(tick)
+				w.cacheCopies()
 				w.hold.mu.Unlock()
+				w.mu.Unlock()
 				time.Sleep(tick)
 			}
 			synctest.Wait()

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -56,6 +57,10 @@ func (m *machine) markedAt() time.Time { return hold.ReadNode(m.node).MarkedAt }
 // world runs a Hold on a fake clock, under a model of the node lifecycle controller.
 // The end-to-end tests have the real one. The caches hold its own objects.
 type world struct {
+	// concurrent means that the Hold runs its own loops. The caches then hold copies, and mu guards the rest.
+	concurrent bool
+	mu         sync.Mutex
+
 	cfg           Config
 	monitorPeriod time.Duration
 	pace          time.Duration // of the kubelets' renewals
@@ -155,7 +160,29 @@ func (w *world) restart() {
 	}
 }
 
+// cacheCopies gives the caches copies of the objects that a request can change.
+func (w *world) cacheCopies() {
+	utilruntime.Must(w.factory.Coordination().V1().Leases().Informer().GetStore().Update(w.election.DeepCopy()))
+	for _, m := range w.machines {
+		utilruntime.Must(w.factory.Core().V1().Nodes().Informer().GetStore().Update(m.node.DeepCopy()))
+		utilruntime.Must(w.factory.Core().V1().Pods().Informer().GetStore().Update(m.pod.DeepCopy()))
+	}
+}
+
 func (w *world) serve(r *http.Request) (runtime.Object, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	object, err := w.answer(r)
+	if err != nil {
+		return nil, err
+	}
+	if w.concurrent {
+		w.cacheCopies()
+	}
+	return object.DeepCopyObject(), nil
+}
+
+func (w *world) answer(r *http.Request) (runtime.Object, error) {
 	_, name, _ := strings.Cut(strings.TrimSuffix(r.URL.Path, "/status"), "/node-")
 	i := slices.IndexFunc(w.machines, func(m *machine) bool { return m.node.Name == "node-"+name })
 	switch {
