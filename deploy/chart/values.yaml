@@ -86,6 +86,41 @@ controllerManager:
   tolerations:
     - {operator: Exists, effect: NoSchedule}
 
+# Holds cut-off nodes under the stock controller manager, and removes a dead node's endpoints in seconds.
+# A cluster can have one. The keys at this level are the writers'.
+sentinel:
+  enabled: false
+  replicas: 3
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  observeOnly: false
+  fastFailover: true
+  # That of the cluster's kube-controller-manager: by default 50s, or 40s before Kubernetes 1.32.
+  nodeMonitorGracePeriod: 50s
+  # How long a hold lasts after the last writer has lost the API server.
+  maxHold: 30m
+  # The users as which the node controller writes. The policy refuses nobody else.
+  controllers:
+    - system:serviceaccount:kube-system:node-controller
+    - system:kube-controller-manager
+  # Not the hold's taint: a writer must not be scheduled to a node that is cut off.
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+    # A writer on a node that is NotReady is replaced after 10 s, in place of the usual 5 minutes.
+    - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 10}
+    - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 10}
+  # Like serviceAccount, for the Job that takes the hold's taints off the nodes on uninstall.
+  uninstallServiceAccount: {}
+  # Takes a part's keys but enabled, replicas and topologySpreadConstraints. By default, its networkPolicy
+  # and priorityClassName are the writers'.
+  agent:
+    resources:
+      requests: {cpu: 5m, memory: 32Mi}
+    # Lets an agent probe its node's pods through network policies. Pod Security allows it only as privileged.
+    hostNetwork: false
+    tolerations:
+      - {operator: Exists}
+
 monitoring:
   podMonitor: false
   prometheusRule: false

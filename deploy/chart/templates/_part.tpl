@@ -6,12 +6,13 @@ All the objects of a part. Takes root, part, values (the part's), rights and arg
   sysctls
   metricsPort, publicPorts  for its NetworkPolicy
   apart      true if replicas may share a node only where there are too few nodes
+  honorTaints  true if a node whose taints keep the replicas off does not count as a place for one
+  noBudget   true for no PodDisruptionBudget
 */}}
 {{- define "holdfast.part" }}
 {{- $name := include "holdfast.name" . }}
 {{- $selector := include "holdfast.selector" . | fromYaml }}
 {{- $container := mergeOverwrite (include "holdfast.command" . | fromYaml) (.container | default dict) }}
-{{- $annotations := deepCopy (.values.podAnnotations | default dict) }}
 {{- include "holdfast.account" . }}
 {{- include "holdfast.networkPolicy" (set (omit .) "metricsPort" (.metricsPort | default "metrics")) }}
 {{- $volumes := .values.volumes | default list }}
@@ -30,13 +31,13 @@ kind: Lease
 {{- if .config }}
 {{- $volumes = prepend $volumes (dict "name" "config" "configMap" (dict "name" $name)) }}
 {{- $mounts = prepend $mounts (dict "name" "config" "mountPath" "/etc/holdfast" "readOnly" true) }}
-{{- $_ := set $annotations "holdfast.dev/config-checksum" (sha256sum .config) }}
 ---
 apiVersion: v1
 kind: ConfigMap
 {{ include "holdfast.metadata" . }}
 data: {{- dict "config.yaml" .config | toYaml | nindent 2 }}
 {{- end }}
+{{- if not .noBudget }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -46,6 +47,7 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- toYaml $selector | nindent 6 }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -62,11 +64,7 @@ spec:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
     {{- end }}
   template:
-    metadata:
-      labels: {{- merge (include "holdfast.labels" . | fromYaml) (.values.podLabels | default dict) | toYaml | nindent 8 }}
-      {{- with $annotations }}
-      annotations: {{- toYaml . | nindent 8 }}
-      {{- end }}
+    {{- include "holdfast.podMetadata" . | nindent 4 }}
     spec:
       {{- include "holdfast.pod" . | nindent 6 }}
       {{- with .pod }}
@@ -84,6 +82,9 @@ spec:
           labelSelector:
             matchLabels: {{- toYaml $selector | nindent 14 }}
           matchLabelKeys: [pod-template-hash]
+          {{- if $.honorTaints }}
+          nodeTaintsPolicy: Honor
+          {{- end }}
         {{- end }}
         {{- end }}
       containers:

@@ -1,3 +1,14 @@
+{{/* The metadata of all pods. Takes root, part, values (the part's) and config. */}}
+{{- define "holdfast.podMetadata" -}}
+{{- $annotations := deepCopy (.values.podAnnotations | default dict) -}}
+{{- with .config }}{{ $_ := set $annotations "holdfast.dev/config-checksum" (sha256sum .) }}{{ end -}}
+metadata:
+  labels: {{- merge (include "holdfast.labels" . | fromYaml) (.values.podLabels | default dict) | toYaml | nindent 4 }}
+  {{- with $annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
+
 {{/* What the specs of all pods have. Takes root, part, values (the part's) and sysctls. */}}
 {{- define "holdfast.pod" -}}
 serviceAccountName: {{ include "holdfast.accountName" . | quote }}

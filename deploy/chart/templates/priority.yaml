@@ -1,11 +1,11 @@
 {{- $enabled := false }}
 {{- $needed := false }}
-{{- range pick .Values "prober" "weeder" "gateway" "recommender" "controllerManager" }}
+{{- range pick .Values "prober" "weeder" "gateway" "recommender" "controllerManager" "sentinel" }}
 {{- $enabled = or $enabled .enabled }}
 {{- $needed = or $needed (and .enabled (not .priorityClassName)) }}
 {{- end }}
 {{- if not (or $enabled .Values.monitoring.prometheusRule .Values.monitoring.dashboard) }}
-{{- fail "nothing is enabled: set enabled=true for prober, weeder, gateway, recommender or controllerManager" }}
+{{- fail "nothing is enabled: set enabled=true for sentinel, prober, weeder, gateway, recommender or controllerManager" }}
 {{- end }}
 {{- if $needed }}
 # The highest that is not Kubernetes' own. Some clusters keep those for kube-system.
