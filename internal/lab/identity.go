@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	rbacv1ac "k8s.io/client-go/applyconfigurations/rbac/v1"
+	"sigs.k8s.io/yaml"
 )
 
 const tokenLifetimeSeconds = 7 * 24 * 60 * 60
@@ -61,6 +62,21 @@ func (c *Cluster) ServiceAccount(ctx context.Context, namespace, name string, gr
 	creds := c.credentials()
 	creds.Token = token.Status.Token
 	return creds, c.grant(ctx, serviceaccount.MakeUsername(namespace, name), grants)
+}
+
+// ChartAccount returns the service account holdfast-PART, with the permissions that the chart
+// gives that part, and more in all namespaces.
+func (c *Cluster) ChartAccount(ctx context.Context, namespace, part string, more ...rbacv1.PolicyRule) (Credentials, error) {
+	file, err := ModuleFile(ctx, Module, "deploy/chart/files/rights/"+part+".yaml")
+	if err != nil {
+		return Credentials{}, err
+	}
+	var rules struct{ Cluster, Namespace []rbacv1.PolicyRule }
+	if err := yaml.Unmarshal(file, &rules); err != nil {
+		return Credentials{}, err
+	}
+	return c.ServiceAccount(ctx, namespace, "holdfast-"+part,
+		Grant{Rules: append(rules.Cluster, more...)}, Grant{Namespace: namespace, Rules: rules.Namespace})
 }
 
 // EnsureNamespace creates a namespace unless it exists.

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
-	"sigs.k8s.io/yaml"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/gatewayapi"
@@ -158,20 +157,6 @@ func (e *environment) setUpStandalone(ctx context.Context, l *lab.Lab, kind lab.
 }
 
 func both(args ...string) [2][]string { return [2][]string{args, args} }
-
-// chartAccount returns a service account with the permissions that the chart gives a part.
-func chartAccount(ctx context.Context, cluster *lab.Cluster, command string, more []rbacv1.PolicyRule) (lab.Credentials, error) {
-	file, err := lab.ModuleFile(ctx, lab.Module, "deploy/chart/files/rights/"+command+".yaml")
-	if err != nil {
-		return lab.Credentials{}, err
-	}
-	var rules struct{ Cluster, Namespace []rbacv1.PolicyRule }
-	if err := yaml.Unmarshal(file, &rules); err != nil {
-		return lab.Credentials{}, err
-	}
-	return cluster.ServiceAccount(ctx, namespace, "holdfast-"+command,
-		lab.Grant{Rules: append(rules.Cluster, more...)}, lab.Grant{Namespace: namespace, Rules: rules.Namespace})
-}
 
 // awaitWork returns when each part has one leader, and is seen to do its job.
 func (e *environment) awaitWork(ctx context.Context) error {

@@ -101,7 +101,7 @@ func (p *part) start(ctx context.Context) error {
 func startDaemon(ctx context.Context, cluster *lab.Cluster, command, gauge string, args [2][]string, more ...rbacv1.PolicyRule) (*part, error) {
 	l := cluster.Lab()
 	p := &part{name: "holdfast-" + command, cluster: cluster, leading: "holdfast_" + command + "_" + gauge}
-	as, err := chartAccount(ctx, cluster, command, more)
+	as, err := cluster.ChartAccount(ctx, namespace, command, more...)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,11 +16,10 @@ func (f *Fleet) Cut(names ...string) error { return f.reroute(names, f.uplink.cu
 func (f *Fleet) Hang(names ...string) error { return f.reroute(names, f.uplink.hung) }
 
 // Isolate is a Cut in both directions: the nodes and their pods answer only
-// [Fleet.DialContext], and drop the packets of everyone else.
+// [Fleet.DialContext] and the pods of workers, and drop the packets of everyone else.
 func (f *Fleet) Isolate(names ...string) error {
 	return f.each(names, func(m *machine) error {
-		m.reroute(f.uplink.cut)
-		return m.stack.setIsolated(true)
+		return errors.Join(m.reroute(f.uplink.cut), m.stack.setIsolated(true))
 	})
 }
 
@@ -27,8 +27,7 @@ func (f *Fleet) Isolate(names ...string) error {
 // after a refusal comes sooner for its lease than for its status.
 func (f *Fleet) Heal(names ...string) error {
 	return f.each(names, func(m *machine) error {
-		m.reroute(f.uplink.open)
-		return m.stack.setIsolated(false)
+		return errors.Join(m.reroute(f.uplink.open), m.stack.setIsolated(false))
 	})
 }
 
@@ -88,10 +87,7 @@ func (f *Fleet) RefuseConnections(_ context.Context, pod *corev1.Pod, refuse boo
 }
 
 func (f *Fleet) reroute(names []string, to *route) error {
-	return f.each(names, func(m *machine) error {
-		m.reroute(to)
-		return nil
-	})
+	return f.each(names, func(m *machine) error { return m.reroute(to) })
 }
 
 func (f *Fleet) sandboxOf(pod *corev1.Pod) (*sandbox, error) {

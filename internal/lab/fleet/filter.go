@@ -11,6 +11,6 @@ const (
 	passNone
 )
 
-// clientIP is the source of the connections that Fleet.DialContext makes. By it a
+// clientIP is the source of the connections of Fleet.DialContext and of workers' pods. By it a
 // filter tells the pods' clients from the control plane.
 var clientIP = netip.MustParseAddr("127.63.0.1")

@@ -42,3 +42,12 @@ func (f filter) attach(socket syscall.RawConn) (err error) {
 	})
 	return errors.Join(controlErr, os.NewSyscallError("setsockopt", err))
 }
+
+// shareLocalPorts lets a socket with a source address choose its port when it connects. Otherwise
+// each connection would keep one of 28,000 ports to itself, until a minute after its end.
+func shareLocalPorts(_, _ string, socket syscall.RawConn) (err error) {
+	controlErr := socket.Control(func(fd uintptr) {
+		err = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)
+	})
+	return errors.Join(controlErr, os.NewSyscallError("setsockopt", err))
+}

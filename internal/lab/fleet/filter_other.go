@@ -7,3 +7,5 @@ import "syscall"
 const canFilter = false
 
 func (filter) attach(syscall.RawConn) error { return nil }
+
+func shareLocalPorts(_, _ string, _ syscall.RawConn) error { return nil }

@@ -9,6 +9,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -75,6 +76,9 @@ type Fleet struct {
 
 	kubeletTLS *tls.Config
 
+	programsMu sync.Mutex
+	programs   map[string]Program
+
 	mu       sync.Mutex
 	machines map[string]*machine
 	names    []string // in the order of joining
@@ -95,7 +99,8 @@ func Start(ctx context.Context, cluster *lab.Cluster, opts Options) (*Fleet, err
 func start(ctx context.Context, cluster *lab.Cluster, opts Options, local bool) (*Fleet, error) {
 	opts.Prefix = cmp.Or(opts.Prefix, "node")
 	opts.LeaseDurationSeconds = cmp.Or(opts.LeaseDurationSeconds, defaultLeaseDurationSeconds)
-	f := &Fleet{opts: opts, cluster: cluster, network: newNetwork(cluster.Lab(), local), machines: map[string]*machine{}}
+	f := &Fleet{opts: opts, cluster: cluster, network: newNetwork(cluster.Lab(), local), machines: map[string]*machine{}, programs: map[string]Program{}}
+	maps.Copy(f.programs, opts.Programs)
 	if err := f.start(ctx); err != nil {
 		return nil, fmt.Errorf("start the kubelets of %s: %w", cluster.Name, err)
 	}

@@ -58,7 +58,7 @@ func (f *Fleet) startMachine(ctx context.Context, node Node) (_ *machine, err er
 	m := &machine{
 		fleet:      f,
 		node:       node,
-		stack:      newStack(),
+		stack:      newStack(node.isControlPlane()),
 		woken:      make(chan struct{}, 1),
 		podsKnown:  make(chan struct{}),
 		sandboxes:  map[types.UID]*sandbox{},
@@ -141,14 +141,15 @@ func (m *machine) powerOff() error {
 	return err
 }
 
-// reroute changes the kubelet's way to the API server.
-func (m *machine) reroute(to *route) {
+// reroute changes the way to the API server, for the kubelet and the pods.
+func (m *machine) reroute(to *route) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.route.Store(to)
 	if m.kubelet != nil {
 		m.kubelet.routeChanged()
 	}
+	return m.stack.setUplink(m.fleet.uplink.fate(to))
 }
 
 func (m *machine) connected() bool { return m.route.Load() == m.fleet.uplink.open }

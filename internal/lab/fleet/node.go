@@ -28,6 +28,14 @@ type Node struct {
 	Skew time.Duration
 }
 
+// ControlPlaneLabel puts a node on the control plane's side of [Fleet.Isolate].
+const ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
+
+func (n Node) isControlPlane() bool {
+	_, ok := n.Labels[ControlPlaneLabel]
+	return ok
+}
+
 func healthyConditions() []corev1.NodeCondition {
 	return []corev1.NodeCondition{
 		{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientMemory"},

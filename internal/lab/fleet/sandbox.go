@@ -58,10 +58,7 @@ type podState struct {
 
 // startSandbox takes over the history of the one that a reboot ended, if not nil.
 func (m *machine) startSandbox(pod *corev1.Pod, previous *sandbox) (*sandbox, error) {
-	program := m.fleet.opts.Programs[pod.Spec.Containers[0].Image]
-	if program == nil {
-		program = serveHTTP
-	}
+	program := m.fleet.program(pod.Spec.Containers[0].Image)
 	ip, err := m.fleet.network.assignPod(m.stack)
 	if err != nil {
 		return nil, err
@@ -114,7 +111,7 @@ func (s *sandbox) runOnce(ctx context.Context, program Program, pod *corev1.Pod)
 	s.mu.Unlock()
 
 	err := program(ctx, Container{
-		Pod: pod, IP: s.ip, Stop: s.stop,
+		Pod: pod, IP: s.ip, Stop: s.stop, Dial: whileRunning(ctx, s.machine.dial), DialAPI: whileRunning(ctx, s.machine.dialAPI),
 		Listen: func(port uint16) (net.Listener, error) { return s.machine.stack.listen(netip.AddrPortFrom(s.ip, port)) },
 		Ready:  func() { s.update(func(state *podState) { state.ready = true }) },
 	})

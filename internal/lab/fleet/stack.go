@@ -22,10 +22,14 @@ var localhost = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 // pods, because those of a node that is off or isolated must outlast their programs:
 // the kernel answers for a closed socket, and only an open one can be silent.
 type stack struct {
+	controlPlane bool
+
 	mu                    sync.Mutex
 	off, isolated, closed bool
 	ports                 map[netip.AddrPort]*tcpPort
-	conns                 map[*net.TCPConn]struct{}
+	conns                 map[*net.TCPConn]peer
+	// uplink is the fate of the pods' packets to the API server.
+	uplink fate
 	// unrouted has the effect of isolated, but outlasts a heal.
 	unrouted bool
 	// lost are the pods' addresses from before a reboot. Nothing answers for them.
@@ -46,9 +50,10 @@ type tcpPort struct {
 	listener *net.TCPListener // nil while the port refuses
 }
 
-func newStack() *stack {
+func newStack(controlPlane bool) *stack {
 	return &stack{
-		ports: map[netip.AddrPort]*tcpPort{}, conns: map[*net.TCPConn]struct{}{},
+		controlPlane: controlPlane,
+		ports:        map[netip.AddrPort]*tcpPort{}, conns: map[*net.TCPConn]peer{},
 		lost: sets.New[netip.Addr](), refusing: sets.New[netip.Addr](),
 	}
 }
@@ -125,14 +130,20 @@ func (s *stack) forget(ip netip.Addr) (forgotten bool) {
 	return true
 }
 
-// find returns where a client reaches addr, or nil if no program would answer.
-func (s *stack) find(addr netip.AddrPort) (listener net.Addr, silent bool) {
+// find returns the fate of an attempt to connect to addr, and the listener if it is delivered.
+func (s *stack) find(addr netip.AddrPort, from peer) (net.Addr, fate) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if p := s.ports[addr]; !s.off && p != nil && s.listens(p) && p.listener != nil {
-		return p.listener.Addr(), false
+	switch p, f := s.ports[addr], s.fate(from); {
+	case f != delivered:
+		return nil, f
+	case s.lost.Has(addr.Addr()):
+		return nil, dropped
+	case p != nil && s.listens(p) && p.listener != nil:
+		return p.listener.Addr(), delivered
+	default:
+		return nil, refused
 	}
-	return nil, s.filter(addr.Addr()) == passNone && !s.closed
 }
 
 func (s *stack) setOff(off bool) error { return s.set(&s.off, off) }
@@ -243,24 +254,32 @@ func (s *stack) accept(p *tcpPort, listener *net.TCPListener) {
 			continue
 		}
 		s.mu.Lock()
-		s.conns[conn] = struct{}{}
-		handle, err := p.handle, s.syncConn(conn)
+		handle := p.handle
 		s.mu.Unlock()
-		if tracked := (trackedConn{conn, s}); handle == nil || err != nil {
+		switch tracked, err := s.track(conn, anyCaller); {
+		case err != nil:
+		case handle == nil:
 			tracked.Close()
-		} else {
+		default:
 			handle(tracked)
 		}
 	}
 }
 
 func (s *stack) syncConn(conn *net.TCPConn) error {
-	if !s.off && !s.closed {
+	switch other := s.conns[conn]; {
+	case s.off, s.closed:
+	case other == anyCaller:
 		return attach(conn, s.filter(netip.Addr{})) // No connection outlasts a reboot.
+	case s.fate(other) == delivered:
+		return attach(conn, passAll)
+	case s.fate(other) == dropped && canFilter:
+		// A filter drops only what comes in. But TCP sends no more once an acknowledgement is overdue.
+		return attach(conn, passNone)
 	}
 	delete(s.conns, conn)
 	defer conn.Close()
-	if s.closed {
+	if !s.off || s.closed {
 		return nil
 	}
 	// The copy keeps the peer from hearing of the close. It gets a reset when the
@@ -270,7 +289,7 @@ func (s *stack) syncConn(conn *net.TCPConn) error {
 		return err
 	}
 	s.frozen = append(s.frozen, file)
-	return errors.Join(attach(conn, passNone), conn.SetLinger(0))
+	return errors.Join(attach(conn, passNone), conn.SetLinger(0), conn.SetKeepAlive(false))
 }
 
 func attach(socket syscall.Conn, f filter) error {

@@ -20,6 +20,8 @@ type route = relay.Relay
 // So any subset gets real network errors, yet a thousand kubelets share one
 // client and a few connections.
 type uplink struct {
+	// target is the host:port of the API server, or of its load balancer.
+	target          string
 	open, cut, hung *route
 
 	// client sends each request by the route in its context.
@@ -29,7 +31,7 @@ type uplink struct {
 }
 
 func newUplink(cluster *lab.Cluster, target string, timeout time.Duration) (u *uplink, err error) {
-	u = new(uplink)
+	u = &uplink{target: target}
 	for _, r := range []**route{&u.open, &u.cut, &u.hung} {
 		if *r, err = cluster.Lab().Relay(target); err != nil {
 			return nil, err
@@ -49,6 +51,17 @@ func newUplink(cluster *lab.Cluster, target string, timeout time.Duration) (u *u
 	config.Timeout = timeout
 	u.client, err = kubernetes.NewForConfig(config)
 	return u, err
+}
+
+func (u *uplink) fate(r *route) fate {
+	switch r {
+	case u.cut:
+		return refused
+	case u.hung:
+		return dropped
+	default:
+		return delivered
+	}
 }
 
 type routeKey struct{}
