@@ -17,10 +17,15 @@ type Block struct {
 	Port uint16
 	// Refuse answers the machine's packets with a reset. It needs a Port.
 	Refuse bool
+	// Percent, unless zero, limits the block to that share of the packets, picked at random.
+	Percent int
 }
 
 // Ranges returns the addresses of a machine and its pods.
 func (l Link) Ranges() []netip.Prefix { return []netip.Prefix{Only(l.Addr), l.Pods} }
+
+// Everything is the range of all addresses.
+var Everything = netip.PrefixFrom(netip.IPv4Unspecified(), 0)
 
 // Only returns the range of one address.
 func Only(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
@@ -43,6 +48,10 @@ func (f Filter) Set(ctx context.Context, blocks []Block) error {
 		if b.Port != 0 {
 			outbound += fmt.Sprint(" tcp dport ", b.Port)
 			inbound += fmt.Sprint(" tcp sport ", b.Port)
+		}
+		if b.Percent != 0 {
+			chance := fmt.Sprint(" numgen random mod 100 < ", b.Percent)
+			outbound, inbound = outbound+chance, inbound+chance
 		}
 		if b.Refuse {
 			fmt.Fprintln(&from, outbound, "reject with tcp reset")

@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
@@ -112,6 +113,20 @@ func (m *Machine) PowerOff() error {
 	m.init.Kill()
 	m.init = nil
 	return err
+}
+
+// Freeze has process 1 stop all the machine's other processes.
+func (m *Machine) Freeze() error { return m.signal(syscall.SIGTSTP) }
+
+// Thaw has it let them go on.
+func (m *Machine) Thaw() error { return m.signal(syscall.SIGCONT) }
+
+func (m *Machine) signal(sig os.Signal) error {
+	p, err := m.Init()
+	if err != nil {
+		return err
+	}
+	return p.Signal(sig)
 }
 
 // Init returns the machine's process 1, or an error if it is off.

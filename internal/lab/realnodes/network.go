@@ -37,6 +37,8 @@ type faults struct {
 	isolated bool
 	// apart are the nodes that it cannot reach.
 	apart []*node
+	// loss is in percent.
+	loss int
 }
 
 func (f *faults) cutOff(how Failure, clients ...Client) {
@@ -80,6 +82,12 @@ func (n *Nodes) Partition(names ...string) error {
 		return errors.New("a partition needs a worker on the other side")
 	}
 	return n.change(names, func(node *node) { node.faults.apart = append(node.faults.apart, others...) })
+}
+
+// LosePackets has the nodes' links drop a share of the packets in each direction. A packet
+// from one of these nodes to another passes two such links.
+func (n *Nodes) LosePackets(percent int, names ...string) error {
+	return n.change(names, func(node *node) { node.faults.loss = percent })
 }
 
 // Heal implements [lab.Nodes].
@@ -137,6 +145,9 @@ func (n *Nodes) blocks(node *node) (blocks []machine.Block) {
 		for _, addrs := range other.Ranges() {
 			blocks = append(blocks, machine.Block{Link: node.Link, Other: addrs})
 		}
+	}
+	if node.faults.loss > 0 {
+		blocks = append(blocks, machine.Block{Link: node.Link, Other: machine.Everything, Percent: node.faults.loss})
 	}
 	return blocks
 }

@@ -35,6 +35,13 @@ func (n *Nodes) RestartKubelet(names ...string) error {
 	return n.each(names, func(node *node) error { return node.Restart(ctx, "kubelet") })
 }
 
+// Freeze stops every process of the nodes until Thaw, as if they were too busy to run any.
+// Their kernels still complete TCP handshakes.
+func (n *Nodes) Freeze(names ...string) error { return n.each(names, (*node).Freeze) }
+
+// Thaw undoes Freeze.
+func (n *Nodes) Thaw(names ...string) error { return n.each(names, (*node).Thaw) }
+
 // CrashContainer implements [lab.Nodes].
 func (n *Nodes) CrashContainer(ctx context.Context, pod *corev1.Pod) error {
 	return n.each([]string{pod.Spec.NodeName}, func(node *node) error {

@@ -25,7 +25,7 @@ import (
 var joinManifest string
 
 // Nodes are the real workers of one cluster. Beside the faults of [lab.Nodes] they have
-// CutClients and Partition.
+// CutClients, Partition, LosePackets and Freeze.
 type Nodes struct {
 	cluster *lab.Cluster
 	// servers has an address of the API server for each kind of client.

@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,6 +43,16 @@ type Service struct {
 	slices *informer.Informer[*discoveryv1.EndpointSlice]
 	client *http.Client
 	turn   atomic.Uint64
+
+	mu       sync.Mutex
+	removals []Removal
+}
+
+// A Removal is the end of a ready endpoint.
+type Removal struct {
+	Node string
+	// At is when the watch of the EndpointSlices told of it.
+	At time.Time
 }
 
 // Deploy spreads replicas pods over the nodes, and returns when all are ready
@@ -57,11 +69,12 @@ func Deploy(ctx context.Context, cluster *lab.Cluster, nodes lab.Nodes, replicas
 	}
 
 	source := informer.Source(cluster.Client.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault), discoveryv1.LabelServiceName+"="+Name, "")
-	cached, err := lab.Watch(ctx, cluster, source, &discoveryv1.EndpointSlice{}, informer.Options[*discoveryv1.EndpointSlice]{})
+	s := &Service{client: NewHTTPClient(nodes)}
+	var err error
+	s.slices, err = lab.Watch(ctx, cluster, source, &discoveryv1.EndpointSlice{}, informer.Options[*discoveryv1.EndpointSlice]{Changed: s.noteRemovals})
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{slices: cached, client: NewHTTPClient(nodes)}
 	return s, lab.Await(ctx, "the Service in "+cluster.Name, func(context.Context) error {
 		if ready := len(s.Endpoints()); ready < replicas {
 			return fmt.Errorf("%d of %d endpoints are ready", ready, replicas)
@@ -74,13 +87,46 @@ func Deploy(ctx context.Context, cluster *lab.Cluster, nodes lab.Nodes, replicas
 func (s *Service) Endpoints() []string {
 	var ready []string
 	for _, slice := range s.slices.List() {
-		for _, endpoint := range slice.Endpoints {
-			if ptr.Deref(endpoint.Conditions.Ready, true) {
-				ready = append(ready, net.JoinHostPort(endpoint.Addresses[0], strconv.Itoa(int(*slice.Ports[0].Port))))
-			}
+		for _, endpoint := range readyEndpoints(slice) {
+			ready = append(ready, net.JoinHostPort(endpoint.Addresses[0], strconv.Itoa(int(*slice.Ports[0].Port))))
 		}
 	}
 	return ready
+}
+
+// Removals returns all so far, in order. Unlike a poll of Endpoints it misses none, however brief.
+func (s *Service) Removals() []Removal {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.removals)
+}
+
+// RemovedAfter returns how long after a time a node first lost an endpoint, if it has.
+func (s *Service) RemovedAfter(node string, since time.Time) (time.Duration, bool) {
+	for _, r := range s.Removals() {
+		if r.Node == node && r.At.After(since) {
+			return r.At.Sub(since), true
+		}
+	}
+	return 0, false
+}
+
+func (s *Service) noteRemovals(change informer.Change[*discoveryv1.EndpointSlice]) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	left := readyEndpoints(change.New)
+	for _, old := range readyEndpoints(change.Old) {
+		if !slices.ContainsFunc(left, func(e discoveryv1.Endpoint) bool { return e.Addresses[0] == old.Addresses[0] }) {
+			s.removals = append(s.removals, Removal{Node: ptr.Deref(old.NodeName, ""), At: time.Now()})
+		}
+	}
+}
+
+func readyEndpoints(slice *discoveryv1.EndpointSlice) []discoveryv1.Endpoint {
+	if slice == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(slice.Endpoints), func(e discoveryv1.Endpoint) bool { return !ptr.Deref(e.Conditions.Ready, true) })
 }
 
 // Get sends one request, without a retry, and returns why it failed.

@@ -14,6 +14,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"os/signal"
 	"syscall"
 )
 
@@ -54,5 +55,23 @@ func boot(root, hostname string) error {
 	if err := os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0); err != nil {
 		return err
 	}
+	go freezeOnSignal()
 	return supervise()
+}
+
+// freezeOnSignal stops all other processes at SIGTSTP, and lets them go on at SIGCONT. Only
+// process 1 runs it, for which "all" ends at its own PID namespace.
+func freezeOnSignal() {
+	const all = -1
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT)
+	for received := range signals {
+		sent := syscall.SIGCONT
+		if received == syscall.SIGTSTP {
+			sent = syscall.SIGSTOP
+		}
+		if err := syscall.Kill(all, sent); err != nil {
+			log.Printf("init: send %v to all processes: %v", sent, err)
+		}
+	}
 }
