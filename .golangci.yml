@@ -38,7 +38,7 @@ linters:
           list-mode: lax
           files: ["**/internal/kube/**"]
           deny: *internal
-          allow: [&kube github.com/holdfast-k8s/holdfast/internal/kube, &lab github.com/holdfast-k8s/holdfast/internal/lab]
+          allow: [&kube github.com/holdfast-k8s/holdfast/internal/kube, *hold, &lab github.com/holdfast-k8s/holdfast/internal/lab]
         daemon:
           list-mode: lax
           files: ["**/internal/daemon/**"]
@@ -59,6 +59,11 @@ linters:
           files: ["**/internal/controllermanager/**"]
           deny: *internal
           allow: [github.com/holdfast-k8s/holdfast/internal/controllermanager, *hold, *daemon, *kube, *lab]
+        sentinel:
+          list-mode: lax
+          files: ["**/internal/sentinel/**"]
+          deny: *internal
+          allow: [github.com/holdfast-k8s/holdfast/internal/sentinel, *hold, *daemon, *kube, *lab]
         gateway:
           list-mode: lax
           files: ["**/internal/gateway/**"]

@@ -18,12 +18,15 @@ import (
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	genericapp "k8s.io/controller-manager/app"
 	managerfeatures "k8s.io/controller-manager/pkg/features"
 	"k8s.io/controller-manager/pkg/leadermigration"
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
 	"k8s.io/kubernetes/pkg/features"
+
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 )
 
 // overdueLease is how long past its Lease's expiry a leader still counts as healthy.
@@ -52,6 +55,9 @@ func (m *manager) runElected(ctx context.Context) error {
 		return err
 	}
 	c := candidate{m, hostname + "_" + string(uuid.NewUUID()), leaderelection.NewLeaderHealthzAdaptor(overdueLease)}
+	if m.holdsNodes() {
+		c.identity += hold.ControllerManagerSuffix
+	}
 	m.health.AddHealthChecker(c.watchdog)
 	group, ctx := errgroup.WithContext(ctx)
 	if coordinated() {
@@ -83,6 +89,12 @@ func (m *manager) runElected(ctx context.Context) error {
 		})
 	})
 	return group.Wait()
+}
+
+// holdsNodes reports whether this process will, once it leads.
+func (m *manager) holdsNodes() bool {
+	return m.hold.enabled && !m.hold.observeOnly &&
+		genericapp.IsControllerEnabled(names.NodeLifecycleController, nil, m.ComponentConfig.Generic.Controllers)
 }
 
 // split sorts controllers by the Lease that they run under. Those that have moved

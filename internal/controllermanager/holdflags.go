@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/kubernetes/pkg/controller/apis/config"
 
-	"github.com/holdfast-k8s/holdfast/internal/controllermanager/nodehold"
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/nodehold"
 )
 
 type holdFlags struct {

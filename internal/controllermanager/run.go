@@ -18,9 +18,11 @@ import (
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app/config"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
 
-	"github.com/holdfast-k8s/holdfast/internal/controllermanager/nodehold"
+	"github.com/holdfast-k8s/holdfast/internal/controllermanager/lifecycle"
 	"github.com/holdfast-k8s/holdfast/internal/controllermanager/rollouts"
 	"github.com/holdfast-k8s/holdfast/internal/daemon/tuning"
+	"github.com/holdfast-k8s/holdfast/internal/kube/nodehold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/witness"
 )
 
 // descriptors are controllers that are yet to be built, by name.
@@ -138,8 +140,8 @@ func (m *manager) build(ctx context.Context, shared app.ControllerContext, wante
 		if err != nil {
 			return nil, err
 		}
-		clients := nodehold.Clients{Leases: m.Client.CoordinationV1(), Core: client.CoreV1(), Events: m.EventRecorder}
-		hold := nodehold.New(ctx, m.hold.config(m.ComponentConfig), shared.InformerFactory, clients, m.holdMetrics)
+		clients := nodehold.Clients{Leases: m.Client.CoordinationV1(), Core: client.CoreV1(), Events: m.EventRecorder, Dial: witness.Direct}
+		hold := lifecycle.New(ctx, m.hold.config(m.ComponentConfig), shared.InformerFactory, clients, m.holdMetrics)
 		controllers = append(controllers, hold)
 		factories := map[string]func() informers.SharedInformerFactory{
 			names.NodeLifecycleController: hold.LifecycleInformers,

@@ -46,6 +46,8 @@ type Spec struct {
 	Lease string
 	// Annotates is for a part that keeps an annotation on that Lease, even without an election.
 	Annotates bool
+	// Connect, unless nil, changes how the part reaches its cluster.
+	Connect func(*rest.Config) (*rest.Config, error)
 	// New makes no request.
 	New func(Runtime) (Part, error)
 }
@@ -71,7 +73,10 @@ func (f *Flags) Run(ctx context.Context, describe func(klog.Logger) (Spec, error
 	}
 
 	name := "holdfast-" + spec.Name
-	cluster, err := f.cluster(name)
+	cluster, err := f.Cluster(name)
+	if err == nil && spec.Connect != nil {
+		cluster, err = spec.Connect(cluster)
+	}
 	if err != nil {
 		return err
 	}

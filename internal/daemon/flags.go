@@ -20,6 +20,8 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/daemon/election"
 )
 
+const kubeconfigUsage = "kubeconfig of the cluster (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)"
+
 // Flags are the flags of a part that runs in a cluster. Their names and
 // defaults are dependency-watchdog's, except that pprof is off.
 type Flags struct {
@@ -63,11 +65,28 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 // none of dependency-watchdog's defaults. duty is what only its leader does.
 func (f *Flags) RegisterInCluster(flags *pflag.FlagSet, duty string) {
 	f.Register(flags)
-	redefine(flags, "kubeconfig", "", "kubeconfig of the cluster (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	redefine(flags, "kubeconfig", "", kubeconfigUsage)
 	redefine(flags, "kube-api-qps", "50", "requests a second to the API server; leader election is exempt")
 	redefine(flags, "kube-api-burst", "100", "requests that may exceed --kube-api-qps in a burst")
 	redefine(flags, "enable-leader-election", "true", duty+" only while holding the election Lease")
 	redefine(flags, "leader-election-namespace", "", "namespace of the election Lease (default: the kubeconfig's, or the pod's)")
+}
+
+// RegisterClient adds only what [Flags.Cluster] needs, for a command that runs once.
+func (f *Flags) RegisterClient(flags *pflag.FlagSet) {
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", kubeconfigUsage)
+	f.qps, f.burst = 50, 100
+}
+
+// RedefineElection gives the election's timings other defaults.
+func RedefineElection(flags *pflag.FlagSet, defaults election.Config) {
+	for name, d := range map[string]time.Duration{
+		"leader-elect-lease-duration": defaults.LeaseDuration,
+		"leader-elect-renew-deadline": defaults.RenewDeadline,
+		"leader-elect-retry-period":   defaults.RetryPeriod,
+	} {
+		redefine(flags, name, d.String(), flags.Lookup(name).Usage)
+	}
 }
 
 // RegisterObserveOnly adds --observe-only, which sets [Runtime.ObserveOnly].
@@ -96,7 +115,8 @@ func (f *Flags) loader() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
 }
 
-func (f *Flags) cluster(userAgent string) (*rest.Config, error) {
+// Cluster returns the one that the flags name.
+func (f *Flags) Cluster(userAgent string) (*rest.Config, error) {
 	if f.burst < 0 {
 		return nil, fmt.Errorf("--kube-api-burst must not be negative, got %d", f.burst)
 	}

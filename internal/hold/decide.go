@@ -1,6 +1,9 @@
 package hold
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // decide gives the verdict on a late node. share is the Monitor's verdict.
 func (e *Evaluator) decide(name string, r *nodeRecord, share Verdict, overrides Overrides, now time.Time) NodeVerdict {
@@ -40,7 +43,9 @@ func (e *Evaluator) decide(name string, r *nodeRecord, share Verdict, overrides 
 			switch kept := v.Exception == ExceptionKept; {
 			case pod.Ready && pod.gone() && due && !kept:
 				v.Remove = append(v.Remove, pod.ID)
-			case !pod.Ready && (pod.answers() || kept):
+			case !pod.Ready && (pod.answers() || kept),
+				// Its node is back and has not rebooted. A pod that cannot be probed must not miss out.
+				pod.FailedOver && r.evidence == EvidencePodsAnswer && !slices.ContainsFunc(pod.addresses, e.evidence.inDoubt) && !pod.gone():
 				v.Restore = append(v.Restore, pod.ID)
 			}
 		}

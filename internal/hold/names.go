@@ -21,7 +21,13 @@ const (
 	OverrideAnnotation = "holdfast.dev/override"
 	// NotAnsweringReason is on the Ready condition of a pod whose endpoint a hold has removed.
 	NotAnsweringReason = "HoldfastNotAnswering"
+	// NodeSilentReason is there instead if a [Failover] has.
+	NodeSilentReason = "HoldfastNodeSilent"
 )
+
+// ControllerManagerSuffix ends the identity under which a controller manager that holds
+// nodes takes its election Lease. The sentinel leaves the hold to such a one.
+const ControllerManagerSuffix = "-holdfast"
 
 // State is the name that metrics, annotations and holdfast status give a verdict.
 type State string

@@ -47,6 +47,11 @@ type NodeList struct {
 // Marked reports whether a controller manager has set n NotReady for its silence.
 func (n Node) Marked() bool { return !n.MarkedAt.IsZero() }
 
+// NeverHeld reports whether n is left to Kubernetes as soon as it is late, whatever its probes show.
+func (n Node) NeverHeld() bool {
+	return !n.Ready || n.OutOfService || n.Override == OverrideRelease || n.Drained && n.Override != OverrideKeep
+}
+
 func (n Node) counts() bool { return n.Worker && !n.leftToKubernetes() }
 
 func (n Node) leftToKubernetes() bool { return n.Leaving || n.Override == OverrideRelease }

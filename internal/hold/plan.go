@@ -13,7 +13,7 @@ type Snapshot struct {
 	Overrides Overrides
 }
 
-// Pod is a pod that a Service selects, and that is ready or has [NotAnsweringReason].
+// Pod is a pod that a Service selects, and that is ready or would be but for a hold.
 type Pod struct {
 	// ID tells it from any other pod, also from an earlier one of the same name.
 	ID   string
@@ -27,6 +27,8 @@ type Pod struct {
 	HostNetwork bool
 	// Ready is false while a hold has removed its endpoints.
 	Ready bool
+	// FailedOver means that a [Failover] has removed them, for its node's silence.
+	FailedOver bool
 }
 
 // Targets are the addresses that can be probed.

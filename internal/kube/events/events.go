@@ -139,7 +139,7 @@ func (w *Writer) write(ctx context.Context, e queued) error {
 
 func (w *Writer) create(ctx context.Context, e queued) error {
 	at := metav1.NewTime(e.at)
-	_, err := w.core.Events(e.About.Namespace).Create(ctx, &corev1.Event{
+	_, err := w.core.Events(cmp.Or(e.About.Namespace, metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
 		ObjectMeta:          metav1.ObjectMeta{Name: recordutil.GenerateEventName(e.About.Name, e.at.UnixNano())},
 		InvolvedObject:      e.About,
 		Type:                e.Type,

@@ -38,15 +38,16 @@ type Options[T metav1.Object] struct {
 	Failed cache.WatchErrorHandlerWithContext
 	// Index gives the key by which [Informer.ByIndex] finds an object.
 	Index func(T) string
+	// IndexName is for a lister on [Informer.Indexer] that looks for an index by its name.
+	IndexName string
 }
-
-const indexName = "index"
 
 // An Informer caches the objects of one kind. While the API server is away, the cache
 // stays as it was.
 type Informer[T metav1.Object] struct {
-	informer cache.SharedIndexInformer
-	synced   cache.DoneChecker
+	informer  cache.SharedIndexInformer
+	synced    cache.DoneChecker
+	indexName string
 }
 
 // New returns an informer that stores what trim makes of each object. If Full and T are
@@ -54,7 +55,7 @@ type Informer[T metav1.Object] struct {
 func New[Full runtime.Object, T metav1.Object](source cache.ListerWatcher, example Full, trim func(Full) T, opts Options[T]) *Informer[T] {
 	indexers := cache.Indexers{}
 	if opts.Index != nil {
-		indexers[indexName] = func(obj any) ([]string, error) { return []string{opts.Index(obj.(T))}, nil }
+		indexers[opts.IndexName] = func(obj any) ([]string, error) { return []string{opts.Index(obj.(T))}, nil }
 	}
 	informer := cache.NewSharedIndexInformer(source, example, 0, indexers)
 	// These calls fail only on an informer that has been started.
@@ -73,7 +74,7 @@ func New[Full runtime.Object, T metav1.Object](source cache.ListerWatcher, examp
 		utilruntime.Must(err)
 		synced = registration.HasSyncedChecker()
 	}
-	return &Informer[T]{informer, synced}
+	return &Informer[T]{informer, synced, opts.IndexName}
 }
 
 func handler[T metav1.Object](changed func(Change[T])) cache.ResourceEventHandler {
@@ -134,15 +135,18 @@ func (i *Informer[T]) List() []T { return typed[T](i.informer.GetStore().List())
 
 // ByIndex returns the objects to which [Options.Index] has given a key.
 func (i *Informer[T]) ByIndex(key string) []T {
-	stored, err := i.informer.GetIndexer().ByIndex(indexName, key)
+	stored, err := i.informer.GetIndexer().ByIndex(i.indexName, key)
 	utilruntime.Must(err) // There is no Index.
 	return typed[T](stored)
 }
 
 // IndexKeys returns the keys for which ByIndex finds an object.
 func (i *Informer[T]) IndexKeys() []string {
-	return i.informer.GetIndexer().ListIndexFuncValues(indexName)
+	return i.informer.GetIndexer().ListIndexFuncValues(i.indexName)
 }
+
+// Indexer returns the cache, to build one of client-go's listers on.
+func (i *Informer[T]) Indexer() cache.Indexer { return i.informer.GetIndexer() }
 
 func typed[T metav1.Object](stored []any) []T {
 	objects := make([]T, len(stored))

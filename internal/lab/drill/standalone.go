@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/holdfast-k8s/holdfast/internal/controllermanager/nodehold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/nodehold"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 )
 

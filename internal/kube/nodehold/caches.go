@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// podsByNodeIndex is added to the pods' informer by the node lifecycle controller.
-	podsByNodeIndex = "spec.nodeName"
+	// PodsByNodeIndex is the name under which the node lifecycle controller indexes pods.
+	PodsByNodeIndex = "spec.nodeName"
 	// sliceController writes the EndpointSlices of Services with a selector. Anyone
 	// who may write the others could name any pod and port in them.
 	sliceController = "endpointslice-controller.k8s.io"
@@ -30,12 +30,18 @@ const (
 	maxPodAddresses = 4
 )
 
-// caches turns cached objects into the input of package hold.
-type caches struct {
-	leases coordinationlisters.LeaseLister
-	nodes  corelisters.NodeLister
-	pods   cache.Indexer
-	slices discoverylisters.EndpointSliceLister // nil without the witness
+// Caches are the cluster as a caller's informers have it, and make the input of package hold.
+type Caches struct {
+	// Leases must have those of the nodes, and the election Lease.
+	Leases coordinationlisters.LeaseLister
+	Nodes  corelisters.NodeLister
+	// Pods needs [PodsByNodeIndex].
+	Pods cache.Indexer
+	// Slices is nil without the witness.
+	Slices discoverylisters.EndpointSliceLister
+	// Agents, unless nil, returns pods that no Service selects, and that give evidence all the same.
+	Agents func() map[*corev1.Pod]netip.AddrPort
+
 	// local has the addresses of the machine that this process runs on.
 	local []netip.Addr
 }
@@ -47,12 +53,13 @@ func list[T any](lister interface {
 	return items
 }
 
-func (c caches) nodeLeases() coordinationlisters.LeaseNamespaceLister {
-	return c.leases.Leases(corev1.NamespaceNodeLease)
+func (c Caches) nodeLeases() coordinationlisters.LeaseNamespaceLister {
+	return c.Leases.Leases(corev1.NamespaceNodeLease)
 }
 
-func (c caches) podsOn(node string) []*corev1.Pod {
-	items, _ := c.pods.ByIndex(podsByNodeIndex, node) // see podsByNodeIndex
+// PodsOn returns the pods of a node.
+func (c Caches) PodsOn(node string) []*corev1.Pod {
+	items, _ := c.Pods.ByIndex(PodsByNodeIndex, node) // see PodsByNodeIndex
 	pods := make([]*corev1.Pod, 0, len(items))
 	for _, item := range items {
 		if pod, ok := item.(*corev1.Pod); ok {
@@ -62,11 +69,13 @@ func (c caches) podsOn(node string) []*corev1.Pod {
 	return pods
 }
 
-func (c caches) readNodes(nodes []*corev1.Node) map[string]hold.Node {
+// ReadNodes returns the nodes by name.
+func (c Caches) ReadNodes() map[string]hold.Node {
+	nodes := list(c.Nodes)
 	read := make(map[string]hold.Node, len(nodes))
 	for _, node := range nodes {
 		n := hold.ReadNode(node)
-		n.Drained = n.Cordoned && !slices.ContainsFunc(c.podsOn(node.Name), drainEvicts)
+		n.Drained = n.Cordoned && !slices.ContainsFunc(c.PodsOn(node.Name), drainEvicts)
 		if address, ok := kubeletAddress(node); ok {
 			n.Local = slices.Contains(c.local, address.Addr())
 		}
@@ -83,16 +92,25 @@ func drainEvicts(pod *corev1.Pod) bool {
 	return !mirror && !finished && pod.DeletionTimestamp == nil && (owner == nil || owner.Kind != "DaemonSet")
 }
 
-func (c caches) readTargets() hold.Targets {
+// ReadTargets takes time for each endpoint in the cluster.
+func (c Caches) ReadTargets() hold.Targets {
 	targets := hold.Targets{Kubelets: map[string]netip.AddrPort{}}
-	for _, node := range list(c.nodes) {
+	for _, node := range list(c.Nodes) {
 		if address, ok := kubeletAddress(node); ok {
 			targets.Kubelets[node.Name] = address
 		}
 	}
 
 	index := map[*corev1.Pod]int{}
-	for _, slice := range list(c.slices) {
+	if c.Agents != nil {
+		for pod, address := range c.Agents() {
+			if servesButForHold(pod) {
+				index[pod] = len(targets.Pods)
+				targets.Pods = append(targets.Pods, readPod(pod, address))
+			}
+		}
+	}
+	for _, slice := range list(c.Slices) {
 		if slice.Labels[discoveryv1.LabelManagedBy] != sliceController {
 			continue
 		}
@@ -114,23 +132,25 @@ func (c caches) readTargets() hold.Targets {
 }
 
 // podBehind returns the pod of an endpoint, if it is ready, or would be but for a hold.
-func (c caches) podBehind(namespace string, endpoint discoveryv1.Endpoint) *corev1.Pod {
+func (c Caches) podBehind(namespace string, endpoint discoveryv1.Endpoint) *corev1.Pod {
 	if endpoint.TargetRef == nil || len(endpoint.Addresses) == 0 {
 		return nil
 	}
-	item, _, _ := c.pods.GetByKey(namespace + "/" + endpoint.TargetRef.Name) // a cache does not fail
+	item, _, _ := c.Pods.GetByKey(namespace + "/" + endpoint.TargetRef.Name) // a cache does not fail
 	pod, ok := item.(*corev1.Pod)
-	if !ok || pod.DeletionTimestamp != nil || !slices.Contains(pod.Status.PodIPs, corev1.PodIP{IP: endpoint.Addresses[0]}) {
-		return nil
-	}
-	if !podReady(pod) && !removedByHold(pod) {
+	if !ok || !servesButForHold(pod) || !slices.Contains(pod.Status.PodIPs, corev1.PodIP{IP: endpoint.Addresses[0]}) {
 		return nil
 	}
 	return pod
 }
 
-func readPod(pod *corev1.Pod) hold.Pod {
-	p := hold.Pod{ID: string(pod.UID), Node: pod.Spec.NodeName, HostNetwork: pod.Spec.HostNetwork, Ready: podReady(pod)}
+func servesButForHold(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && (PodReady(pod) || removedByHold(pod))
+}
+
+func readPod(pod *corev1.Pod, addresses ...netip.AddrPort) hold.Pod {
+	p := hold.Pod{ID: string(pod.UID), Node: pod.Spec.NodeName, HostNetwork: pod.Spec.HostNetwork, Ready: PodReady(pod), Addresses: addresses}
+	p.FailedOver = removedByHold(pod) && readyCondition(pod).Reason == hold.NodeSilentReason
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		p.Owner = pod.Namespace + "/" + string(owner.UID)
 	}
@@ -142,7 +162,7 @@ func addEndpoint(pod *hold.Pod, service, address string, ports []discoveryv1.End
 	if !slices.Contains(pod.Services, service) {
 		pod.Services = append(pod.Services, service)
 	}
-	ip, ok := probeAddress(address)
+	ip, ok := ProbeAddress(address)
 	for _, port := range ports {
 		if ok && port.Port != nil && ptr.Deref(port.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP {
 			pod.Addresses = append(pod.Addresses, netip.AddrPortFrom(ip, uint16(*port.Port)))
@@ -160,7 +180,7 @@ func kubeletAddress(node *corev1.Node) (netip.AddrPort, bool) {
 			if address.Type != kind {
 				continue
 			}
-			if ip, ok := probeAddress(address.Address); ok {
+			if ip, ok := ProbeAddress(address.Address); ok {
 				return netip.AddrPortFrom(ip, port), true
 			}
 		}
@@ -168,9 +188,9 @@ func kubeletAddress(node *corev1.Node) (netip.AddrPort, bool) {
 	return netip.AddrPort{}, false
 }
 
-// probeAddress takes IP addresses only, since DNS may be what has failed, and
+// ProbeAddress takes IP addresses only, since DNS may be what has failed, and
 // none that is link-local or cannot be a machine's.
-func probeAddress(text string) (netip.Addr, bool) {
+func ProbeAddress(text string) (netip.Addr, bool) {
 	ip, err := netip.ParseAddr(text)
 	return ip, err == nil && (ip.IsGlobalUnicast() || ip.IsLoopback())
 }

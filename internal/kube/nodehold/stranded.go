@@ -24,9 +24,9 @@ func (h *Hold) evictStranded(s *status) step {
 		if !v.Taint || s.NowhereToRun || v.Exception == hold.ExceptionKept || !tainted(node) {
 			return nil
 		}
-		for _, pod := range h.caches.podsOn(node.Name) {
+		for _, pod := range h.caches.PodsOn(node.Name) {
 			// A StatefulSet would wait for the pod to finish terminating.
-			if owner := metav1.GetControllerOfNoCopy(pod); podReady(pod) || !drainEvicts(pod) || owner == nil || owner.Kind == "StatefulSet" {
+			if owner := metav1.GetControllerOfNoCopy(pod); PodReady(pod) || !drainEvicts(pod) || owner == nil || owner.Kind == "StatefulSet" {
 				continue
 			}
 			starts := []time.Time{v.DueAt, s.roomSince, pod.CreationTimestamp.Time}

@@ -73,7 +73,7 @@ func (r *reporter) reportNodes(last, s *status, now time.Time) {
 		r.announceNode(name, report, explainNode(v))
 	}
 	for _, name := range s.badOverrides {
-		if node, err := r.caches.nodes.Get(name); err == nil && !slices.Contains(last.badOverrides, name) {
+		if node, err := r.caches.Nodes.Get(name); err == nil && !slices.Contains(last.badOverrides, name) {
 			r.nodeEvent(node, corev1.EventTypeWarning, reasonBadOverride, fmt.Sprintf("The annotation %s is ignored: %.40q is neither %s nor %s",
 				hold.OverrideAnnotation, node.Annotations[hold.OverrideAnnotation], hold.OverrideKeep, hold.OverrideRelease))
 		}
@@ -87,7 +87,7 @@ func (r *reporter) reportNodes(last, s *status, now time.Time) {
 }
 
 func (r *reporter) announceNode(name string, report nodeReport, message string) {
-	node, err := r.caches.nodes.Get(name)
+	node, err := r.caches.Nodes.Get(name)
 	if err != nil {
 		return // it has been deleted
 	}

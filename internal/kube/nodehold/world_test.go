@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -74,6 +76,7 @@ type world struct {
 	hanging       []string // parts of the paths to which requests time out
 
 	hold                         *Hold
+	role                         Role
 	stalled                      bool // the world runs none of the Hold's loops
 	monitorAt, pollAt, witnessAt time.Time
 }
@@ -102,7 +105,7 @@ ports: [{port: 8080}]`),
 	}
 	utilruntime.Must(w.factory.Coordination().V1().Leases().Informer().GetStore().Add(w.election))
 	utilruntime.Must(w.factory.Discovery().V1().EndpointSlices().Informer().GetStore().Add(w.slice))
-	utilruntime.Must(w.factory.Core().V1().Pods().Informer().AddIndexers(cache.Indexers{podsByNodeIndex: func(pod any) ([]string, error) {
+	utilruntime.Must(w.factory.Core().V1().Pods().Informer().AddIndexers(cache.Indexers{PodsByNodeIndex: func(pod any) ([]string, error) {
 		return []string{pod.(*corev1.Pod).Spec.NodeName}, nil
 	}}))
 	for i := range workers {
@@ -152,8 +155,14 @@ func (w *world) add() *machine {
 func (w *world) restart() {
 	w.election.Spec.LeaseTransitions = new(int32(transitions(w.election) + 1))
 	config := kubetest.Server(w.serve).Config()
-	clients := Clients{Leases: coordinationv1client.NewForConfigOrDie(config), Core: corev1client.NewForConfigOrDie(config), Events: w.events}
-	w.hold = New(logr.NewContext(context.Background(), logr.Discard()), w.cfg, w.factory, clients, NewMetrics(prometheus.NewRegistry(), false))
+	clients := Clients{Leases: coordinationv1client.NewForConfigOrDie(config), Core: corev1client.NewForConfigOrDie(config), Events: w.events, Dial: w.dial}
+	caches := Caches{
+		Leases: w.factory.Coordination().V1().Leases().Lister(),
+		Nodes:  w.factory.Core().V1().Nodes().Lister(),
+		Pods:   w.factory.Core().V1().Pods().Informer().GetIndexer(),
+		Slices: w.factory.Discovery().V1().EndpointSlices().Lister(),
+	}
+	w.hold = New(logr.Discard(), w.cfg, caches, clients, Hooks{Role: func() Role { return w.role }}, NewMetrics(prometheus.NewRegistry(), false))
 	w.monitorAt, w.pollAt = w.now, w.now
 	for _, m := range w.machines {
 		m.serial, m.probedAt = 0, w.now
@@ -275,6 +284,16 @@ func (w *world) monitor() {
 	}
 }
 
+func (w *world) dial(_ context.Context, _, address string) (net.Conn, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.outcome(netip.MustParseAddrPort(address)) != hold.Answered {
+		return nil, os.ErrDeadlineExceeded
+	}
+	conn, other := net.Pipe()
+	return conn, other.Close()
+}
+
 func (w *world) outcome(address netip.AddrPort) hold.Outcome {
 	w.probes++
 	ip := address.Addr().As4()
@@ -309,5 +328,5 @@ func (w *world) count(is func(*machine) bool) (n int) {
 func (w *world) notReady() int {
 	return w.count(func(m *machine) bool { return !m.markedAt().IsZero() })
 }
-func (w *world) endpoints() int { return w.count(func(m *machine) bool { return podReady(m.pod) }) }
+func (w *world) endpoints() int { return w.count(func(m *machine) bool { return PodReady(m.pod) }) }
 func (w *world) tainted() int   { return w.count(func(m *machine) bool { return tainted(m.node) }) }

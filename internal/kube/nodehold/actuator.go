@@ -28,7 +28,7 @@ func (h *Hold) runActuator(ctx context.Context) {
 		h.mu.Lock()
 		s := h.evaluator.status
 		h.mu.Unlock()
-		if h.act(ctx, s, time.Now) {
+		if s.role == Leader && h.act(ctx, s, time.Now) {
 			h.wakeActuator.Send()
 		}
 	}
@@ -49,7 +49,7 @@ func (h *Hold) act(ctx context.Context, s *status, now func() time.Time) (more b
 		// Writes that hang, as behind a webhook, must keep neither other nodes nor other kinds waiting.
 		byLastFailure := func(a, b string) int { return failedAt[a].Compare(failedAt[b]) }
 		for _, name := range slices.SortedStableFunc(slices.Values(names), byLastFailure) {
-			node, err := h.caches.nodes.Get(name)
+			node, err := h.caches.Nodes.Get(name)
 			if err != nil || s.Nodes[name].State == hold.NodeUnseen || now().Sub(failedAt[name]) < retryInterval {
 				continue
 			}
@@ -101,7 +101,7 @@ func (h *Hold) send(ctx context.Context, writes []write, node string, now func()
 // given the node. The pods go first: the controller passes over those of a node that
 // it has not marked itself. It does go on to taint the node, and evict them.
 func (h *Hold) mark(node *corev1.Node, v hold.NodeVerdict, now time.Time) []write {
-	if ready := nodeCondition(node, corev1.NodeReady); v.Held || ready == nil || ready.Status == corev1.ConditionUnknown {
+	if v.Held || nodeCondition(node, corev1.NodeReady) == nil || marked(node) {
 		return nil
 	}
 	h.mu.Lock()
@@ -112,8 +112,8 @@ func (h *Hold) mark(node *corev1.Node, v hold.NodeVerdict, now time.Time) []writ
 	}
 
 	var writes []write
-	for _, pod := range h.caches.podsOn(node.Name) {
-		if podReady(pod) {
+	for _, pod := range h.caches.PodsOn(node.Name) {
+		if PodReady(pod) {
 			writes = append(writes, removeEndpoints(pod, "Its node is being set NotReady.", now))
 		}
 	}
@@ -128,12 +128,12 @@ func (h *Hold) mark(node *corev1.Node, v hold.NodeVerdict, now time.Time) []writ
 }
 
 func (h *Hold) setEndpoints(node *corev1.Node, v hold.NodeVerdict, now time.Time) (writes []write) {
-	if len(v.Remove)+len(v.Restore) == 0 || hold.ReadNode(node).Marked() {
+	if len(v.Remove)+len(v.Restore) == 0 || marked(node) {
 		return nil
 	}
-	for _, pod := range h.caches.podsOn(node.Name) {
+	for _, pod := range h.caches.PodsOn(node.Name) {
 		switch id := string(pod.UID); {
-		case podReady(pod) && slices.Contains(v.Remove, id):
+		case PodReady(pod) && slices.Contains(v.Remove, id):
 			writes = append(writes, removeEndpoints(pod, "Its node is cut off, and the pod does not answer on its ports.", now))
 		case removedByHold(pod) && slices.Contains(v.Restore, id):
 			writes = append(writes, patchReady(actionRestore, pod, corev1.PodCondition{Status: corev1.ConditionTrue}, now))
@@ -148,7 +148,7 @@ func removeEndpoints(pod *corev1.Pod, why string, now time.Time) write {
 
 // untaint leaves a late node tainted until it is NotReady.
 func untaint(node *corev1.Node, v hold.NodeVerdict, _ time.Time) []write {
-	if !tainted(node) || v.State != "" && !hold.ReadNode(node).Marked() {
+	if !tainted(node) || v.State != "" && !marked(node) {
 		return nil
 	}
 	return []write{patchNode(actionUntaint, node, func(node *corev1.Node) {
@@ -175,15 +175,14 @@ func showVerdict(node *corev1.Node, v hold.NodeVerdict, now time.Time) []write {
 		}, "status")}
 	}
 
-	marked := hold.ReadNode(node).Marked()
 	want := corev1.NodeCondition{Type: hold.HeldCondition, Status: corev1.ConditionTrue, Reason: string(v.State), Message: explainNode(v)}
 	if !v.Held {
 		want.Status = corev1.ConditionFalse
 	}
 	switch {
-	case v.State == "", undecided(v), now.Before(v.DueAt) && !marked, v.Held == marked:
+	case v.State == "", undecided(v), now.Before(v.DueAt) && !marked(node), v.Held == marked(node):
 		return nil
-	case shown == nil && unremarkable(v), shown != nil && shown.Status == want.Status && (marked || shown.Message == want.Message):
+	case shown == nil && unremarkable(v), shown != nil && shown.Status == want.Status && (marked(node) || shown.Message == want.Message):
 		return nil
 	}
 	want.LastHeartbeatTime, want.LastTransitionTime = metav1.NewTime(now), metav1.NewTime(now)

@@ -1,14 +1,17 @@
-package nodehold
+package lifecycle
 
 import (
 	"slices"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
 	"github.com/holdfast-k8s/holdfast/internal/controllermanager/overlay"
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/nodehold"
 )
 
 // evictions suspends the eviction of pods from unreachable nodes.
@@ -28,6 +31,11 @@ func newEvictions(nodes corelisters.NodeLister) *evictions {
 	return e
 }
 
+// follow suspends them while evicted pods would have nowhere to start.
+func (e *evictions) follow(plan hold.Plan, _ nodehold.Role) {
+	e.suspend(plan.Held() && (plan.Phase == hold.Total && plan.NowhereToRun || plan.Phase == hold.Recovering))
+}
+
 // suspend has the controller handle the unreachable nodes again. It cancels the
 // evictions from a node that shows no taint, and starts their timers anew when
 // the taint is back.
@@ -35,7 +43,8 @@ func (e *evictions) suspend(suspended bool) {
 	if e.suspended.Swap(suspended) == suspended {
 		return
 	}
-	for _, node := range list(e.nodes) {
+	nodes, _ := e.nodes.List(labels.Everything()) // a cache does not fail
+	for _, node := range nodes {
 		if slices.ContainsFunc(node.Spec.Taints, evictsUnreachable) {
 			e.overlay.Resend(node)
 		}
@@ -49,7 +58,7 @@ func evictsUnreachable(t corev1.Taint) bool {
 // EvictionInformers returns the factory to build the taint eviction controller
 // with. No other controller may have it: its nodes may lack a taint.
 func (h *Hold) EvictionInformers() informers.SharedInformerFactory {
-	if h.cfg.ObserveOnly {
+	if h.observeOnly {
 		return h.factory
 	}
 	return h.evictions.overlay.Informers(h.factory)

@@ -29,7 +29,8 @@ const (
 // the renewals that the controller is shown. It reads no clock.
 type evaluator struct {
 	cfg    Config
-	caches caches
+	caches Caches
+	role   func() Role
 	report func(*status, time.Time)
 	rules  *hold.Evaluator
 
@@ -64,6 +65,7 @@ func (l *leaseState) overdue(now time.Time) bool { return now.Sub(l.seenAt) > l.
 // status is the outcome of an evaluation. It is not changed afterwards.
 type status struct {
 	hold.Plan
+	role     Role
 	grace    time.Duration // as configured, or raised
 	election types.UID
 
@@ -79,10 +81,15 @@ type status struct {
 	settled bool
 }
 
-func newEvaluator(cfg Config, caches caches, report func(*status, time.Time)) *evaluator {
+func newEvaluator(cfg Config, caches Caches, role func() Role, report func(*status, time.Time)) *evaluator {
+	if role == nil {
+		role = func() Role { return Leader }
+	}
+	first := &status{role: Paused}
+	first.Renewal = hold.DefaultRenewal
 	return &evaluator{
-		cfg: cfg, caches: caches, report: report,
-		rules: hold.NewEvaluator(hold.Config{}), leaseStates: map[string]*leaseState{}, status: &status{},
+		cfg: cfg, caches: caches, role: role, report: report,
+		rules: hold.NewEvaluator(hold.Config{}), leaseStates: map[string]*leaseState{}, status: first,
 	}
 }
 
@@ -126,11 +133,12 @@ func (e *evaluator) show(lease *coordinationv1.Lease, now time.Time) int64 {
 }
 
 // mustMark reports whether a node is due to be marked NotReady, and the controller
-// would do so too late because a hold has restarted its grace.
+// would do so too late because a hold has restarted its grace, or slows it down.
 func (e *evaluator) mustMark(node string, now time.Time) bool {
 	v, late := e.status.Nodes[node]
 	lease, err := e.caches.nodeLeases().Get(node)
-	return late && !v.Held && !now.Before(v.DueAt) && err == nil && e.observe(lease, now).extended
+	return late && !v.Held && !now.Before(v.DueAt) && err == nil &&
+		(e.observe(lease, now).extended || e.cfg.ByPolicy && e.status.Phase.Held())
 }
 
 func leaseDuration(lease *coordinationv1.Lease) time.Duration {
@@ -140,7 +148,7 @@ func leaseDuration(lease *coordinationv1.Lease) time.Duration {
 // poll notes the renewals, and evaluates only if something may have changed.
 func (e *evaluator) poll(now time.Time) *status {
 	leases, known := list(e.caches.nodeLeases()), len(e.leaseStates)
-	idle := e.status.settled && len(leases) == known && now.Sub(e.evaluatedAt) < idleInterval && now.Sub(e.wroteAt) > e.status.Renewal
+	idle := e.status.settled && e.role() == e.status.role && len(leases) == known && now.Sub(e.evaluatedAt) < idleInterval && now.Sub(e.wroteAt) > e.status.Renewal
 	for _, lease := range leases {
 		l := e.observe(lease, now)
 		idle = idle && l.overdue(now) == l.abandoned
@@ -154,7 +162,15 @@ func (e *evaluator) poll(now time.Time) *status {
 
 // evaluate brings the status up to date.
 func (e *evaluator) evaluate(now time.Time) *status {
-	recorded := readRecord(e.caches.leases, e.cfg)
+	role := e.role()
+	if role == Paused {
+		paused := *e.status
+		paused.role, paused.settled, e.status = Paused, false, &paused
+		e.report(e.status, now)
+		return e.status
+	}
+
+	recorded := readRecord(e.caches.Leases, e.cfg)
 	if e.evaluatedAt.IsZero() && !recorded.since.IsZero() {
 		e.rules.Inherit(recorded.since, recorded.partialSince)
 	}
@@ -165,9 +181,8 @@ func (e *evaluator) evaluate(now time.Time) *status {
 		e.releasedAt = now
 	}
 
-	s := &status{election: recorded.uid}
-	nodes := list(e.caches.nodes)
-	snapshot := hold.Snapshot{Nodes: e.caches.readNodes(nodes), Leases: e.readLeases(now), Overrides: hold.Overrides{ReleasedAt: e.releasedAt}}
+	s := &status{role: role, election: recorded.uid}
+	snapshot := hold.Snapshot{Nodes: e.caches.ReadNodes(), Leases: e.readLeases(now), Overrides: hold.Overrides{ReleasedAt: e.releasedAt}}
 	s.grace = raisedGrace(e.cfg.Grace, snapshot.Leases)
 	e.rules.Configure(hold.Config{Grace: s.grace, FailureFraction: e.cfg.FailureFraction, PartialTimeout: e.cfg.PartialTimeout})
 	s.Plan, e.evaluatedAt = e.rules.Evaluate(snapshot, now), now
@@ -179,7 +194,7 @@ func (e *evaluator) evaluate(now time.Time) *status {
 		s.roomSince = cmp.Or(e.status.roomSince, now)
 	}
 	s.settled = !s.Phase.Held() && !e.rules.Probing()
-	for _, node := range nodes {
+	for _, node := range list(e.caches.Nodes) {
 		v, listed := s.Nodes[node.Name]
 		if !listed && bearsHold(node) {
 			s.leftovers = append(s.leftovers, node.Name)
@@ -206,7 +221,7 @@ func (e *evaluator) evaluate(now time.Time) *status {
 func (e *evaluator) refreshTargets(renewal time.Duration, now time.Time) bool {
 	switch probing := e.cfg.Witness && e.rules.Probing(); {
 	case probing && now.Sub(e.targetsAt) >= renewal/2:
-		e.rules.SetTargets(e.caches.readTargets())
+		e.rules.SetTargets(e.caches.ReadTargets())
 		e.targetsAt = now
 		return true
 	case !probing && !e.targetsAt.IsZero():
@@ -238,7 +253,7 @@ func (e *evaluator) observeHeartbeat(name string, l *leaseState, now time.Time) 
 	if !l.overdue(now) {
 		return
 	}
-	if node, err := e.caches.nodes.Get(name); err == nil {
+	if node, err := e.caches.Nodes.Get(name); err == nil {
 		if ready := nodeCondition(node, corev1.NodeReady); ready != nil {
 			l.heartbeat = ready.LastHeartbeatTime.Time
 		}

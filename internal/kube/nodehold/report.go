@@ -6,7 +6,6 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/record"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
 )
@@ -33,9 +32,9 @@ var reasons = []string{
 type reporter struct {
 	cfg     Config
 	log     logr.Logger
-	events  record.EventRecorder
+	events  Recorder
 	metrics *Metrics
-	caches  caches
+	caches  Caches
 
 	last  *status
 	nodes map[string]nodeReport
@@ -45,12 +44,18 @@ type reporter struct {
 }
 
 func (r *reporter) report(s *status, now time.Time) {
+	if s.role != Leader {
+		r.last = &status{}
+		r.metrics.set(r.last, r.cfg.ObserveOnly)
+		clear(r.nodes)
+		return
+	}
 	last := r.last
 	r.last = s
 	r.metrics.set(s, r.cfg.ObserveOnly)
 	r.reportNodes(last, s, now)
 
-	if s.grace > r.cfg.Grace && s.grace != last.grace && !r.cfg.ObserveOnly {
+	if s.grace > r.cfg.Grace && s.grace != last.grace && !r.cfg.ObserveOnly && !r.cfg.ByPolicy {
 		r.log.Info("Raising --node-monitor-grace-period to three lease renewals, so that a meltdown shows before a node is marked",
 			"configured", r.cfg.Grace, "renewal", s.Renewal, "grace", s.grace)
 	}

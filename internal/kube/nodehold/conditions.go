@@ -24,7 +24,8 @@ func readyCondition(pod *corev1.Pod) *corev1.PodCondition {
 	return nil
 }
 
-func podReady(pod *corev1.Pod) bool {
+// PodReady reports whether a pod's Ready condition is True.
+func PodReady(pod *corev1.Pod) bool {
 	c := readyCondition(pod)
 	return c != nil && c.Status == corev1.ConditionTrue
 }
@@ -33,8 +34,10 @@ func podReady(pod *corev1.Pod) bool {
 // writes the condition replaces the reason, as the kubelet does when it is back.
 func removedByHold(pod *corev1.Pod) bool {
 	c := readyCondition(pod)
-	return c != nil && c.Status == corev1.ConditionFalse && c.Reason == hold.NotAnsweringReason
+	return c != nil && c.Status == corev1.ConditionFalse && (c.Reason == hold.NotAnsweringReason || c.Reason == hold.NodeSilentReason)
 }
+
+func marked(node *corev1.Node) bool { return hold.ReadNode(node).Marked() }
 
 func isHeldTaint(taint corev1.Taint) bool { return taint.Key == hold.HeldTaint }
 

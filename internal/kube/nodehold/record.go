@@ -94,7 +94,7 @@ func annotate(lease *coordinationv1.Lease, s *status) bool {
 // first hold creates the Lease.
 func (h *Hold) publish(ctx context.Context, s *status) error {
 	name := h.cfg.Lease.Name
-	cached, err := h.caches.leases.Leases(h.cfg.Lease.Namespace).Get(name)
+	cached, err := h.caches.Leases.Leases(h.cfg.Lease.Namespace).Get(name)
 	if err != nil {
 		cached = &coordinationv1.Lease{}
 	}

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 )
 
 const (
@@ -83,4 +85,14 @@ func conditionalPatch[T interface {
 		return nil, err
 	}
 	return strategicpatch.CreateTwoWayMergePatch(original, modified, cached)
+}
+
+// FailOver removes the endpoints of a pod that a [hold.Failover] has named. It fails with a
+// conflict if the pod has changed since it was cached.
+func FailOver(ctx context.Context, core corev1client.CoreV1Interface, pod *corev1.Pod) error {
+	if !PodReady(pod) {
+		return nil
+	}
+	silent := corev1.PodCondition{Status: corev1.ConditionFalse, Reason: hold.NodeSilentReason, Message: "Its node does not answer the other nodes."}
+	return patchReady(actionRemove, pod, silent, time.Now()).send(ctx, core)
 }
