@@ -1,4 +1,4 @@
-// Command holdfast runs the prober, weeder, gateway and recommender, and has the
+// Command holdfast runs the sentinel, prober, weeder, gateway and recommender, and has the
 // operator's commands.
 package main
 

@@ -22,7 +22,7 @@ func NewCommand() *cobra.Command {
 		SilenceUsage: true,
 	}
 	root.AddCommand(newProberCommand(), newWeederCommand(), newValidateCommand(), newGatewayCommand(), newCRDsCommand())
-	root.AddCommand(newRecommenderCommand(), newRecommendCommand(), newBacktestCommand())
+	root.AddCommand(newSentinelCommand(), newRecommenderCommand(), newRecommendCommand(), newBacktestCommand())
 	root.AddCommand(newStatusCommand(), newHoldCommand(), newReleaseCommand(), newDoctorCommand(), newUninstallCommand())
 	return root
 }

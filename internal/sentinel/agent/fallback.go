@@ -1,0 +1,101 @@
+package agent
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
+	"github.com/holdfast-k8s/holdfast/internal/sentinel/wire"
+)
+
+// For how many periods the parameter may stand still while this agent can read it.
+const (
+	// goneAfter is for writers that have all died. It outlasts an election, and ends
+	// before Kubernetes would mark their nodes.
+	goneAfter = 2
+	// stuckAfter is for those that answer, and may yet get through by a relay.
+	stuckAfter = 6
+)
+
+// standstill is a time in which every read of the parameter has shown the same expiry.
+type standstill struct {
+	expires, since time.Time
+}
+
+// watchWriters makes no request while a writer says that it works.
+func (a *agent) watchWriters(ctx context.Context) {
+	var still standstill
+	for {
+		a.mu.Lock()
+		pause := time.Until(a.workingAt.Add(a.period))
+		a.mu.Unlock()
+		if pause > 0 {
+			still = standstill{}
+		} else {
+			pause = wait.Jitter(a.checkParameter(ctx, &still), 0.2)
+		}
+		if worker.Sleep(ctx, pause) != nil {
+			return
+		}
+	}
+}
+
+// checkParameter returns when to check again.
+func (a *agent) checkParameter(ctx context.Context, still *standstill) time.Duration {
+	period := a.currentPeriod()
+	bounded, cancel := context.WithTimeout(ctx, period/2)
+	defer cancel()
+	account, err := a.api.getParameter(bounded)
+	if err != nil {
+		if !apierrors.IsNotFound(err) && ctx.Err() == nil {
+			a.api.logErrors.Do(func() { a.log.Error(err, "Cannot read the policy's parameter") })
+		}
+		*still = standstill{}
+		return period / 2
+	}
+
+	p, now := wire.ReadParameter(account), time.Now()
+	a.mu.Lock()
+	a.period, a.connectedAt = p.Period, now
+	a.followWriters(ctx, p.Writers, now)
+	a.reportToAll()
+	unanswered := now.Sub(a.answeredAt)
+	a.mu.Unlock()
+	if p.Expires.IsZero() || !p.Expires.Equal(still.expires) {
+		*still = standstill{p.Expires, now}
+		return p.Period / 2
+	}
+
+	a.offerRelays(ctx)
+	if stood := now.Sub(still.since); min(stood, unanswered) >= goneAfter*p.Period || stood >= stuckAfter*p.Period {
+		if err := a.endHold(bounded, account); err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			a.log.Error(err, "No writer works, and the hold cannot be ended")
+		}
+		*still = standstill{}
+	}
+	return p.Period / 4
+}
+
+// endHold leaves every node to Kubernetes, since nobody is left to let the dead ones go.
+//
+// That is not for an agent on the control plane to do. To it, workers that are cut off from
+// the control plane look dead, and no pod could move to its node in their place.
+func (a *agent) endHold(ctx context.Context, parameter *corev1.ServiceAccount) error {
+	node, err := a.api.getNode(ctx, a.Node)
+	if err != nil {
+		return err
+	}
+	if n := hold.ReadNode(node); !n.Worker && !n.Workload {
+		return nil
+	}
+	if err := a.api.deleteParameter(ctx, parameter); err != nil {
+		return err
+	}
+	a.log.Info("No writer works. Deleted the policy's parameter, so that Kubernetes marks silent nodes as usual")
+	return nil
+}
