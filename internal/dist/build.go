@@ -20,6 +20,7 @@ const ThisPlatform = runtime.GOOS + "/" + runtime.GOARCH
 const (
 	holdfast = "holdfast"
 	manager  = "holdfast-controller-manager"
+	agent    = "holdfast-sentinel-agent"
 )
 
 const versionSymbol = "github.com/holdfast-k8s/holdfast/internal/daemon/buildinfo.release"
@@ -62,7 +63,7 @@ func compile(ctx context.Context, opts Options, p platform) (build, error) {
 
 	commands := []string{holdfast}
 	if p.os == "linux" {
-		commands = append(commands, manager)
+		commands = append(commands, manager, agent)
 	}
 	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", dir)
 	cmd.Dir, cmd.Env = opts.Source, append(os.Environ(), "GOOS="+p.os, "GOARCH="+p.arch, "GOWORK=off", "GOTMPDIR="+dir)

@@ -62,6 +62,7 @@ func checkImage(t *testing.T, image, version string) {
 		"holdfast --version":                    version,
 		"holdfast-controller-manager --version": "holdfast " + version + ", Kubernetes v1.37",
 		"kube-controller-manager --version":     "holdfast " + version,
+		"holdfast-sentinel-agent --help":        "-node-name",
 		"dependency-watchdog prober --help":     "--config-file",
 		"dependency-watchdog weeder --help":     "--config-file",
 	} {
