@@ -31,7 +31,6 @@ type route struct {
 	direct witness.Dial
 	period time.Duration
 	ask    func() // for offers
-	log    klog.Logger
 
 	tls       *tls.Config
 	transport *http.Transport
@@ -100,12 +99,13 @@ func (r *route) offer(conn net.Conn) {
 }
 
 // dial takes at least a quarter of a period to fail.
-func (r *route) dial(_ context.Context, _, address string) (net.Conn, error) {
+func (r *route) dial(request context.Context, _, address string) (net.Conn, error) {
+	log := klog.FromContext(request)
 	conn, err := r.dialDirect(address)
 	if err == nil {
 		return conn, nil
 	}
-	r.logErrors.Do(func() { r.log.Error(err, "Cannot reach the API server; trying through the agents") })
+	r.logErrors.Do(func() { log.Error(err, "Cannot reach the API server; trying through the agents") })
 	r.ask()
 
 	ctx, cancel := context.WithTimeout(r.open, r.period/4)
@@ -113,7 +113,7 @@ func (r *route) dial(_ context.Context, _, address string) (net.Conn, error) {
 	for {
 		select {
 		case offered := <-r.offers:
-			if conn, err := r.useRelay(offered, address); err == nil {
+			if conn, err := r.useRelay(log, offered, address); err == nil {
 				return conn, nil
 			}
 		case <-ctx.Done():
@@ -134,7 +134,7 @@ func (r *route) dialDirect(address string) (*tls.Conn, error) {
 
 // useRelay gives the relay up as soon as the direct way works again. The relay's node
 // could be the next to die, and would take the connection with it.
-func (r *route) useRelay(offered net.Conn, address string) (*tls.Conn, error) {
+func (r *route) useRelay(log klog.Logger, offered net.Conn, address string) (*tls.Conn, error) {
 	inUse, closed := context.WithCancel(r.open)
 	relay := r.own(offered, closed)
 	conn, err := r.handshake(relay, address)
@@ -146,7 +146,7 @@ func (r *route) useRelay(offered net.Conn, address string) (*tls.Conn, error) {
 		defer r.relays.Add(-1)
 		for worker.Sleep(inUse, r.period) == nil {
 			if direct, err := r.dialDirect(address); err == nil {
-				r.log.Info("The API server can be reached directly again")
+				log.Info("The API server can be reached directly again")
 				direct.Close()
 				relay.Close()
 			}

@@ -108,9 +108,7 @@ func (w *Writer) Ready() bool { return w.ready.Load() }
 
 // Run returns when ctx has ended and the writer has stopped.
 func (w *Writer) Run(ctx context.Context) error {
-	log := klog.FromContext(ctx)
-	w.route.log = log
-	w.hold = nodehold.New(log, nodehold.Config{
+	w.hold = nodehold.New(klog.FromContext(ctx), nodehold.Config{
 		Grace: w.cfg.Grace, FailureFraction: w.cfg.FailureFraction, PartialTimeout: w.cfg.PartialTimeout,
 		Witness: true, ByPolicy: true, ObserveOnly: w.cfg.ObserveOnly, Lease: w.elector.Lease(),
 	}, w.caches.Caches, w.clients.hold, nodehold.Hooks{

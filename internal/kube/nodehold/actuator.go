@@ -28,7 +28,7 @@ func (h *Hold) runActuator(ctx context.Context) {
 		h.mu.Lock()
 		s := h.evaluator.status
 		h.mu.Unlock()
-		if s.role == Leader && h.act(ctx, s, time.Now) {
+		if h.act(ctx, s, time.Now) {
 			h.wakeActuator.Send()
 		}
 	}
@@ -40,6 +40,9 @@ func (h *Hold) runActuator(ctx context.Context) {
 // The writes are rate limited, and thousands take minutes. So they go in the order of
 // what traffic needs most, and stop when s is due to be replaced.
 func (h *Hold) act(ctx context.Context, s *status, now func() time.Time) (more bool) {
+	if s.role != Leader {
+		return false
+	}
 	names := append(slices.Sorted(maps.Keys(s.Nodes)), s.leftovers...)
 	for i, step := range []step{h.mark, h.setEndpoints, untaint, taint, h.evictStranded(s), showVerdict} {
 		if h.failedAt[i] == nil {

@@ -201,6 +201,12 @@ func (w *world) answer(r *http.Request) (runtime.Object, error) {
 		w.run(writeTimeout)
 		w.stalled = stalled
 		return nil, context.DeadlineExceeded
+	case strings.HasSuffix(r.URL.Path, "/nodes"):
+		nodes := &corev1.NodeList{}
+		for _, m := range w.machines {
+			nodes.Items = append(nodes.Items, *m.node)
+		}
+		return nodes, nil
 	case r.Method == http.MethodGet:
 		return w.election, nil
 	case r.Method == http.MethodPut:
@@ -227,7 +233,7 @@ func (w *world) run(d time.Duration) {
 		for _, m := range w.machines {
 			w.renew(m)
 		}
-		if !w.now.Before(w.monitorAt) {
+		if !w.cfg.ByPolicy && !w.now.Before(w.monitorAt) { // A controller that is refused may take minutes.
 			w.monitorAt = w.now.Add(w.monitorPeriod)
 			w.monitor()
 		}
@@ -243,7 +249,7 @@ func (w *world) runLoops() {
 		w.pollAt = w.now.Add(renewal / pollsPerRenewal)
 		annotate(w.election, e.poll(w.now))
 	}
-	if w.cfg.Witness && !w.now.Before(w.witnessAt) && e.rules.Probing() {
+	if w.cfg.Witness && !w.now.Before(w.witnessAt) && e.rules.Probing() && e.status.role != Paused {
 		w.witnessAt = w.now.Add(hold.ProbeTimeout(renewal))
 		var results []hold.ProbeResult
 		for _, probe := range e.rules.Probes(w.now) {
