@@ -54,9 +54,8 @@ func newCaches(cluster *rest.Config, namespace string, cfg Config, nodeChanged f
 		agentsChanged: worker.NewSignal(), agentPods: map[types.UID]*corev1.Pod{},
 	}
 	c.leases = informer.New(informer.Source(coordination.Leases(""), "", ""), &coordinationv1.Lease{}, trimLease, informer.Options[*coordinationv1.Lease]{
-		IndexName: cache.NamespaceIndex,
-		Index:     (*coordinationv1.Lease).GetNamespace,
-		Changed:   func(change informer.Change[*coordinationv1.Lease]) { c.renewals.observe(change, time.Now()) },
+		ByNamespace: true,
+		Changed:     func(change informer.Change[*coordinationv1.Lease]) { c.renewals.observe(change, time.Now()) },
 	})
 	c.nodes = informer.New(informer.Source(core.Nodes(), "", ""), &corev1.Node{}, nodehold.TrimNode, informer.Options[*corev1.Node]{Changed: nodeChanged})
 	c.pods = informer.New(informer.Source(core.Pods(""), "", "spec.nodeName!="), &corev1.Pod{}, c.trimPod, informer.Options[*corev1.Pod]{

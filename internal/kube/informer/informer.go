@@ -40,6 +40,8 @@ type Options[T metav1.Object] struct {
 	Index func(T) string
 	// IndexName is for a lister on [Informer.Indexer] that looks for an index by its name.
 	IndexName string
+	// ByNamespace adds the index by which such a lister lists one namespace.
+	ByNamespace bool
 }
 
 // An Informer caches the objects of one kind. While the API server is away, the cache
@@ -56,6 +58,10 @@ func New[Full runtime.Object, T metav1.Object](source cache.ListerWatcher, examp
 	indexers := cache.Indexers{}
 	if opts.Index != nil {
 		indexers[opts.IndexName] = func(obj any) ([]string, error) { return []string{opts.Index(obj.(T))}, nil }
+	}
+	if opts.ByNamespace {
+		// A lister looks it up with an ObjectMeta, which is no T.
+		indexers[cache.NamespaceIndex] = cache.MetaNamespaceIndexFunc
 	}
 	informer := cache.NewSharedIndexInformer(source, example, 0, indexers)
 	// These calls fail only on an informer that has been started.

@@ -153,6 +153,8 @@ func (h *Hold) Verdict(node string) hold.NodeVerdict {
 func (h *Hold) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel() // Or a panic would wait for ever, and leave a leader that does nothing.
 	if h.cfg.Witness {
 		wg.Go(func() { h.runWitness(ctx) })
 	}
