@@ -19,6 +19,9 @@ const (
 // quorum is how many nodes must find another silent. One alone may be lying, or broken.
 const quorum = 2
 
+// ControlSample is how many other nodes are probed along with the suspects.
+const ControlSample = 16
+
 // Failover finds the nodes whose pods lose their endpoints at once, long before their
 // leases are late. It marks no node, and evicts nothing. The zero value is ready, and it
 // is not safe for concurrent use.
@@ -45,8 +48,11 @@ type Observations struct {
 }
 
 // split reports whether so many nodes are silent that the observers may be the ones who
-// are cut off from the rest.
-func (o Observations) split() bool { return len(o.Silent) > 1 && 2*len(o.Silent) >= o.Watched }
+// are cut off from the rest. unreported is the share of the other nodes that is silent too.
+func (o Observations) split(unreported float64) bool {
+	silent := float64(len(o.Silent)) + unreported*float64(o.Watched-len(o.Silent))
+	return silent > 1 && 2*silent >= float64(o.Watched)
+}
 
 // Suspects returns the nodes that await a verdict, in order.
 func (f *Failover) Suspects(o Observations, now time.Time) (nodes []string) {
@@ -60,7 +66,7 @@ func (f *Failover) Suspects(o Observations, now time.Time) (nodes []string) {
 			// Half, since a renewal from just before the silence takes a moment to be seen.
 			f.suspects[node] = &suspect{since: now.Add(-PeerSilence / 2)}
 		}
-		if !f.suspects[node].decided && !o.split() {
+		if !f.suspects[node].decided && !o.split(0) {
 			nodes = append(nodes, node)
 		}
 	}
@@ -91,6 +97,10 @@ func ConfirmingProbes(targets Targets, nodes []string) (probes []Probe) {
 type Confirmation struct {
 	Observations
 	// Probes were made, and Silent are those of them that stayed so.
+	//
+	// Besides the suspects', they must have one each of [ControlSample] watched nodes that
+	// nobody reports, taken at random. On the small side of a partition, the reports cover
+	// only a few of the nodes that are out of reach.
 	Probes, Silent []Probe
 	// RenewedAt has when each suspect's lease was last seen to change.
 	RenewedAt map[string]time.Time
@@ -110,13 +120,16 @@ type Down struct {
 // Decide gives the verdict on the suspects that were probed, and returns those that are down.
 func (f *Failover) Decide(nodes []string, c Confirmation, now time.Time) map[string]Down {
 	stillSuspected, down := f.Suspects(c.Observations, now), map[string]Down{}
+	isControl := func(p Probe) bool { return !slices.Contains(nodes, p.Node) }
+	split := c.split(float64(count(c.Silent, isControl)) / float64(max(1, count(c.Probes, isControl))))
 	for _, node := range nodes {
 		if !slices.Contains(stillSuspected, node) {
 			continue
 		}
 		f.suspects[node].decided = true
-		probed := countOn(node, c.Probes)
-		if probed > 0 && countOn(node, c.Silent) == probed && !c.RenewedAt[node].After(f.suspects[node].since) {
+		onNode := func(p Probe) bool { return p.Node == node }
+		probed := count(c.Probes, onNode)
+		if !split && probed > 0 && count(c.Silent, onNode) == probed && !c.RenewedAt[node].After(f.suspects[node].since) {
 			down[node] = Down{}
 		}
 	}
@@ -149,9 +162,9 @@ func (f *Failover) Retry(node string) {
 	}
 }
 
-func countOn(node string, probes []Probe) (n int) {
+func count(probes []Probe, matches func(Probe) bool) (n int) {
 	for _, p := range probes {
-		if p.Node == node {
+		if matches(p) {
 			n++
 		}
 	}

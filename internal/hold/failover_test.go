@@ -25,19 +25,23 @@ func TestFailover(t *testing.T) {
 		// withdrawn leaves no report by the time that the probes have ended.
 		withdrawn bool
 		answers   func(Probe) bool
-		renewedAt time.Duration // of node a, from the first report
-		want      map[string]Down
+		// Of four nodes that nobody reports, so many are silent.
+		silentControls int
+		renewedAt      time.Duration // of node a, from the first report
+		want           map[string]Down
 	}{
-		"a node dies":              {silent: map[string]int{"a": 2}, want: aIsDown},
-		"one observer says so":     {silent: map[string]int{"a": 1}},
-		"the only other node does": {watched: 2, silent: map[string]int{"a": 1}, want: aIsDown},
-		"the observers withdraw":   {silent: map[string]int{"a": 3}, withdrawn: true},
-		"its kubelet answers":      {silent: map[string]int{"a": 3}, answers: func(p Probe) bool { return p.Pod == "" }},
-		"its pod answers":          {silent: map[string]int{"a": 3}, answers: func(p Probe) bool { return p.Pod == "a1" }},
-		"its lease is renewed":     {silent: map[string]int{"a": 3}, renewedAt: time.Second},
-		"it renewed and then died": {silent: map[string]int{"a": 3}, renewedAt: -PeerSilence, want: aIsDown},
-		"half are silent":          {watched: 6, silent: map[string]int{"a": 2, "x": 1, "y": 1}},
-		"nothing of it is known":   {silent: map[string]int{"x": 3}},
+		"a node dies":                {silent: map[string]int{"a": 2}, want: aIsDown},
+		"one observer says so":       {silent: map[string]int{"a": 1}},
+		"the only other node does":   {watched: 2, silent: map[string]int{"a": 1}, want: aIsDown},
+		"the observers withdraw":     {silent: map[string]int{"a": 3}, withdrawn: true},
+		"its kubelet answers":        {silent: map[string]int{"a": 3}, answers: func(p Probe) bool { return p.Pod == "" }},
+		"its pod answers":            {silent: map[string]int{"a": 3}, answers: func(p Probe) bool { return p.Pod == "a1" }},
+		"its lease is renewed":       {silent: map[string]int{"a": 3}, renewedAt: time.Second},
+		"it renewed and then died":   {silent: map[string]int{"a": 3}, renewedAt: -PeerSilence, want: aIsDown},
+		"half are silent":            {watched: 6, silent: map[string]int{"a": 2, "x": 1, "y": 1}},
+		"most others are silent too": {watched: 100, silent: map[string]int{"a": 2}, silentControls: 3},
+		"a few others are":           {watched: 100, silent: map[string]int{"a": 2}, silentControls: 1, want: aIsDown},
+		"nothing of it is known":     {silent: map[string]int{"x": 3}},
 		"a zone dies": {
 			watched: 6, silent: map[string]int{"a": 3, "b": 2},
 			want: map[string]Down{"a": {Remove: []string{"a1"}}, "b": {Remove: []string{"b1"}}},
@@ -70,6 +74,8 @@ func TestFailover(t *testing.T) {
 			suspects := f.Suspects(o, start)
 			confirmation := Confirmation{Observations: o, Probes: ConfirmingProbes(targets, suspects), Pods: targets.Pods}
 			confirmation.Silent = slices.DeleteFunc(slices.Clone(confirmation.Probes), func(p Probe) bool { return c.answers != nil && c.answers(p) })
+			controls := []Probe{{Node: "k"}, {Node: "l"}, {Node: "m"}, {Node: "n"}}
+			confirmation.Probes, confirmation.Silent = append(confirmation.Probes, controls...), append(confirmation.Silent, controls[:c.silentControls]...)
 			if c.renewedAt != 0 {
 				confirmation.RenewedAt = map[string]time.Time{"a": start.Add(c.renewedAt)}
 			}

@@ -26,6 +26,7 @@ type agents struct {
 
 	mu       sync.Mutex
 	sessions map[types.UID]*session // by pod
+	members  []member
 	peers    map[string][]member    // by the node that watches them
 	hidden   map[string]*hiddenPods // by node
 	writers  []wire.Writer
@@ -68,7 +69,8 @@ func (a *agents) close(s *session) {
 	}
 }
 
-func (a *agents) setPeers(peers map[string][]member) {
+func (a *agents) setMembers(members []member) {
+	peers := choosePeers(members)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, s := range a.sessions {
@@ -76,7 +78,7 @@ func (a *agents) setPeers(peers map[string][]member) {
 			s.assignmentDue.Send()
 		}
 	}
-	a.peers = peers
+	a.members, a.peers = members, peers
 }
 
 // setWriters takes effect with each session's next assignment.
@@ -111,7 +113,7 @@ func (a *agents) askForRelays() {
 func (a *agents) nextAssignment(s *session, now time.Time) wire.Assignment {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	assignment := wire.Assignment{Period: a.period, Relay: s.wantsRelay, Pods: a.hidden[s.node].addresses()}
+	assignment := wire.Assignment{Period: a.period, Agents: len(a.members), Relay: s.wantsRelay, Pods: a.hidden[s.node].addresses()}
 	s.wantsRelay = false
 	if now.Before(a.workingUntil) {
 		assignment.Working, assignment.Writers = true, a.writers
@@ -138,7 +140,7 @@ func (a *agents) receive(s *session, report wire.Report, now time.Time) {
 func (a *agents) observations() hold.Observations {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	o, counted := hold.Observations{Watched: len(a.peers), Silent: map[string]int{}}, sets.New[string]()
+	o, counted := hold.Observations{Watched: len(a.members), Silent: map[string]int{}}, sets.New[string]()
 	for _, s := range a.sessions {
 		if len(s.report.Silent) == 0 || counted.Has(s.node) {
 			continue
@@ -151,6 +153,19 @@ func (a *agents) observations() hold.Observations {
 		}
 	}
 	return o
+}
+
+// controls returns probes of agents that nobody reports, at random.
+func (a *agents) controls(o hold.Observations) []hold.Probe {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var probes []hold.Probe
+	for _, i := range rand.Perm(len(a.members)) {
+		if m := a.members[i]; o.Silent[m.node] == 0 && len(probes) < hold.ControlSample {
+			probes = append(probes, hold.Probe{Node: m.node, Pod: "agent", Address: m.address})
+		}
+	}
+	return probes
 }
 
 func (a *agents) connected() int {

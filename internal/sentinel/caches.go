@@ -50,7 +50,7 @@ func newCaches(cluster *rest.Config, namespace string, cfg Config, nodeChanged f
 		return nil, err
 	}
 	c := &caches{
-		namespace: namespace, agentAccount: cfg.AgentAccount, renewals: newRenewals(cfg.period()),
+		namespace: namespace, agentAccount: cfg.AgentAccount, renewals: newRenewals(cfg.period(), namespace),
 		agentsChanged: worker.NewSignal(), agentPods: map[types.UID]*corev1.Pod{},
 	}
 	c.leases = informer.New(informer.Source(coordination.Leases(""), "", ""), &coordinationv1.Lease{}, trimLease, informer.Options[*coordinationv1.Lease]{

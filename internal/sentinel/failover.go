@@ -27,7 +27,8 @@ const (
 func (w *Writer) failOver(ctx context.Context) {
 	var rules hold.Failover
 	for w.agents.silenceChanged.Wait(ctx, hold.PeerInterval) == nil {
-		suspects := rules.Suspects(w.agents.observations(), time.Now())
+		observed := w.agents.observations()
+		suspects := rules.Suspects(observed, time.Now())
 		if len(suspects) == 0 || w.role() != nodehold.Leader {
 			continue
 		}
@@ -37,7 +38,7 @@ func (w *Writer) failOver(ctx context.Context) {
 		}
 
 		targets := w.caches.ReadTargets()
-		c := hold.Confirmation{Probes: hold.ConfirmingProbes(targets, suspects), Pods: targets.Pods}
+		c := hold.Confirmation{Probes: append(hold.ConfirmingProbes(targets, suspects), w.agents.controls(observed)...), Pods: targets.Pods}
 		c.Silent = witness.Silent(ctx, w.net.Dial, c.Probes, hold.ConfirmSilence)
 		if ctx.Err() != nil || w.role() != nodehold.Leader {
 			continue

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -112,6 +113,9 @@ func (p *parameter) changesFor(next poll, current wire.Parameter) (changes, erro
 		return c, nil
 	}
 
+	if agents := p.caches.agentCount(); agents != current.Agents {
+		c[wire.AgentsAnnotation] = new(strconv.Itoa(agents))
+	}
 	for _, writer := range current.Writers {
 		if _, staying := p.caches.ownPod(writer.Pod); !staying {
 			name, _ := writer.Annotation()

@@ -36,7 +36,7 @@ func (w *Writer) assignPeers(ctx context.Context) {
 				members[node.Name] = member{node.Name, node.Labels[corev1.LabelTopologyZone], address}
 			}
 		}
-		w.agents.setPeers(choosePeers(slices.Collect(maps.Values(members))))
+		w.agents.setMembers(slices.Collect(maps.Values(members)))
 
 		if worker.Sleep(ctx, hold.PeerInterval/2) != nil {
 			return
@@ -60,9 +60,6 @@ func choosePeers(members []member) map[string][]member {
 		return cmp.Or(cmp.Compare(position(a), position(b)), cmp.Compare(a.node, b.node))
 	})
 	peers := make(map[string][]member, len(members))
-	for _, m := range members {
-		peers[m.node] = nil
-	}
 	for i, m := range members {
 		var elsewhere, nearby []string
 		for step := 1; step <= min(wire.MaxPeers, len(members)-1); step++ {

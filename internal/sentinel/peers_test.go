@@ -78,7 +78,7 @@ func TestANewNodeChangesOnlyItsNeighbours(t *testing.T) {
 func TestOneNodeIsOneObserverOfItsOwnPeers(t *testing.T) {
 	a, members := newAgents(time.Second), newMembers(100, func(int) int { return 0 })
 	peers := choosePeers(members)
-	a.setPeers(peers)
+	a.setMembers(members)
 	var lie wire.Report
 	for _, m := range members {
 		lie.Silent = append(lie.Silent, m.address, m.address)
@@ -95,5 +95,35 @@ func TestOneNodeIsOneObserverOfItsOwnPeers(t *testing.T) {
 	}
 	if suspects := new(hold.Failover).Suspects(o, time.Now()); len(o.Silent) != len(peers["node-0"]) || len(suspects) > 0 {
 		t.Errorf("silent are %v, and suspect %v", o.Silent, suspects)
+	}
+}
+
+// The leader's side reports only the few nodes that it watches, however many it cannot reach.
+func TestNoFailoverFromTheSmallSideOfAPartition(t *testing.T) {
+	for _, c := range []struct{ side, nodes int }{{3, 15}, {3, 53}, {15, 100}, {30, 100}} {
+		a, members := newAgents(time.Second), newMembers(c.nodes, func(i int) int { return i % 3 })
+		farSide := func(address netip.AddrPort) bool { return address.Compare(addressOf(c.side)) >= 0 }
+		a.setMembers(slices.Clone(members))
+		targets := hold.Targets{Kubelets: map[string]netip.AddrPort{}}
+		for _, m := range members {
+			if targets.Kubelets[m.node] = m.address; !farSide(m.address) {
+				s := a.open(types.UID(m.node), m.node, func() {})
+				a.receive(s, wire.Report{Silent: slices.DeleteFunc(a.nextAssignment(s, time.Now()).Peers, func(p netip.AddrPort) bool { return !farSide(p) })}, time.Now())
+			}
+		}
+
+		// The controls are random, so a wrong verdict is possible, but it must be rare.
+		wrong := 0
+		for range 200 {
+			var rules hold.Failover
+			o := a.observations()
+			suspects := rules.Suspects(o, time.Now())
+			probes := append(hold.ConfirmingProbes(targets, suspects), a.controls(o)...)
+			silent := slices.DeleteFunc(slices.Clone(probes), func(p hold.Probe) bool { return !farSide(p.Address) })
+			wrong += min(1, len(rules.Decide(suspects, hold.Confirmation{Observations: o, Probes: probes, Silent: silent}, time.Now())))
+		}
+		if wrong > 20 {
+			t.Errorf("with %d of %d nodes on the leader's side, %d of 200 verdicts are wrong", c.side, c.nodes, wrong)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
@@ -16,7 +17,8 @@ import (
 // renewals has when Leases were seen to change. One watch brings those of all namespaces,
 // the writers' own included, so it is never quiet for long while it works.
 type renewals struct {
-	period time.Duration
+	period    time.Duration
+	namespace string // the sentinel's
 
 	mu sync.Mutex
 	// Renewals have arrived without a pause from flowingSince until lastAt.
@@ -25,8 +27,8 @@ type renewals struct {
 	nodes                map[string]time.Time
 }
 
-func newRenewals(period time.Duration) *renewals {
-	return &renewals{period: period, nodes: map[string]time.Time{}}
+func newRenewals(period time.Duration, namespace string) *renewals {
+	return &renewals{period: period, namespace: namespace, nodes: map[string]time.Time{}}
 }
 
 func (r *renewals) observe(change informer.Change[*coordinationv1.Lease], now time.Time) {
@@ -42,6 +44,7 @@ func (r *renewals) observe(change informer.Change[*coordinationv1.Lease], now ti
 		return
 	case lease.Namespace == corev1.NamespaceNodeLease:
 		r.nodes[lease.Name] = now
+	case lease.Namespace != metav1.NamespaceSystem && lease.Namespace != r.namespace: // Any tenant could write that.
 	case strings.HasSuffix(ptr.Deref(lease.Spec.HolderIdentity, ""), hold.ControllerManagerSuffix):
 		r.managerAt = now
 	}

@@ -18,7 +18,7 @@ func renew(r *renewals, namespace, holder string, now time.Time) {
 }
 
 func TestCachesAreCurrentOnlyWhileRenewalsArrive(t *testing.T) {
-	r, now := newRenewals(10*time.Second), time.Unix(1e9, 0)
+	r, now := newRenewals(10*time.Second, "holdfast"), time.Unix(1e9, 0)
 	for i, step := range []struct {
 		after            time.Duration
 		renewal, current bool
@@ -41,11 +41,12 @@ func TestCachesAreCurrentOnlyWhileRenewalsArrive(t *testing.T) {
 }
 
 func TestOnlyALiveControllerManagerOfHoldfastTakesTheHold(t *testing.T) {
-	r, now := newRenewals(10*time.Second), time.Unix(1e9, 0)
+	r, now := newRenewals(10*time.Second, "holdfast"), time.Unix(1e9, 0)
 	renew(r, "kube-system", "master_0a1b", now)
 	renew(r, "kube-node-lease", "worker-holdfast", now)
+	renew(r, "tenant", "app-holdfast", now)
 	if r.managerHolds(now) {
-		t.Error("it stands down for a stock controller manager, or for a node")
+		t.Error("it stands down for a stock controller manager, a node or a tenant")
 	}
 	renew(r, "kube-system", "master_0a1b-holdfast", now)
 	if !r.managerHolds(now.Add(20*time.Second)) || r.managerHolds(now.Add(40*time.Second)) {

@@ -98,7 +98,7 @@ func (r *route) offer(conn net.Conn) {
 	}
 }
 
-// dial takes at least a quarter of a period to fail.
+// dial takes at least half a period to fail.
 func (r *route) dial(request context.Context, _, address string) (net.Conn, error) {
 	log := klog.FromContext(request)
 	conn, err := r.dialDirect(address)
@@ -108,14 +108,26 @@ func (r *route) dial(request context.Context, _, address string) (net.Conn, erro
 	r.logErrors.Do(func() { log.Error(err, "Cannot reach the API server; trying through the agents") })
 	r.ask()
 
-	ctx, cancel := context.WithTimeout(r.open, r.period/4)
+	// Offers are tried side by side: anyone can make one, and then stall.
+	var trying sync.WaitGroup
+	defer trying.Wait()
+	ctx, cancel := context.WithTimeout(r.open, r.period/2)
 	defer cancel()
+	relayed := make(chan *tls.Conn)
 	for {
 		select {
 		case offered := <-r.offers:
-			if conn, err := r.useRelay(log, offered, address); err == nil {
-				return conn, nil
-			}
+			trying.Go(func() {
+				if conn, err := r.useRelay(klog.NewContext(ctx, log), offered, address); err == nil {
+					select {
+					case relayed <- conn:
+					case <-ctx.Done():
+						conn.Close()
+					}
+				}
+			})
+		case conn := <-relayed:
+			return conn, nil
 		case <-ctx.Done():
 			return nil, fmt.Errorf("%w, and %w", err, errNoRoute)
 		}
@@ -129,15 +141,15 @@ func (r *route) dialDirect(address string) (*tls.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.handshake(r.own(conn, func() {}), address)
+	return r.handshake(r.open, r.own(conn, func() {}), address)
 }
 
 // useRelay gives the relay up as soon as the direct way works again. The relay's node
 // could be the next to die, and would take the connection with it.
-func (r *route) useRelay(log klog.Logger, offered net.Conn, address string) (*tls.Conn, error) {
+func (r *route) useRelay(ctx context.Context, offered net.Conn, address string) (*tls.Conn, error) {
 	inUse, closed := context.WithCancel(r.open)
 	relay := r.own(offered, closed)
-	conn, err := r.handshake(relay, address)
+	conn, err := r.handshake(ctx, relay, address)
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +158,7 @@ func (r *route) useRelay(log klog.Logger, offered net.Conn, address string) (*tl
 		defer r.relays.Add(-1)
 		for worker.Sleep(inUse, r.period) == nil {
 			if direct, err := r.dialDirect(address); err == nil {
-				log.Info("The API server can be reached directly again")
+				klog.FromContext(ctx).Info("The API server can be reached directly again")
 				direct.Close()
 				relay.Close()
 			}
@@ -157,8 +169,8 @@ func (r *route) useRelay(log klog.Logger, offered net.Conn, address string) (*tl
 
 // handshake is what shows that a route works: a load balancer may accept a connection, and
 // have nowhere to take it. It closes conn if it fails.
-func (r *route) handshake(conn net.Conn, address string) (*tls.Conn, error) {
-	ctx, cancel := context.WithTimeout(r.open, r.period/2)
+func (r *route) handshake(ctx context.Context, conn net.Conn, address string) (*tls.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, r.period/2)
 	defer cancel()
 	config := r.tls.Clone()
 	host, _, _ := net.SplitHostPort(address) // It has been dialled.

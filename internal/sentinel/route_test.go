@@ -59,7 +59,9 @@ func TestRouteGoesThroughAnAgentWhileItMust(t *testing.T) {
 				}
 				return fault(ctx, network, address)
 			}, time.Second, func() {
-				// At first no node is connected, and then one leads elsewhere.
+				// One offer always stalls. At first there is no other, and then one that leads elsewhere.
+				stalling, _ := net.Pipe()
+				r.offer(stalling)
 				if n := asked.Add(1); n > 1 {
 					to := map[bool]*httptest.Server{true: impostor, false: server}[n == 2]
 					r.offer(kubetest.Must(witness.Direct(t.Context(), "tcp", to.Listener.Addr().String())))

@@ -64,7 +64,7 @@ func serve(t *testing.T) (*Writer, wire.Writer) {
 	w.caches.trackAgent(informer.Change[*corev1.Pod]{New: w.caches.trimPod(kubetest.Parse[corev1.Pod](`
 metadata: {namespace: holdfast, uid: agent}
 spec: {nodeName: a, serviceAccountName: holdfast-sentinel-agent, containers: [{ports: [{name: agent, containerPort: 9645}]}]}`))})
-	w.agents.setPeers(map[string][]member{"a": {{node: "b", address: addressOf(1)}}})
+	w.agents.setMembers([]member{{node: "a", address: addressOf(0)}, {node: "b", address: addressOf(1)}})
 
 	var wg sync.WaitGroup
 	t.Cleanup(wg.Wait)

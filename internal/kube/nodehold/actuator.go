@@ -44,6 +44,9 @@ func (h *Hold) act(ctx context.Context, s *status, now func() time.Time) (more b
 		return false
 	}
 	names := append(slices.Sorted(maps.Keys(s.Nodes)), s.leftovers...)
+	if h.cfg.ObserveOnly {
+		names = s.leftovers
+	}
 	for i, step := range []step{h.mark, h.setEndpoints, untaint, taint, h.evictStranded(s), showVerdict} {
 		if h.failedAt[i] == nil {
 			h.failedAt[i] = map[string]time.Time{}

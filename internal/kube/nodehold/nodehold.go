@@ -39,7 +39,8 @@ type Config struct {
 	// ByPolicy means that the controller is held by refusing its writes. It retries each,
 	// so during a hold it is minutes late to mark any other node.
 	ByPolicy bool
-	// ObserveOnly reports holds, but holds no node and writes only Events.
+	// ObserveOnly reports holds, but holds no node and writes only Events. With ByPolicy, it
+	// also removes what an earlier hold has left on a node that renews.
 	ObserveOnly bool
 	// Lease is the election Lease, which shows the hold and takes its Events.
 	Lease types.NamespacedName
@@ -158,7 +159,7 @@ func (h *Hold) Run(ctx context.Context) {
 	if h.cfg.Witness {
 		wg.Go(func() { h.runWitness(ctx) })
 	}
-	if !h.cfg.ObserveOnly {
+	if !h.cfg.ObserveOnly || h.cfg.ByPolicy {
 		wg.Go(func() { h.runActuator(ctx) })
 	}
 

@@ -74,3 +74,15 @@ func TestClearLeavesNothingOfAHold(t *testing.T) {
 		t.Errorf("it cleared %d nodes, left %d, and gave %v", cleared, left, err)
 	}
 }
+
+func TestObservingWritesNothingButRemovesAnEarlierHold(t *testing.T) {
+	w := newWorldByPolicy()
+	cut(w.machines[:3])
+	w.expect(t, time.Minute, 9, 0, 3)
+	w.cfg.ObserveOnly = true
+	w.restart()
+	heal(w.machines[:3])
+	cut(w.machines[3:5])
+	kill(w.machines[5:6])
+	w.expect(t, 2*time.Minute, 9, 0, 0)
+}

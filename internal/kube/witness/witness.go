@@ -46,7 +46,10 @@ func Round(ctx context.Context, dial Dial, probes []hold.Probe, timeout time.Dur
 		wg.Go(func() {
 			ctx, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
-			results[i] = hold.ProbeResult{Probe: p, Outcome: probe(ctx, dial, p)}
+			deadline, _ := ctx.Deadline()
+			conn, outcome := connect(ctx, dial, p)
+			results[i] = hold.ProbeResult{Probe: p, Outcome: outcome}
+			hangUp(conn, p, deadline)
 		})
 	}
 	wg.Wait()
@@ -77,9 +80,11 @@ func staysSilent(ctx context.Context, dial Dial, p hold.Probe, d time.Duration) 
 	defer heard()
 	for range d / attemptInterval {
 		wg.Go(func() {
-			if probe(ctx, dial, p) != hold.Silent {
+			conn, outcome := connect(ctx, dial, p)
+			if outcome != hold.Silent {
 				heard()
 			}
+			hangUp(conn, p, time.Now().Add(handshakeTimeout))
 		})
 		if worker.Sleep(ctx, attemptInterval) != nil {
 			return false
@@ -88,34 +93,35 @@ func staysSilent(ctx context.Context, dial Dial, p hold.Probe, d time.Duration) 
 	return true
 }
 
-// probe connects and closes. It returns zero if this machine could not even try.
-func probe(ctx context.Context, dial Dial, p hold.Probe) hold.Outcome {
-	conn, err := dial(ctx, "tcp", p.Address.String())
-	switch {
+// connect gives no outcome if this machine could not even try.
+func connect(ctx context.Context, dial Dial, p hold.Probe) (net.Conn, hold.Outcome) {
+	switch conn, err := dial(ctx, "tcp", p.Address.String()); {
+	case err == nil:
+		return conn, hold.Answered
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return hold.Refused
+		return nil, hold.Refused
 	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE), errors.Is(err, syscall.ENOBUFS):
-		return 0
-	case err != nil:
-		return hold.Silent
+		return nil, 0
+	default:
+		return nil, hold.Silent
 	}
-	defer conn.Close()
-	if p.Pod == "" {
-		completeHandshake(ctx, conn)
-	}
-	return hold.Answered
 }
 
-// completeHandshake spares the kubelet's log, in which a connection that closes before
-// that is an error. Nothing is sent or trusted, so neither is the certificate checked.
-func completeHandshake(ctx context.Context, conn net.Conn) {
-	deadline, bounded := ctx.Deadline()
-	if !bounded {
-		deadline = time.Now().Add(handshakeTimeout)
+// hangUp closes conn, if there is one. With a kubelet it first completes a TLS handshake, or
+// that would log an error. Nothing is sent or trusted, so neither is the certificate checked.
+func hangUp(conn net.Conn, p hold.Probe, deadline time.Time) {
+	if conn == nil {
+		return
 	}
+	defer conn.Close()
+	if p.Pod != "" {
+		return
+	}
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	defer cancel()
 	_ = conn.SetDeadline(deadline)
 	client := tls.Client(conn, &tls.Config{InsecureSkipVerify: true})
-	if client.HandshakeContext(context.WithoutCancel(ctx)) == nil && client.CloseWrite() == nil {
+	if client.HandshakeContext(ctx) == nil && client.CloseWrite() == nil {
 		// Closing with unread data would reset the connection, and that is logged too.
 		_, _ = io.CopyN(io.Discard, client, 1<<10)
 	}

@@ -72,3 +72,15 @@ func TestPacketLossIsNoSilence(t *testing.T) {
 		}
 	})
 }
+
+func TestAKubeletThatIsTooBusyForTLSIsNotSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		busy := func(context.Context, string, string) (net.Conn, error) {
+			conn, _ := net.Pipe()
+			return conn, nil
+		}
+		if len(Silent(t.Context(), busy, []hold.Probe{{Node: "a"}}, hold.ConfirmSilence)) > 0 {
+			t.Error("it was found silent")
+		}
+	})
+}

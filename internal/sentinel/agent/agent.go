@@ -46,6 +46,7 @@ type agent struct {
 
 	mu       sync.Mutex
 	period   time.Duration
+	agents   int // in the cluster
 	sessions map[wire.Writer]*session
 	// When a writer last answered, when one last said that it works, and when the API server last answered.
 	answeredAt, workingAt, connectedAt time.Time

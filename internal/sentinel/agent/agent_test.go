@@ -44,6 +44,8 @@ type state struct {
 	standsDown, apiAway     bool
 	outcomes                map[netip.AddrPort]hold.Outcome // Any other address is silent.
 
+	agents int
+
 	requests int
 	deleted  bool
 	report   wire.Report
@@ -161,7 +163,7 @@ func (w *world) serveAgent(ctx context.Context, plain net.Conn) {
 	})
 	for {
 		w.mu.Lock()
-		dead, assignment := w.writerDead, wire.Assignment{Period: period, Working: w.writerWorks, Peers: []netip.AddrPort{peer, firewalled}, Pods: []netip.AddrPort{ownPod}}
+		dead, assignment := w.writerDead, wire.Assignment{Period: period, Agents: w.agents, Working: w.writerWorks, Peers: []netip.AddrPort{peer, firewalled}, Pods: []netip.AddrPort{ownPod}}
 		w.mu.Unlock()
 		if !dead && wire.Send(conn, assignment, period) != nil || worker.Sleep(ctx, period/2) != nil {
 			return
@@ -225,6 +227,17 @@ func TestTimeWithoutTheAPIServerDoesNotCountAgainstTheWriters(t *testing.T) {
 		w.after(10*time.Minute, func(s *state) { s.apiAway = true })
 		if s := w.after(stuckAfter*period, func(s *state) { s.apiAway = false }); s.deleted || !s.report.Connected {
 			t.Errorf("it must give them time, and say that it can relay: deleted is %v, and the report %+v", s.deleted, s.report)
+		}
+	})
+}
+
+func TestAgentsOfALargeClusterSpareAnAPIServerThatIsAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := start(t)
+		before := w.after(period, func(s *state) { s.agents = 5000 }).requests
+		requests := w.after(time.Hour, func(s *state) { s.writerWorks, s.apiAway = false, true }).requests - before
+		if perSecond := float64(5000*requests) / time.Hour.Seconds(); perSecond == 0 || perSecond > 100 {
+			t.Errorf("5,000 such agents make %.0f requests a second", perSecond)
 		}
 	})
 }

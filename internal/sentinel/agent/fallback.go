@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +23,12 @@ const (
 	stuckAfter = 6
 )
 
+const (
+	// readsPerPeriod is about how many agents of a large cluster begin to read in one.
+	readsPerPeriod = 200
+	maxAgents      = 20_000
+)
+
 // standstill is a time in which every read of the parameter has shown the same expiry.
 type standstill struct {
 	expires, since time.Time
@@ -30,23 +37,35 @@ type standstill struct {
 // watchWriters makes no request while a writer says that it works.
 func (a *agent) watchWriters(ctx context.Context) {
 	var still standstill
+	var checkAt time.Time
 	for {
 		a.mu.Lock()
-		pause := time.Until(a.workingAt.Add(a.period))
+		period, agents, workingUntil := a.period, a.agents, a.workingAt.Add(a.period)
 		a.mu.Unlock()
-		if pause > 0 {
-			still = standstill{}
-		} else {
-			pause = wait.Jitter(a.checkParameter(ctx, &still), 0.2)
+
+		switch now := time.Now(); {
+		case now.Before(workingUntil):
+			still, checkAt = standstill{}, workingUntil.Add(turn(period, agents))
+		case now.Before(checkAt):
+		case a.checkParameter(ctx, &still):
+			checkAt = time.Now().Add(wait.Jitter(period/4, 0.2))
+		default:
+			checkAt = time.Now().Add(wait.Jitter(period/2, 0.2) + turn(period, agents))
 		}
-		if worker.Sleep(ctx, pause) != nil {
+		if worker.Sleep(ctx, min(period, time.Until(checkAt))) != nil {
 			return
 		}
 	}
 }
 
-// checkParameter returns when to check again.
-func (a *agent) checkParameter(ctx context.Context, still *standstill) time.Duration {
+// turn is a random wait that grows with the cluster. One agent is enough to end a hold, and
+// what silences the writers is often an API server that could not take a request from all.
+func turn(period time.Duration, agents int) time.Duration {
+	return time.Duration(rand.Float64() * float64(period) * float64(min(max(agents, 0), maxAgents)) / readsPerPeriod)
+}
+
+// checkParameter reports whether the parameter may be standing still, and must be read again soon.
+func (a *agent) checkParameter(ctx context.Context, still *standstill) bool {
 	period := a.currentPeriod()
 	bounded, cancel := context.WithTimeout(ctx, period/2)
 	defer cancel()
@@ -56,19 +75,20 @@ func (a *agent) checkParameter(ctx context.Context, still *standstill) time.Dura
 			a.api.logErrors.Do(func() { a.log.Error(err, "Cannot read the policy's parameter") })
 		}
 		*still = standstill{}
-		return period / 2
+		return false
 	}
 
 	p, now := wire.ReadParameter(account), time.Now()
 	a.mu.Lock()
-	a.period, a.connectedAt = p.Period, now
+	a.period, a.agents, a.connectedAt = p.Period, p.Agents, now
 	a.followWriters(ctx, p.Writers, now)
 	a.reportToAll()
 	unanswered := now.Sub(a.answeredAt)
 	a.mu.Unlock()
-	if p.Expires.IsZero() || !p.Expires.Equal(still.expires) {
+	if moved := !p.Expires.Equal(still.expires); moved || p.Expires.IsZero() {
+		first := still.since.IsZero()
 		*still = standstill{p.Expires, now}
-		return p.Period / 2
+		return first && !p.Expires.IsZero()
 	}
 
 	a.offerRelays(ctx)
@@ -77,8 +97,9 @@ func (a *agent) checkParameter(ctx context.Context, still *standstill) time.Dura
 			a.log.Error(err, "No writer works, and the hold cannot be ended")
 		}
 		*still = standstill{}
+		return false
 	}
-	return p.Period / 4
+	return true
 }
 
 // endHold leaves every node to Kubernetes, since nobody is left to let the dead ones go.

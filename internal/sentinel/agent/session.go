@@ -137,7 +137,7 @@ func (a *agent) accept(ctx context.Context, s *session, assignment wire.Assignme
 	}
 	now := time.Now()
 	s.open, s.assignment = true, assignment
-	a.answeredAt, a.period = now, max(assignment.Period, wire.MinPeriod)
+	a.answeredAt, a.period, a.agents = now, max(assignment.Period, wire.MinPeriod), assignment.Agents
 	if assignment.Working {
 		a.workingAt = now
 		a.followWriters(ctx, assignment.Writers, now)

@@ -42,11 +42,13 @@ type Assignment struct {
 	// Relay asks for one relay.
 	Relay bool `json:"relay,omitempty"`
 
+	// Period and Agents are as in the [Parameter].
+	Period time.Duration `json:"period,omitempty"`
+	Agents int           `json:"agents,omitempty"`
 	// Working means that the writer reads the parameter, and sees a leader keep it. So
-	// the agent need not. Period and Writers are from there, and count only with it.
-	Working bool          `json:"working,omitempty"`
-	Period  time.Duration `json:"period,omitempty"`
-	Writers []Writer      `json:"writers,omitempty"`
+	// the agent need not. Writers are from there, and count only with it.
+	Working bool     `json:"working,omitempty"`
+	Writers []Writer `json:"writers,omitempty"`
 }
 
 // Report is what an agent has found of one [Assignment].

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -39,6 +40,8 @@ const (
 	LetGoAnnotation = "holdfast.dev/let-go"
 	// PeriodAnnotation is [Parameter.Period].
 	PeriodAnnotation = "holdfast.dev/period"
+	// AgentsAnnotation is [Parameter.Agents].
+	AgentsAnnotation = "holdfast.dev/agents"
 	// WriterPrefix and a pod's name are the annotation in which a writer announces itself.
 	WriterPrefix = "writer.holdfast.dev/"
 )
@@ -65,6 +68,8 @@ type Parameter struct {
 	LetGo   sets.Set[string]
 	// Period is the unit of the sentinel's timeouts: a fifth of the grace period.
 	Period time.Duration
+	// Agents is how many there are. The more, the less often each reads the parameter.
+	Agents int
 	// Writers are in the order of their names.
 	Writers []Writer
 }
@@ -82,6 +87,7 @@ func ReadParameter(account *corev1.ServiceAccount) Parameter {
 	annotations := account.Annotations
 	p := Parameter{LetGo: sets.New(strings.Split(annotations[LetGoAnnotation], ",")...).Delete("")}
 	p.Expires, _ = time.Parse(time.RFC3339, annotations[ExpiresAnnotation])
+	p.Agents, _ = strconv.Atoi(annotations[AgentsAnnotation])
 	period, _ := time.ParseDuration(annotations[PeriodAnnotation])
 	p.Period = max(cmp.Or(period, DefaultPeriod), MinPeriod)
 	for name, value := range annotations {

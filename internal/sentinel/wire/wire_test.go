@@ -26,6 +26,7 @@ func TestStoredParameter(t *testing.T) {
 	got := read(map[string]string{
 		"holdfast.dev/expires":      "2030-01-01T00:30:00Z",
 		"holdfast.dev/let-go":       "node-1,node-22",
+		"holdfast.dev/agents":       "12",
 		"holdfast.dev/period":       "8s",
 		"writer.holdfast.dev/pod-b": "[2001:db8::1]:9646 beef",
 		"writer.holdfast.dev/pod-a": "198.18.0.1:9646 cafe",
@@ -33,7 +34,7 @@ func TestStoredParameter(t *testing.T) {
 		"other.example/pod-d":       "198.18.0.2:9646 f00d",
 	})
 	want := Parameter{
-		Expires: time.Date(2030, 1, 1, 0, 30, 0, 0, time.UTC), LetGo: sets.New("node-1", "node-22"), Period: 8 * time.Second,
+		Expires: time.Date(2030, 1, 1, 0, 30, 0, 0, time.UTC), LetGo: sets.New("node-1", "node-22"), Period: 8 * time.Second, Agents: 12,
 		Writers: []Writer{
 			{"pod-a", netip.MustParseAddrPort("198.18.0.1:9646"), "cafe"},
 			{"pod-b", netip.MustParseAddrPort("[2001:db8::1]:9646"), "beef"},
