@@ -22,6 +22,7 @@ const namespace = "holdfast-system"
 // parts has the key in the values of each part.
 var parts = map[string]string{
 	"prober": "prober", "weeder": "weeder", "gateway": "gateway", "recommender": "recommender", "controller-manager": "controllerManager",
+	"sentinel": "sentinel",
 }
 
 // helm knows nothing of the user's own clusters and settings.

@@ -17,9 +17,10 @@ import (
 )
 
 const (
-	alertsFile        = chartDir + "/files/alerts.yaml"
-	managerAlertsFile = chartDir + "/files/alerts-controller-manager.yaml"
-	dashboardFile     = chartDir + "/files/dashboard.json"
+	alertsFile         = chartDir + "/files/alerts.yaml"
+	managerAlertsFile  = chartDir + "/files/alerts-controller-manager.yaml"
+	sentinelAlertsFile = chartDir + "/files/alerts-sentinel.yaml"
+	dashboardFile      = chartDir + "/files/dashboard.json"
 )
 
 type rule struct {
@@ -45,7 +46,7 @@ func (f ruleFile) rules() (all []rule) {
 }
 
 func alerts(t *testing.T) (all []rule) {
-	for _, path := range []string{alertsFile, managerAlertsFile} {
+	for _, path := range []string{alertsFile, managerAlertsFile, sentinelAlertsFile} {
 		var file ruleFile
 		labtest.Must(t, yaml.Unmarshal([]byte(labtest.ReadFile(t, path)), &file))
 		all = append(all, file.rules()...)
@@ -79,8 +80,8 @@ func promtool(t *testing.T, args ...string) {
 }
 
 func TestAlerts(t *testing.T) {
-	promtool(t, "check", "rules", alertsFile, managerAlertsFile)
-	promtool(t, "test", "rules", "testdata/alerts_test.yaml", "testdata/alerts_manager_test.yaml")
+	promtool(t, "check", "rules", alertsFile, managerAlertsFile, sentinelAlertsFile)
+	promtool(t, "test", "rules", "testdata/alerts_test.yaml", "testdata/alerts_manager_test.yaml", "testdata/alerts_sentinel_test.yaml")
 }
 
 func TestEachAlertIsInTheRunbook(t *testing.T) {
@@ -108,8 +109,10 @@ func TestChartOffersMonitoring(t *testing.T) {
 			Spec ruleFile `json:"spec"`
 		}](t, m, "PrometheusRule/holdfast").Spec.rules()
 	}
-	m := render(t, all, enable("prober", "controllerManager"))
-	if got, want := fmt.Sprint(offered(m)), fmt.Sprint(alerts(t)); got != want {
+	// Beside the controller manager, the sentinel is meant to stand down.
+	standsDown := func(r rule) bool { return r.Alert == "HoldfastSentinelStandingDown" }
+	m := render(t, all, enable("prober", "controllerManager", "sentinel"))
+	if got, want := fmt.Sprint(offered(m)), fmt.Sprint(slices.DeleteFunc(alerts(t), standsDown)); got != want {
 		t.Errorf("the chart has the rules %s, want %s", got, want)
 	}
 	if pick[corev1.ConfigMap](t, m, "ConfigMap/holdfast-dashboard").Data["holdfast.json"] != labtest.ReadFile(t, dashboardFile) {
@@ -123,6 +126,12 @@ func TestChartOffersMonitoring(t *testing.T) {
 	}
 	if slices.ContainsFunc(offered(render(t, all, enable("prober"))), func(r rule) bool { return r.Alert == "HoldfastControllerManagerAbsent" }) {
 		t.Error("a release without a controller manager alerts on its absence")
+	}
+	if slices.ContainsFunc(offered(render(t, all, enable("prober"))), func(r rule) bool { return r.Alert == "HoldfastSentinelAbsent" }) {
+		t.Error("a release without a sentinel alerts on its absence")
+	}
+	if !slices.ContainsFunc(offered(render(t, all, enable("sentinel"))), standsDown) {
+		t.Error("a sentinel that is meant to hold may stand down without an alert")
 	}
 }
 

@@ -130,13 +130,17 @@ func outcome(err error, refused bool) error {
 
 // writeNode and writePod are dry runs, which pass through admission.
 func writeNode(ctx context.Context, client kubernetes.Interface, name string, ready corev1.ConditionStatus) error {
+	return writeNodeAt(ctx, client, name, ready, markedAt)
+}
+
+func writeNodeAt(ctx context.Context, client kubernetes.Interface, name string, ready corev1.ConditionStatus, now metav1.Time) error {
 	node, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
 	node.Status.Conditions = []corev1.NodeCondition{
-		{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionUnknown, LastTransitionTime: markedAt},
-		{Type: corev1.NodeReady, Status: ready, LastTransitionTime: markedAt},
+		{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionUnknown, LastTransitionTime: now},
+		{Type: corev1.NodeReady, Status: ready, LastTransitionTime: now},
 	}
 	return errOf(client.CoreV1().Nodes().UpdateStatus(ctx, node, dryRun))
 }

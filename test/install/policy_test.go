@@ -3,6 +3,10 @@ package install
 import (
 	"context"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -36,6 +40,7 @@ func TestSentinelPolicy(t *testing.T) {
 				{"only the node controller is refused", policyRig.refuseOnlyTheController},
 				{"only marking is refused", policyRig.refuseOnlyMarking},
 				{"the refusal says what to do", policyRig.explain},
+				{"the runbook's commands work", policyRig.followRunbook},
 				{"it has no warnings", policyRig.typeCheck},
 				{"an agent can only end the hold", policyRig.limitAgents},
 				{"a writer can create only the parameter", policyRig.limitWriters},
@@ -140,6 +145,35 @@ func (p policyRig) explain() {
 			p.Errorf("got %v, want %q", err, want)
 		}
 	}
+}
+
+func (p policyRig) followRunbook() {
+	path := filepath.Dir(labtest.Program(p.T, "kubectl")) + ":" + os.Getenv("PATH")
+	run := func(heading string) string {
+		cmd := exec.CommandContext(p.Context(), "sh", "-ec", labtest.DocumentedCommands(p, checkout+"/docs/runbook.md", heading))
+		cmd.Env = []string{"PATH=" + path, "HOME=" + p.TempDir(), "KUBECONFIG=" + p.Cluster.KubeconfigPath(), "ns=" + namespace, "node=" + heldNode}
+		out, err := labtest.Output(cmd)
+		p.Must(err)
+		return out
+	}
+	p.startHold()
+	run("End the hold without a writer")
+	p.Eventually("the hold to end", p.marks(p.controller, heldNode, false))
+
+	p.setParameter(annotations{expires: "2000-01-01T00:00:00Z"})
+	run("Extend the hold")
+	p.Eventually("the hold to last another hour", func(ctx context.Context) error {
+		return outcome(writeNodeAt(ctx, p.controller, heldNode, corev1.ConditionUnknown, metav1.NewTime(time.Now().Add(time.Hour))), true)
+	})
+
+	p.startHold()
+	p.setParameter(annotations{expires: later, letGo: "other"})
+	run("Let one node go without a writer")
+	p.Eventually("the node to be let go", p.marks(p.controller, heldNode, false))
+	if got := run("See the sentinel's hold"); !regexp.MustCompile(later + ` +\S+Z +other,` + heldNode).MatchString(got) {
+		p.Errorf("the hold is shown as %s", got)
+	}
+	p.endHold() // kubectl owns its annotations now.
 }
 
 func (p policyRig) typeCheck() {

@@ -19,12 +19,13 @@ func TestEachPartRendersAlone(t *testing.T) {
 	for part, key := range parts {
 		m := render(t, enable(key))
 		for _, kind := range []string{"ServiceAccount", "ClusterRole", "Role", "PodDisruptionBudget", "Deployment"} {
-			if m[kind+"/holdfast-"+part] == nil {
-				t.Errorf("%s has no %s", part, kind)
+			// A budget for the sentinel would block the draining of all nodes.
+			if has := m[kind+"/holdfast-"+part] != nil; has == (part == "sentinel" && kind == "PodDisruptionBudget") {
+				t.Errorf("%s has a %s: %t", part, kind, has)
 			}
 		}
 		for name, object := range m {
-			if owner := object.GetLabels()["app.kubernetes.io/component"]; owner != part && object.GetKind() != "PriorityClass" && (owner != "release" || part != "prober") {
+			if owner := object.GetLabels()["app.kubernetes.io/component"]; !strings.HasPrefix(owner, part) && object.GetKind() != "PriorityClass" && (owner != "release" || part != "prober") {
 				t.Errorf("%s brings %s", part, name)
 			}
 		}
@@ -56,6 +57,13 @@ func TestRefusedValues(t *testing.T) {
 
 		"prober.config.dependentResourceInfos[0].ref.kind=null":  "dependentResourceInfos[0] needs ref.apiVersion",
 		"gateway.enabled=true,gateway.args={--drain-timeout=1m}": "set gateway.drainSeconds",
+
+		"sentinel.maxHold=30":                  "/sentinel/maxHold",
+		"sentinel.nodeMonitorGracePeriod=long": "/sentinel/nodeMonitorGracePeriod",
+		"sentinel.controllers=null":            "controllers",
+		"sentinel.controllers={system:node:a}": "/sentinel/controllers/0",
+		"sentinel.agent.replicas=2":            "replicas",
+		"sentinel.agent.tolerations=all":       "/sentinel/agent/tolerations",
 	} {
 		if _, err := newHelm(t, "").try(t.Context(), on("template", enable("prober"), "--set="+args)...); err == nil || !strings.Contains(strings.SplitN(err.Error(), "\n", 2)[1], want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)
@@ -71,20 +79,21 @@ func TestControllerManagerRefusesAnOldCluster(t *testing.T) {
 	render(t, enable("controllerManager"), "--kube-version=1.34.0-gke.1")
 }
 
+func tolerates(pod corev1.PodSpec, key string, effect corev1.TaintEffect) bool {
+	return slices.ContainsFunc(pod.Tolerations, func(o corev1.Toleration) bool {
+		return o.ToleratesTaint(logr.Discard(), &corev1.Taint{Key: key, Effect: effect}, false)
+	})
+}
+
 // If these kept its pods off the nodes, they would stay for ever.
 func TestControllerManagerToleratesTheTaintsThatItRemoves(t *testing.T) {
 	pod := pick[appsv1.Deployment](t, render(t, enable("controllerManager")), "Deployment/holdfast-controller-manager").Spec.Template.Spec
-	tolerates := func(key string, effect corev1.TaintEffect) bool {
-		return slices.ContainsFunc(pod.Tolerations, func(o corev1.Toleration) bool {
-			return o.ToleratesTaint(logr.Discard(), &corev1.Taint{Key: key, Effect: effect}, false)
-		})
-	}
 	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeUnschedulable, corev1.TaintNodeDiskPressure} {
-		if !tolerates(key, corev1.TaintEffectNoSchedule) {
+		if !tolerates(pod, key, corev1.TaintEffectNoSchedule) {
 			t.Errorf("%s keeps it out", key)
 		}
 	}
-	if tolerates(corev1.TaintNodeUnreachable, corev1.TaintEffectNoExecute) {
+	if tolerates(pod, corev1.TaintNodeUnreachable, corev1.TaintEffectNoExecute) {
 		t.Error("a pod on a dead node would never be replaced")
 	}
 }

@@ -2,6 +2,7 @@ package install
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -15,19 +16,22 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
-// podsOf returns the pod of each part and of the Job, by its component.
+// podsOf returns the pod of each part, of the agents and of the Jobs, by its component.
 func podsOf(t *testing.T, m manifest) map[string]corev1.PodSpec {
-	pods := map[string]corev1.PodSpec{"release": pick[batchv1.Job](t, m, "Job/holdfast-release").Spec.Template.Spec}
+	pods := map[string]corev1.PodSpec{"sentinel-agent": pick[appsv1.DaemonSet](t, m, "DaemonSet/holdfast-sentinel-agent").Spec.Template.Spec}
+	for _, job := range []string{"release", "sentinel-uninstall"} {
+		pods[job] = pick[batchv1.Job](t, m, "Job/holdfast-"+job).Spec.Template.Spec
+	}
 	for part := range parts {
 		pods[part] = pick[appsv1.Deployment](t, m, "Deployment/holdfast-"+part).Spec.Template.Spec
 	}
 	return pods
 }
 
-// forEach sets the same values for every part.
+// forEach sets the same values for every part, and for the agents.
 func forEach(values ...string) string {
 	var all []string
-	for _, key := range parts {
+	for _, key := range append(slices.Collect(maps.Values(parts)), "sentinel.agent") {
 		for _, value := range values {
 			all = append(all, key+"."+value)
 		}
@@ -106,6 +110,7 @@ func TestNetworkPolicies(t *testing.T) {
 	for part, want := range map[string][]string{
 		"prober": {"metrics"}, "weeder": {"metrics"}, "recommender": {"metrics"}, "controller-manager": {"https-metrics"},
 		"gateway": {"metrics", "80 to all", "443 to all"}, "release": nil,
+		"sentinel": {"metrics", "9646 to all"}, "sentinel-agent": {"9645 to all"}, "sentinel-uninstall": nil,
 	} {
 		if got := open(m, part); !slices.Equal(got, want) {
 			t.Errorf("%s opens %q, want %q", part, got, want)

@@ -85,6 +85,7 @@ groups:
           description: No tenant is protected, and what is lowered stays lowered.
           runbook: docs/runbook.md#holdfastproberabsent
 
+  # The sentinel exports the same metrics. It is told from a controller manager by its job's name, for the label alone.
   - name: holdfast-controller-manager
     rules:
       - alert: HoldfastHoldActive
@@ -97,9 +98,9 @@ groups:
             < max by (cluster, namespace, job) (max_over_time(holdfast_hold_nodes{kind="counted"}[2m]))
         labels:
           severity: critical
-          part: controller-manager
+          part: &holder '{{ if match "sentinel" $labels.job }}sentinel{{ else }}controller-manager{{ end }}'
         annotations:
-          summary: The controller manager {{ $labels.job }} holds its nodes.
+          summary: The job {{ $labels.job }} holds its nodes.
           description: More than a few of its kubelets have lost the API server. Their nodes stay Ready unless they are found dead.
           runbook: docs/runbook.md#holdfastholdactive
 
@@ -108,9 +109,9 @@ groups:
         for: 3m
         labels:
           severity: warning
-          part: controller-manager
+          part: *holder
         annotations:
-          summary: The controller manager {{ $labels.job }} keeps {{ $value }} silent nodes Ready.
+          summary: The job {{ $labels.job }} keeps {{ $value }} silent nodes Ready.
           description: Their kubelets have crashed or are cut off, and no alert on NotReady nodes will say so.
           runbook: docs/runbook.md#holdfastnodeheld
 
@@ -119,8 +120,8 @@ groups:
         for: 5m
         labels:
           severity: warning
-          part: controller-manager
+          part: *holder
         annotations:
-          summary: The controller manager {{ $labels.job }} cannot write to held nodes or their pods.
+          summary: The job {{ $labels.job }} cannot write to held nodes or their pods.
           description: New pods may be scheduled to held nodes, and nodes that have returned may stay tainted.
           runbook: docs/runbook.md#holdfastholdwritesfailing

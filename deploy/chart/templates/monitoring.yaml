@@ -29,6 +29,14 @@ spec:
     {{- if .Values.controllerManager.enabled }}
     {{- (.Files.Get "files/alerts-controller-manager.yaml" | fromYaml).groups | toYaml | nindent 4 }}
     {{- end }}
+    {{- with .Values.sentinel }}{{ if .enabled }}
+    {{- $standsDown := or .observeOnly $.Values.controllerManager.enabled }}
+    {{- range ($.Files.Get "files/alerts-sentinel.yaml" | fromYaml).groups }}
+    {{- if not (and $standsDown (eq .name "holdfast-sentinel-standing-down")) }}
+    {{- list . | toYaml | nindent 4 }}
+    {{- end }}
+    {{- end }}
+    {{- end }}{{ end }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
 ---

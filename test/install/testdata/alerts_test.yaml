@@ -135,7 +135,7 @@ tests:
         exp_alerts: &holding
           - exp_labels: {severity: critical, part: controller-manager, job: kcm, namespace: blue}
             exp_annotations:
-              summary: The controller manager kcm holds its nodes.
+              summary: The job kcm holds its nodes.
               description: More than a few of its kubelets have lost the API server. Their nodes stay Ready unless they are found dead.
               runbook: docs/runbook.md#holdfastholdactive
       - {eval_time: 5m30s, alertname: HoldfastHoldActive, exp_alerts: *holding}
@@ -157,7 +157,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, part: controller-manager, job: kcm, namespace: blue}
             exp_annotations:
-              summary: The controller manager kcm keeps 2 silent nodes Ready.
+              summary: The job kcm keeps 2 silent nodes Ready.
               description: Their kubelets have crashed or are cut off, and no alert on NotReady nodes will say so.
               runbook: docs/runbook.md#holdfastnodeheld
       - {eval_time: 9m, alertname: HoldfastHoldActive}
@@ -175,6 +175,20 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, part: controller-manager, job: kcm, namespace: blue}
             exp_annotations:
-              summary: The controller manager kcm cannot write to held nodes or their pods.
+              summary: The job kcm cannot write to held nodes or their pods.
               description: New pods may be scheduled to held nodes, and nodes that have returned may stay tainted.
               runbook: docs/runbook.md#holdfastholdwritesfailing
+
+  - name: the sentinel's hold raises the same alert
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_hold_active{job="sentinel",namespace="blue"}', values: 1x4}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: HoldfastHoldActive
+        exp_alerts:
+          - exp_labels: {severity: critical, part: sentinel, job: sentinel, namespace: blue}
+            exp_annotations:
+              summary: The job sentinel holds its nodes.
+              description: More than a few of its kubelets have lost the API server. Their nodes stay Ready unless they are found dead.
+              runbook: docs/runbook.md#holdfastholdactive
