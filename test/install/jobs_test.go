@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
@@ -63,6 +64,16 @@ func (in *installation) recommend() {
 	in.ApplyFile("testdata/autoscaled.yaml")
 	in.await("/apis/autoscaling.k8s.io/v1/namespaces/default/verticalpodautoscalers/app", `"containerRecommendations":[{`)
 	in.await("/apis/holdfast.dev/v1alpha1/recommendercheckpoints", `"container":"main"`)
+}
+
+func (in *installation) standDown() {
+	in.Eventually("the writer's metrics to say so", func(ctx context.Context) error {
+		text, err := in.pods["sentinel"].get(ctx, "http", "metrics", "/metrics")
+		for _, series := range []string{`agents{state="connected"}`, `role{role="leader"}`, `standing_down{reason="controller_manager"}`} {
+			err = labtest.Expect(err, strings.Contains(text, "holdfast_sentinel_"+series+" 1\n"), "%s is not 1", series)
+		}
+		return err
+	})
 }
 
 func (in *installation) evict() {

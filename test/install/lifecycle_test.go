@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/lab/gatewayapi"
 	"github.com/holdfast-k8s/holdfast/internal/lab/host"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
@@ -49,6 +50,7 @@ func TestChart(t *testing.T) {
 		{"the gateway routes", (*installation).route},
 		{"the weeder weeds", (*installation).weed},
 		{"the recommender recommends", (*installation).recommend},
+		{"the sentinel hears its agent, and stands down beside the controller manager", (*installation).standDown},
 		{"a dead node's pod is evicted", (*installation).evict},
 		{"an outage is held", (*installation).hold},
 		{"the metrics of the alerts and the dashboard exist", (*installation).scrape},
@@ -89,6 +91,9 @@ func install(t *testing.T) *installation {
 		labtest.Must(t, err)
 		in.pods[part] = r.startPod(d.Spec.Template, fmt.Sprint("10.128.200.", len(in.pods)+1))
 	}
+	agents, err := r.Cluster.Client.AppsV1().DaemonSets(namespace).Get(t.Context(), "holdfast-sentinel-agent", metav1.GetOptions{})
+	labtest.Must(t, err)
+	in.pods["sentinel-agent"] = r.startPod(agents.Spec.Template, fmt.Sprint("10.128.200.", len(in.pods)+1))
 	for part, p := range in.pods {
 		ctx, cancel := context.WithTimeout(t.Context(), labtest.Patience)
 		labtest.Must(t, p.Await(ctx, part+" to pass its probes", p.passesProbes))
@@ -125,8 +130,8 @@ func (in *installation) scrape() {
 	monitor := pick[podMonitor](in.T, render(in.T, everyPart(), "--set=monitoring.podMonitor=true"), "PodMonitor/holdfast")
 	in.Eventually("every metric to be exported", func(ctx context.Context) error {
 		var all strings.Builder
-		for _, p := range in.pods {
-			text, err := p.scrape(ctx, monitor)
+		for part := range parts {
+			text, err := in.pods[part].scrape(ctx, monitor)
 			if err != nil {
 				return err
 			}
@@ -169,18 +174,32 @@ func (in *installation) uninstall() {
 		_, err := in.helm.try(in.Context(), "uninstall", "holdfast")
 		uninstalled <- err
 	}()
-	in.runJob("holdfast-release")
+	// The parts' pods are told to stop only as the first Job starts, which is as late as can be.
+	in.runJob("holdfast-release", func() {
+		for _, part := range in.pods {
+			in.Must(part.Signal(syscall.SIGTERM))
+		}
+	})
+	for _, part := range in.pods {
+		<-part.Done()
+	}
+	// A total cut taints no node.
+	in.Apply("{apiVersion: v1, kind: Node, metadata: {name: held}, spec: {taints: [{key: %s, effect: NoSchedule}]}}", hold.HeldTaint)
+	in.runJob("holdfast-sentinel-uninstall", func() {})
 	in.Must(<-uninstalled)
+	in.collectParameter()
 
 	in.Must(in.ScaledTo(tenant, 1)(in.Context()))
 	in.await(workersPath, `"spec":{"replicas":3}`)
 	// What enrols the tenant is the operator's own.
-	traces := regexp.MustCompile(`"(holdfast\.dev|dependency-watchdog\.gardener\.cloud|example\.com)/[\w-]+":|"app.kubernetes.io/name":"holdfast"`)
+	traces := regexp.MustCompile(`"(holdfast\.dev|dependency-watchdog\.gardener\.cloud|example\.com)/[\w-]+":|"app.kubernetes.io/name":"holdfast"|holdfast-held|HeldByHoldfast`)
 	for _, path := range []string{
 		workersPath, repairsPath, "/apis/apps/v1/deployments", "/api/v1/secrets", "/api/v1/configmaps", "/api/v1/serviceaccounts", "/api/v1/services",
 		"/apis/coordination.k8s.io/v1/leases", "/apis/batch/v1/jobs", "/apis/scheduling.k8s.io/v1/priorityclasses",
 		"/apis/rbac.authorization.k8s.io/v1/clusterroles", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
 		"/apis/rbac.authorization.k8s.io/v1/roles", "/apis/rbac.authorization.k8s.io/v1/rolebindings", "/apis/networking.k8s.io/v1/networkpolicies",
+		"/api/v1/nodes", "/apis/apps/v1/daemonsets", "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies",
+		"/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings",
 	} {
 		objects, err := in.Get(in.Context(), path)
 		in.Must(err)
@@ -193,9 +212,14 @@ func (in *installation) uninstall() {
 	in.await("/apis/networking.gke.io/v1alpha1/lbpolicies", `"name":"web"`)
 }
 
-// runJob does the work of the Job controller and of the kubelets. The parts' pods
-// are told to stop only as the Job starts, which is as late as can be.
-func (in *installation) runJob(name string) {
+// collectParameter does the work of the garbage collector, for the one object that Helm does not delete.
+func (in *installation) collectParameter() {
+	in.await("/api/v1/namespaces/"+namespace+"/serviceaccounts/"+parameter, `"ownerReferences":[{"apiVersion":"coordination.k8s.io/v1","kind":"Lease","name":"holdfast-sentinel"`)
+	in.Must(in.Cluster.Client.CoreV1().ServiceAccounts(namespace).Delete(in.Context(), parameter, metav1.DeleteOptions{}))
+}
+
+// runJob does the work of the Job controller and of a kubelet.
+func (in *installation) runJob(name string, started func()) {
 	jobs := in.Cluster.Client.BatchV1().Jobs(namespace)
 	var job *batchv1.Job
 	in.Eventually("the hook's Job", func(ctx context.Context) (err error) {
@@ -203,9 +227,7 @@ func (in *installation) runJob(name string) {
 		return err
 	})
 	p := in.startPod(job.Spec.Template, "")
-	for _, part := range in.pods {
-		in.Must(part.Signal(syscall.SIGTERM))
-	}
+	started()
 	ctx, cancel := context.WithTimeout(in.Context(), labtest.Patience)
 	defer cancel()
 	in.Must(p.Wait(ctx))

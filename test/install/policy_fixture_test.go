@@ -18,15 +18,16 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
+	"github.com/holdfast-k8s/holdfast/internal/sentinel/wire"
 )
 
 const (
-	policyName = "holdfast-sentinel"
-	parameter  = "holdfast-sentinel-hold"
+	policyName = wire.PolicyName
+	parameter  = wire.ParameterName
 
-	expires     = "holdfast.dev/expires"
-	extendUntil = "holdfast.dev/extend-until"
-	letGo       = "holdfast.dev/let-go"
+	expires     = wire.ExpiresAnnotation
+	extendUntil = wire.ExtendAnnotation
+	letGo       = wire.LetGoAnnotation
 
 	nodeController = "system:serviceaccount:kube-system:node-controller"
 	heldNode       = "node-1"

@@ -11,10 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
-
-const heldTaint = "status-taint.cluster-autoscaler.kubernetes.io/holdfast-held"
 
 // The lab applies the plain file, so it must be what users get.
 func TestSentinelPolicyIsThePlainFile(t *testing.T) {
@@ -51,7 +50,7 @@ func TestSentinelTolerations(t *testing.T) {
 	pods := podsOf(t, render(t, everyPart()))
 	for _, part := range []string{"sentinel", "sentinel-uninstall"} {
 		pod := pods[part]
-		if tolerates(pod, heldTaint, corev1.TaintEffectNoSchedule) || !tolerates(pod, "node-role.kubernetes.io/control-plane", corev1.TaintEffectNoSchedule) {
+		if tolerates(pod, hold.HeldTaint, corev1.TaintEffectNoSchedule) || !tolerates(pod, "node-role.kubernetes.io/control-plane", corev1.TaintEffectNoSchedule) {
 			t.Errorf("%s must keep off held nodes, but not off the control plane, and has %v", part, pod.Tolerations)
 		}
 		if !slices.ContainsFunc(pod.Tolerations, func(o corev1.Toleration) bool {
@@ -60,7 +59,7 @@ func TestSentinelTolerations(t *testing.T) {
 			t.Errorf("%s would stay on a dead node for minutes", part)
 		}
 	}
-	if agent := pods["sentinel-agent"]; !tolerates(agent, heldTaint, corev1.TaintEffectNoSchedule) || !tolerates(agent, "any", corev1.TaintEffectNoExecute) {
+	if agent := pods["sentinel-agent"]; !tolerates(agent, hold.HeldTaint, corev1.TaintEffectNoSchedule) || !tolerates(agent, "any", corev1.TaintEffectNoExecute) {
 		t.Errorf("an agent has only %v", agent.Tolerations)
 	}
 }

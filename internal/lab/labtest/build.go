@@ -17,6 +17,7 @@ var (
 	holdfast    = sync.OnceValues(func() (string, error) { return build("holdfast") })
 	holdfastLab = sync.OnceValues(func() (string, error) { return build("holdfast-lab") })
 	manager     = sync.OnceValues(func() (string, error) { return build("holdfast-controller-manager") })
+	agent       = sync.OnceValues(func() (string, error) { return build("holdfast-sentinel-agent") })
 )
 
 // Holdfast returns the path of an up-to-date holdfast binary.
@@ -36,6 +37,12 @@ func HoldfastLab(t testing.TB) string {
 func HoldfastControllerManager(t testing.TB) string {
 	t.Helper()
 	return binary(t, manager)
+}
+
+// HoldfastSentinelAgent returns the path of an up-to-date holdfast-sentinel-agent binary.
+func HoldfastSentinelAgent(t testing.TB) string {
+	t.Helper()
+	return binary(t, agent)
 }
 
 // Program returns the path of a program that is not built from this module. See [Need].

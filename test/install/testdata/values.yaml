@@ -26,3 +26,5 @@ recommender:
   args: [--recommender-interval=500ms]
 controllerManager:
   args: [--node-monitor-grace-period=20s, --node-monitor-period=1s]
+sentinel:
+  nodeMonitorGracePeriod: 20s
