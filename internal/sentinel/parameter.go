@@ -236,7 +236,7 @@ func (p *parameter) holds(node string, now time.Time) bool {
 func (p *parameter) expires() time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.last.Expires
+	return p.last.HoldsUntil()
 }
 
 // leave ends the hold if this is the last writer. When all nodes are drained and switched

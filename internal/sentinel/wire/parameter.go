@@ -65,7 +65,9 @@ const (
 type Parameter struct {
 	// Expires is zero if the policy holds nothing.
 	Expires time.Time
-	LetGo   sets.Set[string]
+	// Extended is zero unless an operator has set it.
+	Extended time.Time
+	LetGo    sets.Set[string]
 	// Period is the unit of the sentinel's timeouts: a fifth of the grace period.
 	Period time.Duration
 	// Agents is how many there are. The more, the less often each reads the parameter.
@@ -88,6 +90,7 @@ func ReadParameter(account *corev1.ServiceAccount) Parameter {
 	p := Parameter{LetGo: sets.New(strings.Split(annotations[LetGoAnnotation], ",")...).Delete("")}
 	p.Expires, _ = time.Parse(time.RFC3339, annotations[ExpiresAnnotation])
 	p.Agents, _ = strconv.Atoi(annotations[AgentsAnnotation])
+	p.Extended, _ = time.Parse(time.RFC3339, annotations[ExtendAnnotation])
 	period, _ := time.ParseDuration(annotations[PeriodAnnotation])
 	p.Period = max(cmp.Or(period, DefaultPeriod), MinPeriod)
 	for name, value := range annotations {
@@ -99,6 +102,14 @@ func ReadParameter(account *corev1.ServiceAccount) Parameter {
 	}
 	slices.SortFunc(p.Writers, func(a, b Writer) int { return cmp.Compare(a.Pod, b.Pod) })
 	return p
+}
+
+// HoldsUntil returns when the policy stops holding, or zero if it holds nothing.
+func (p Parameter) HoldsUntil() time.Time {
+	if !p.Expires.IsZero() && p.Extended.After(p.Expires) {
+		return p.Extended
+	}
+	return p.Expires
 }
 
 // Holds reports whether the policy keeps a node Ready, until it expires.

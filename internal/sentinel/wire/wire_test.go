@@ -115,3 +115,16 @@ func TestBadMessagesAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestHoldsUntil(t *testing.T) {
+	const early, late = "2040-01-01T00:00:00Z", "2040-01-02T00:00:00Z"
+	for _, c := range []struct{ expires, extension, want string }{
+		{early, late, late}, {late, early, late}, {early, "1h", early}, {"", late, "0001-01-01T00:00:00Z"},
+	} {
+		var account corev1.ServiceAccount
+		account.Annotations = map[string]string{ExpiresAnnotation: c.expires, ExtendAnnotation: c.extension}
+		if got := ReadParameter(&account).HoldsUntil().Format(time.RFC3339); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
