@@ -1,6 +1,6 @@
 // Command outages plays the scenarios of internal/lab/outage against real API servers: under
 // stock Kubernetes, under holdfast-controller-manager with and without a route to the pods,
-// and under the prober.
+// under the prober, and under the sentinel.
 //
 //	go run ./bench/outages [flags] [SCENARIO...]
 //

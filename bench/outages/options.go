@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab/outage"
+	"github.com/holdfast-k8s/holdfast/internal/lab/outage/player"
 )
 
 // options are the command line.
@@ -20,6 +21,7 @@ type options struct {
 	setups    []outage.Setup
 	timings   outage.Timings
 	realNodes bool
+	binaries  player.Binaries
 
 	parallel, starts int
 	replay           bool
@@ -34,8 +36,9 @@ func parseOptions(args []string) (options, error) {
 			"Without one, all are played.\n\n")
 		flags.PrintDefaults()
 	}
-	flags.Func("setups", "`list` of stock, manager, no-route and prober, with commas (default: all)", o.setSetups)
+	flags.Func("setups", "`list` of stock, manager, no-route, prober and sentinel, with commas (default: all)", o.setSetups)
 	flags.BoolVar(&o.realNodes, "real", false, "use real nodes, and by default the scenarios that are meant for them; needs root")
+	installed := flags.Bool("installed", false, "run the kube-apiserver and kube-controller-manager of .ci/install-programs, in place of the lab's newer ones")
 	defaultTimings := flags.Bool("default-timings", false, "use a grace period of 50s, renewals every 10s and a partial timeout of 5m, in place of 16s, 4s and 32s")
 	flags.IntVar(&o.parallel, "parallel", 0, "runs at once, each with up to 1 GiB of memory (default: 7 for each core, or with --real 1)")
 	flags.IntVar(&o.starts, "starts", runtime.GOMAXPROCS(0), "control planes that start at once")
@@ -45,6 +48,12 @@ func parseOptions(args []string) (options, error) {
 	}
 	if *defaultTimings {
 		o.timings = outage.DefaultTimings()
+	}
+	if *installed {
+		var err error
+		if o.binaries, err = player.InstalledBinaries(); err != nil {
+			return o, err
+		}
 	}
 	switch {
 	case o.parallel < 0 || o.starts <= 0:
@@ -120,8 +129,8 @@ func (o options) runs() []*run {
 	var runs []*run
 	for _, scenario := range o.scenarios {
 		for _, setup := range scenario.Setups {
-			// Real nodes cannot be without a route.
-			if slices.Contains(o.setups, setup) && (!o.realNodes || setup != outage.NoRoute) {
+			// Real nodes cannot be without a route, and do not run the sentinel in this process.
+			if slices.Contains(o.setups, setup) && (!o.realNodes || setup != outage.NoRoute && setup != outage.Sentinel) {
 				runs = append(runs, &run{scenario: scenario, setup: setup})
 			}
 		}

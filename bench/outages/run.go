@@ -26,7 +26,9 @@ type run struct {
 	scenario outage.Scenario
 	setup    outage.Setup
 
-	result outage.Result
+	// version is that of its API server.
+	version string
+	result  outage.Result
 	// err says why it has no result.
 	err error
 	// starved means that the machine did not keep up, so the result may be wrong either way.
@@ -109,7 +111,7 @@ func (p pool) playOne(ctx context.Context, r *run, started func()) string {
 		}
 	}()
 
-	opts := player.Options{Setup: r.setup, Timings: p.opts.timings, Nodes: fleet.Simulated, Serving: started}
+	opts := player.Options{Setup: r.setup, Timings: p.opts.timings, Nodes: fleet.Simulated, Binaries: p.opts.binaries, Serving: started}
 	if p.opts.realNodes {
 		opts.Nodes = realnodes.Real
 	}
@@ -119,6 +121,7 @@ func (p pool) playOne(ctx context.Context, r *run, started func()) string {
 		return err.Error()
 	}
 	built := time.Now()
+	r.version = cluster.Version()
 	r.result, r.err = cluster.Play(ctx)
 	// The bounds leave one monitor period for all the writes that follow a node's marking.
 	r.starved = cluster.Slowest() > p.opts.timings.Monitor/4

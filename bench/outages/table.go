@@ -12,24 +12,32 @@ import (
 )
 
 var setupNames = map[outage.Setup]string{
-	outage.Stock:   "stock Kubernetes",
-	outage.Manager: "holdfast's controller manager",
-	outage.NoRoute: "the controller manager without a route",
-	outage.Prober:  "the prober",
+	outage.Stock:    "stock Kubernetes",
+	outage.Manager:  "holdfast's controller manager",
+	outage.NoRoute:  "the controller manager without a route",
+	outage.Prober:   "the prober",
+	outage.Sentinel: "the sentinel",
 }
 
 func capitalized(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
 
 func (r *run) right() bool { return r.err == nil && len(r.result.Wrong) == 0 }
 
+// limited reports whether the run is held to less, because of an accepted limit.
+func (r *run) limited() bool { return r.setup == outage.Sentinel && r.scenario.Sentinel.Limit != "" }
+
 func table(opts options, runs []*run) *report.Report {
 	kind := "simulated"
 	if opts.realNodes {
 		kind = "real"
 	}
+	var version string
+	for _, r := range runs {
+		version = cmp.Or(version, r.version)
+	}
 	t := &report.Report{
-		Title: fmt.Sprintf("Working and dead endpoints, on %s nodes, with G = %s, R = %s and P = %s",
-			kind, opts.timings.Grace, opts.timings.Renewal, opts.timings.Partial),
+		Title: fmt.Sprintf("Working and dead endpoints, on Kubernetes %s and %s nodes, with G = %s, R = %s and P = %s",
+			version, kind, opts.timings.Grace, opts.timings.Renewal, opts.timings.Partial),
 		Columns: []string{"Outage", "Pods"},
 	}
 	setups := playedSetups(runs)
@@ -71,6 +79,9 @@ func cell(r *run) string {
 	} else {
 		first := r.result.Wrong[0]
 		text += fmt.Sprintf(": **WRONG**, first at %s with %s", first.At.Round(time.Second), first.Message)
+	}
+	if r.limited() {
+		text += fmt.Sprintf(" (**limit**: %s)", r.scenario.Sentinel.Limit)
 	}
 	if r.starved {
 		text += " (the machine did not keep up)"
@@ -114,6 +125,9 @@ func summary(runs []*run) string {
 		if right, played := score(runs, setup); len(shared) == 0 || setup != outage.Stock && (setup != outage.Manager || played > len(shared)/2) {
 			sentences = append(sentences, fmt.Sprintf("%s gets %d of its %d right.", capitalized(setupNames[setup]), right, played))
 		}
+	}
+	if limited := slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return !r.limited() }); len(limited) > 0 {
+		sentences = append(sentences, fmt.Sprintf("Its limits touch %d of them.", len(limited)))
 	}
 	return strings.Join(sentences, " ")
 }

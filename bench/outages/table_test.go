@@ -41,3 +41,18 @@ func TestOnlyHoldfastsWrongResultsMissATarget(t *testing.T) {
 		t.Errorf("with a failed run: %v\n%s", failures(runs), got)
 	}
 }
+
+func TestTheSentinelsLimitsAreMarked(t *testing.T) {
+	opts, err := parseOptions([]string{"--setups=manager,sentinel", "cut-half", "die-in-hold"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	runs := opts.runs()
+	const row = "| A node dies during a hold | 4 | 0 working, 0 dead: right | 0 working, 0 dead: right (**limit**: no node is connected) |"
+	if got := table(opts, runs).Markdown(); !strings.Contains(got, row) || strings.Count(got, "**limit**") != 1 {
+		t.Errorf("the table:\n%s", got)
+	}
+	if got, want := summary(runs), "The sentinel gets 2 of its 2 right. Its limits touch 1 of them."; !strings.HasSuffix(got, want) {
+		t.Errorf("the summary: %s", got)
+	}
+}

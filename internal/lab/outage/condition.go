@@ -36,6 +36,7 @@ const (
 	Working            Quantity = "working"
 	Dead               Quantity = "dead"
 	Lost               Quantity = "lost"
+	Unready            Quantity = "unready"
 	New                Quantity = "new"
 	Updated            Quantity = "updated"
 	Outdated           Quantity = "outdated"
@@ -69,6 +70,7 @@ var counters = map[Quantity]counter{
 	Working:     {pod: func(p Pod, _ podHistory) bool { return p.Endpoint && p.Serves }},
 	Dead:        {pod: func(p Pod, _ podHistory) bool { return p.Endpoint && !p.Serves }},
 	Lost:        {pod: func(p Pod, h podHistory) bool { return !p.Endpoint && p.Serves && h.wasEndpoint }},
+	Unready:     {pod: func(p Pod, h podHistory) bool { return !p.Endpoint && p.Serves && h.wasEndpoint && !p.Terminating }},
 	New:         {pod: func(p Pod, h podHistory) bool { return p.Endpoint && p.Serves && !h.original }},
 	Updated:     {pod: func(p Pod, _ podHistory) bool { return p.Endpoint && p.Serves && !p.Outdated }},
 	Outdated:    {pod: func(p Pod, _ podHistory) bool { return p.Outdated && !p.Terminating }},

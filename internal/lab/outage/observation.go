@@ -36,7 +36,7 @@ type Pod struct {
 	Terminating bool
 	// Outdated means that the Deployment's template has changed since it was made.
 	Outdated bool
-	// Removed means that a hold has set it not ready.
+	// Removed means that a hold, or a fast failover, has set it not ready.
 	Removed bool
 }
 

@@ -80,6 +80,12 @@ func (p *parser) header(key string, words []string) (isHeader bool, err error) {
 		p.PodsPerNode, err = parseCount(value, 1, maxCount)
 	case "renewal":
 		p.Renewal, err = parseSpan(value)
+	case "writers":
+		p.Sentinel.Writers, err = p.nodes(value)
+	case "max-hold":
+		p.Sentinel.MaxHold, err = parseSpan(value)
+	case "limit":
+		p.Sentinel.Limit = value
 	default:
 		return false, nil
 	}
@@ -92,6 +98,8 @@ func (p *parser) checkHeader() error {
 		return errors.New(`a line such as "setups stock manager" must come before the steps`)
 	case p.Workers == 0:
 		return errors.New(`a line such as "nodes 10" must come before the steps`)
+	case slices.ContainsFunc(p.Sentinel.Writers, func(node int) bool { return node >= p.Workers+p.ControlPlane }):
+		return errors.New("writers names a node that there is not")
 	}
 	return nil
 }

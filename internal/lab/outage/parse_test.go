@@ -43,6 +43,8 @@ func TestParseErrors(t *testing.T) {
 		header + "expect dead < 1":         `x:4: "<" is not =, <= or >=`,
 		header + "expect holding 0 = 1":    "x:4: holding is counted for the whole cluster",
 		header + "expect dead = 0 or dead": `x:4: "dead" is not a comparison`,
+		header + "writers 1-4":             "x:4: there is no node 4",
+		header + "writers 3\nnodes 2":      "x: writers names a node that there is not",
 		header + "cut all\nnodes 5":        "x:5: nodes must come before the first step",
 	} {
 		if _, err := Parse("x", text); err == nil || !strings.HasPrefix(err.Error(), want) {

@@ -32,6 +32,15 @@ func (s Scenario) String() string {
 	if s.Renewal != (Span{}) {
 		fmt.Fprintln(&text, "renewal", s.Renewal)
 	}
+	if len(s.Sentinel.Writers) > 0 {
+		fmt.Fprintln(&text, "writers", s.formatNodes(s.Sentinel.Writers))
+	}
+	if s.Sentinel.MaxHold != (Span{}) {
+		fmt.Fprintln(&text, "max-hold", s.Sentinel.MaxHold)
+	}
+	if s.Sentinel.Limit != "" {
+		fmt.Fprintln(&text, "limit", s.Sentinel.Limit)
+	}
 	fmt.Fprintln(&text)
 	for _, step := range s.Steps {
 		if len(step.Only) > 0 {

@@ -15,7 +15,18 @@ type Scenario struct {
 	// Real means that it is also played on real nodes.
 	Real bool
 	Layout
-	Steps []Step
+	Sentinel SentinelSetup
+	Steps    []Step
+}
+
+// SentinelSetup is what a scenario says about [Sentinel] alone.
+type SentinelSetup struct {
+	// Writers are the nodes on which its writers may run. Empty means any.
+	Writers []int
+	// MaxHold is its maximum time. Zero means 6 P, which at the default timings is its default.
+	MaxHold Span
+	// Limit names the accepted limit for which its checks are weaker than the others'. It may be empty.
+	Limit string
 }
 
 // Layout is the cluster at the start: one Deployment behind a Service, spread evenly over the
@@ -64,10 +75,12 @@ const (
 	NoRoute Setup = "no-route"
 	// Prober is kube-controller-manager as a dependent of the prober.
 	Prober Setup = "prober"
+	// Sentinel is kube-controller-manager with the sentinel installed.
+	Sentinel Setup = "sentinel"
 )
 
 // Setups returns all values of [Setup].
-func Setups() []Setup { return []Setup{Stock, Manager, NoRoute, Prober} }
+func Setups() []Setup { return []Setup{Stock, Manager, NoRoute, Prober, Sentinel} }
 
 // A Step is one line of a scenario. Its Verb says which other fields it uses.
 type Step struct {

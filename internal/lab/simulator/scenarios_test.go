@@ -32,6 +32,9 @@ func TestScenarios(t *testing.T) {
 func play(t *testing.T, scenario outage.Scenario) {
 	t.Helper()
 	for _, setup := range scenario.Setups {
+		if setup == outage.Sentinel {
+			continue // It has no model.
+		}
 		for _, timings := range simulator.AllTimings() {
 			result, err := outage.Play(t.Context(), simulator.New(scenario.Layout, setup, timings), scenario, setup, timings)
 			if err != nil {

@@ -31,8 +31,9 @@ type Options struct {
 	// Timings must have a Renewal of whole seconds.
 	Timings outage.Timings
 	// Nodes is the kind of the workers. Control-plane nodes, nodes that join, skewed clocks,
-	// slow renewals and the lack of a route need simulated ones.
-	Nodes lab.NodeKind
+	// slow renewals, the lack of a route and the sentinel need simulated ones.
+	Nodes    lab.NodeKind
+	Binaries Binaries
 	// Serving, unless nil, is called once the control plane's processes have started, which
 	// is the part of [Start] that keeps a core busy.
 	Serving func()
@@ -43,10 +44,11 @@ type Cluster struct {
 	scenario outage.Scenario
 	opts     Options
 
-	lab    *lab.Lab
-	tenant *lab.Cluster
-	nodes  lab.Nodes
-	access *access
+	lab     *lab.Lab
+	tenant  *lab.Cluster
+	version string
+	nodes   lab.Nodes
+	access  *access
 	// Under the prober, its host runs the controller manager, and manager is nil.
 	manager *supervisor
 	prober  *prober
@@ -77,7 +79,7 @@ func Start(ctx context.Context, l *lab.Lab, scenario outage.Scenario, opts Optio
 	}
 	c := &Cluster{scenario: scenario, opts: opts, lab: l, changed: worker.NewSignal(), stoppedPods: map[string]string{}}
 	for _, start := range []func(context.Context) error{
-		c.startControlPlane, c.startNodes, c.startWorkload, c.finishControlPlane, c.startObserving,
+		c.startControlPlane, c.startNodes, c.startWorkload, c.startSentinel, c.finishControlPlane, c.startObserving,
 	} {
 		if err := start(ctx); err != nil {
 			return nil, err

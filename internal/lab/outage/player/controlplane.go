@@ -14,13 +14,18 @@ const LargeCluster = 200
 
 func (c *Cluster) startControlPlane(ctx context.Context) (err error) {
 	toleration := int(c.opts.Timings.Partial.Seconds())
-	c.tenant, err = c.lab.StartCluster(ctx, tenantName, lab.ClusterOptions{Scheduler: true, APIServerArgs: []string{
+	c.tenant, err = c.lab.StartCluster(ctx, tenantName, lab.ClusterOptions{Scheduler: true, APIServerBinary: c.opts.Binaries.APIServer, APIServerArgs: []string{
 		fmt.Sprint("--default-unreachable-toleration-seconds=", toleration),
 		fmt.Sprint("--default-not-ready-toleration-seconds=", toleration),
 	}})
 	if err != nil {
 		return err
 	}
+	server, err := c.tenant.Client.Discovery().ServerVersion()
+	if err != nil {
+		return err
+	}
+	c.version = server.Major + "." + server.Minor
 	switch {
 	case c.opts.Setup == outage.Prober:
 		manager := c.timedManager()
@@ -29,7 +34,7 @@ func (c *Cluster) startControlPlane(ctx context.Context) (err error) {
 		manager.AsKubeadm = c.uses(outage.StopAPIServer, outage.StopEtcd)
 		c.prober, err = startHost(ctx, c.tenant, manager)
 	case c.needsBuilder():
-		err = c.startManager(ctx, lab.ControllerManagerOptions{Name: "builder", Args: []string{"--kube-api-qps=500", "--kube-api-burst=500"}})
+		err = c.startManager(ctx, lab.ControllerManagerOptions{Name: "builder", Binary: c.opts.Binaries.ControllerManager, Args: []string{"--kube-api-qps=500", "--kube-api-burst=500"}})
 	default:
 		err = c.startManager(ctx, c.setupsManager())
 	}
@@ -66,14 +71,14 @@ func (c *Cluster) finishControlPlane(ctx context.Context) error {
 }
 
 func (c *Cluster) timedManager() lab.ControllerManagerOptions {
-	return lab.ControllerManagerOptions{Grace: c.opts.Timings.Grace, MonitorPeriod: c.opts.Timings.Monitor}
+	return lab.ControllerManagerOptions{Binary: c.opts.Binaries.ControllerManager, Grace: c.opts.Timings.Grace, MonitorPeriod: c.opts.Timings.Monitor}
 }
 
 func (c *Cluster) setupsManager() lab.ControllerManagerOptions {
 	opts := c.timedManager()
 	opts.AsKubeadm = true
-	if c.opts.Setup != outage.Stock {
-		opts.Component = lab.HoldfastControllerManager
+	if c.opts.Setup == outage.Manager || c.opts.Setup == outage.NoRoute {
+		opts.Component, opts.Binary = lab.HoldfastControllerManager, ""
 		opts.Args = []string{"--hold-partial-timeout=" + c.opts.Timings.Partial.String()}
 	}
 	return opts

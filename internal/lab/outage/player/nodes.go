@@ -16,8 +16,6 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/outage"
 )
 
-const controlPlaneRole = "node-role.kubernetes.io/control-plane"
-
 func (c *Cluster) startNodes(ctx context.Context) (err error) {
 	s, timings := c.scenario, c.opts.Timings
 	c.nextNode = s.Workers + s.ControlPlane
@@ -51,11 +49,11 @@ func (c *Cluster) simulated(do func(*fleet.Fleet) error) error {
 }
 
 func (c *Cluster) addControlPlaneNode(ctx context.Context, f *fleet.Fleet, name string) error {
-	err := f.Join(ctx, fleet.Node{Name: name, Labels: map[string]string{controlPlaneRole: ""}})
+	err := f.Join(ctx, fleet.Node{Name: name, Labels: map[string]string{fleet.ControlPlaneLabel: ""}})
 	if err != nil || c.scenario.ControlPlaneWorkloads {
 		return err
 	}
-	return c.taint(ctx, controlPlaneRole, name)
+	return c.taint(ctx, fleet.ControlPlaneLabel, name)
 }
 
 func (c *Cluster) setUnrouted(unrouted bool) error {

@@ -19,6 +19,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/outage"
+	"github.com/holdfast-k8s/holdfast/internal/lab/sentinellab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/web"
 )
 
@@ -27,7 +28,7 @@ type caches struct {
 	nodes  *informer.Informer[*corev1.Node]
 	pods   *informer.Informer[*corev1.Pod]
 	slices *informer.Informer[*discoveryv1.EndpointSlice]
-	// election has the controller manager's Lease, on which it records a hold.
+	// election has the Lease on which the controller manager, or the sentinel, records a hold.
 	election *informer.Informer[*coordinationv1.Lease]
 }
 
@@ -49,8 +50,12 @@ func (c *Cluster) resumeObserving(ctx context.Context) error {
 	c.caches.pods, errs[1] = watch(ctx, c.tenant, informer.Source(client.CoreV1().Pods(namespace), "app="+web.Name, ""), &corev1.Pod{}, c.changed)
 	c.caches.slices, errs[2] = watch(ctx, c.tenant,
 		informer.Source(client.DiscoveryV1().EndpointSlices(namespace), discoveryv1.LabelServiceName+"="+web.Name, ""), &discoveryv1.EndpointSlice{}, c.changed)
+	election := types.NamespacedName{Namespace: metav1.NamespaceSystem, Name: "kube-controller-manager"}
+	if c.opts.Setup == outage.Sentinel {
+		election = sentinellab.Lease()
+	}
 	c.caches.election, errs[3] = watch(ctx, c.tenant,
-		informer.Source(client.CoordinationV1().Leases(metav1.NamespaceSystem), "", "metadata.name=kube-controller-manager"), &coordinationv1.Lease{}, c.changed)
+		informer.Source(client.CoordinationV1().Leases(election.Namespace), "", "metadata.name="+election.Name), &coordinationv1.Lease{}, c.changed)
 	return errors.Join(errs[:]...)
 }
 
@@ -116,7 +121,9 @@ func (c *Cluster) observePods() (pods []outage.Pod, targets []target) {
 			Endpoint:    to.endpoint,
 			Terminating: pod.DeletionTimestamp != nil,
 			Outdated:    revision != c.revision,
-			Removed:     slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == hold.NotAnsweringReason }),
+			Removed: slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+				return c.Reason == hold.NotAnsweringReason || c.Reason == hold.NodeSilentReason
+			}),
 		})
 	}
 	// These have no pod in the cache, which is most likely because it was deleted.
