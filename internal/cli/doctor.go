@@ -20,12 +20,16 @@ func newDoctorCommand() *cobra.Command {
 	var account string
 	cmd := &cobra.Command{
 		Use:   "doctor [TENANT...]",
-		Short: "Check, before an outage, that the prober would protect each tenant",
+		Short: "Check, before an outage, that the prober or the sentinel is ready for one",
 		Long: `Checks the prober's RBAC permissions, each tenant's Secret, reachability and dependents, that the
 configured grace is the controller manager's real one, and that no dependent contains the
-API server. Each finding says what to do. It changes nothing.
+API server. Each finding says what to do. Before the prober is installed, pass --config-file,
+--service-account and --tenant-namespaces.
 
-Before the prober is installed, pass --config-file, --service-account and --tenant-namespaces.
+On a cluster with the sentinel it checks the policy, its parameter, the writers and the agents,
+unless you name tenants. To find out whether the policy binds the node controller, it creates
+two cordoned Nodes that are no machines, waits about one grace period, and deletes them. It
+changes nothing else.
 
 It exits with 0 if all is well, 2 on an error, 3 if there are only warnings or checks that
 could not be made, and 1 if it could not run.`,
@@ -40,9 +44,10 @@ could not be made, and 1 if it could not run.`,
 	}
 	cmd.Flags().StringVar(&account, "service-account", "", "NAMESPACE/NAME whose permissions to check (default: the user that the prober reports)")
 	cmd.Flags().Var(&opts.Namespaces, "tenant-namespaces", "the prober's flag of that name (default: what the prober reports, or all)")
+	cmd.Flags().BoolVar(&opts.SkipTestNodes, "skip-test-nodes", false, "create no Nodes, and so do not find out whether the sentinel's policy binds the node controller")
 	f.takeTenants(cmd)
 	f.attach(cmd, func(ctx context.Context, s session) error {
-		opts.Selection, opts.Problems, opts.ProberNamespace = s.selection, s.problems, f.proberNamespace
+		opts.Selection, opts.Problems, opts.ProberNamespace, opts.Notes = s.selection, s.problems, f.proberNamespace, cmd.ErrOrStderr()
 		findings, err := doctor.Run(ctx, s.cluster, s.host, opts)
 		if err != nil {
 			return err

@@ -12,8 +12,6 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/sentinel/wire"
 )
 
-const periodsPerGrace = 5
-
 // Config holds a writer's rules. Its namespace is that of its election Lease.
 type Config struct {
 	// Pod is the name of its own.
@@ -38,7 +36,7 @@ type Config struct {
 func DefaultConfig() Config {
 	return Config{
 		AgentAccount:    "holdfast-sentinel-agent",
-		Grace:           periodsPerGrace * wire.DefaultPeriod,
+		Grace:           wire.PeriodsPerGrace * wire.DefaultPeriod,
 		MaxHold:         30 * time.Minute,
 		FailureFraction: hold.DefaultFailureFraction,
 		PartialTimeout:  hold.DefaultPartialTimeout,
@@ -49,14 +47,14 @@ func DefaultConfig() Config {
 // DefaultElection replaces a dead leader before its node's lease is late.
 var DefaultElection = election.Config{LeaseDuration: 8 * time.Second, RenewDeadline: 5 * time.Second, RetryPeriod: time.Second}
 
-func (c Config) period() time.Duration { return c.Grace / periodsPerGrace }
+func (c Config) period() time.Duration { return c.Grace / wire.PeriodsPerGrace }
 
 func (c Config) validate() error {
 	switch {
 	case c.Pod == "", c.AgentAccount == "":
 		return errors.New("--pod-name and --agent-service-account must not be empty")
 	case c.period() < wire.MinPeriod:
-		return fmt.Errorf("--node-monitor-grace-period must be at least %v, not %v", periodsPerGrace*wire.MinPeriod, c.Grace)
+		return fmt.Errorf("--node-monitor-grace-period must be at least %v, not %v", wire.PeriodsPerGrace*wire.MinPeriod, c.Grace)
 	case c.MaxHold < c.Grace:
 		return fmt.Errorf("--max-hold must be at least --node-monitor-grace-period (%v), not %v", c.Grace, c.MaxHold)
 	case c.FailureFraction > 0 && c.FailureFraction <= 1: // and so not NaN

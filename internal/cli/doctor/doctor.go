@@ -1,12 +1,13 @@
-// Package doctor checks, before an outage, that the prober would protect each
-// tenant in one. It writes nothing. It contacts no tenant either, since this machine
-// may reach one that the prober cannot.
+// Package doctor checks, before an outage, that the prober would protect each tenant in
+// one, and the sentinel its cluster. It writes nothing but the sentinel's two test Nodes. It
+// contacts no tenant, since this machine may reach one that the prober cannot.
 package doctor
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -33,7 +34,14 @@ type Options struct {
 	ProberNamespace string
 	// Namespaces, unless they are nil, take the place of those that the prober reports.
 	Namespaces tenant.Namespaces
+	// SkipTestNodes leaves out the test of whether the sentinel's policy binds the node controller.
+	SkipTestNodes bool
+	// Notes takes progress, a line at a time.
+	Notes io.Writer
 }
+
+// namesTenants reports whether the question is about some tenants only.
+func (o Options) namesTenants() bool { return len(o.Selection.Names) > 0 || o.Selection.Labels != nil }
 
 // checker is one run of the checks.
 type checker struct {
@@ -46,24 +54,61 @@ type checker struct {
 	allowed tenant.Namespaces
 }
 
-// Run runs all checks. Its error is for a host whose tenants cannot be listed.
+// Run checks the sentinel if there is one, and the prober unless there is only a sentinel. Its
+// error is for a host whose tenants cannot be listed, and for an interruption.
 func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Options) ([]Finding, error) {
-	reviews, err := authorizationv1client.NewForConfig(cluster)
-	if err != nil {
-		return nil, err
-	}
 	c := &checker{host: host, collector: &collector{tenants: map[findingKey][]string{}}, leader: host.Leader(ctx)}
 	c.config = host.Config(c.leader)
 	if c.allowed = opts.Namespaces; c.allowed == nil {
 		c.allowed = c.leader.Report.Namespaces
 	}
-	selected, err := c.selected(ctx, opts.Selection)
+	sentinel, err := newSentinelChecker(cluster, host.Now, c.collector.host(), opts)
 	if err != nil {
 		return nil, err
 	}
-	watched, err := host.Tenants.WatchedResources(ctx, c.allowed)
+
+	var hasSentinel bool
+	if !opts.namesTenants() {
+		// The rights that the prober's checks need do not cover this.
+		if hasSentinel, err = sentinel.find(ctx); err != nil && c.leader.Lease.Name == "" {
+			sentinel.unreadable(checkPolicy, err)
+		}
+	}
+	if !hasSentinel || c.expectsProber(ctx, opts) {
+		if err := c.checkHost(ctx, cluster, opts); err != nil {
+			return nil, err
+		}
+	}
+	if hasSentinel {
+		if err := sentinel.check(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return c.collector.findings(), nil
+}
+
+// expectsProber reports whether the cluster or the options show any sign of one.
+func (c *checker) expectsProber(ctx context.Context, opts Options) bool {
+	if c.leader.Holder != "" || c.config != nil || opts.ServiceAccount.Name != "" || opts.ProberNamespace != "" || opts.Namespaces != nil {
+		return true
+	}
+	tenants, _ := c.host.Tenants.List(ctx, opts.Selection.Scope(), "") // The sentinel's operator need not read Secrets.
+	return len(tenants) > 0
+}
+
+// checkHost checks the prober and its tenants.
+func (c *checker) checkHost(ctx context.Context, cluster *rest.Config, opts Options) error {
+	reviews, err := authorizationv1client.NewForConfig(cluster)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	selected, err := c.selected(ctx, opts.Selection)
+	if err != nil {
+		return err
+	}
+	watched, err := c.host.Tenants.WatchedResources(ctx, c.allowed)
+	if err != nil {
+		return err
 	}
 
 	c.checkProber(opts.Problems)
@@ -82,12 +127,12 @@ func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Optio
 		})
 	}
 	if err := g.Wait(); err != nil {
-		return nil, err
+		return err
 	}
 	if c.config != nil { // or RBAC for its dependents has not been checked
 		c.rbac.conclude()
 	}
-	return c.collector.findings(), nil
+	return nil
 }
 
 func (c *checker) selected(ctx context.Context, selection admin.Selection) ([]admin.TenantRecords, error) {

@@ -14,7 +14,7 @@ type Severity string
 
 // The values of Severity.
 const (
-	// Error means that a tenant is not protected, or would be harmed by a hold.
+	// Error means that a tenant, or the sentinel's cluster, is not protected, or would be harmed by a hold.
 	Error Severity = "error"
 	// Warning means that protection is weaker than it seems.
 	Warning Severity = "warning"
@@ -38,12 +38,19 @@ const (
 	checkDependents   Check = "dependents"
 	checkGrace        Check = "grace"
 	checkAPIServer    Check = "api-server"
+
+	checkPolicy    Check = "policy"
+	checkParameter Check = "parameter"
+	checkWriters   Check = "writers"
+	checkAgents    Check = "agents"
+	checkBinds     Check = "binds"
 )
 
 var (
 	severities = []Severity{OK, Unknown, Warning, Error}
 	checks     = []Check{
 		checkProber, checkConfig, checkRBAC, checkTenants, checkSecrets, checkReachability, checkDependents, checkGrace, checkAPIServer,
+		checkPolicy, checkParameter, checkWriters, checkAgents, checkBinds,
 	}
 )
 

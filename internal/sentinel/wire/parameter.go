@@ -55,6 +55,8 @@ const (
 	// MaxWriters bounds an agent's connections.
 	MaxWriters = 16
 
+	// PeriodsPerGrace is how many periods the controller manager's grace period has.
+	PeriodsPerGrace = 5
 	// DefaultPeriod is the period under Kubernetes' default grace period.
 	DefaultPeriod = 10 * time.Second
 	// MinPeriod keeps a parameter from dictating a busy loop.
