@@ -9,7 +9,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
@@ -61,6 +63,21 @@ func TestSentinelTolerations(t *testing.T) {
 	}
 	if agent := pods["sentinel-agent"]; !tolerates(agent, hold.HeldTaint, corev1.TaintEffectNoSchedule) || !tolerates(agent, "any", corev1.TaintEffectNoExecute) {
 		t.Errorf("an agent has only %v", agent.Tolerations)
+	}
+}
+
+func TestSentinelKeepsOutOfMeshesAndItsAgentsPreemptNothing(t *testing.T) {
+	m := render(t, enable("sentinel"), "--set=sentinel.podLabels.team=a")
+	writer := pick[appsv1.Deployment](t, m, "Deployment/holdfast-sentinel").Spec.Template
+	agent := pick[appsv1.DaemonSet](t, m, "DaemonSet/holdfast-sentinel-agent").Spec.Template
+	for _, pod := range []corev1.PodTemplateSpec{writer, agent} {
+		if pod.Labels["sidecar.istio.io/inject"] != "false" || pod.Labels["istio.io/dataplane-mode"] != "none" || pod.Annotations["linkerd.io/inject"] != "disabled" {
+			t.Errorf("a pod has %v and %v", pod.Labels, pod.Annotations)
+		}
+	}
+	class := pick[schedulingv1.PriorityClass](t, m, "PriorityClass/"+agent.Spec.PriorityClassName)
+	if writer.Labels["team"] != "a" || ptr.Deref(class.PreemptionPolicy, "") != corev1.PreemptNever {
+		t.Errorf("a writer has %v, and the agents' class is %v", writer.Labels, class)
 	}
 }
 

@@ -17,6 +17,16 @@
 {{/* The agents. Takes root, part, values and rights. */}}
 {{- define "holdfast.sentinelAgent" }}
 {{- include "holdfast.account" . }}
+{{- if not .values.priorityClassName }}
+---
+# A node without an agent only has no fast failover, and no pod that serves should be evicted for that.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+{{ include "holdfast.metadata" (set (omit .) "clusterScoped" true) }}
+value: 1000000000
+preemptionPolicy: Never
+description: The sentinel's agents are the last to be evicted, and displace no pod.
+{{- end }}
 {{- include "holdfast.networkPolicy" (set (omit .) "publicPorts" (list (dict "port" 9645))) }}
 ---
 apiVersion: apps/v1
@@ -35,7 +45,7 @@ spec:
       {{- if .values.hostNetwork }}
       hostNetwork: true
       {{- end }}
-      priorityClassName: {{ .values.priorityClassName | default (include "holdfast.prefix" .root) | quote }}
+      priorityClassName: {{ .values.priorityClassName | default (include "holdfast.name" .) | quote }}
       containers:
         - {{ include "holdfast.container" . | indent 10 | trim }}
           command: [holdfast-sentinel-agent]
@@ -57,10 +67,14 @@ spec:
         {{- with .values.volumes }}{{ toYaml . | nindent 8 }}{{ end }}
 {{- end }}
 
-{{/* Values with one more variable, from a field of the pod. Takes values, name and field. */}}
-{{- define "holdfast.withField" }}
+{{/*
+A writer's or an agent's values, with a variable from a field of the pod. Takes values, name and field.
+The pod keeps out of a service mesh, whose proxy would answer probes in a dead node's place.
+*/}}
+{{- define "holdfast.sentinelValues" }}
+{{- $noMesh := dict "podLabels" (dict "sidecar.istio.io/inject" "false" "istio.io/dataplane-mode" "none") "podAnnotations" (dict "linkerd.io/inject" "disabled") }}
 {{- $variable := dict "name" .name "valueFrom" (dict "fieldRef" (dict "fieldPath" .field)) }}
-{{- prepend (.values.env | default list) $variable | set (omit .values) "env" | toYaml }}
+{{- prepend (.values.env | default list) $variable | set (mergeOverwrite $noMesh (deepCopy .values)) "env" | toYaml }}
 {{- end }}
 
 {{- with .Values.sentinel }}{{ if .enabled }}
@@ -71,11 +85,11 @@ spec:
 {{- end }}
 {{- include "holdfast.sentinelPolicy" $ }}
 
-{{- $values := include "holdfast.withField" (dict "values" (merge (omit .agent) (pick . "networkPolicy" "priorityClassName")) "name" "NODE_NAME" "field" "spec.nodeName") | fromYaml }}
+{{- $values := include "holdfast.sentinelValues" (dict "values" (merge (omit .agent) (pick . "networkPolicy" "priorityClassName")) "name" "NODE_NAME" "field" "spec.nodeName") | fromYaml }}
 {{- $agent := dict "root" $ "part" "sentinel-agent" "values" $values "rights" ($.Files.Get "files/rights/sentinel-agent.yaml" | fromYaml) }}
 {{- include "holdfast.sentinelAgent" $agent }}
 
-{{- $values = include "holdfast.withField" (dict "values" . "name" "POD_NAME" "field" "metadata.name") | fromYaml }}
+{{- $values = include "holdfast.sentinelValues" (dict "values" . "name" "POD_NAME" "field" "metadata.name") | fromYaml }}
 {{- $writer := dict "root" $ "part" "sentinel" "values" $values "rights" ($.Files.Get "files/rights/sentinel.yaml" | fromYaml) }}
 {{- $_ := set $writer "args" (list
   "--pod-name=$(POD_NAME)"
@@ -92,5 +106,5 @@ spec:
 
 {{- /* After the writers, and not before: a leader would taint the held nodes again. */}}
 {{- $rights := $.Files.Get "files/rights/sentinel-uninstall.yaml" | fromYaml }}
-{{- include "holdfast.cleanup" (dict "root" $ "part" "sentinel-uninstall" "values" . "account" .uninstallServiceAccount "rights" $rights "command" (list "holdfast" "sentinel" "uninstall")) }}
+{{- include "holdfast.cleanup" (dict "root" $ "part" "sentinel-uninstall" "values" (set (omit $values) "env" .env) "account" .uninstallServiceAccount "rights" $rights "command" (list "holdfast" "sentinel" "uninstall")) }}
 {{- end }}{{ end }}

@@ -172,6 +172,8 @@ type Runner interface {
 func RunAll[R Runner](ctx context.Context, informers []R, synced func()) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel() // Or a panic in synced would wait for ever.
 	for _, i := range informers {
 		wg.Go(func() { i.Run(ctx) })
 	}
@@ -185,4 +187,5 @@ func RunAll[R Runner](ctx context.Context, informers []R, synced func()) {
 	if synced != nil {
 		synced()
 	}
+	<-ctx.Done()
 }

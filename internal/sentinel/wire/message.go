@@ -13,8 +13,9 @@ const (
 
 	// AgentPortName names the container port on which an agent is probed.
 	AgentPortName = "agent"
-	// AgentPort and WriterPort are the defaults.
-	AgentPort  = 9645
+	// AgentPort is that port's default.
+	AgentPort = 9645
+	// WriterPort is where the agents connect to a writer by default.
 	WriterPort = 9646
 
 	// MaxPeers is the most nodes that a writer has one agent watch.
