@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -98,6 +99,17 @@ func (c *Cluster) AwaitSchedulable(ctx context.Context, names ...string) error {
 		}
 		return nil
 	})
+}
+
+// Cordon makes nodes unschedulable, or schedulable again.
+func (c *Cluster) Cordon(ctx context.Context, on bool, names ...string) error {
+	patch := fmt.Appendf(nil, `{"spec": {"unschedulable": %t}}`, on)
+	for _, name := range names {
+		if _, err := c.Client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // PodReady reports whether a pod is Ready, and is not being deleted.

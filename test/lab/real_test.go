@@ -74,6 +74,19 @@ func TestRealDemo(t *testing.T) {
 	)
 }
 
+func TestRealDemoSentinel(t *testing.T) {
+	labtest.Need(t, realnodes.Check())
+	// Speed is for bench/sentinel. Without the sentinel no endpoint can go in under 40 s.
+	expectDemo(t, 20*time.Minute, []string{"demo", "sentinel", "--failover-limit=35s"},
+		`CUT: for 1m5s, 3 of the 4 workers' kubelets and pods`, `through an agent`, `HoldStarted`, `HEAL`, `HoldEnded`, `POWER LOSS`,
+		`First node marked, after the cut +never +\d+s`,
+		`Fewest Ready nodes +5 of 5 +2 of 5`,
+		`Fewest ready endpoints +3 of 3 +0 of 3`,
+		`Failed requests in the cut +0 of [1-9]\d{3} +[1-9]\d* of`,
+		`endpoint gone after +[\d.]+s +\d[\dm.]+s`,
+	)
+}
+
 func TestMissingProgramsGetOneMessage(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), labtest.HoldfastLab(t), "up", "--real")
 	cmd.Env = []string{"HOME=" + t.TempDir(), "PATH="}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -59,7 +60,33 @@ other did, and the hold has ended.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return inNamespace(cmd, true, nil, func() error { return runDemo(demo.Real)(cmd, args) })
 		},
-	})
+	}, newSentinelDemoCommand())
+	return cmd
+}
+
+func newSentinelDemoCommand() *cobra.Command {
+	var limit time.Duration
+	cmd := &cobra.Command{
+		Use:   "sentinel",
+		Short: "Show a cut and a power loss on real nodes, with the sentinel and without",
+		Long: `Runs two kubeadm clusters of real nodes, both under the stock controller manager. Helm installs
+the chart in one, with sentinel.enabled=true. In each a client pod calls a Service by its DNS
+name, while the other workers' kubelets and pods are cut off and healed. Then a worker that
+does not run the leading writer loses power.
+
+Run it in the checkout, as root, after .ci/install-programs. Once the images are built it
+takes at most seven minutes. It exits 0 only if the protected cluster lost no request in the
+cut, the other did, the hold has ended, and the dead node's endpoint went in time.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if limit <= 0 {
+				return errors.New("--failover-limit must be positive")
+			}
+			show := func(ctx context.Context, l *lab.Lab, out io.Writer) error { return demo.Sentinel(ctx, l, out, limit) }
+			return inNamespace(cmd, true, nil, func() error { return runDemo(show)(cmd, args) })
+		},
+	}
+	cmd.Flags().DurationVar(&limit, "failover-limit", 5*time.Second, "how long the protected cluster may keep the dead node's endpoint")
 	return cmd
 }
 

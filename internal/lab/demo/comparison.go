@@ -20,6 +20,7 @@ type record struct {
 	first, last                  reading
 	fewestNodes, fewestEndpoints int
 	firstMark                    time.Duration // after the cut; zero if no node was marked
+	failover                     time.Duration // from a power loss until its endpoint went; zero if none did
 	readings                     int
 }
 
@@ -46,6 +47,8 @@ type comparison struct {
 	protected, unprotected record
 	// pending is what the protection had not put back at the end.
 	pending []string
+	// failoverLimit is zero if no node lost power.
+	failoverLimit time.Duration
 }
 
 // verdict is the exit rule. An outage that harmed neither cluster proves nothing.
@@ -63,26 +66,35 @@ func (c comparison) verdict() error {
 	if len(c.pending) > 0 {
 		errs = append(errs, fmt.Errorf("not back to normal: %s", strings.Join(c.pending, ", ")))
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, c.checkFailover())...)
 }
 
 // conclude prints the comparison, and returns the verdict.
 func (c comparison) conclude(out io.Writer) error {
-	fmt.Fprint(out, "\n", table(c.protected, c.unprotected, []row{
-		{"First node marked, after the cut", func(r record) string {
-			if r.firstMark == 0 {
-				return "never"
-			}
-			return r.firstMark.Round(time.Second).String()
-		}},
+	rows := []row{
+		{"First node marked, after the cut", func(r record) string { return orNever(r.firstMark, time.Second) }},
 		{"Fewest Ready nodes", func(r record) string { return outOf(r.fewestNodes, r.first.readyNodes) }},
 		{"Fewest ready endpoints", func(r record) string { return outOf(r.fewestEndpoints, r.first.endpoints) }},
 		{"Ready nodes at the end", func(r record) string { return outOf(r.last.readyNodes, r.first.readyNodes) }},
 		{"Failed requests", func(r record) string { return outOf(r.last.failed, r.last.sent) }},
-	}), "\n")
+	}
+	summary := fmt.Sprintf("The protected cluster lost no request, and is back to normal. The other lost %d.", c.unprotected.last.failed)
+	if c.failoverLimit > 0 {
+		rows[3].label, rows[4].label = "Ready nodes after the heal", "Failed requests in the cut"
+		rows = append(rows, row{"Dead node's endpoint gone after", func(r record) string { return orNever(r.failover, 100*time.Millisecond) }})
+		summary = fmt.Sprintf("The protected cluster lost no request in the cut, and removed the dead node's endpoint within %s.", c.failoverLimit)
+	}
+	fmt.Fprint(out, "\n", table(c.protected, c.unprotected, rows), "\n")
 	if err := c.verdict(); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "The protected cluster lost no request, and is back to normal. The other lost %d.\n", c.unprotected.last.failed)
+	fmt.Fprintln(out, summary)
 	return nil
+}
+
+func orNever(d, precision time.Duration) string {
+	if d == 0 {
+		return "never"
+	}
+	return d.Round(precision).String()
 }

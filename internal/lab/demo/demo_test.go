@@ -9,15 +9,19 @@ import (
 
 func TestVerdict(t *testing.T) {
 	lost := func(failed int64) record { return record{last: reading{sent: 100, failed: failed}} }
+	failedOver := func(after time.Duration) record { return record{last: reading{sent: 100}, failover: after} }
 	for name, tc := range map[string]struct {
 		comparison
 		wantErr string
 	}{
-		"only the unprotected lost requests": {comparison{lost(0), lost(30), nil}, "<nil>"},
-		"the protected lost one":             {comparison{lost(1), lost(30), nil}, "the protected cluster lost 1 of 100"},
-		"neither lost any":                   {comparison{lost(0), lost(0), nil}, "proves nothing"},
-		"the protected was not tried":        {comparison{record{}, lost(30), nil}, "was sent no request"},
-		"a dependent is still down":          {comparison{lost(0), lost(30), []string{"cluster-autoscaler"}}, "cluster-autoscaler"},
+		"only the unprotected lost requests":  {comparison{lost(0), lost(30), nil, 0}, "<nil>"},
+		"the protected lost one":              {comparison{lost(1), lost(30), nil, 0}, "the protected cluster lost 1 of 100"},
+		"neither lost any":                    {comparison{lost(0), lost(0), nil, 0}, "proves nothing"},
+		"the protected was not tried":         {comparison{record{}, lost(30), nil, 0}, "was sent no request"},
+		"a dependent is still down":           {comparison{lost(0), lost(30), []string{"cluster-autoscaler"}, 0}, "cluster-autoscaler"},
+		"a dead node's endpoint went in time": {comparison{failedOver(5 * time.Second), lost(30), nil, 5 * time.Second}, "<nil>"},
+		"it went late":                        {comparison{failedOver(5001 * time.Millisecond), lost(30), nil, 5 * time.Second}, "for 5.001s, which is over 5s"},
+		"it never went":                       {comparison{lost(0), lost(30), nil, 5 * time.Second}, "kept the dead node's endpoint"},
 	} {
 		if err := tc.verdict(); !strings.Contains(fmt.Sprint(err), tc.wantErr) {
 			t.Errorf("%s: verdict = %v, want %s", name, err, tc.wantErr)

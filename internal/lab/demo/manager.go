@@ -37,30 +37,35 @@ func ControllerManager(ctx context.Context, l *lab.Lab, out io.Writer) error {
 			return newSide(ctx, cluster, nodes)
 		})
 		if err == nil {
-			o.protection = newHold(o.protected.cluster)
+			o.protection = newManagerHold(o.protected.cluster)
 		}
 		return err
 	})
 }
 
-// A hold is the controller manager's, as its election Lease shows it.
-type hold struct {
-	cluster *lab.Cluster
-	events  *eventFeed
+func newManagerHold(cluster *lab.Cluster) *hold {
+	return newHold(cluster, "controller manager", metav1.NamespaceSystem, electionLease)
 }
 
-func newHold(cluster *lab.Cluster) *hold {
-	return &hold{cluster, newEventFeed(cluster, metav1.NamespaceSystem, "Lease", electionLease)}
+// A hold is that of the controller manager or the sentinel, as its election Lease shows it.
+type hold struct {
+	cluster                *lab.Cluster
+	part, namespace, lease string
+	events                 *eventFeed
+}
+
+func newHold(cluster *lab.Cluster, part, namespace, lease string) *hold {
+	return &hold{cluster, part, namespace, lease, newEventFeed(cluster, namespace, "Lease", lease)}
 }
 
 func (h *hold) observe(ctx context.Context) (steps, pending []string, err error) {
-	lease, err := h.cluster.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, electionLease, metav1.GetOptions{})
+	lease, err := h.cluster.Client.CoordinationV1().Leases(h.namespace).Get(ctx, h.lease, metav1.GetOptions{})
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the election Lease: %w", err)
 	}
 	if state, held := lease.Annotations[nodehold.StateAnnotation]; held {
 		pending = []string{"the hold, which is " + state}
 	}
-	steps, err = h.events.next(ctx, "controller manager")
+	steps, err = h.events.next(ctx, h.part)
 	return steps, pending, err
 }

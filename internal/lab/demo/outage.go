@@ -50,6 +50,10 @@ type outage struct {
 	protected, unprotected *side
 	protection             protection
 	view                   *view
+	// cutOff names what the sides' cut takes from the API server.
+	cutOff string
+	// powerLoss is nil if the story ends with the heal.
+	powerLoss *powerLoss
 
 	cutAt   time.Time // zero until then
 	pending []string
@@ -58,7 +62,7 @@ type outage struct {
 // show tells the story once setUp has started both sides and the protection, and
 // returns the verdict.
 func show(ctx context.Context, out io.Writer, s schedule, setUp func(context.Context, *outage) error) error {
-	o := &outage{schedule: s, view: newView(out)}
+	o := &outage{schedule: s, view: newView(out), cutOff: "kubelets"}
 	deadline := o.view.start.Add(o.limit)
 	ctx, cancel := context.WithDeadline(ctx, deadline.Add(5*time.Second))
 	defer cancel()
@@ -67,6 +71,9 @@ func show(ctx context.Context, out io.Writer, s schedule, setUp func(context.Con
 		return err
 	}
 	result, err := o.run(ctx, deadline)
+	if err == nil && o.powerLoss != nil && result.verdict() == nil {
+		err = o.losePower(ctx, deadline, &result)
+	}
 	o.view.close()
 	if err != nil {
 		return err
@@ -99,12 +106,12 @@ func (o *outage) run(ctx context.Context, deadline time.Time) (comparison, error
 		return comparison{}, fmt.Errorf("the machine is too busy: the start left no time for an outage of %s", o.length)
 	}
 	for _, s := range o.sides() {
-		if err := s.nodes.Cut(s.victims...); err != nil {
+		if err := s.cut(s.victims...); err != nil {
 			return comparison{}, err
 		}
 	}
-	o.view.say(fmt.Sprintf("CUT: for %s, %d of the %d workers' kubelets do not reach their API server. All pods keep running",
-		o.length, len(o.protected.victims), len(o.protected.nodes.Names())))
+	o.view.say(fmt.Sprintf("CUT: for %s, %d of the %d workers' %s do not reach their API server. All pods keep running",
+		o.length, len(o.protected.victims), len(o.protected.nodes.Names()), o.cutOff))
 	if err := o.watch(ctx, o.cutAt.Add(o.length), nil); err != nil {
 		return comparison{}, err
 	}
@@ -114,7 +121,7 @@ func (o *outage) run(ctx context.Context, deadline time.Time) (comparison, error
 			return comparison{}, err
 		}
 	}
-	o.view.say("HEAL: the kubelets reach their API servers again")
+	o.view.say("HEAL: the " + o.cutOff + " reach their API servers again")
 	err := o.watch(ctx, deadline, func() bool {
 		return len(o.pending) == 0 && o.protected.record.whole() && o.unprotected.record.whole()
 	})

@@ -23,13 +23,14 @@ type side struct {
 	client  web.Client
 	// victims are the nodes whose kubelets get cut off.
 	victims []string
+	cut     func(names ...string) error
 
 	record record
 }
 
 // newSide deploys the Service with a pod for each node, and calls it from outside.
 func newSide(ctx context.Context, cluster *lab.Cluster, nodes lab.Nodes) (s *side, err error) {
-	s = &side{cluster: cluster, nodes: nodes, victims: nodes.Names()}
+	s = &side{cluster: cluster, nodes: nodes, victims: nodes.Names(), cut: nodes.Cut}
 	if s.service, err = web.Deploy(ctx, cluster, nodes, len(s.victims)); err != nil {
 		return nil, err
 	}
