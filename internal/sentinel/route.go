@@ -85,6 +85,9 @@ func (r *route) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 }
 
+// WrappedRoundTripper keeps client-go from logging each request that times out.
+func (r *route) WrappedRoundTripper() http.RoundTripper { return r.transport }
+
 // serverTime is by the control plane's clock, which the policy goes by. A node's is not trusted.
 func (r *route) serverTime() time.Time { return time.Now().Add(time.Duration(r.skew.Load())) }
 
