@@ -23,8 +23,8 @@ import (
 const writerQPS, writerBurst = 50, 100
 
 // runWriter is `holdfast sentinel` without live tuning, which would tune this whole process.
-func (s *Sentinel) runWriter(ctx context.Context, c fleet.Container) error {
-	ctx, stop := untilStopped(ctx, c, s.writerLog)
+func (s *Sentinel) runWriter(running context.Context, c fleet.Container) error {
+	ctx, stop := untilStopped(running, c, s.writerLog)
 	defer stop()
 	listener, err := c.Listen(wire.WriterPort)
 	if err != nil {
@@ -69,7 +69,18 @@ func (s *Sentinel) runWriter(ctx context.Context, c fleet.Container) error {
 			}
 		}
 	})
-	return part.Run(ctx)
+
+	// One that is killed spends seconds on last requests that cannot leave. Its node must not wait for that.
+	ended := make(chan error, 1)
+	if err := s.cluster.Lab().Go(func(context.Context) { ended <- part.Run(ctx) }); err != nil {
+		return err
+	}
+	select {
+	case err := <-ended:
+		return err
+	case <-running.Done():
+		return running.Err()
+	}
 }
 
 // runAgent is holdfast-sentinel-agent.

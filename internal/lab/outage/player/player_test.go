@@ -57,7 +57,7 @@ func TestSentinel(t *testing.T) {
 			cut all
 			kill 3
 			until G+4M
-			expect dead = 1
+			expect dead 3 = 1
 			heal 4
 			within 4G dead = 0
 			within 4G marked 3 = 1
@@ -68,7 +68,7 @@ func TestSentinel(t *testing.T) {
 		"writers-die": `
 			always marked 3-4 = 0
 			kill 0-2
-			expect dead = 3
+			expect dead 0-2 = 3
 			within 4G dead = 0
 			within 4G marked = 3`,
 	} {
