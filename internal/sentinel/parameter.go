@@ -71,6 +71,7 @@ func (p *parameter) follow(plan hold.Plan, role nodehold.Role) {
 func (p *parameter) run(ctx context.Context) {
 	log, period, logErrors := klog.FromContext(ctx), p.cfg.period(), rate.Sometimes{Interval: time.Minute}
 	var reported standing
+	started := time.Now()
 	for {
 		var next poll
 		select {
@@ -91,7 +92,9 @@ func (p *parameter) run(ctx context.Context) {
 		bounded, cancel := context.WithTimeout(ctx, period/2)
 		err := p.update(bounded, func(current wire.Parameter) (changes, error) { return p.changesFor(next, current) })
 		cancel()
-		if err != nil && ctx.Err() == nil {
+		// A kubelet reports a pod's address a moment after it has started the container.
+		early := errors.Is(err, errNoPod) && time.Since(started) < period
+		if err != nil && !early && ctx.Err() == nil {
 			logErrors.Do(func() { log.Error(err, "Cannot keep the policy's parameter", "serviceAccount", wire.ParameterName) })
 		}
 	}
