@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"sync"
@@ -58,6 +59,16 @@ type Removal struct {
 // Deploy spreads replicas pods over the nodes, and returns when all are ready
 // endpoints. The cluster needs a controller manager and a scheduler.
 func Deploy(ctx context.Context, cluster *lab.Cluster, nodes lab.Nodes, replicas int) (*Service, error) {
+	return deploy(ctx, cluster, nodes, replicas, manifest)
+}
+
+// DeployWithoutProbe is Deploy for pods that have no readiness probe. A kubelet of Kubernetes
+// 1.34 that restarts reports a pod with one as not Ready, until it has probed it again.
+func DeployWithoutProbe(ctx context.Context, cluster *lab.Cluster, nodes lab.Nodes, replicas int) (*Service, error) {
+	return deploy(ctx, cluster, nodes, replicas, regexp.MustCompile(` *readinessProbe: .*\n`).ReplaceAllString(manifest, ""))
+}
+
+func deploy(ctx context.Context, cluster *lab.Cluster, nodes lab.Nodes, replicas int, manifest string) (*Service, error) {
 	if err := cluster.EnsureNamespace(ctx, metav1.NamespaceDefault); err != nil {
 		return nil, err
 	}
