@@ -14,4 +14,8 @@ func namespaces() *syscall.SysProcAttr {
 	}
 }
 
+func networkNamespace() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+}
+
 func mountTmpfs(dir string) error { return syscall.Mount("tmpfs", dir, "tmpfs", 0, "mode=1777") }

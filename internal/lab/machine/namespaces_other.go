@@ -9,4 +9,6 @@ import (
 
 func namespaces() *syscall.SysProcAttr { return nil }
 
+func networkNamespace() *syscall.SysProcAttr { return nil }
+
 func mountTmpfs(string) error { return errors.ErrUnsupported }
