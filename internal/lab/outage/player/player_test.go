@@ -63,6 +63,7 @@ func TestSentinel(t *testing.T) {
 			within 4G marked 3 = 1
 			within 4G tainted 0-2 = 3
 			heal all
+			reboot 3
 			within 4G leftovers = 0`,
 		// The maximum time is 12 G, so it is the agents that end the hold.
 		"writers-die": `
