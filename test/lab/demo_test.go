@@ -50,7 +50,10 @@ func TestDemoGateway(t *testing.T) {
 func TestDrill(t *testing.T) {
 	labtest.Need(t, exec.CommandContext(t.Context(), "unshare", "-rn", "true").Run())
 	steps := []string{`First phase`}
-	for _, counted := range []string{"healed", "Deaths of nodes", "Reboots during a cut", "restarted", "terminated", "frozen", "rotated", "changed", "retuned", "weeded", "its count", "none failed"} {
+	for _, counted := range []string{
+		"healed", "Deaths of nodes", "Reboots during a cut", "restarted", "terminated", "frozen",
+		"by the sentinel", "Writers of the sentinel killed", "Agents of the sentinel killed", "rotated", "changed", "retuned", "weeded", "its count", "none failed",
+	} {
 		steps = append(steps, counted+` +[1-9]\d*\n`)
 	}
 	expectDemo(t, 30*time.Minute, []string{"drill", "--duration=1m", "--seed=1"}, steps...)

@@ -31,8 +31,9 @@ func newDrillCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drill",
 		Short: "Run all parts together under random faults",
-		Long: `Runs two replicas of every part while nodes are cut off, die and reboot, API servers are
-restarted, leaders killed, tokens rotated, routes changed and rate limits retuned.
+		Long: `Runs the sentinel, and two replicas of every other part, while nodes are cut off, die and
+reboot, API servers are restarted, leaders killed, tokens rotated, routes changed and rate
+limits retuned.
 
 It exits 0 only if working endpoints stayed, dead ones went in time, nothing was scaled
 down without cause or left of a hold, and goroutines and memory stayed flat. Run it in

@@ -39,6 +39,7 @@ func (e *environment) checks() []check {
 	return []check{
 		{time.Second, e.hosted.check},
 		{time.Second, e.standalone.check},
+		{time.Second, e.managed.check},
 		{time.Second, e.dependents.checkUntouched},
 		{time.Second, e.checkProcesses},
 		{5 * time.Second, e.checkRecommendation},
@@ -47,7 +48,7 @@ func (e *environment) checks() []check {
 }
 
 func (e *environment) checkProcesses(context.Context) error {
-	var errs []error
+	errs := []error{e.managed.manager.CheckRunning()}
 	for _, p := range e.parts {
 		for _, r := range p.replicas {
 			errs = append(errs, r.unlessDisturbed(func() error { return r.process.Load().CheckRunning() }))

@@ -38,7 +38,7 @@ type Options struct {
 	// Seed settles the sequence of each kind of fault. How the kinds interleave
 	// depends on the machine too.
 	Seed uint64
-	// Nodes starts those of the two clusters whose kubelets get cut off.
+	// Nodes starts those of hosted and standalone. The sentinel's are always simulated, since it runs in this process.
 	Nodes lab.NodeKind
 }
 
@@ -51,7 +51,7 @@ func Run(ctx context.Context, l *lab.Lab, opts Options, out io.Writer) error {
 	}
 	klog.SetLogger(clients) // They complain of every fault.
 	j := newProgress(out)
-	j.printf("Starting three clusters, and two replicas of each part; the seed is %d", opts.Seed)
+	j.printf("Starting four clusters, and two replicas of each part; the seed is %d", opts.Seed)
 	e, err := newEnvironment(ctx, l, opts.Nodes, j)
 	if err != nil {
 		return err
@@ -126,6 +126,8 @@ func (e *environment) faultLoops(seed uint64) []*faultLoop {
 		{fault: e.changeRoute, pause: 6 * time.Second},
 		{fault: e.retune, pause: 15 * time.Second},
 		{fault: e.crashPod, pause: 45 * time.Second},
+		{fault: e.managed.outage, pause: 30 * time.Second},
+		{fault: e.managed.disturb, pause: 75 * time.Second},
 	}
 	for i, l := range faultLoops {
 		l.random = &random{Rand: rand.New(rand.NewPCG(seed, uint64(i)))}

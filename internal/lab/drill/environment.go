@@ -57,6 +57,7 @@ type environment struct {
 	dependents *dependents
 	// standalone runs holdfast's controller manager, the gateway and the recommender.
 	standalone *site
+	managed    *managed
 
 	prober, manager, gateway *part
 	parts                    []*part
@@ -87,6 +88,10 @@ func newEnvironment(ctx context.Context, l *lab.Lab, kind lab.NodeKind, j *progr
 	})
 	g.Go(func() (err error) {
 		inStandalone, err = e.setUpStandalone(starting, l, kind)
+		return err
+	})
+	g.Go(func() (err error) {
+		e.managed, err = startManaged(starting, l, j)
 		return err
 	})
 	if err := g.Wait(); err != nil {
@@ -161,7 +166,7 @@ func both(args ...string) [2][]string { return [2][]string{args, args} }
 // awaitWork returns when each part has one leader, and is seen to do its job.
 func (e *environment) awaitWork(ctx context.Context) error {
 	err := await(ctx, timeout, "every part to be at work", func(ctx context.Context) error {
-		errs := []error{e.checkProtected(ctx), e.checkRecommendation(ctx)}
+		errs := []error{e.checkProtected(ctx), e.checkRecommendation(ctx), e.managed.checkAtRest(ctx)}
 		for _, p := range e.parts {
 			_, _, err := p.roles(ctx)
 			errs = append(errs, err)

@@ -30,23 +30,7 @@ func (x exclusion) run(ctx context.Context, f func() error) error {
 
 func (e *environment) restartAPIServer(ctx context.Context, d *random) error {
 	cluster := choose(d, e.host.Cluster, e.hosted.Cluster, e.standalone.Cluster)
-	away := d.between(0, 4*time.Second)
-	restart := func() error {
-		e.printf("%s: the API server is killed", cluster.Name)
-		cluster.StopAPIServer()
-		if err := lab.Wait(ctx, away); err != nil {
-			return err
-		}
-		starting, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		if err := cluster.StartAPIServer(starting); err != nil {
-			return err
-		}
-		e.printf("%s: the API server is back", cluster.Name)
-		e.count(restarts)
-		return nil
-	}
-
+	restart := e.restartOf(ctx, cluster, d)
 	switch cluster {
 	case e.host.Cluster:
 		return e.race.run(ctx, func() error { return e.hosted.allowance.during(renewal, restart) })
@@ -61,6 +45,26 @@ func (e *environment) restartAPIServer(ctx context.Context, d *random) error {
 		})
 	default:
 		return e.managerStart.run(ctx, func() error { return e.standalone.allowance.duringRestart(restart) })
+	}
+}
+
+// restartOf returns the fault in which a cluster's API server is killed, and started again.
+func (j *progress) restartOf(ctx context.Context, cluster *lab.Cluster, d *random) func() error {
+	away := d.between(0, 4*time.Second)
+	return func() error {
+		j.printf("%s: the API server is killed", cluster.Name)
+		cluster.StopAPIServer()
+		if err := lab.Wait(ctx, away); err != nil {
+			return err
+		}
+		starting, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		if err := cluster.StartAPIServer(starting); err != nil {
+			return err
+		}
+		j.printf("%s: the API server is back", cluster.Name)
+		j.count(restarts)
+		return nil
 	}
 }
 

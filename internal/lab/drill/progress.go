@@ -20,6 +20,9 @@ const (
 	restarts     counter = "API servers restarted"
 	kills        counter = "Leaders killed or terminated"
 	freezes      counter = "Leaders frozen"
+	failovers    counter = "Fast failovers by the sentinel"
+	writerKills  counter = "Writers of the sentinel killed"
+	agentKills   counter = "Agents of the sentinel killed"
 	rotations    counter = "Tokens rotated"
 	routeChanges counter = "Routes changed"
 	retunings    counter = "Rate limits retuned"
@@ -30,7 +33,8 @@ const (
 )
 
 var counters = []counter{
-	outages, deaths, reboots, refusals, restarts, kills, freezes, rotations, routeChanges, retunings, weedings, restorations, requests, answers,
+	outages, deaths, reboots, refusals, restarts, kills, freezes, failovers, writerKills, agentKills,
+	rotations, routeChanges, retunings, weedings, restorations, requests, answers,
 }
 
 // A progress tells what happens, and counts it. Its methods may be called concurrently.

@@ -25,6 +25,8 @@ type site struct {
 	nodes     lab.Nodes
 	client    *http.Client
 	allowance allowance
+	// lastConnected, unless it is empty, is a node without which no endpoint can be removed in a total cut.
+	lastConnected string
 
 	mu sync.Mutex // held across a read, so that it is judged by the promises of its time
 	promises

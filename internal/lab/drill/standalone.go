@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/holdfast-k8s/holdfast/internal/kube/nodehold"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
@@ -17,8 +18,8 @@ import (
 // An outage brings about faults of nodes, and returns when it is time to heal them.
 type outage func(*site, context.Context, *random) error
 
-// standaloneOutages are those under holdfast's controller manager, which has a route to the pods.
-func (e *environment) standaloneOutages() []outage {
+// witnessedOutages are for a hold that can probe the pods: the controller manager's, and the sentinel's.
+func witnessedOutages(steady exclusion) []outage {
 	return []outage{
 		(*site).deathBesideACutZone,
 		(*site).rebootInATotalCut,
@@ -27,14 +28,14 @@ func (e *environment) standaloneOutages() []outage {
 		(*site).slowCut,
 		(*site).refusalInACutHalf,
 		(*site).deathOfZonesInATotalCut,
-		e.longCutOfOneNode,
+		longCutOfOneNode(steady),
 		(*site).cutOfMost,
 	}
 }
 
 // standaloneOutage has no race to win, so other faults may come at any moment of it.
 func (e *environment) standaloneOutage(ctx context.Context, d *random) error {
-	s, play := e.standalone, inTurn(d, e.standaloneOutages()...)
+	s, play := e.standalone, inTurn(d, witnessedOutages(e.managerStart)...)
 	g, playing := errgroup.WithContext(ctx)
 	// While leaders are killed, every second outage has a change of leader in its middle.
 	if delay := d.between(renewal, grace+renewal); !e.freezeOnly && d.turns%2 == 0 {
@@ -52,21 +53,25 @@ func (e *environment) standaloneOutage(ctx context.Context, d *random) error {
 	if err := g.Wait(); err != nil {
 		return err
 	}
+	return s.endOutage(ctx, types.NamespacedName{Namespace: metav1.NamespaceSystem, Name: "kube-controller-manager"})
+}
+
+// endOutage heals the nodes, and returns when nothing is left of the hold that is recorded on a Lease.
+func (s *site) endOutage(ctx context.Context, record types.NamespacedName) error {
 	if err := s.heal(ctx); err != nil {
 		return err
 	}
-	if err := await(ctx, releaseTimeout, "the controller manager's hold to end", e.checkReleased); err != nil {
+	err := await(ctx, releaseTimeout, "the hold of "+s.Name+" to end", func(ctx context.Context) error {
+		lease, err := s.Client.CoordinationV1().Leases(record.Namespace).Get(ctx, record.Name, metav1.GetOptions{})
+		if state, held := lease.Annotations[nodehold.StateAnnotation]; err == nil && held {
+			return fmt.Errorf("it is %s", state)
+		}
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	return s.awaitWhole(ctx)
-}
-
-func (e *environment) checkReleased(ctx context.Context) error {
-	lease, err := e.standalone.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, "kube-controller-manager", metav1.GetOptions{})
-	if state, held := lease.Annotations[nodehold.StateAnnotation]; err == nil && held {
-		return fmt.Errorf("it is %s", state)
-	}
-	return err
 }
 
 // cutFor returns when the cut has lasted so long.
@@ -90,17 +95,22 @@ func (s *site) during(ctx context.Context, d *random, how failure, cut []string,
 
 func (s *site) mortals() []string { return s.nodes.InZone(mortalZones...) }
 
+// totalCut returns the most nodes that can be cut off while dead endpoints still go.
+func (s *site) totalCut() []string {
+	return slices.DeleteFunc(s.nodes.Names(), func(name string) bool { return name == s.lastConnected })
+}
+
 func (s *site) deathBesideACutZone(ctx context.Context, d *random) error {
 	return s.during(ctx, d, d.failure(), s.nodes.InZone("a"), s.kill, d.some(1+d.IntN(3), s.mortals())...)
 }
 
 func (s *site) rebootInATotalCut(ctx context.Context, d *random) error {
 	// After a refusal, a rebooted kubelet would take up to a minute more to return.
-	return s.during(ctx, d, unanswered, s.nodes.Names(), s.reboot, d.some(1+d.IntN(2), s.mortals())...)
+	return s.during(ctx, d, unanswered, s.totalCut(), s.reboot, d.some(1+d.IntN(2), s.mortals())...)
 }
 
 func (s *site) deathOfZonesInATotalCut(ctx context.Context, d *random) error {
-	return s.during(ctx, d, d.failure(), s.nodes.Names(), s.kill, s.mortals()...)
+	return s.during(ctx, d, d.failure(), s.totalCut(), s.kill, s.mortals()...)
 }
 
 func (s *site) deathOfZones(ctx context.Context, d *random) error {
@@ -116,21 +126,23 @@ func (s *site) longCutOfAZone(ctx context.Context, d *random) error {
 }
 
 // longCutOfOneNode is the exception: after the partial timeout, the node is handed back to Kubernetes.
-// That timeout starts again with a new leader, and whenever many nodes are late, so neither may happen meanwhile.
-func (e *environment) longCutOfOneNode(s *site, ctx context.Context, d *random) error { //nolint:revive // It is an outage.
-	return e.managerStart.run(ctx, func() error {
-		for s.allowance.restarting() {
-			if err := lab.Wait(ctx, time.Second); err != nil {
+// That timeout starts again with a new leader, and whenever many nodes are late, so steady keeps both away.
+func longCutOfOneNode(steady exclusion) outage {
+	return func(s *site, ctx context.Context, d *random) error {
+		return steady.run(ctx, func() error {
+			for s.allowance.restarting() {
+				if err := lab.Wait(ctx, time.Second); err != nil {
+					return err
+				}
+			}
+			node := d.some(1, s.mortals())
+			if err := s.cutFor(ctx, partialTimeout-renewal, d.failure(), node...); err != nil {
 				return err
 			}
-		}
-		node := d.some(1, s.mortals())
-		if err := s.cutFor(ctx, partialTimeout-renewal, d.failure(), node...); err != nil {
-			return err
-		}
-		s.excuse(node...)
-		return s.awaitGone(ctx, renewal+grace+stockTime, node...)
-	})
+			s.excuse(node...)
+			return s.awaitGone(ctx, renewal+grace+stockTime, node...)
+		})
+	}
 }
 
 func (s *site) slowCut(ctx context.Context, d *random) error {

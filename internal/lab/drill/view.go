@@ -94,7 +94,7 @@ func (v view) addPod(pod *corev1.Pod) {
 	o := object{podKind, pod.Name, pod.Spec.NodeName}
 	for _, c := range pod.Status.Conditions {
 		switch {
-		case c.Reason == hold.NotAnsweringReason:
+		case c.Reason == hold.NotAnsweringReason, c.Reason == hold.NodeSilentReason:
 			v.held.Insert(o)
 		case c.Type == corev1.PodReady && lab.PodReady(pod):
 			v.ready[o] = c.LastTransitionTime
