@@ -80,6 +80,15 @@ func (e *Evaluator) Probing() bool { return len(e.probed) > 0 }
 // held. A longer pause than R between the two is taken for an outage of the API server.
 func (e *Evaluator) Idle(now time.Time) { e.monitor.Ping(Exchange{Sent: now, Received: now}) }
 
+// Pause says that evaluations stop for a while. Nobody knows what becomes of the late nodes
+// meanwhile, so their evidence and the wait for handing them back begin anew.
+func (e *Evaluator) Pause() {
+	for _, name := range e.probed {
+		e.records[name].lateSince, e.records[name].handedBack = time.Time{}, false
+	}
+	e.probed, e.handBack = nil, handBack{}
+}
+
 // Evaluate returns the plan for s, whose map it keeps until the next call.
 func (e *Evaluator) Evaluate(s Snapshot, now time.Time) Plan {
 	exchange := Exchange{Sent: now, Received: now}

@@ -164,6 +164,7 @@ func (e *evaluator) poll(now time.Time) *status {
 func (e *evaluator) evaluate(now time.Time) *status {
 	role := e.role()
 	if role == Paused {
+		e.rules.Pause()
 		paused := *e.status
 		paused.role, paused.settled, e.status = Paused, false, &paused
 		e.report(e.status, now)

@@ -86,3 +86,17 @@ func TestObservingWritesNothingButRemovesAnEarlierHold(t *testing.T) {
 	kill(w.machines[5:6])
 	w.expect(t, 2*time.Minute, 9, 0, 0)
 }
+
+// A writer sees the first node of a total cut become late just before it finds itself blind.
+func TestTimeThatWasSpentPausedHandsNoNodeBack(t *testing.T) {
+	w := newWorldByPolicy()
+	cut(w.machines[:1])
+	w.run(25 * time.Second)
+	w.role = Paused
+	w.run(20 * time.Minute)
+	w.role = Leader
+	w.expect(t, 4*time.Minute, 9, 0, 1)
+	if w.run(2 * time.Minute); w.hold.Verdict("node-0").Exception != hold.ExceptionHandedBack {
+		t.Errorf("after the partial timeout its verdict is %+v", w.hold.Verdict("node-0"))
+	}
+}

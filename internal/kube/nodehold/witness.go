@@ -14,11 +14,7 @@ func (h *Hold) runWitness(ctx context.Context) {
 	for {
 		started := time.Now()
 		h.mu.Lock()
-		var probes []hold.Probe
-		probing, renewal := h.evaluator.rules.Probing() && h.evaluator.status.role != Paused, h.evaluator.status.Renewal
-		if probing {
-			probes = h.evaluator.rules.Probes(started)
-		}
+		probes, probing, renewal := h.evaluator.rules.Probes(started), h.evaluator.rules.Probing(), h.evaluator.status.Renewal
 		h.mu.Unlock()
 
 		switch {

@@ -249,7 +249,7 @@ func (w *world) runLoops() {
 		w.pollAt = w.now.Add(renewal / pollsPerRenewal)
 		annotate(w.election, e.poll(w.now))
 	}
-	if w.cfg.Witness && !w.now.Before(w.witnessAt) && e.rules.Probing() && e.status.role != Paused {
+	if w.cfg.Witness && !w.now.Before(w.witnessAt) && e.rules.Probing() {
 		w.witnessAt = w.now.Add(hold.ProbeTimeout(renewal))
 		var results []hold.ProbeResult
 		for _, probe := range e.rules.Probes(w.now) {
