@@ -91,6 +91,7 @@ controllerManager:
 sentinel:
   enabled: false
   replicas: 3
+  # A writer caches all nodes and pods. Among 5,000 nodes, it takes 300Mi before any pod of yours.
   resources:
     requests: {cpu: 50m, memory: 128Mi}
   observeOnly: false

@@ -44,7 +44,8 @@ type state struct {
 	standsDown, apiAway     bool
 	outcomes                map[netip.AddrPort]hold.Outcome // Any other address is silent.
 
-	agents int
+	agents    int
+	writtenAt time.Time // of the expiry
 
 	requests int
 	deleted  bool
@@ -65,7 +66,14 @@ func (closedListener) Accept() (net.Conn, error) { return nil, net.ErrClosed }
 func (closedListener) Close() error              { return nil }
 
 func start(t *testing.T) *world {
+	w := join(t, func(*state) {})
+	w.after(time.Minute, func(*state) {})
+	return w
+}
+
+func join(t *testing.T, before func(*state)) *world {
 	w := &world{state: state{node: "{}", writerWorks: true, outcomes: map[netip.AddrPort]hold.Outcome{peer: hold.Answered, ownPod: hold.Answered}}}
+	before(&w.state)
 	var err error
 	if w.tls, w.key, err = wire.NewWriterTLS(); err != nil {
 		t.Fatal(err)
@@ -84,7 +92,6 @@ func start(t *testing.T) *world {
 			t.Error(err)
 		}
 	})
-	w.after(time.Minute, func(*state) {})
 	return w
 }
 
@@ -121,7 +128,11 @@ func (w *world) serveAPI(req *http.Request) (runtime.Object, error) {
 	if w.standsDown {
 		delete(annotations, wire.ExpiresAnnotation)
 	}
-	return &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: wire.ParameterName, Annotations: annotations}}, nil
+	written := metav1.ManagedFieldsEntry{
+		Operation: metav1.ManagedFieldsOperationUpdate, Time: &metav1.Time{Time: w.writtenAt},
+		FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:annotations":{"f:holdfast.dev/expires":{}}}}`),
+	}
+	return &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: wire.ParameterName, Annotations: annotations, ManagedFields: []metav1.ManagedFieldsEntry{written}}}, nil
 }
 
 func (w *world) dial(ctx context.Context, address netip.AddrPort, serve func(net.Conn)) (net.Conn, error) {
@@ -240,4 +251,18 @@ func TestAgentsOfALargeClusterSpareAnAPIServerThatIsAway(t *testing.T) {
 			t.Errorf("5,000 such agents make %.0f requests a second", perSecond)
 		}
 	})
+}
+
+func TestANewNodeEndsTheHoldOfLongDeadWritersSooner(t *testing.T) {
+	for _, c := range []struct {
+		silentFor  time.Duration
+		dead, ends bool
+	}{{time.Minute, true, true}, {period, true, false}, {time.Minute, false, false}} {
+		synctest.Test(t, func(t *testing.T) {
+			w := join(t, func(s *state) { s.writerWorks, s.writerDead, s.writtenAt = false, c.dead, time.Now().Add(-c.silentFor) })
+			if ended := w.after(period*3/2, func(*state) {}).deleted; ended != c.ends {
+				t.Errorf("in the case %+v, ended is %v", c, ended)
+			}
+		})
+	}
 }

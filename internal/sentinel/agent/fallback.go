@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/managedfields"
 	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 	"github.com/holdfast-k8s/holdfast/internal/sentinel/wire"
 )
@@ -80,6 +81,7 @@ func (a *agent) checkParameter(ctx context.Context, still *standstill) bool {
 
 	p, now := wire.ReadParameter(account), time.Now()
 	a.mu.Lock()
+	isNew := a.connectedAt.IsZero()
 	a.period, a.agents, a.connectedAt = p.Period, p.Agents, now
 	a.followWriters(ctx, p.Writers, now)
 	a.reportToAll()
@@ -88,6 +90,11 @@ func (a *agent) checkParameter(ctx context.Context, still *standstill) bool {
 	if moved := !p.Expires.Equal(still.expires); moved || p.Expires.IsZero() {
 		first := still.since.IsZero()
 		*still = standstill{p.Expires, now}
+		// The first node to join after all have died need not watch for as long. One period
+		// is all that rests on its clock.
+		if written := managedfields.WriteTime(account.ManagedFields, wire.ExpiresAnnotation); isNew && !written.IsZero() && now.Sub(written) > goneAfter*p.Period {
+			still.since = now.Add(-p.Period)
+		}
 		return first && !p.Expires.IsZero()
 	}
 
