@@ -36,6 +36,11 @@ func run() (err error) {
 	flags.StringVar(&cfg.Node, "node-name", "", "the node that it runs on (required)")
 	address := flags.String("listen-addr", fmt.Sprint(":", wire.AgentPort), "address on which other agents and the writers probe it")
 	tokenFile := flags.String("token-file", "/var/run/secrets/holdfast/token", "the pod's token for the audience "+wire.Audience)
+	flags.Usage = func() {
+		fmt.Println("The sentinel's agent, which the chart runs on every node. Its flags:")
+		flags.SetOutput(os.Stdout)
+		flags.PrintDefaults()
+	}
 	_ = flags.Parse(os.Args[1:]) // It exits on an error.
 	if cfg.Namespace == "" || cfg.Node == "" || flags.NArg() > 0 {
 		return errors.New("it needs --namespace and --node-name, and takes no arguments")

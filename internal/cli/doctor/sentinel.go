@@ -227,9 +227,11 @@ func (s *sentinelChecker) expiryMoves(ctx context.Context, first wire.Parameter)
 }
 
 func (s *sentinelChecker) managerLeads(ctx context.Context) bool {
-	leases, err := s.leases.Leases(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
-	return err == nil && slices.ContainsFunc(leases.Items, func(lease coordinationv1.Lease) bool {
-		return strings.HasSuffix(s.holder(&lease), hold.ControllerManagerSuffix)
+	return slices.ContainsFunc([]string{metav1.NamespaceSystem, s.namespace}, func(namespace string) bool {
+		leases, err := s.leases.Leases(namespace).List(ctx, metav1.ListOptions{})
+		return err == nil && slices.ContainsFunc(leases.Items, func(lease coordinationv1.Lease) bool {
+			return strings.HasSuffix(s.holder(&lease), hold.ControllerManagerSuffix)
+		})
 	})
 }
 
