@@ -13,7 +13,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log"
 	"os"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
@@ -47,23 +46,12 @@ func benchmark(ctx context.Context) error {
 	})
 }
 
-// rerunInNamespace exits with the status of the other process, which has said why.
 func rerunInNamespace(ctx context.Context, opts options) error {
-	// No module can be downloaded from inside.
-	log.Print("building holdfast-lab")
-	if _, err := workdir.Build(ctx, "./cmd/holdfast-lab"); err != nil {
+	if !opts.realNodes {
+		return workdir.Rerun(ctx, netns.Rerun)
+	}
+	if err := realnodes.Check(); err != nil {
 		return err
 	}
-	rerun := netns.Rerun
-	if opts.realNodes {
-		if err := realnodes.Check(); err != nil {
-			return err
-		}
-		rerun = func(ctx context.Context) (int, error) { return netns.RerunAsRoot(ctx) }
-	}
-	status, err := rerun(ctx)
-	if status != 0 {
-		os.Exit(status)
-	}
-	return err
+	return workdir.Rerun(ctx, func(ctx context.Context) (int, error) { return netns.RerunAsRoot(ctx) })
 }

@@ -14,7 +14,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log"
 	"os"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
@@ -50,19 +49,9 @@ func benchmark(ctx context.Context) error {
 	return cmp.Or(err, missed)
 }
 
-// rerunInNamespace exits with the status of the other process, which has said why.
 func rerunInNamespace(ctx context.Context) error {
 	if err := realnodes.Check(); err != nil {
 		return err
 	}
-	// No module can be downloaded from inside.
-	log.Print("building holdfast-lab")
-	if _, err := workdir.Build(ctx, "./cmd/holdfast-lab"); err != nil {
-		return err
-	}
-	status, err := netns.RerunAsRoot(ctx)
-	if status != 0 {
-		os.Exit(status)
-	}
-	return err
+	return workdir.Rerun(ctx, func(ctx context.Context) (int, error) { return netns.RerunAsRoot(ctx) })
 }

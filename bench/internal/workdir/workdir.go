@@ -4,6 +4,7 @@ package workdir
 import (
 	"context"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path"
@@ -58,4 +59,19 @@ func (d *Dir) Lab(name string) (*lab.Lab, error) {
 		return nil, err
 	}
 	return lab.New(d.binary, dir)
+}
+
+// Rerun builds the lab, and then has rerun start this program again in a network namespace.
+// It exits with the status of that process, which has said why.
+func Rerun(ctx context.Context, rerun func(context.Context) (status int, err error)) error {
+	// No module can be downloaded from inside.
+	log.Print("building holdfast-lab")
+	if _, err := Build(ctx, "./cmd/holdfast-lab"); err != nil {
+		return err
+	}
+	status, err := rerun(ctx)
+	if status != 0 {
+		os.Exit(status)
+	}
+	return err
 }

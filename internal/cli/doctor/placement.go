@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/nodehold"
 	"github.com/holdfast-k8s/holdfast/internal/sentinel/wire"
 )
 
@@ -23,11 +24,7 @@ func writerPods(writers []wire.Writer, pods []corev1.Pod) []corev1.Pod {
 	})
 }
 
-func serves(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
+func serves(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && nodehold.PodReady(pod) }
 
 func observesOnly(writers []corev1.Pod) bool {
 	observes := false
