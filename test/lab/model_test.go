@@ -2,9 +2,12 @@ package lab
 
 import (
 	"context"
+	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/fleet"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 	"github.com/holdfast-k8s/holdfast/internal/lab/outage"
@@ -26,21 +29,30 @@ func TestModelOfStock(t *testing.T) {
 		// and then leaves that taint. If evictions went on, there would be two in each zone.
 		strayEvictions int
 	}{
-		"a zone dies, and its pods are evicted one by one": {"kill zone-a\nwait G+P+18s", 0},
+		"a zone dies, and its pods are evicted one by one": {"kill zone-a\nwait G+P+28s", 0},
 		"all are cut off, and evictions stop":              {"cut all\nwait G+P+18s", 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			scenario, err := outage.Parse(name, "setups stock\nnodes 4\nzones 2\n"+tc.steps)
 			labtest.Must(t, err)
-			opts := player.Options{Setup: outage.Stock, Timings: timings, Nodes: fleet.Simulated, Serving: labtest.AwaitCPU(t)}
-			cluster, err := player.Start(t.Context(), labtest.New(t), scenario, opts)
+			l := labtest.New(t)
+			cluster, err := player.Start(t.Context(), l, scenario, player.Options{
+				Setup: outage.Stock, Timings: timings, Nodes: fleet.Simulated, Serving: labtest.AwaitCPU(t),
+				ManagerArgs: []string{"--vmodule=node_lifecycle_controller=4"},
+			})
 			labtest.Must(t, err)
 
 			got := playTimeline(t, simulator.New(scenario.Layout, outage.Stock, timings), scenario, timings)
 			want := playTimeline(t, cluster, scenario, timings)
 			if len(want[nodesMarked]) == 0 {
 				t.Error("the real controller marked no node")
+			}
+			delay := timeLostToStaleCache(t, l)
+			for _, event := range []event{podsEvicted, podsReplaced} {
+				for i := range got[event] {
+					got[event][i] += delay
+				}
 			}
 			for _, event := range []event{nodesMarked, endpointsGone, podsEvicted, podsReplaced} {
 				t.Logf("%s: at %v in the model, and %v in the lab", event, got[event], want[event])
@@ -59,6 +71,15 @@ func TestModelOfStock(t *testing.T) {
 			}
 		})
 	}
+}
+
+// timeLostToStaleCache is for a race that the model leaves out. If the real controller comes to taint
+// a node before its cache shows that it has marked it, it skips the node, and the zone waits for its next turn.
+func timeLostToStaleCache(t *testing.T, l *lab.Lab) time.Duration {
+	t.Helper()
+	const evictionInterval = 10 * time.Second
+	log := labtest.ReadFile(t, filepath.Join(l.LogDir(), "tenant-kube-controller-manager.log"))
+	return evictionInterval * time.Duration(strings.Count(log, "Node was in a taint queue, but it's ready now"))
 }
 
 type event string

@@ -34,6 +34,8 @@ type Options struct {
 	// slow renewals, the lack of a route and the sentinel need simulated ones.
 	Nodes    lab.NodeKind
 	Binaries Binaries
+	// ManagerArgs are added to the flags of the controller manager, unless a host runs it.
+	ManagerArgs []string
 	// Serving, unless nil, is called once the control plane's processes have started, which
 	// is the part of [Start] that keeps a core busy.
 	Serving func()

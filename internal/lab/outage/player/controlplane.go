@@ -3,6 +3,7 @@ package player
 import (
 	"context"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
@@ -76,10 +77,10 @@ func (c *Cluster) timedManager() lab.ControllerManagerOptions {
 
 func (c *Cluster) setupsManager() lab.ControllerManagerOptions {
 	opts := c.timedManager()
-	opts.AsKubeadm = true
+	opts.AsKubeadm, opts.Args = true, slices.Clone(c.opts.ManagerArgs)
 	if c.opts.Setup == outage.Manager || c.opts.Setup == outage.NoRoute {
 		opts.Component, opts.Binary = lab.HoldfastControllerManager, ""
-		opts.Args = []string{"--hold-partial-timeout=" + c.opts.Timings.Partial.String()}
+		opts.Args = append(opts.Args, "--hold-partial-timeout="+c.opts.Timings.Partial.String())
 	}
 	return opts
 }
