@@ -28,8 +28,6 @@ import (
 const (
 	// maxGreeting bounds the connections that have proved nothing yet.
 	maxGreeting = 1024
-	// reviewsPerSecond lets 5,000 agents join a new writer in half a minute.
-	reviewsPerSecond = 200
 	// reportInterval bounds the work that one agent can cause.
 	reportInterval = 20 * time.Millisecond
 
@@ -42,7 +40,7 @@ type reviewer = authenticationv1client.TokenReviewInterface
 
 func newReviewer(cluster *rest.Config) (reviewer, error) {
 	cluster = throttle.Exempt(cluster)
-	cluster.QPS, cluster.Burst = reviewsPerSecond, reviewsPerSecond
+	cluster.QPS, cluster.Burst = wire.JoinsPerSecond, wire.JoinsPerSecond
 	client, err := authenticationv1client.NewForConfig(cluster)
 	if err != nil {
 		return nil, err

@@ -28,6 +28,8 @@ const (
 	// readsPerPeriod is about how many agents of a large cluster begin to read in one.
 	readsPerPeriod = 200
 	maxAgents      = 20_000
+	// An agent that has not been told the size of its cluster doubles its guess with each failed read.
+	firstGuess, lastGuess = 25, 1200
 )
 
 // standstill is a time in which every read of the parameter has shown the same expiry.
@@ -62,8 +64,11 @@ func (a *agent) watchWriters(ctx context.Context) {
 // turn is a random wait that grows with the cluster. One agent is enough to end a hold, and
 // what silences the writers is often an API server that could not take a request from all.
 func turn(period time.Duration, agents int) time.Duration {
-	return time.Duration(rand.Float64() * float64(period) * float64(min(max(agents, 0), maxAgents)) / readsPerPeriod)
+	return time.Duration(rand.Float64() * float64(period) * float64(agents) / readsPerPeriod)
 }
+
+// plausible bounds a count that sets how long the agent waits.
+func plausible(agents int) int { return min(max(agents, 0), maxAgents) }
 
 // checkParameter reports whether the parameter may be standing still, and must be read again soon.
 func (a *agent) checkParameter(ctx context.Context, still *standstill) bool {
@@ -75,6 +80,11 @@ func (a *agent) checkParameter(ctx context.Context, still *standstill) bool {
 		if !apierrors.IsNotFound(err) && ctx.Err() == nil {
 			a.api.logErrors.Do(func() { a.log.Error(err, "Cannot read the policy's parameter") })
 		}
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if a.connectedAt.IsZero() {
+			a.agents = min(max(2*a.agents, firstGuess), lastGuess)
+		}
 		*still = standstill{}
 		return false
 	}
@@ -82,7 +92,7 @@ func (a *agent) checkParameter(ctx context.Context, still *standstill) bool {
 	p, now := wire.ReadParameter(account), time.Now()
 	a.mu.Lock()
 	isNew := a.connectedAt.IsZero()
-	a.period, a.agents, a.connectedAt = p.Period, p.Agents, now
+	a.period, a.agents, a.connectedAt = p.Period, plausible(p.Agents), now
 	a.followWriters(ctx, p.Writers, now)
 	a.reportToAll()
 	unanswered := now.Sub(a.answeredAt)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -50,7 +51,7 @@ func (a *agent) followWriters(ctx context.Context, writers []wire.Writer, now ti
 }
 
 func (a *agent) keepSession(ctx context.Context, s *session, accept func(wire.Assignment)) {
-	for logged := false; ; logged = true {
+	for logged := false; worker.Sleep(ctx, a.turnToJoin()) == nil; logged = true {
 		err := a.runSession(ctx, s, accept)
 		a.mu.Lock()
 		wasOpen := s.open
@@ -63,6 +64,14 @@ func (a *agent) keepSession(ctx context.Context, s *session, accept func(wire.As
 			return
 		}
 	}
+}
+
+// turnToJoin spreads the agents over the time that a writer needs to accept them all. One that
+// it cannot accept yet costs it a handshake all the same.
+func (a *agent) turnToJoin() time.Duration {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return rand.N(time.Duration(a.agents+1) * time.Second / wire.JoinsPerSecond)
 }
 
 func (a *agent) runSession(ctx context.Context, s *session, accept func(wire.Assignment)) error {
@@ -137,7 +146,7 @@ func (a *agent) accept(ctx context.Context, s *session, assignment wire.Assignme
 	}
 	now := time.Now()
 	s.open, s.assignment = true, assignment
-	a.answeredAt, a.period, a.agents = now, max(assignment.Period, wire.MinPeriod), assignment.Agents
+	a.answeredAt, a.period, a.agents = now, max(assignment.Period, wire.MinPeriod), plausible(assignment.Agents)
 	if assignment.Working {
 		a.workingAt = now
 		a.followWriters(ctx, assignment.Writers, now)

@@ -54,6 +54,8 @@ const (
 
 	// MaxWriters bounds an agent's connections.
 	MaxWriters = 16
+	// JoinsPerSecond is how many agents a writer accepts. 5,000 join a new one in half a minute.
+	JoinsPerSecond = 200
 
 	// PeriodsPerGrace is how many periods the controller manager's grace period has.
 	PeriodsPerGrace = 5
