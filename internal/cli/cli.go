@@ -21,7 +21,7 @@ func NewCommand() *cobra.Command {
 		Version:      buildinfo.Version(),
 		SilenceUsage: true,
 	}
-	root.AddCommand(newProberCommand(), newWeederCommand(), newValidateCommand(), newGatewayCommand(), newCRDsCommand())
+	root.AddCommand(newProberCommand(), newWeederCommand(), newValidateCommand(), newGatewayCommand(), newCRDsCommand(), newVersionCommand())
 	root.AddCommand(newSentinelCommand(), newRecommenderCommand(), newRecommendCommand(), newBacktestCommand())
 	root.AddCommand(newStatusCommand(), newHoldCommand(), newReleaseCommand(), newDoctorCommand(), newUninstallCommand())
 	return root

@@ -9,6 +9,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/holdfast-k8s/holdfast/internal/daemon"
+	"github.com/holdfast-k8s/holdfast/internal/daemon/election"
 	"github.com/holdfast-k8s/holdfast/internal/prober"
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
@@ -21,6 +22,7 @@ type proberFlags struct {
 
 func newProberCommand() *cobra.Command {
 	var f proberFlags
+	var usual election.Config
 	cmd := &cobra.Command{
 		Use:   "prober --config-file FILE",
 		Short: "Stop a tenant's harmful controllers during a meltdown, and restore them after",
@@ -28,15 +30,17 @@ func newProberCommand() *cobra.Command {
 tenant stop renewing their leases, it scales that tenant's dependents to zero before
 the first node is NotReady. It restores them when the kubelets are back.
 
-It takes the flags, config file and annotations of dependency-watchdog's prober. Unless
-one of the three --leader-elect-* timings is given, they are 8s, 6s and 1s.`,
+It takes the flags, config file and annotations of dependency-watchdog's prober. If one of
+the three --leader-elect-* timings is given, the others default to its 15s, 10s and 2s.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			f.shortenElection(cmd.Flags())
+			f.settleElection(cmd.Flags(), usual)
 			return f.Run(cmd.Context(), f.describe)
 		},
 	}
 	f.Register(cmd.Flags())
+	usual = f.Election
+	daemon.RedefineElection(cmd.Flags(), shortElection)
 	cmd.Flags().StringVar(&f.configFile, "config-file", "", "the config file (required)")
 	f.RegisterObserveOnly(cmd.Flags(), "report holds, but never take the election Lease or write to a dependent")
 	cmd.Flags().Var(&f.namespaces, "tenant-namespaces", "the namespaces that may have tenants: names, or patterns such as cluster-* (default: all)")
@@ -44,12 +48,25 @@ one of the three --leader-elect-* timings is given, they are 8s, 6s and 1s.`,
 	return cmd
 }
 
-// shortenElection lets a standby take over in time even if the leader dies just before
-// its verdict, which 15 s do not. The three timings constrain each other, so an
-// operator who has set one keeps the usual defaults of the others.
-func (f *proberFlags) shortenElection(flags *pflag.FlagSet) {
-	if !slices.ContainsFunc([]string{"leader-elect-lease-duration", "leader-elect-renew-deadline", "leader-elect-retry-period"}, flags.Changed) {
-		f.Election.LeaseDuration, f.Election.RenewDeadline, f.Election.RetryPeriod = 8*time.Second, 6*time.Second, time.Second
+// shortElection lets a standby take over in time even if the leader dies just before
+// its verdict, which 15 s do not.
+var shortElection = election.Config{LeaseDuration: 8 * time.Second, RenewDeadline: 6 * time.Second, RetryPeriod: time.Second}
+
+// settleElection gives an operator who has set one timing the usual defaults of the
+// others, since the three constrain each other.
+func (f *proberFlags) settleElection(flags *pflag.FlagSet, usual election.Config) {
+	const lease, renew, retry = "leader-elect-lease-duration", "leader-elect-renew-deadline", "leader-elect-retry-period"
+	if !slices.ContainsFunc([]string{lease, renew, retry}, flags.Changed) {
+		return
+	}
+	if !flags.Changed(lease) {
+		f.Election.LeaseDuration = usual.LeaseDuration
+	}
+	if !flags.Changed(renew) {
+		f.Election.RenewDeadline = usual.RenewDeadline
+	}
+	if !flags.Changed(retry) {
+		f.Election.RetryPeriod = usual.RetryPeriod
 	}
 }
 

@@ -23,10 +23,10 @@ func newValidateCommand() *cobra.Command {
 		Short: "Check a prober or weeder config, and show how it is understood",
 		Long: `Checks a config without a cluster, and exits with 1 if it has any problem. Its keys
 say whether it is the prober's or the weeder's. An error keeps that part from starting.
-With a warning it starts, and logs it.`,
+With a warning it starts, and logs it. A FILE of - is standard input.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			data, err := configfile.Read(args[0])
+			data, err := readConfig(args[0], cmd.InOrStdin())
 			if err != nil {
 				return err
 			}
@@ -58,6 +58,13 @@ With a warning it starts, and logs it.`,
 			return show(cmd.OutOrStdout())
 		},
 	}
+}
+
+func readConfig(path string, stdin io.Reader) ([]byte, error) {
+	if path == "-" {
+		return configfile.ReadFrom(stdin, "standard input")
+	}
+	return configfile.Read(path)
 }
 
 func printWeederConfig(out io.Writer, cfg weeder.Config) error {

@@ -1,6 +1,7 @@
 package prober
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -75,6 +76,9 @@ type stepFile struct {
 	Timeout      *string `json:"timeout"`
 }
 
+// gardenerSecretName is the name that Gardener gives that Secret.
+const gardenerSecretName = "shoot-access-dependency-watchdog-probe"
+
 var dependentsPath = field.NewPath("dependentResourceInfos")
 
 // LoadConfig reads a config file. The Config is usable unless a problem is fatal.
@@ -97,7 +101,7 @@ func ParseConfig(data []byte) (Config, configfile.Problems) {
 	}
 
 	cfg := Config{
-		SecretName:      file.KubeConfigSecretName,
+		SecretName:      cmp.Or(file.KubeConfigSecretName, gardenerSecretName),
 		Interval:        p.Positive(field.NewPath("probeInterval"), file.ProbeInterval, 10*time.Second),
 		Jitter:          p.jitter(field.NewPath("backoffJitterFactor"), file.BackoffJitterFactor, 0.2),
 		InitialDelay:    p.delay(field.NewPath("initialDelay"), file.InitialDelay, 30*time.Second),
@@ -106,10 +110,8 @@ func ParseConfig(data []byte) (Config, configfile.Problems) {
 		FailureFraction: p.fraction(field.NewPath("nodeLeaseFailureFraction"), file.NodeLeaseFailureFraction, hold.DefaultFailureFraction),
 		PartialTimeout:  hold.DefaultPartialTimeout,
 	}
-	if path := field.NewPath("kubeConfigSecretName"); cfg.SecretName == "" {
-		p.Refuse(path, "is required")
-	} else if len(validation.IsDNS1123Subdomain(cfg.SecretName)) > 0 {
-		p.Refuse(path, fmt.Sprintf("%q cannot be the name of a Secret", cfg.SecretName))
+	if len(validation.IsDNS1123Subdomain(cfg.SecretName)) > 0 {
+		p.Refuse(field.NewPath("kubeConfigSecretName"), fmt.Sprintf("%q cannot be the name of a Secret", cfg.SecretName))
 	}
 	if file.PartialHoldTimeout != nil {
 		var err error
@@ -145,6 +147,7 @@ func (p *problems) dependent(path *field.Path, entry dependentFile) dependent.De
 		Down:     p.step(path.Child("scaleDown"), entry.ScaleDown),
 		Up:       p.step(path.Child("scaleUp"), entry.ScaleUp),
 	}
+	p.checkSpelling(path.Child("ref"), d)
 	p.pause(path, entry, &d)
 	return d
 }

@@ -3,10 +3,12 @@ package prober
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -17,6 +19,28 @@ import (
 
 // problems is what is wrong with a config, and the checks that find it.
 type problems struct{ configfile.Problems }
+
+// nearPlaceholder matches the placeholder in the syntax of a shell or of a template.
+var nearPlaceholder = regexp.MustCompile(`(?i)\$?[({<]+ *\.?tenant *[)}>]+|\$tenant\b`)
+
+// appsKinds are all that the group apps has. No CRD can add one.
+var appsKinds = []string{"Deployment", "StatefulSet", "ReplicaSet", "DaemonSet", "ControllerRevision"}
+
+// checkSpelling refuses a reference that is a slip away from a right one. The prober would
+// run with it, and leave that dependent up in a meltdown.
+func (p *problems) checkSpelling(path *field.Path, d dependent.Dependent) {
+	if meant := nearPlaceholder.ReplaceAllLiteralString(d.Name, dependent.TenantPlaceholder); meant != d.Name {
+		p.Refuse(path.Child("name"), fmt.Sprintf("%q has no placeholder that is filled in; did you mean %q?", d.Name, meant))
+	}
+	known := slices.ContainsFunc(appsKinds, func(kind string) bool { return strings.EqualFold(kind, d.Kind.Kind) })
+	if hint := configfile.Suggestion(d.Kind.Kind, appsKinds...); d.Kind.Group == appsv1.GroupName && !known && hint != "" {
+		p.Refuse(path.Child("kind"), fmt.Sprintf("the group apps has no kind %q%s", d.Kind.Kind, hint))
+	}
+	version := d.Kind.GroupVersion().String()
+	if known && d.Kind.Group != appsv1.GroupName && !strings.Contains(d.Kind.Group, ".") && version != "" {
+		p.Refuse(path.Child("apiVersion"), fmt.Sprintf("%q has no kind %s; did you mean apps/v1?", version, d.Kind.Kind))
+	}
+}
 
 // checkRef reports whether a reference could name a workload. dependency-watchdog
 // starts with one that cannot, and may still scale the other dependents.

@@ -35,6 +35,7 @@ func TestConfigDefaults(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"clean":   minimalConfig,
+		"comment": "# a\u00a0b\n" + minimalConfig,
 		"crlf":    strings.ReplaceAll(minimalConfig, "\n", "\r\n"),
 		"bom":     "\ufeff" + minimalConfig,
 		"utf-16":  utf16LE,
@@ -46,6 +47,13 @@ func TestConfigDefaults(t *testing.T) {
 		if got, problems := ParseConfig([]byte(text)); len(problems) > 0 || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, problems)
 		}
+	}
+}
+
+func TestTheSecretsNameIsOptional(t *testing.T) {
+	got, problems := ParseConfig([]byte(strings.TrimPrefix(minimalConfig, "kubeConfigSecretName: probe\n")))
+	if len(problems) > 0 || got.SecretName != "shoot-access-dependency-watchdog-probe" {
+		t.Errorf("got %q, %v", got.SecretName, problems)
 	}
 }
 
@@ -147,7 +155,14 @@ func TestConfigProblems(t *testing.T) {
 		config, want string
 		fatal        bool
 	}{
-		{change("probe", "''"), "kubeConfigSecretName: is required", fatal},
+		{change("kcm", "'${TENANT}-kcm'"), `[0].ref.name: "${TENANT}-kcm" has no placeholder that is filled in; did you mean "$(TENANT)-kcm"?`, fatal},
+		{change("kcm", "$tenant-kcm"), `did you mean "$(TENANT)-kcm"?`, fatal},
+		{change("Deployment", "Deploymnet"), `[0].ref.kind: the group apps has no kind "Deploymnet"; did you mean Deployment?`, fatal},
+		{change("apps/v1", "app/v1"), `[0].ref.apiVersion: "app/v1" has no kind Deployment; did you mean apps/v1?`, fatal},
+		{change("level: 1", `level: "1"`), `dependentResourceInfos[0].scaleDown.level: expected a whole number, found the text "1"; write it without quotes`, fatal},
+		{change("level: 1", "level: 1.5"), "[0].scaleDown.level: expected a whole number, found 1.5", fatal},
+		{change("    scaleUp", "  \u00a0 scaleUp"), "line 5, column 3: a no-break space (U+00A0)", fatal},
+		{"- a", "expected a mapping of keys to values, found a list", fatal},
 		{"kubeConfigSecretName: probe", "dependentResourceInfos: needs", fatal},
 		{add("probeInterval: 10"), `probeInterval: "10" is not a duration`, fatal},
 		{add("probeInterval: 0s"), "probeInterval: must be more than 0", fatal},
@@ -156,7 +171,8 @@ func TestConfigProblems(t *testing.T) {
 		{add("nodeLeaseFailureFraction: 0"), "nodeLeaseFailureFraction: must be", fatal},
 		{add("nodeLeaseFailureFraction: 60%"), "nodeLeaseFailureFraction: expected a number", fatal},
 		{add("partialHoldTimeout: 0"), `partialHoldTimeout: "0" is not a positive duration`, fatal},
-		{add("\tprobeInterval: 1s"), "line 6", fatal},
+		{add("\tprobeInterval: 1s"), "line 6: is indented with a tab", fatal},
+		{"```yaml\n" + minimalConfig + "```", "line 1: ``` is Markdown", fatal},
 		{change("level: 1", "level: one"), "scaleDown.level: expected a whole number", fatal},
 		{change("level: 1", "timeout: 0s"), "dependentResourceInfos[0].scaleDown.timeout: must be", fatal},
 		{change("    scaleUp: {level: 0}\n", ""), "dependentResourceInfos[0].scaleUp: is required", fatal},
@@ -190,10 +206,10 @@ func TestConfigProblems(t *testing.T) {
 		{strings.Replace(paused(pause), "scaleDown: {}", "scaleDown: {level: 2}", 1), "[1].scaleDown.level: is after that of dependentResourceInfos[0]", runs},
 
 		{second("apiVersion: apps/v1, name: b"), `dependentResourceInfos[1].ref.kind: "" is not a kind`, runs},
-		{second("apiVersion: apps/v1, kind: Deployment., name: b"), `ref.kind: "Deployment." is not a kind`, runs},
+		{second("apiVersion: apps/v1, kind: B., name: b"), `ref.kind: "B." is not a kind`, runs},
 		{second("kind: Deployment, name: b"), `dependentResourceInfos[1].ref.apiVersion: "" is not`, runs},
 		{second("apiVersion: apps/v1, kind: Deployment, name: $(NAME)-b"), `ref.name: "$(NAME)-b" is not a name`, runs},
-		{add("probeIntervall: 1s"), "probeIntervall: unknown key", runs},
+		{add("probeIntervall: 1s"), "probeIntervall: unknown key; did you mean probeInterval?", runs},
 		{add(`"a\nb": 1`), `"a\nb": unknown key`, runs},
 		{change("level: 1", "tier: 1"), "dependentResourceInfos[0].scaleDown.tier: unknown key", runs},
 		{change("kubeConfig", "kubeconfig"), "kubeconfigSecretName: is read as kubeConfigSecretName", runs},

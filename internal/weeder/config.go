@@ -53,8 +53,9 @@ func ParseConfig(data []byte) (Config, configfile.Problems) {
 		return Config{}, p
 	}
 	for i, problem := range p {
-		if problem.Message == configfile.UnknownKey && strings.Contains(strings.ToLower(problem.Field), ".podselectors[") {
-			p[i].Message, p[i].Fatal = problem.Message+"; without it the selector could match more pods than was meant", true
+		suggestion, unknown := strings.CutPrefix(problem.Message, configfile.UnknownKey)
+		if unknown && strings.Contains(strings.ToLower(problem.Field), ".podselectors[") {
+			p[i].Message, p[i].Fatal = configfile.UnknownKey+"; without it the selector could match more pods than was meant"+suggestion, true
 		}
 	}
 

@@ -64,7 +64,7 @@ func TestChartChecksTheProbersConfig(t *testing.T) {
 		top("KubeConfigSecretName: a, nodeLeaseFailureFraction: 1, kcmNodeMonitorGraceDuration: 1m0.5s"):                   "",
 		dependent(ref + "scaleUp: {level: -1}, scaleDown: {level: 2.0}, selector: '', outside: null"):                      "",
 
-		top(""):                                            "prober.config.kubeConfigSecretName is required",
+		top(""):                                            "",
 		top("kubeConfigSecretName: A_b"):                   "kubeConfigSecretName must be the name of a Secret",
 		setting("probeInterval: 10"):                       "probeInterval must be a positive duration",
 		setting("kcmNodeMonitorGraceDuration: 0s"):         "kcmNodeMonitorGraceDuration must be a positive duration",

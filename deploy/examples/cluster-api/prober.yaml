@@ -1,5 +1,4 @@
 # Keeps Cluster API from replacing machines during a meltdown. docs/hosts.md has the steps.
-kubeConfigSecretName: unused
 # Kubernetes' default. It was 40s before 1.32.
 kcmNodeMonitorGraceDuration: 50s
 dependentResourceInfos:

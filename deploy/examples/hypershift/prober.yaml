@@ -1,6 +1,5 @@
 # For a HyperShift management cluster whose HostedClusters are in the namespace
 # "clusters". docs/hosts.md has the steps.
-kubeConfigSecretName: unused
 kcmNodeMonitorGraceDuration: 50s
 dependentResourceInfos:
   # HyperShift copies this pausedUntil over the HostedControlPlane's, so both are paused.

@@ -1,5 +1,4 @@
 # For a Kubermatic seed. docs/hosts.md has the steps.
-kubeConfigSecretName: unused
 # Kubernetes' default, which Kubermatic keeps. It was 40s before 1.32.
 kcmNodeMonitorGraceDuration: 50s
 dependentResourceInfos:

@@ -115,6 +115,8 @@ func leaderOf(leases []coordinationv1.Lease, now time.Time) Leader {
 	case annotation.Foreign:
 		l.State = Foreign
 		l.Why = fmt.Sprintf("the Lease %s is held by %.100s, which posts no report: it may be dependency-watchdog, or an older holdfast", l.Lease, l.Holder)
+	case annotation.RenewedAt.IsZero():
+		l.State, l.Why = Absent, fmt.Sprintf("no prober is acting: none has taken the Lease %s yet", l.Lease)
 	case !annotation.Current:
 		l.State = Absent
 		l.Why = fmt.Sprintf("no prober is acting: the Lease %s was last renewed at %s", l.Lease, timestamp(annotation.RenewedAt))

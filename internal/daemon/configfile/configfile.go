@@ -4,6 +4,8 @@
 package configfile
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -22,12 +24,17 @@ func Read(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
+	return ReadFrom(f, path)
+}
+
+// ReadFrom is Read for a stream. name is for the error.
+func ReadFrom(r io.Reader, name string) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxBytes+1))
 	if err != nil {
 		return nil, err
 	}
 	if len(data) > maxBytes {
-		return nil, fmt.Errorf("%s is over the limit of %d MiB", path, maxBytes>>20)
+		return nil, fmt.Errorf("%s is over the limit of %d MiB", name, maxBytes>>20)
 	}
 	return data, nil
 }
@@ -36,10 +43,15 @@ func Read(path string) ([]byte, error) {
 // is a warning, unless it is or contains one of the vital keys, without which
 // the file would do harm.
 func Decode[T any](p *Problems, data []byte, vital ...string) (file T, ok bool) {
-	if err := yaml.Unmarshal(data, &file); err != nil {
-		p.undecodable(err)
+	if p.checkSpaces(data); p.Fatal() {
 		return file, false
 	}
-	p.checkKeys(data, reflect.TypeFor[T](), vital)
-	return file, true
+	err := yaml.Unmarshal(data, &file)
+	if _, mismatch := errors.AsType[*json.UnmarshalTypeError](err); err == nil || mismatch {
+		p.checkKeys(data, reflect.TypeFor[T](), vital)
+	}
+	if err != nil && !p.Fatal() {
+		p.Refuse(nil, syntaxError(data, err))
+	}
+	return file, err == nil
 }

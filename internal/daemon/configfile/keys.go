@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// UnknownKey is the message of the warning about one.
+// UnknownKey begins the message of the warning about one.
 const UnknownKey = "unknown key"
 
 // checkKeys finds what a lenient reading passes over in silence.
@@ -41,27 +41,30 @@ func (p *Problems) checkKeys(data []byte, shape reflect.Type, vital []string) {
 
 	var tree any // the file's shape is what is in question
 	if yaml.Unmarshal(data, &tree) == nil {
-		p.unknownKeys(nil, tree, shape, vital)
+		p.checkValue(nil, tree, shape, vital)
 	}
 }
 
-func (p *Problems) unknownKeys(path *field.Path, node any, shape reflect.Type, vital []string) {
+func (p *Problems) checkValue(path *field.Path, node any, shape reflect.Type, vital []string) {
 	if shape.Kind() == reflect.Pointer {
 		shape = shape.Elem()
 	}
+	if shape == reflect.TypeFor[json.RawMessage]() {
+		return
+	}
+	p.checkType(path, node, shape.Kind())
 	items, _ := node.([]any)
 	entries, _ := node.(map[string]any)
-	switch {
-	case shape == reflect.TypeFor[json.RawMessage]():
-	case shape.Kind() == reflect.Slice:
+	switch shape.Kind() {
+	case reflect.Slice:
 		for i, item := range items {
-			p.unknownKeys(path.Index(i), item, shape.Elem(), vital)
+			p.checkValue(path.Index(i), item, shape.Elem(), vital)
 		}
-	case shape.Kind() == reflect.Map:
+	case reflect.Map:
 		for _, key := range slices.Sorted(maps.Keys(entries)) {
-			p.unknownKeys(Child(path, key), entries[key], shape.Elem(), vital)
+			p.checkValue(Child(path, key), entries[key], shape.Elem(), vital)
 		}
-	case shape.Kind() == reflect.Struct:
+	case reflect.Struct:
 		for _, key := range slices.Sorted(maps.Keys(entries)) {
 			p.checkKey(Child(path, key), key, entries[key], shape, vital)
 		}
@@ -71,21 +74,33 @@ func (p *Problems) unknownKeys(path *field.Path, node any, shape reflect.Type, v
 func (p *Problems) checkKey(path *field.Path, key string, value any, shape reflect.Type, vital []string) {
 	// The Go names differ from the keys in case only, which decoding ignores.
 	known, ok := shape.FieldByNameFunc(func(name string) bool { return strings.EqualFold(name, key) })
-	spelling, _, _ := strings.Cut(known.Tag.Get("json"), ",")
+	spelling := keyOf(known)
 	inner, _ := value.(map[string]any)
 	switch lost := slices.IndexFunc(vital, func(v string) bool { return v == key || inner[v] != nil }); {
 	case !ok && lost >= 0:
 		p.Refuse(path, fmt.Sprintf("unknown key; check its spelling and indentation, since %q must not be passed over", vital[lost]))
 	case !ok:
-		p.Warn(path, UnknownKey)
+		p.Warn(path, UnknownKey+Suggestion(key, keysOf(shape)...))
 	case value == nil && slices.Contains(vital, spelling):
 		p.Refuse(path, "is empty")
 	case spelling != key:
 		p.Warn(path, "is read as "+spelling)
 	}
 	if ok {
-		p.unknownKeys(path, value, known.Type, vital)
+		p.checkValue(path, value, known.Type, vital)
 	}
+}
+
+func keyOf(f reflect.StructField) string {
+	key, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+	return key
+}
+
+func keysOf(shape reflect.Type) (keys []string) {
+	for i := range shape.NumField() {
+		keys = append(keys, keyOf(shape.Field(i)))
+	}
+	return keys
 }
 
 // Child is the path of a key that the user wrote, quoted if it could disturb a

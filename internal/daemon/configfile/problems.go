@@ -1,12 +1,8 @@
 package configfile
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -18,7 +14,7 @@ type Problem struct {
 	Field   string
 	Message string
 	// Fatal means that the part does not start. Nothing is fatal with which
-	// dependency-watchdog would do its job.
+	// dependency-watchdog would do all of its job.
 	Fatal bool
 }
 
@@ -37,30 +33,18 @@ func (p Problems) Fatal() bool {
 	return slices.ContainsFunc(p, func(p Problem) bool { return p.Fatal })
 }
 
-// Refuse adds a fatal problem.
+// Refuse adds a fatal problem. A nil path stands for the file as a whole.
 func (p *Problems) Refuse(path *field.Path, message string) {
-	*p = append(*p, Problem{Field: path.String(), Message: message, Fatal: true})
+	problem := Problem{Message: message, Fatal: true}
+	if path != nil {
+		problem.Field = path.String()
+	}
+	*p = append(*p, problem)
 }
 
 // Warn adds a problem that is not fatal.
 func (p *Problems) Warn(path *field.Path, message string) {
 	*p = append(*p, Problem{Field: path.String(), Message: message})
-}
-
-func (p *Problems) undecodable(err error) {
-	problem := Problem{Message: strings.TrimPrefix(err.Error(), "error converting YAML to JSON: "), Fatal: true}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		want := map[reflect.Kind]string{
-			reflect.Bool: "true or false", reflect.Int: "a whole number", reflect.Float64: "a number",
-			reflect.String: "text", reflect.Slice: "a list",
-			reflect.Struct: "a mapping of keys to values", reflect.Map: "a mapping of keys to values",
-		}[mismatch.Type.Kind()]
-		problem.Message = fmt.Sprintf("expected %s, found %s", want, mismatch.Value)
-		if mismatch.Field != "" {
-			problem.Field = Child(nil, mismatch.Field).String()
-		}
-	}
-	*p = append(*p, problem)
 }
 
 // Duration returns ok only for a value that was given and could be parsed.

@@ -1,12 +1,12 @@
 # What `holdfast validate` refuses in the prober's config, as far as a schema can say. What it only warns of,
 # such as an unknown key, passes. Each description is the message for a value that does not fit.
 $schema: http://json-schema.org/draft-07/schema#
-required: [kubeConfigSecretName, dependentResourceInfos]
+required: [dependentResourceInfos]
 properties:
   kubeConfigSecretName:
     description: must be the name of a Secret
-    type: [string, integer, boolean]
-    pattern: '^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$'
+    type: [string, integer, boolean, "null"]
+    pattern: '^([a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*)?$'
   probeInterval: {$ref: '#/definitions/positiveDuration'}
   initialDelay: {$ref: '#/definitions/duration'}
   probeTimeout: {$ref: '#/definitions/duration'}
