@@ -144,5 +144,5 @@ func start(ctx context.Context, flags *pflag.FlagSet, upstream *options.KubeCont
 	if releasesOnExit() {
 		ctx = server.SetupSignalContext()
 	}
-	return run(ctx, config.Complete(), hold)
+	return run(ctx, config.Complete(), hold, tunedLog(upstream.Logs))
 }

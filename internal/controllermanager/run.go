@@ -47,8 +47,8 @@ type manager struct {
 	shared *app.ControllerContext
 }
 
-func run(ctx context.Context, c *config.CompletedConfig, hold holdFlags) error {
-	tuner, err := tuning.New("holdfast-controller-manager", c.Kubeconfig)
+func run(ctx context.Context, c *config.CompletedConfig, hold holdFlags, log tuning.Log) error {
+	tuner, err := tuning.New("holdfast-controller-manager", c.Kubeconfig, log)
 	if err != nil {
 		return err
 	}

@@ -65,7 +65,7 @@ func UntilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
 func (f *Flags) Run(ctx context.Context, describe func(klog.Logger) (Spec, error)) error {
 	ctx, stop := UntilSignal(ctx)
 	defer stop()
-	log := f.logger()
+	log, level := f.logger()
 	ctx = klog.NewContext(ctx, log)
 	spec, err := describe(log)
 	if err != nil {
@@ -80,7 +80,7 @@ func (f *Flags) Run(ctx context.Context, describe func(klog.Logger) (Spec, error
 	if err != nil {
 		return err
 	}
-	tuner, err := tuning.New(name, cluster)
+	tuner, err := tuning.New(name, cluster, level)
 	if err != nil {
 		return err
 	}

@@ -7,13 +7,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/pflag"
 	"go.uber.org/zap/zapcore"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 
 	"github.com/holdfast-k8s/holdfast/internal/daemon/diagnostics"
@@ -99,13 +97,6 @@ func redefine(flags *pflag.FlagSet, name, value, usage string) {
 	f := flags.Lookup(name)
 	utilruntime.Must(f.Value.Set(value))
 	f.DefValue, f.Usage = value, usage
-}
-
-// logger also takes over client-go's output.
-func (f *Flags) logger() logr.Logger {
-	log := zap.New(zap.UseFlagOptions(&f.log))
-	klog.SetLoggerWithOptions(log, klog.ContextualLogger(true))
-	return log
 }
 
 // loader finds a cluster as kubectl does.

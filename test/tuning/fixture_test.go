@@ -11,6 +11,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/holdfast-k8s/holdfast/api/customize/v1alpha1"
@@ -31,6 +32,14 @@ func newRig(r *labtest.Rig) *rig {
 func (r *rig) tune(name, spec string) {
 	r.Helper()
 	r.Apply("{apiVersion: customize.core.cnrm.cloud.google.com/v1alpha1, kind: ControllerReconciler, metadata: {name: %s}, spec: %s}", name, spec)
+}
+
+// setLogLevel takes the annotation's value in JSON.
+func (r *rig) setLogLevel(name, value string) {
+	r.Helper()
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"holdfast.dev/log-level":%s}}}`, value)
+	_, err := r.objects.Patch(r.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
+	r.Must(err)
 }
 
 func pprofAt(addr netip.AddrPort) string {

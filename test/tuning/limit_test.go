@@ -103,6 +103,19 @@ func TestTheControllersShareOneBucket(t *testing.T) {
 
 	r.tune(manager, "{rateLimit: {qps: 200}}")
 	r.Eventually("the backlog, at the new rate", done)
+
+	const verbose = "Finished syncing namespace" // which is logged at 4
+	if strings.Contains(labtest.ReadFile(t, p.LogPath()), verbose) {
+		t.Error("the flags' level is too high to show a change")
+	}
+	r.setLogLevel(manager, `"error"`)
+	r.Eventually("a level that it lacks", r.reports(manager, "lowest level is info"))
+	r.setLogLevel(manager, `"debug"`)
+	r.Eventually("the level", r.reports(manager))
+	r.Must(r.Cluster.EnsureNamespace(t.Context(), "logged"))
+	r.Eventually("a verbose line", labtest.LoggedTimes(p, verbose, 1))
+	r.setLogLevel(manager, "null")
+	r.Eventually("the flags' level", labtest.LoggedTimes(p, "Changed the log level", 2))
 	if _, exited := p.ExitedAt(); exited {
 		t.Error("the controller manager has exited")
 	}

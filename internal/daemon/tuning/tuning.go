@@ -1,5 +1,5 @@
 // Package tuning applies a ControllerReconciler to the running process: a rate
-// limit on its requests, and an endpoint for profiles.
+// limit on its requests, an endpoint for profiles, and the level of its log.
 //
 // Every replica of a part has its own Tuner, and none needs to lead.
 package tuning
@@ -30,11 +30,12 @@ type Tuner struct {
 	source       *source
 	statusWriter *statusWriter
 	profiler     profiler
+	logLevel     logLevel
 }
 
 // New returns the Tuner of a part, such as holdfast-prober. Its own few requests
 // have a bucket apart, or a limit that is too low could not be taken back.
-func New(part string, cluster *rest.Config) (*Tuner, error) {
+func New(part string, cluster *rest.Config, log Log) (*Tuner, error) {
 	// Replicas of two versions may disagree on the status, and overwrite each other.
 	own := throttle.Exempt(cluster)
 	own.QPS, own.Burst = rest.DefaultQPS, rest.DefaultBurst
@@ -48,7 +49,10 @@ func New(part string, cluster *rest.Config) (*Tuner, error) {
 	}
 	// In a pod this name outlives a crash, so the next process takes over its errors.
 	replica := fmt.Sprintf("%s/%d", hostname, os.Getpid())
-	return &Tuner{Override: throttle.NewOverride(), source: source, statusWriter: newStatusWriter(source.client, replica)}, nil
+	return &Tuner{
+		Override: throttle.NewOverride(), source: source, statusWriter: newStatusWriter(source.client, replica),
+		logLevel: logLevel{log, log.Default},
+	}, nil
 }
 
 // Start tunes the process until stop is called, which waits. It outlasts ctx,
@@ -112,8 +116,9 @@ func (t *Tuner) follow(ctx context.Context, objects <-chan *v1alpha1.ControllerR
 func (t *Tuner) apply(ctx context.Context, object *v1alpha1.ControllerReconciler) result {
 	o := result{object: object}
 	var spec v1alpha1.ControllerReconcilerSpec
+	var annotations map[string]string
 	if object != nil {
-		spec = object.Spec
+		spec, annotations = object.Spec, object.Annotations
 	}
 
 	rate, invalid := readRate(spec.RateLimit)
@@ -130,6 +135,11 @@ func (t *Tuner) apply(ctx context.Context, object *v1alpha1.ControllerReconciler
 	o.invalid = append(o.invalid, invalid...)
 	if invalid == nil {
 		o.failure = t.profiler.moveTo(ctx, port)
+	}
+
+	changed, invalid := t.logLevel.apply(annotations)
+	if o.invalid = append(o.invalid, invalid...); changed {
+		klog.FromContext(ctx).Info("Changed the log level", "verbosity", t.logLevel.current)
 	}
 	return o
 }

@@ -30,7 +30,7 @@ func TestALimitOutlastsAnOutageButNotItsPermission(t *testing.T) {
 				return nil, errors.New("only lists are answered")
 			}
 			return list, *failure.Load()
-		}).Config())
+		}).Config(), Log{})
 		if err != nil {
 			t.Fatal(err)
 		}
