@@ -34,6 +34,8 @@ type Verdict struct {
 	// or not they count. NotYetReady is that of the workers that renew again, and
 	// are still NotReady. Both are as of the last node list.
 	Marked, NotYetReady int
+	// NoNodes means that the last node list was empty.
+	NoNodes bool
 	// Renewal is R of the typical node.
 	Renewal time.Duration
 
@@ -70,6 +72,7 @@ type Monitor struct {
 	server        reachability
 	leases        leaseTracker
 	nodesFailedAt time.Time
+	noNodes       bool
 
 	// cutoff is the time up to which a node's silence belongs to an earlier incident.
 	cutoff  time.Time
@@ -109,6 +112,7 @@ func (m *Monitor) ObserveLeases(list LeaseList) {
 func (m *Monitor) ObserveNodes(list NodeList) {
 	m.answer(ReadNodes, list.Exchange)
 	m.leases.observeNodes(list)
+	m.noNodes = len(list.Nodes) == 0
 }
 
 // Fail records a request that got no usable answer.
@@ -175,7 +179,7 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 	}
 	if !m.leases.nodesListedAt.IsZero() {
 		v.Late, v.Counted, v.SeenAt = sum.late, sum.counted, m.leases.listedAt
-		v.Marked, v.NotYetReady = sum.marked, sum.notYetReady
+		v.Marked, v.NotYetReady, v.NoNodes = sum.marked, sum.notYetReady, m.noNodes
 	}
 	if m.server.blind() {
 		v.BlindSince = m.server.lostAt

@@ -33,6 +33,8 @@ const (
 	actionSettle
 	actionRestore
 	actionCleanUp
+	// actionLeave keeps the records of a hold that has ended, and scales nothing.
+	actionLeave
 )
 
 // goal is an action, with what it needs to know of the hold that it serves.
@@ -50,6 +52,10 @@ type situation struct {
 	// acting is false for a standby, and for a prober that only observes.
 	acting     bool
 	secretGone bool
+	// mayHibernate means that the tenant has no Node, and that its host does not say whether it
+	// hibernates. releasedAt is that of the last release.
+	mayHibernate bool
+	releasedAt   time.Time
 }
 
 // actuator works on one goal at a time for a tenant's dependents, in the background.
@@ -108,6 +114,8 @@ func (a *actuator) next(s situation) goal {
 		return goal{action: actionCleanUp}
 	case s.Blind, s.Phase == hold.Unknown:
 		return goal{}
+	case a.needsRestore && s.mayHibernate && s.releasedAt.Before(a.since):
+		return goal{action: actionLeave}
 	case a.needsRestore && s.Settling:
 		return goal{action: actionSettle, since: a.since}
 	case a.needsRestore:
@@ -175,7 +183,7 @@ func (a *actuator) start(ctx context.Context, g goal, s situation) {
 	a.stop = goStoppable(ctx, &a.tasks, func(ctx context.Context) {
 		var inspection dependent.Inspection
 		switch g.action {
-		case actionNone:
+		case actionNone, actionLeave:
 			return
 		case actionInspect:
 			inspection = a.inspect(ctx, s)

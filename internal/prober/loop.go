@@ -97,12 +97,14 @@ func (l *tenantLoop) protect(ctx context.Context) {
 		leading, leadershipChanged := l.prober.opts.Elector.Leading()
 
 		s := situation{Verdict: verdict, rules: l.rules(), now: now, acting: leading && !l.prober.opts.ObserveOnly, secretGone: l.tenant.SecretGone}
+		s.mayHibernate, s.releasedAt = verdict.NoNodes && !l.tenant.Gardener(), l.tenant.Overrides.ReleasedAt
 		goal := actuator.next(s)
 		if l.tenant.Unenrolled() && !s.Held() && goal.action != actionInspect && goal.action != actionRestore {
 			return
 		}
 		l.report.verdict(l.tenant, verdict, goal, blindness, leading)
 		l.report.checkGrace(s.rules.Grace, verdict)
+		l.report.metrics.stopped.Set(boolValue(goal.action == actionCleanUp && actuator.set.ControllerManagerStopped()))
 
 		if !verdict.Blind {
 			blindness = nil

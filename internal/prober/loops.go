@@ -65,6 +65,8 @@ func (ls *tenantLoops) apply(ctx context.Context, u tenant.Update) {
 		case slices.ContainsFunc(u.Tenants, func(t tenant.Tenant) bool { return t.Name == name }):
 		case l.latest.Gardener() || slices.ContainsFunc(u.Tenants, tenant.Tenant.Gardener):
 			ls.remove(l) // Gardener decides what runs in this namespace.
+		case l.latest.Inactive != "":
+			ls.remove(l)
 		default:
 			l.update(l.latest.WithoutSecret())
 		}

@@ -8,6 +8,7 @@ import (
 
 type metrics struct {
 	state, held, late, counted, marked, lastProbe, scaleDownTime, failing, shortRun *prometheus.GaugeVec
+	planned, renewBy, stopped                                                       *prometheus.GaugeVec
 	holds, shortRuns, errors                                                        *prometheus.CounterVec
 }
 
@@ -39,6 +40,9 @@ func newMetrics(opts Options) *metrics {
 		lastProbe:     gauge("tenant_last_look_timestamp_seconds", "Unix time of the last good probe, or 0."),
 		scaleDownTime: gauge("tenant_lowering_duration_seconds", "Time from the last verdict of a meltdown to the last dependent scaled down, or 0."),
 		failing:       gauge("tenant_restore_failing", "1 from the first failure in restoring the dependents until that is done."),
+		planned:       gauge("tenant_planned", "1 during a planned hold, also while blind."),
+		renewBy:       gauge("tenant_credentials_renew_by_timestamp_seconds", "Unix time at which the kubeconfig's credentials come close to their expiry, or 0 if they have none."),
+		stopped:       gauge("tenant_controller_manager_stopped", "1 while a dependent with restoreOnGiveWay is at zero, and no hold accounts for that."),
 		holds:         counter("tenant_holds_total", "Holds that this replica has begun, observed or taken over."),
 		errors:        counter("tenant_errors_total", "Failures to read the tenant, to handle a dependent, or to use a setting.", "source"),
 	}
@@ -49,6 +53,7 @@ func newMetrics(opts Options) *metrics {
 type tenantMetrics struct {
 	state                                                                    *prometheus.GaugeVec
 	held, late, counted, marked, lastProbe, scaleDownTime, failing, shortRun prometheus.Gauge
+	planned, renewBy, stopped                                                prometheus.Gauge
 	holds, shortRuns, readErrors, dependentErrors, settingErrors             prometheus.Counter
 	remove                                                                   func()
 }
@@ -67,6 +72,9 @@ func (m *metrics) forTenant(id types.NamespacedName) *tenantMetrics {
 		lastProbe:       m.lastProbe.With(labels),
 		scaleDownTime:   m.scaleDownTime.With(labels),
 		failing:         m.failing.With(labels),
+		planned:         m.planned.With(labels),
+		renewBy:         m.renewBy.With(labels),
+		stopped:         m.stopped.With(labels),
 		holds:           m.holds.With(labels),
 		readErrors:      errors.WithLabelValues("tenant"),
 		dependentErrors: errors.WithLabelValues("dependent"),
@@ -75,6 +83,7 @@ func (m *metrics) forTenant(id types.NamespacedName) *tenantMetrics {
 			for _, vec := range []*prometheus.MetricVec{
 				m.state.MetricVec, m.held.MetricVec, m.late.MetricVec, m.counted.MetricVec, m.marked.MetricVec, m.shortRun.MetricVec, m.shortRuns.MetricVec,
 				m.lastProbe.MetricVec, m.scaleDownTime.MetricVec, m.failing.MetricVec, m.holds.MetricVec, m.errors.MetricVec,
+				m.planned.MetricVec, m.renewBy.MetricVec, m.stopped.MetricVec,
 			} {
 				vec.DeletePartialMatch(labels)
 			}

@@ -50,6 +50,7 @@ func New(cfg Config, opts Options) (*Prober, error) {
 	if err := cmp.Or(tenantsErr, hostErr, writerErr, publisherErr); err != nil {
 		return nil, err
 	}
+	publishDependents(opts.Registerer, cfg.Dependents)
 	return &Prober{
 		cfg: cfg, opts: opts, tenants: tenants, host: host, events: writer, metrics: newMetrics(opts), publisher: publisher,
 		connect: func(access tenant.Access) (tenantClient, error) { return tenant.NewClient(access) },

@@ -83,6 +83,8 @@ func (r *reporter) idle(t tenant.Tenant, leading bool) {
 	r.metrics.late.Set(0)
 	r.metrics.counted.Set(0)
 	r.metrics.marked.Set(0)
+	r.metrics.stopped.Set(0)
+	r.metrics.planned.Set(0)
 	r.enter(s, message, hold.Verdict{})
 	r.publish(s, hold.Verdict{}, "")
 }
@@ -96,6 +98,7 @@ func (r *reporter) verdict(t tenant.Tenant, v hold.Verdict, g goal, blindness er
 	r.metrics.late.Set(float64(v.Late))
 	r.metrics.counted.Set(float64(v.Counted))
 	r.metrics.marked.Set(float64(v.Marked))
+	r.metrics.planned.Set(boolValue(v.Planned))
 	if !v.SeenAt.IsZero() && (!v.Blind || v.Reconnecting) {
 		r.metrics.lastProbe.Set(float64(v.SeenAt.UnixMilli()) / 1000)
 	}
@@ -174,6 +177,7 @@ func (r *reporter) describe(t tenant.Tenant, leading bool) {
 	if leading && !r.leading { // a standby's warnings had no Event
 		r.ignored, r.shortGrace = "", 0
 	}
+	r.credentials(t.Access)
 	r.tenant, r.leading = t, leading
 	err := errors.Join(t.Ignored...)
 	if err == nil {

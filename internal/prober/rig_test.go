@@ -50,12 +50,13 @@ type rig struct {
 	setLeading func(bool)
 	stop       func()
 
-	mu          sync.Mutex // guards the rest
-	deployments map[string][]byte
-	gardener    bool
-	silentSince [5]time.Time // zero for a node that renews
-	markedAt    [5]time.Time // zero for a node that is Ready
-	readErr     error
+	mu           sync.Mutex // guards the rest
+	deployments  map[string][]byte
+	gardener     bool
+	silentSince  [5]time.Time // zero for a node that renews
+	markedAt     [5]time.Time // zero for a node that is Ready
+	readErr      error
+	nodesDeleted bool // Their leases stay, since kcm collects those.
 	// With mayList, the prober sees pending, and the Lease that kcm takes leadsAfter its start.
 	mayList, pending bool
 	leadsAfter       time.Duration
@@ -277,6 +278,9 @@ func (r *rig) ListNodes(ctx context.Context, _ tenant.Tenant) (list hold.NodeLis
 	r.change(func() {
 		for i, markedAt := range r.markedAt {
 			list.Nodes[fmt.Sprint(i)] = hold.Node{Worker: true, Workload: true, Ready: markedAt.IsZero(), MarkedAt: markedAt}
+		}
+		if r.nodesDeleted {
+			clear(list.Nodes)
 		}
 	})
 	return list, err

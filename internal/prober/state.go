@@ -21,7 +21,7 @@ type state struct {
 }
 
 var (
-	stateInactive   = state{"inactive", "Inactive", corev1.EventTypeNormal, true}
+	stateInactive   = state{status.StateInactive, "Inactive", corev1.EventTypeNormal, true}
 	stateWaiting    = state{status.StateWaiting, "Waiting", corev1.EventTypeNormal, true}
 	stateHealthy    = state{status.StateHealthy, "Healthy", corev1.EventTypeNormal, true}
 	stateBlind      = state{status.StateBlind, "Blind", corev1.EventTypeWarning, false}
@@ -49,6 +49,8 @@ func stateOf(v hold.Verdict, a action) state {
 		return stateRestoring
 	case v.Blind:
 		return stateBlind
+	case a == actionLeave:
+		return stateInactive
 	case !v.Planned && !v.Released && (v.Phase == hold.Unknown || v.SeenAt.IsZero()):
 		return stateWaiting
 	case !v.Held() && (a == actionRestore || a == actionSettle):
@@ -69,6 +71,8 @@ func explain(s state, v hold.Verdict, t tenant.Tenant, blindness error) string {
 			return numbers + ", but no renewal has been seen yet; waiting in case the kubelets only renew slowly"
 		}
 		return "the first look is under way"
+	case stateInactive:
+		return "every Node was deleted during the hold, as in hibernation; nothing is restored until a node joins, or holdfast release"
 	case stateBlind:
 		if v.Reconnecting {
 			return fmt.Sprintf("%s, but the API server has only just returned; kubelets get %v to reconnect", numbers, v.Renewal)

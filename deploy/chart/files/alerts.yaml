@@ -6,11 +6,12 @@
 groups:
   - name: holdfast-prober
     rules:
+      # A planned hold pages only if it goes on for 2 minutes after its end.
       - alert: HoldfastHoldActive
         expr: |
           max_over_time(
             max by (cluster, tenant_namespace, tenant) (
-              holdfast_prober_tenant_held == 1
+              (holdfast_prober_tenant_held == 1 unless max_over_time(holdfast_prober_tenant_planned[2m]) == 1)
               and ignoring (tenant_namespace, tenant) holdfast_prober_acting == 1
             )[2m:15s]
           )
@@ -19,7 +20,7 @@ groups:
           part: prober
         annotations:
           summary: The prober holds the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant }}.
-          description: Its kubelets have lost the API server, its nodes have died, or the hold was planned. Its dependents stay scaled down until the hold ends or gives way.
+          description: Its kubelets have lost the API server, or its nodes have died. Its dependents stay scaled down until the hold ends or gives way.
           runbook: docs/runbook.md#holdfastholdactive
 
       # With the look back, this takes 3 minutes of blindness. An API server restarts in less.
@@ -74,6 +75,60 @@ groups:
           description: The tenant is not protected until it has.
           runbook: docs/runbook.md#holdfasttenantreleased
 
+      - alert: HoldfastCredentialsExpiring
+        expr: |
+          max_over_time(
+            max by (cluster, tenant_namespace, tenant) (
+              holdfast_prober_tenant_credentials_renew_by_timestamp_seconds > 0 < time()
+              and ignoring (tenant_namespace, tenant) holdfast_prober_acting == 1
+            )[2m:15s]
+          )
+        labels:
+          severity: warning
+          part: prober
+        annotations:
+          summary: The prober's credentials for the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant }} are about to expire, or have.
+          description: With expired credentials the prober is blind, and the tenant is not protected.
+          runbook: docs/runbook.md#holdfastcredentialsexpiring
+
+      - alert: HoldfastControllerManagerStopped
+        expr: |
+          max_over_time(
+            max by (cluster, tenant_namespace, tenant) (
+              holdfast_prober_tenant_controller_manager_stopped == 1
+              and ignoring (tenant_namespace, tenant) holdfast_prober_acting == 1
+            )[2m:15s]
+          )
+        for: 10m
+        labels:
+          severity: critical
+          part: prober
+        annotations:
+          summary: The controller manager of the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant }} has 0 replicas.
+          description: It has no record of a hold, so the prober will not restore it.
+          runbook: docs/runbook.md#holdfastcontrollermanagerstopped
+
+      # The prober may no longer read such a dependent, so this compares its config with the one before. It fires for an hour.
+      - alert: HoldfastDependentDropped
+        expr: |
+          max_over_time(
+            (
+              (
+                max by (cluster, dependent) (max_over_time(holdfast_prober_dependent_info[10m]))
+                unless max by (cluster, dependent) (holdfast_prober_dependent_info)
+              )
+              and on (cluster) holdfast_prober_acting == 1
+              and on (cluster) max_over_time(holdfast_prober_tenant_held[10m]) == 1
+            )[1h:1m]
+          )
+        labels:
+          severity: warning
+          part: prober
+        annotations:
+          summary: "{{ $labels.dependent }} left the prober's config around the time of a hold."
+          description: If the hold had scaled it down, nothing will restore it.
+          runbook: docs/runbook.md#holdfastdependentdropped
+
       - alert: HoldfastProberAbsent
         expr: absent(holdfast_prober_acting == 1)
         for: 3m
@@ -95,6 +150,7 @@ groups:
           unless max by (cluster, namespace, job) (max_over_time(holdfast_hold_nodes{kind="late"}[2m]))
             <= clamp_min(max by (cluster, namespace, job) (max_over_time(holdfast_hold_nodes{kind="counted"}[2m])) / 10, 1)
             < max by (cluster, namespace, job) (max_over_time(holdfast_hold_nodes{kind="counted"}[2m]))
+          unless max by (cluster, namespace, job) (max_over_time(holdfast_hold_state{state="planned"}[4m])) == 1
         labels:
           severity: critical
           part: controller-manager

@@ -11,16 +11,15 @@ spec:
     rules:
     - alert: HoldfastHoldActive
       annotations:
-        description: Its kubelets have lost the API server, its nodes have died, or
-          the hold was planned. Its dependents stay scaled down until the hold ends
-          or gives way.
+        description: Its kubelets have lost the API server, or its nodes have died.
+          Its dependents stay scaled down until the hold ends or gives way.
         runbook: docs/runbook.md#holdfastholdactive
         summary: The prober holds the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant
           }}.
       expr: |
         max_over_time(
           max by (cluster, tenant_namespace, tenant) (
-            holdfast_prober_tenant_held == 1
+            (holdfast_prober_tenant_held == 1 unless max_over_time(holdfast_prober_tenant_planned[2m]) == 1)
             and ignoring (tenant_namespace, tenant) holdfast_prober_acting == 1
           )[2m:15s]
         )
@@ -86,6 +85,69 @@ spec:
           )[2m:15s]
         )
       for: 1h
+      labels:
+        part: prober
+        service: holdfast
+        severity: warning
+        type: seed
+        visibility: operator
+    - alert: HoldfastCredentialsExpiring
+      annotations:
+        description: With expired credentials the prober is blind, and the tenant
+          is not protected.
+        runbook: docs/runbook.md#holdfastcredentialsexpiring
+        summary: The prober's credentials for the tenant {{ $labels.tenant_namespace
+          }}/{{ $labels.tenant }} are about to expire, or have.
+      expr: |
+        max_over_time(
+          max by (cluster, tenant_namespace, tenant) (
+            holdfast_prober_tenant_credentials_renew_by_timestamp_seconds > 0 < time()
+            and ignoring (tenant_namespace, tenant) holdfast_prober_acting == 1
+          )[2m:15s]
+        )
+      labels:
+        part: prober
+        service: holdfast
+        severity: warning
+        type: seed
+        visibility: operator
+    - alert: HoldfastControllerManagerStopped
+      annotations:
+        description: It has no record of a hold, so the prober will not restore it.
+        runbook: docs/runbook.md#holdfastcontrollermanagerstopped
+        summary: The controller manager of the tenant {{ $labels.tenant_namespace
+          }}/{{ $labels.tenant }} has 0 replicas.
+      expr: |
+        max_over_time(
+          max by (cluster, tenant_namespace, tenant) (
+            holdfast_prober_tenant_controller_manager_stopped == 1
+            and ignoring (tenant_namespace, tenant) holdfast_prober_acting == 1
+          )[2m:15s]
+        )
+      for: 10m
+      labels:
+        part: prober
+        service: holdfast
+        severity: critical
+        type: seed
+        visibility: operator
+    - alert: HoldfastDependentDropped
+      annotations:
+        description: If the hold had scaled it down, nothing will restore it.
+        runbook: docs/runbook.md#holdfastdependentdropped
+        summary: '{{ $labels.dependent }} left the prober''s config around the time
+          of a hold.'
+      expr: |
+        max_over_time(
+          (
+            (
+              max by (cluster, dependent) (max_over_time(holdfast_prober_dependent_info[10m]))
+              unless max by (cluster, dependent) (holdfast_prober_dependent_info)
+            )
+            and on (cluster) holdfast_prober_acting == 1
+            and on (cluster) max_over_time(holdfast_prober_tenant_held[10m]) == 1
+          )[1h:1m]
+        )
       labels:
         part: prober
         service: holdfast

@@ -16,6 +16,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/cli/admin"
 	"github.com/holdfast-k8s/holdfast/internal/daemon/configfile"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/prober/status"
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
@@ -99,24 +100,29 @@ func (c *checker) selected(ctx context.Context, selection admin.Selection) ([]ad
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the tenants: %w", err)
 	}
-	abandoned := c.abandoned(ctx, selection.Scope())
+	held := c.held(ctx, selection.Scope())
+	abandoned := slices.DeleteFunc(slices.Clone(held), func(s admin.TenantRecords) bool { return !s.Unenrolled })
+	records := map[types.NamespacedName][]dependent.Record{}
+	for _, s := range held {
+		records[s.NamespacedName] = s.Records
+	}
 	selected := slices.Clone(abandoned)
 	for _, t := range tenants {
 		// One whose namespace was taken off the list during a hold is there already.
 		if !slices.ContainsFunc(abandoned, func(s admin.TenantRecords) bool { return s.NamespacedName == t.NamespacedName }) {
-			selected = append(selected, admin.TenantRecords{Tenant: t})
+			selected = append(selected, admin.TenantRecords{Tenant: t, Records: records[t.NamespacedName]})
 		}
 	}
 	return selection.Pick(selected)
 }
 
-// abandoned returns the tenants that lost their enrolment during a hold.
-func (c *checker) abandoned(ctx context.Context, namespace string) []admin.TenantRecords {
+// held returns the tenants of which something is scaled down, enrolled or not.
+func (c *checker) held(ctx context.Context, namespace string) []admin.TenantRecords {
 	snapshot, err := c.host.Snapshot(ctx, admin.Selection{Namespace: namespace})
 	if err != nil {
 		c.collector.host().add(Unknown, checkTenants, "what is lowered cannot be read: "+err.Error(), "Run this again, with the right to read it.")
 	}
-	return slices.DeleteFunc(snapshot.Tenants, func(s admin.TenantRecords) bool { return !s.Unenrolled || len(s.ScaledDown()) == 0 })
+	return slices.DeleteFunc(snapshot.Tenants, func(s admin.TenantRecords) bool { return len(s.ScaledDown()) == 0 })
 }
 
 func (c *checker) checkProber(problems configfile.Problems) {

@@ -19,7 +19,7 @@ func compareGrace(out scope, assumed time.Duration, setting string, descriptions
 	for _, s := range descriptions {
 		for _, o := range s.Objects {
 			for _, c := range containersOf(o.Unstructured) {
-				if _, flagged := c.flag(graceFlag); !flagged && !c.runs("kube-controller-manager", "holdfast-controller-manager") {
+				if !c.isControllerManager() {
 					continue
 				}
 				found = true
@@ -43,6 +43,11 @@ func compareGrace(out scope, assumed time.Duration, setting string, descriptions
 		out.add(Unknown, checkGrace, "no dependent is seen to run kube-controller-manager",
 			fmt.Sprintf("Add its workload to the dependents if it has one. Otherwise check by hand that its --%s is %v, and that it has a hold of its own.", graceFlag, assumed))
 	}
+}
+
+func (c container) isControllerManager() bool {
+	_, flagged := c.flag(graceFlag)
+	return flagged || c.runs("kube-controller-manager", "holdfast-controller-manager")
 }
 
 // graceOf also says where the grace comes from.

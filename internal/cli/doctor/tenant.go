@@ -43,6 +43,7 @@ func (c *checker) checkTenant(ctx context.Context, s admin.TenantRecords) {
 	// Only the config names the Secret of a Gardener tenant.
 	if c.config != nil || !t.Gardener() {
 		checkSecret(out, t)
+		checkExpiry(out, t.Access.Validity(), time.Now())
 	}
 	view, reported := c.leader.View(t.NamespacedName)
 	checkView(out, view, reported, c.leader.State)
@@ -52,6 +53,8 @@ func (c *checker) checkTenant(ctx context.Context, s admin.TenantRecords) {
 
 	descriptions := c.host.Dependents.Describe(ctx, t.NamespacedName, c.config.Dependents())
 	checkDescriptions(out, descriptions)
+	checkDropped(out, s.ScaledDown(), descriptions)
+	checkRunning(out, descriptions)
 	checkNoAPIServer(out, descriptions)
 	grace := cmp.Or(t.Grace, c.config.Grace)
 	compareGrace(out, grace, graceSetting(t), descriptions)
@@ -97,6 +100,9 @@ func checkView(out scope, view status.Tenant, reported bool, prober admin.Prober
 		out.add(Error, checkReachability, "the prober is blind: "+view.Blindness, blindnessAdvice(view.Blindness))
 	case view.State == status.StateWaiting:
 		out.add(Unknown, checkReachability, "the prober has not looked yet", "Run this again after the initial delay.")
+	case view.State == status.StateInactive:
+		out.add(Warning, checkTenants, "every Node was deleted during a hold, so its dependents stay down",
+			"If it hibernates, annotate its Secret with "+tenant.InactiveAnnotation+"=true. Otherwise run holdfast release for it.")
 	case view.Counted < 2:
 		out.add(Warning, checkReachability, "fewer than two nodes count, so no hold can begin",
 			"If the tenant has more workers, check that its kubeconfig leads to it and, in Gardener, that the nodes have Machines.")

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -20,6 +21,7 @@ type Set struct {
 	observer  Observer
 	workloads []*workload
 	changed   worker.Signal
+	stopped   atomic.Bool
 }
 
 // Set returns the dependents of a tenant. The caller must Close it.
@@ -69,10 +71,15 @@ func (s *Set) Inspect(ctx context.Context) Inspection {
 func (s *Set) CleanUp(ctx context.Context, interval time.Duration) Inspection {
 	var retry time.Duration
 	for {
+		var stopped atomic.Bool
 		inspection := s.inspect(ctx, s.host.cleanUpLimit, func(w *workload, t target) error {
+			if scaled, ok := t.(*scaleTarget); ok && w.RestoreOnGiveWay && scaled.replicas == 0 && !scaled.record().active() {
+				stopped.Store(true)
+			}
 			w.report(ctx, "reading", t.stranded())
 			return t.cleanUp(ctx)
 		})
+		s.stopped.Store(stopped.Load())
 		wait := interval
 		if inspection.Incomplete {
 			retry = backoff(retry)
@@ -86,6 +93,10 @@ func (s *Set) CleanUp(ctx context.Context, interval time.Duration) Inspection {
 		}
 	}
 }
+
+// ControllerManagerStopped reports whether CleanUp last found a workload with RestoreOnGiveWay at
+// zero, without the record of a hold. It may be called while CleanUp runs.
+func (s *Set) ControllerManagerStopped() bool { return s.stopped.Load() }
 
 func (s *Set) inspect(ctx context.Context, limiter flowcontrol.RateLimiter, act func(*workload, target) error) (inspection Inspection) {
 	var mu sync.Mutex

@@ -33,9 +33,10 @@ const (
 
 // The states that a tenant can have besides those of [hold.State].
 const (
-	StateWaiting = "waiting"
-	StateHealthy = "healthy"
-	StateBlind   = "blind"
+	StateWaiting  = "waiting"
+	StateHealthy  = "healthy"
+	StateBlind    = "blind"
+	StateInactive = "inactive"
 )
 
 // Report is the leader's view.

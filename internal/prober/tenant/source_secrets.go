@@ -133,6 +133,7 @@ func fromSecret(secret *corev1.Secret) Tenant {
 		t.setGrace("annotation "+GraceAnnotation, text)
 	}
 	t.setPartialTimeout(secret.Annotations)
+	t.setInactive(secret.Annotations)
 	t.readOverrides(secret.ObjectMeta)
 	return t
 }

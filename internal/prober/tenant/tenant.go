@@ -7,6 +7,7 @@ package tenant
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,6 +33,8 @@ const (
 	// PartialTimeoutAnnotation on such a Secret, or on a Gardener Cluster, is
 	// how long a partial hold stands.
 	PartialTimeoutAnnotation = "holdfast.dev/partial-hold-timeout"
+	// InactiveAnnotation on such a Secret, if true, has the tenant left alone, as while it hibernates.
+	InactiveAnnotation = "holdfast.dev/inactive"
 
 	defaultKey = "kubeconfig"
 )
@@ -103,4 +106,13 @@ func (t *Tenant) setPartialTimeout(annotations map[string]string) {
 		return
 	}
 	t.PartialTimeout = &d
+}
+
+func (t *Tenant) setInactive(annotations map[string]string) {
+	text, ok := annotations[InactiveAnnotation]
+	if inactive, err := strconv.ParseBool(text); inactive {
+		t.Inactive = "its Secret has the annotation " + InactiveAnnotation
+	} else if ok && err != nil {
+		t.ignoref("annotation %s: %.40q is not true or false", InactiveAnnotation, text)
+	}
 }

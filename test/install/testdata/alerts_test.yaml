@@ -19,7 +19,7 @@ tests:
           - exp_labels: {severity: critical, part: prober, tenant: blue, tenant_namespace: t}
             exp_annotations:
               summary: The prober holds the tenant t/blue.
-              description: Its kubelets have lost the API server, its nodes have died, or the hold was planned. Its dependents stay scaled down until the hold ends or gives way.
+              description: Its kubelets have lost the API server, or its nodes have died. Its dependents stay scaled down until the hold ends or gives way.
               runbook: docs/runbook.md#holdfastholdactive
       - {eval_time: 5m30s, alertname: HoldfastHoldActive, exp_alerts: *held}
       - {eval_time: 6m, alertname: HoldfastHoldActive, exp_alerts: *held}
@@ -28,6 +28,80 @@ tests:
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertname="HoldfastProberAbsent",alertstate="firing"}[15m])
         eval_time: 15m
+
+  - name: a planned hold pages only if it outlasts its end
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_prober_acting{instance="a"}', values: 1x180}
+      - {series: 'holdfast_prober_tenant_planned{instance="a",tenant="blue",tenant_namespace="t"}', values: 1x10 0x20}
+      - {series: 'holdfast_prober_tenant_held{instance="a",tenant="blue",tenant_namespace="t"}', values: 1x12 0x18}
+      - {series: 'holdfast_prober_tenant_planned{instance="a",tenant="red",tenant_namespace="t"}', values: 1x10 0x20}
+      - {series: 'holdfast_prober_tenant_held{instance="a",tenant="red",tenant_namespace="t"}', values: 1x30}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertname="HoldfastHoldActive",tenant="blue"}[15m])', eval_time: 15m}
+      - expr: count(ALERTS{alertname="HoldfastHoldActive",alertstate="firing"})
+        eval_time: 6m
+      - expr: count(ALERTS{alertname="HoldfastHoldActive",alertstate="firing"})
+        eval_time: 8m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: a controller manager's planned hold pages only if it outlasts its end
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_hold_active{job="j"}', values: 1x30}
+      - {series: 'holdfast_hold_state{job="j",state="planned"}', values: 1x10 0x20}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="HoldfastHoldActive",alertstate="firing"})
+        eval_time: 6m
+      - expr: count(ALERTS{alertname="HoldfastHoldActive",alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: credentials that are due, and not those without an expiry
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_prober_acting{instance="a"}', values: 1x180}
+      - {series: 'holdfast_prober_tenant_credentials_renew_by_timestamp_seconds{instance="a",tenant="blue",tenant_namespace="t"}', values: 300x30}
+      - {series: 'holdfast_prober_tenant_credentials_renew_by_timestamp_seconds{instance="a",tenant="red",tenant_namespace="t"}', values: 0x30}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="HoldfastCredentialsExpiring",alertstate="firing"})
+        eval_time: 4m
+      - expr: count(ALERTS{alertname="HoldfastCredentialsExpiring",alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: a controller manager that stays at zero
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_prober_acting{instance="a"}', values: 1x180}
+      - {series: 'holdfast_prober_tenant_controller_manager_stopped{instance="a",tenant="blue",tenant_namespace="t"}', values: 1x30}
+      - {series: 'holdfast_prober_tenant_controller_manager_stopped{instance="a",tenant="red",tenant_namespace="t"}', values: 1x10 0x20}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="HoldfastControllerManagerStopped",alertstate="firing"})
+        eval_time: 9m
+      - expr: count(ALERTS{alertname="HoldfastControllerManagerStopped",alertstate="firing"})
+        eval_time: 11m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: a dependent that leaves the config during a hold, and not one that leaves later
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_prober_acting{instance="a"}', values: 1x180}
+      - {series: 'holdfast_prober_tenant_held{instance="a",tenant="blue",tenant_namespace="t"}', values: 1x10 0x170}
+      - {series: 'holdfast_prober_dependent_info{dependent="kcm"}', values: 1x180}
+      - {series: 'holdfast_prober_dependent_info{dependent="mcm"}', values: 1x6 stale}
+      - {series: 'holdfast_prober_dependent_info{dependent="late"}', values: 1x40 stale}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="HoldfastDependentDropped",alertstate="firing"})
+        eval_time: 2m
+      - expr: count(ALERTS{alertname="HoldfastDependentDropped",alertstate="firing"})
+        eval_time: 5m
+        exp_samples: [{labels: '{}', value: 1}]
+      - expr: count(ALERTS{alertname="HoldfastDependentDropped",alertstate="firing"})
+        eval_time: 40m
+        exp_samples: [{labels: '{}', value: 1}]
+      - expr: count(ALERTS{alertname="HoldfastDependentDropped",alertstate="firing"})
+        eval_time: 80m
 
   - name: what only a standby or an observer sees raises nothing
     interval: 30s
