@@ -92,7 +92,7 @@ func (e *Evaluator) sumUp(plan Plan, overrides Overrides, now time.Time) Plan {
 		}
 	}
 	switch {
-	case plan.Resuming, plan.Phase == Total && e.Probing():
+	case plan.Resuming, plan.Planned, plan.Phase == Total && e.Probing():
 	case byEvidence && !e.cluster.workloadRenews:
 		plan.Phase = Total
 	case byEvidence, released && !plan.Phase.Held():

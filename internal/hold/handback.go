@@ -14,7 +14,7 @@ type handBack struct {
 // handBackOne lets go of at most one node of plan.
 func (e *Evaluator) handBackOne(plan Plan, now time.Time) {
 	h, timeout := &e.handBack, e.cfg.PartialTimeout
-	if timeout == 0 || !e.cluster.canTakePod || !e.fewAreHeld(plan) {
+	if timeout == 0 || plan.Planned || !e.cluster.canTakePod || !e.fewAreHeld(plan) {
 		h.fewSince = time.Time{}
 		// One that could not be marked yet, as while the API server is away, is held again.
 		for _, name := range e.probed {

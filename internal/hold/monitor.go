@@ -46,6 +46,9 @@ type Verdict struct {
 	// PartialSince is when the timeout began to run. It is zero unless Phase is
 	// Partial or GaveWay.
 	PartialSince time.Time
+	// GivesWayAt is when the hold gives way if nothing changes. It is zero for never, and
+	// once it has.
+	GivesWayAt time.Time
 
 	// GivesWay means that the hold stands, but that a controller manager must run:
 	// Phase is GaveWay, or every late node is NotReady already, or the Monitor has
@@ -193,6 +196,11 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 	// Neither blindness nor a recovery is a reason to stop a controller manager again.
 	stays := m.givesWay && (v.Blind || v.Phase == Recovering)
 	m.givesWay = v.Held() && !v.Planned && (stays || v.Phase == GaveWay || sum.allMarked() || reached(m.blindTooLongAt(), now))
+	if v.Held() && !v.Planned && !m.givesWay {
+		if v.GivesWayAt = m.blindTooLongAt(); !v.Blind && v.Phase != Recovering {
+			v.GivesWayAt = h.givesWayAt(m.cfg)
+		}
+	}
 	v.GivesWay, v.Next = m.givesWay, m.schedule(now, sum)
 	return v
 }

@@ -9,6 +9,10 @@ const (
 	SinceAnnotation = "holdfast.dev/held-since"
 )
 
+// UntilAnnotation is the end of a planned hold, in RFC 3339. An operator sets it on the
+// object that enrols a tenant, or on the election Lease of a part that holds nodes.
+const UntilAnnotation = "holdfast.dev/hold-until"
+
 // What a hold puts on a node, and what it reads there.
 const (
 	// HeldTaint keeps new pods off a held node. cluster-autoscaler leaves a key

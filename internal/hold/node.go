@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // Node is what a verdict needs of a Node object.
@@ -30,6 +31,8 @@ type Node struct {
 	MarkedAt time.Time
 	// Override is the value of [OverrideAnnotation].
 	Override NodeOverride
+	// Zone is only for telling an operator. It is empty without the label.
+	Zone string
 
 	// Drained means that it is cordoned, and runs only pods that a drain leaves.
 	// Only a caller that reads pods can set it.
@@ -67,6 +70,7 @@ func ReadNode(node *corev1.Node) Node {
 		Workload: !slices.ContainsFunc(node.Spec.Taints, repelsOrdinaryPods),
 		Cordoned: node.Spec.Unschedulable,
 		Leaving:  node.DeletionTimestamp != nil,
+		Zone:     zoneOf(node),
 	}
 	if i := slices.Index(nodeOverrides, NodeOverride(node.Annotations[OverrideAnnotation])); i >= 0 {
 		n.Override = nodeOverrides[i] // not the node's own text, which may be large
@@ -85,6 +89,14 @@ func ReadNode(node *corev1.Node) Node {
 		}
 	}
 	return n
+}
+
+// zoneOf drops what is too long for a label, since a tenant's API server may say anything.
+func zoneOf(node *corev1.Node) string {
+	if zone := node.Labels[corev1.LabelTopologyZone]; len(zone) <= validation.LabelValueMaxLength {
+		return zone
+	}
+	return ""
 }
 
 func repelsOrdinaryPods(taint corev1.Taint) bool {

@@ -102,6 +102,7 @@ func (l *tenantLoop) protect(ctx context.Context) {
 		if l.tenant.Unenrolled() && !s.Held() && goal.action != actionInspect && goal.action != actionRestore {
 			return
 		}
+		l.report.survey(monitor, verdict, s.rules.Grace)
 		l.report.verdict(l.tenant, verdict, goal, blindness, leading)
 		l.report.checkGrace(s.rules.Grace, verdict)
 		l.report.metrics.stopped.Set(boolValue(goal.action == actionCleanUp && actuator.set.ControllerManagerStopped()))

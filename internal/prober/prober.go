@@ -38,6 +38,7 @@ type Prober struct {
 	events    *events.Writer
 	metrics   *metrics
 	publisher *statusPublisher
+	history   history
 	connect   connector
 }
 
@@ -53,6 +54,7 @@ func New(cfg Config, opts Options) (*Prober, error) {
 	publishDependents(opts.Registerer, cfg.Dependents)
 	return &Prober{
 		cfg: cfg, opts: opts, tenants: tenants, host: host, events: writer, metrics: newMetrics(opts), publisher: publisher,
+		history: newHistory(opts.Elector),
 		connect: func(access tenant.Access) (tenantClient, error) { return tenant.NewClient(access) },
 	}, nil
 }
@@ -74,6 +76,7 @@ func (p *Prober) run(ctx context.Context) {
 	wg.Go(func() { p.events.Run(ctx) })
 	if !p.opts.ObserveOnly {
 		wg.Go(func() { p.publisher.run(ctx, p.opts.Elector.SetAnnotation) })
+		wg.Go(func() { p.history.run(ctx) })
 	}
 
 	newTenantLoops(p).run(ctx)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/hold/incident"
 	"github.com/holdfast-k8s/holdfast/internal/kube/events"
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/prober/status"
@@ -28,6 +29,7 @@ type reporter struct {
 	metrics     *tenantMetrics
 	events      *events.Writer
 	publisher   *statusPublisher
+	history     history
 	observeOnly bool
 
 	mu         sync.Mutex // the dependents report from goroutines of their own
@@ -41,6 +43,9 @@ type reporter struct {
 	ignored    string            // the settings last warned of
 	shortGrace time.Duration     // likewise
 	failures   map[string]string // by workload, the last failure in this state
+
+	late  *incident.Summary // nil while no node is
+	grace time.Duration
 
 	restoring      bool
 	restoreFailure string // the last, until the restoring is done
@@ -58,6 +63,7 @@ func newReporter(p *Prober, log logr.Logger, t tenant.Tenant) *reporter {
 		metrics:     p.metrics.forTenant(t.NamespacedName),
 		events:      p.events,
 		publisher:   p.publisher,
+		history:     p.history,
 		observeOnly: p.opts.ObserveOnly,
 		failures:    map[string]string{},
 		scaledDown:  sets.New[string](),
@@ -133,6 +139,7 @@ func (r *reporter) publish(s state, v hold.Verdict, message string) {
 	} else if v.Held() {
 		entry.Since = v.Since.Unix() // which a new leader has from the dependents
 	}
+	entry.LateNodes = r.record(s, v)
 	r.entry = entry
 	r.publisher.set(r.tenant.NamespacedName, entry)
 }
@@ -280,6 +287,7 @@ func (r *reporter) Scaled(workload string, from, to int32) {
 	r.log.Info("Scaled a dependent", "dependent", workload, "from", from, "to", to)
 	if to == 0 {
 		r.observeScaleDown(workload)
+		r.history.Act(r.tenant.String(), incident.ScaledDown, workload, time.Now())
 	}
 }
 
@@ -292,6 +300,7 @@ func (r *reporter) Paused(workload string, paused bool) {
 		return
 	}
 	r.log.Info("Paused a dependent", "dependent", workload)
+	r.history.Act(r.tenant.String(), incident.Paused, workload, time.Now())
 	r.observeScaleDown(workload + " paused") // The same object may be scaled as well.
 }
 

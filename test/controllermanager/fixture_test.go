@@ -92,6 +92,7 @@ func (r *rig) podsNotReady(want int) labtest.Check {
 func (r *rig) holdIs(state string) labtest.Check {
 	return func(ctx context.Context) error {
 		lease, err := r.Tenant.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, managerLease, metav1.GetOptions{})
+		delete(lease.Annotations, "holdfast.dev/incidents") // which outlasts a hold
 		if err == nil && (lease.Annotations["holdfast.dev/hold"] != state || state == "" && len(lease.Annotations) > 0) {
 			return fmt.Errorf("the Lease has %v, want the state %q", lease.Annotations, state)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/daemon/election"
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/hold/incident"
 	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
@@ -94,7 +95,9 @@ func (h *Host) eraseReports(ctx context.Context) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		leases, err := h.electionLeases(ctx)
 		for _, lease := range leases {
-			if err == nil && election.RemoveAnnotation(&lease) {
+			_, hasHistory := lease.Annotations[incident.Annotation]
+			delete(lease.Annotations, incident.Annotation)
+			if err == nil && (election.RemoveAnnotation(&lease) || hasHistory) {
 				_, err = h.leases.Leases(lease.Namespace).Update(ctx, &lease, metav1.UpdateOptions{})
 			}
 		}

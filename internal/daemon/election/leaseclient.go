@@ -2,6 +2,7 @@ package election
 
 import (
 	"context"
+	"maps"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +24,9 @@ type leaseClient struct {
 	client     coordinationv1client.LeasesGetter
 	cfg        Config
 	annotation atomic.Pointer[string]
+	// seen has the annotations of the Lease as it was last read or written.
+	seen        atomic.Pointer[map[string]string]
+	replacement atomic.Pointer[replacement]
 	// withoutUntil is when the annotation is next tried, after a write with it has
 	// failed. Only one goroutine at a time writes the Lease.
 	withoutUntil time.Time
@@ -47,6 +51,18 @@ type annotatingLeases struct {
 	leases *leaseClient
 }
 
+// note takes in the answer to a request.
+func (c *leaseClient) note(lease *coordinationv1.Lease, err error) (*coordinationv1.Lease, error) {
+	if err == nil {
+		c.seen.Store(new(maps.Clone(lease.Annotations)))
+	}
+	return lease, err
+}
+
+func (l annotatingLeases) Get(ctx context.Context, name string, options metav1.GetOptions) (*coordinationv1.Lease, error) {
+	return l.leases.note(l.LeaseInterface.Get(ctx, name, options))
+}
+
 // Update never lets the annotation cost the Lease. If a write with it fails, because a policy
 // refuses it or the link is bad, the elector's next attempts go without it.
 func (l annotatingLeases) Update(ctx context.Context, lease *coordinationv1.Lease, options metav1.UpdateOptions) (*coordinationv1.Lease, error) {
@@ -55,12 +71,13 @@ func (l annotatingLeases) Update(ctx context.Context, lease *coordinationv1.Leas
 	RemoveAnnotation(lease)
 	annotation := c.annotation.Load()
 	if annotation == nil || ptr.Deref(lease.Spec.HolderIdentity, "") == "" || time.Now().Before(c.withoutUntil) {
-		return l.LeaseInterface.Update(ctx, lease, options)
+		return c.note(l.LeaseInterface.Update(ctx, lease, options))
 	}
 
 	// A leader that cannot renew has stopped acting when this has passed.
 	annotate(lease, *annotation, min(c.cfg.RenewDeadline+c.cfg.RetryPeriod, c.cfg.LeaseDuration))
-	written, err := l.LeaseInterface.Update(ctx, lease, options)
+	c.replacement.Load().apply(lease)
+	written, err := c.note(l.LeaseInterface.Update(ctx, lease, options))
 	if err != nil && !apierrors.IsConflict(err) && !utilnet.IsConnectionRefused(err) { // those are no fault of the annotation
 		c.withoutUntil = time.Now().Add(c.cfg.RenewDeadline)
 		if ctx.Err() == nil {

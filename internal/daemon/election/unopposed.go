@@ -37,7 +37,9 @@ func (c *leaseClient) keepWriting(ctx context.Context) {
 	var triedAt time.Time
 	var failing bool
 	for ticks := time.Tick(writeInterval); ctx.Err() == nil; {
-		if annotation := c.annotation.Load(); annotation != nil && (annotation != written && !failing || time.Since(triedAt) >= refreshInterval) {
+		annotation, seen := c.annotation.Load(), c.seen.Load()
+		changed := annotation != written || seen != nil && c.replacement.Load().due(*seen)
+		if annotation != nil && (changed && !failing || time.Since(triedAt) >= refreshInterval) {
 			err := c.writeUnopposed(ctx, annotation)
 			if err != nil && !failing && ctx.Err() == nil {
 				klog.FromContext(ctx).Error(err, "Cannot write to the Lease, so the operator's commands will not hear from this process", "lease", c.cfg.Lease)
@@ -60,7 +62,7 @@ func (c *leaseClient) keepWriting(ctx context.Context) {
 // A nil annotation removes the last one.
 func (c *leaseClient) writeUnopposed(ctx context.Context, annotation *string) error {
 	leases := c.client.Leases(c.cfg.Lease.Namespace)
-	lease, err := leases.Get(ctx, c.cfg.Lease.Name, metav1.GetOptions{})
+	lease, err := c.note(leases.Get(ctx, c.cfg.Lease.Name, metav1.GetOptions{}))
 	absent := apierrors.IsNotFound(err)
 	switch {
 	case absent && annotation != nil:
@@ -75,11 +77,12 @@ func (c *leaseClient) writeUnopposed(ctx context.Context, annotation *string) er
 	if RemoveAnnotation(lease); annotation != nil {
 		annotate(lease, *annotation, unopposedLife)
 	}
+	c.replacement.Load().apply(lease)
 	if !absent {
-		_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
+		_, err = c.note(leases.Update(ctx, lease, metav1.UpdateOptions{}))
 		return err
 	}
-	_, err = leases.Create(ctx, lease, metav1.CreateOptions{})
+	_, err = c.note(leases.Create(ctx, lease, metav1.CreateOptions{}))
 	if apierrors.IsNotFound(err) && c.cfg.Lease.Namespace != metav1.NamespaceDefault {
 		// Without an election nobody has had to choose a namespace, or to make it.
 		c.cfg.Lease.Namespace = metav1.NamespaceDefault

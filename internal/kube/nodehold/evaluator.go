@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/hold/incident"
 )
 
 const (
@@ -68,6 +69,10 @@ type status struct {
 	role     Role
 	grace    time.Duration // as configured, or raised
 	election types.UID
+	at       time.Time
+	// history is the annotation as it was read. late is zero without a hold.
+	history string
+	late    incident.Summary
 
 	// roomSince is since when a connected node can take pods. It is zero while none can.
 	roomSince time.Time
@@ -149,6 +154,8 @@ func leaseDuration(lease *coordinationv1.Lease) time.Duration {
 func (e *evaluator) poll(now time.Time) *status {
 	leases, known := list(e.caches.nodeLeases()), len(e.leaseStates)
 	idle := e.status.settled && e.role() == e.status.role && len(leases) == known && now.Sub(e.evaluatedAt) < idleInterval && now.Sub(e.wroteAt) > e.status.Renewal
+	recorded := readRecord(e.caches.Leases, e.cfg)
+	idle = idle && !now.Before(recorded.HoldUntil) && recorded.history == e.status.history
 	for _, lease := range leases {
 		l := e.observe(lease, now)
 		idle = idle && l.overdue(now) == l.abandoned
@@ -171,18 +178,19 @@ func (e *evaluator) evaluate(now time.Time) *status {
 	}
 
 	recorded := readRecord(e.caches.Leases, e.cfg)
-	if e.evaluatedAt.IsZero() && !recorded.since.IsZero() {
-		e.rules.Inherit(recorded.since, recorded.partialSince)
+	if e.evaluatedAt.IsZero() && !recorded.Since.IsZero() {
+		e.rules.Inherit(recorded.Since, recorded.partialSince)
 	}
-	// The annotation releases only the hold that the operator saw.
-	if !recorded.released || !e.evaluatedAt.IsZero() && recorded.since.Unix() != e.status.Since.Unix() {
+	// The annotation releases only the hold that the operator saw, and no planned one.
+	if !recorded.released || now.Before(recorded.HoldUntil) || !e.evaluatedAt.IsZero() && recorded.Since.Unix() != e.status.Since.Unix() {
 		e.releasedAt = time.Time{}
 	} else if e.releasedAt.IsZero() {
 		e.releasedAt = now
 	}
 
-	s := &status{role: role, election: recorded.uid}
-	snapshot := hold.Snapshot{Nodes: e.caches.ReadNodes(), Leases: e.readLeases(now), Overrides: hold.Overrides{ReleasedAt: e.releasedAt}}
+	s := &status{role: role, election: recorded.uid, at: now, history: recorded.history}
+	overrides := hold.Overrides{HoldUntil: recorded.HoldUntil, ReleasedAt: e.releasedAt}
+	snapshot := hold.Snapshot{Nodes: e.caches.ReadNodes(), Leases: e.readLeases(now), Overrides: overrides}
 	s.grace = raisedGrace(e.cfg.Grace, snapshot.Leases)
 	e.rules.Configure(hold.Config{Grace: s.grace, FailureFraction: e.cfg.FailureFraction, PartialTimeout: e.cfg.PartialTimeout})
 	s.Plan, e.evaluatedAt = e.rules.Evaluate(snapshot, now), now
@@ -190,6 +198,9 @@ func (e *evaluator) evaluate(now time.Time) *status {
 		s.Plan = e.rules.Evaluate(snapshot, now)
 	}
 
+	if since := cmp.Or(s.Since, e.status.Since); !since.IsZero() { // also as it ends, with the last node's mark
+		s.late = incident.Summarize(e.rules.Standings(), since)
+	}
 	if !s.NowhereToRun {
 		s.roomSince = cmp.Or(e.status.roomSince, now)
 	}

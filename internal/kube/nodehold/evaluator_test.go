@@ -29,12 +29,19 @@ func (w *world) after(t *testing.T, d time.Duration, notReady int, want hold.Sta
 	t.Helper()
 	w.run(d)
 	shown := hold.State(w.election.Annotations[StateAnnotation])
-	if shown == "" && len(w.election.Annotations) == 0 {
+	if shown == "" && len(w.record()) == 0 {
 		shown = hold.StateSteady
 	}
 	if w.notReady() != notReady || shown != want {
 		t.Fatalf("%d nodes are NotReady and the Lease has %v; want %d and %s", w.notReady(), w.election.Annotations, notReady, want)
 	}
+}
+
+// record returns the Lease's annotations, but for the history, which outlasts a hold.
+func (w *world) record() map[string]string {
+	record := maps.Clone(w.election.Annotations)
+	delete(record, "holdfast.dev/incidents")
+	return record
 }
 
 // reasons takes the Events so far, and returns the reasons that start with prefix.
@@ -212,7 +219,7 @@ func TestResumesFromTheStoredRecord(t *testing.T) {
 	stored := maps.Clone(w.election.Annotations)
 	cut(w.machines[:7])
 	w.after(t, 55*time.Second, 0, hold.StatePartial)
-	if !maps.Equal(w.election.Annotations, stored) {
+	if !maps.Equal(w.record(), stored) {
 		t.Errorf("the record has become %v", w.election.Annotations)
 	}
 	w.after(t, 15*time.Second, 7, hold.StateSteady)

@@ -8,7 +8,7 @@ import (
 )
 
 var states = []hold.State{
-	hold.StateSteady, hold.StateResuming, hold.StateHolding, hold.StatePartial, hold.StateGaveWay, hold.StateRecovering, hold.StateReleased,
+	hold.StateSteady, hold.StateResuming, hold.StateHolding, hold.StatePartial, hold.StateGaveWay, hold.StateRecovering, hold.StatePlanned, hold.StateReleased,
 }
 
 var oneIf = map[bool]float64{true: 1}

@@ -20,6 +20,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/hold/incident"
 	"github.com/holdfast-k8s/holdfast/internal/kube/witness"
 	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
@@ -94,6 +95,7 @@ type Hold struct {
 	dial   witness.Dial
 
 	metrics   *Metrics
+	history   *incident.Recorder
 	failedAt  map[int]map[string]time.Time // the actuator's own, by step and node
 	logErrors rate.Sometimes
 	// Each evaluation sends these.
@@ -115,6 +117,7 @@ func New(log klog.Logger, cfg Config, caches Caches, clients Clients, hooks Hook
 		core:      clients.Core,
 		dial:      clients.Dial,
 		metrics:   metrics,
+		history:   incident.NewRecorder(maxHistoryBytes),
 		failedAt:  map[int]map[string]time.Time{},
 		logErrors: rate.Sometimes{Interval: 10 * time.Second},
 
@@ -127,6 +130,7 @@ func New(log klog.Logger, cfg Config, caches Caches, clients Clients, hooks Hook
 	h.evaluator = newEvaluator(cfg, caches, hooks.Role, func(s *status, now time.Time) {
 		h.set(s.Plan)
 		reporter.report(s, now)
+		h.recordIncident(s)
 		h.wakeWitness.Send()
 		h.wakeActuator.Send()
 	})

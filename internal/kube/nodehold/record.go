@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/hold/incident"
 )
 
 // The annotations on the election Lease. All go when the hold ends.
@@ -30,23 +31,32 @@ const (
 	ReleaseAnnotation = "holdfast.dev/release"
 )
 
-// leaseRecord is what the election Lease says.
-type leaseRecord struct {
+// maxHistoryBytes is small, since every controller manager and sentinel writer watches the Lease.
+const maxHistoryBytes = 4 << 10
+
+// Record is what the election Lease says.
+type Record struct {
+	// State is empty, and Since zero, without a hold.
+	State hold.State
+	Since time.Time
+	// HoldUntil is the end of a planned hold, or zero.
+	HoldUntil time.Time
+
 	uid          types.UID
-	since        time.Time // zero without a hold
 	partialSince time.Time // zero unless it is partial
 	released     bool
+	history      string
 }
 
-func readRecord(leases coordinationlisters.LeaseLister, cfg Config) leaseRecord {
+func readRecord(leases coordinationlisters.LeaseLister, cfg Config) Record {
 	lease, err := leases.Leases(cfg.Lease.Namespace).Get(cfg.Lease.Name)
 	switch {
 	case err != nil:
-		return leaseRecord{}
+		return Record{}
 	case cfg.ObserveOnly:
-		return leaseRecord{uid: lease.UID}
+		return Record{uid: lease.UID}
 	default:
-		return parseRecord(lease)
+		return ParseRecord(lease)
 	}
 }
 
@@ -54,12 +64,15 @@ func transitions(lease *coordinationv1.Lease) int {
 	return int(ptr.Deref(lease.Spec.LeaseTransitions, 0))
 }
 
-func parseRecord(lease *coordinationv1.Lease) leaseRecord {
+// ParseRecord leaves out what does not parse, and a hold that is out of date.
+func ParseRecord(lease *coordinationv1.Lease) Record {
+	r := Record{uid: lease.UID, history: lease.Annotations[incident.Annotation]}
+	r.HoldUntil, _ = time.Parse(time.RFC3339, lease.Annotations[hold.UntilAnnotation])
 	if written, err := strconv.Atoi(lease.Annotations[TermAnnotation]); err != nil || transitions(lease) > written+1 {
-		return leaseRecord{uid: lease.UID}
+		return r
 	}
-	r := leaseRecord{uid: lease.UID}
-	r.since, _ = time.Parse(time.RFC3339, lease.Annotations[hold.SinceAnnotation])
+	r.State = hold.State(lease.Annotations[StateAnnotation])
+	r.Since, _ = time.Parse(time.RFC3339, lease.Annotations[hold.SinceAnnotation])
 	r.partialSince, _ = time.Parse(time.RFC3339, lease.Annotations[PartialSinceAnnotation])
 	value, given := lease.Annotations[ReleaseAnnotation]
 	// Whoever sets it in an emergency means it, unless they say the opposite.
@@ -68,11 +81,11 @@ func parseRecord(lease *coordinationv1.Lease) leaseRecord {
 	return r
 }
 
-// annotate makes lease show s, and reports whether that changed it.
-func annotate(lease *coordinationv1.Lease, s *status) bool {
+// annotate makes lease show s and the history, and reports whether that changed it.
+func (h *Hold) annotate(lease *coordinationv1.Lease, s *status) bool {
 	before := lease.Annotations
 	lease.Annotations = maps.Clone(before)
-	if !s.Phase.Held() || parseRecord(lease).since.Unix() != s.Since.Unix() {
+	if !s.Phase.Held() || ParseRecord(lease).Since.Unix() != s.Since.Unix() {
 		for _, key := range []string{StateAnnotation, hold.SinceAnnotation, TermAnnotation, ReleaseAnnotation} {
 			delete(lease.Annotations, key)
 		}
@@ -86,7 +99,25 @@ func annotate(lease *coordinationv1.Lease, s *status) bool {
 	if !s.PartialSince.IsZero() {
 		lease.Annotations[PartialSinceAnnotation] = s.PartialSince.UTC().Format(time.RFC3339)
 	}
+	if until := ParseRecord(lease).HoldUntil; !s.Phase.Held() && !until.IsZero() && until.Before(s.at) {
+		delete(lease.Annotations, hold.UntilAnnotation)
+	}
+	// A history that the cache has yet to show may be the last leader's, and is adopted first.
+	if lease.Annotations[incident.Annotation] == s.history {
+		delete(lease.Annotations, incident.Annotation)
+		if text := h.history.Text(s.at); text != "" {
+			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, incident.Annotation, text)
+		}
+	}
 	return !maps.Equal(before, lease.Annotations)
+}
+
+// recordIncident adds s to the history.
+func (h *Hold) recordIncident(s *status) {
+	if s.role == Leader && !h.cfg.ObserveOnly {
+		h.history.Adopt(s.history)
+		h.history.Observe("", incident.Observation{State: s.State(), Since: s.Since, GivesWayAt: s.GivesWayAt, Grace: s.grace, Nodes: s.late}, s.at)
+	}
 }
 
 // publish makes no request while the cached Lease is right. It uses get and
@@ -98,7 +129,7 @@ func (h *Hold) publish(ctx context.Context, s *status) error {
 	if err != nil {
 		cached = &coordinationv1.Lease{}
 	}
-	if !annotate(cached.DeepCopy(), s) {
+	if !h.annotate(cached.DeepCopy(), s) {
 		return nil
 	}
 
@@ -109,9 +140,9 @@ func (h *Hold) publish(ctx context.Context, s *status) error {
 		switch {
 		case apierrors.IsNotFound(err):
 			lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}}
-			annotate(lease, s)
+			h.annotate(lease, s)
 			_, err = h.leases.Create(ctx, lease, metav1.CreateOptions{})
-		case err == nil && annotate(lease, s):
+		case err == nil && h.annotate(lease, s):
 			_, err = h.leases.Update(ctx, lease, metav1.UpdateOptions{})
 		}
 		return err

@@ -14,6 +14,7 @@ import (
 const (
 	reasonStarted    = "HoldStarted"
 	reasonResumed    = "HoldResumed"
+	reasonPlanned    = "HoldPlanned"
 	reasonTotal      = "HoldTotal"
 	reasonPartial    = "HoldPartial"
 	reasonLetGo      = "HoldLetGo"
@@ -25,7 +26,7 @@ const (
 )
 
 var reasons = []string{
-	reasonStarted, reasonResumed, reasonTotal, reasonPartial, reasonLetGo, reasonGaveWay, reasonRecovering, reasonReleased, reasonEnded, reasonManyNodes,
+	reasonStarted, reasonResumed, reasonPlanned, reasonTotal, reasonPartial, reasonLetGo, reasonGaveWay, reasonRecovering, reasonReleased, reasonEnded, reasonManyNodes,
 }
 
 // reporter turns each change of status into a metric, a log line and an Event.
@@ -77,6 +78,8 @@ func (r *reporter) explain(last, s *status) (reason, message string) {
 		return reasonResumed, "continuing the hold that began at " + s.Since.UTC().Format(time.RFC3339)
 	case state == hold.StateReleased:
 		return reasonReleased, fmt.Sprintf("an operator has released the hold; nodes that do not renew within %v go NotReady", s.grace)
+	case state == hold.StatePlanned:
+		return reasonPlanned, "an operator has asked for a hold; late nodes stay Ready unless they are found dead"
 	case !last.Held():
 		return reasonStarted, fmt.Sprintf("%s, and stay Ready unless they are found dead. To release: kubectl -n %s annotate lease %s %s=true",
 			numbers, r.cfg.Lease.Namespace, r.cfg.Lease.Name, ReleaseAnnotation)
@@ -93,7 +96,7 @@ func (r *reporter) explain(last, s *status) (reason, message string) {
 
 func (r *reporter) announce(s *status, reason, message string) {
 	eventType := corev1.EventTypeWarning
-	if reason == reasonRecovering || reason == reasonEnded && s.notReady == 0 {
+	if reason == reasonRecovering || reason == reasonPlanned || reason == reasonEnded && s.notReady == 0 {
 		eventType = corev1.EventTypeNormal
 	}
 	if r.cfg.ObserveOnly {

@@ -247,7 +247,7 @@ func (w *world) runLoops() {
 	e := w.hold.evaluator
 	if !w.now.Before(w.pollAt) {
 		w.pollAt = w.now.Add(renewal / pollsPerRenewal)
-		annotate(w.election, e.poll(w.now))
+		w.hold.annotate(w.election, e.poll(w.now))
 	}
 	if w.cfg.Witness && !w.now.Before(w.witnessAt) && e.rules.Probing() && e.status.role != Paused {
 		w.witnessAt = w.now.Add(hold.ProbeTimeout(renewal))

@@ -7,17 +7,13 @@
 package status
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
-	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/hold/incident"
+	"github.com/holdfast-k8s/holdfast/internal/hold/packed"
 )
 
 const (
@@ -26,8 +22,8 @@ const (
 	// MaxBytes bounds an encoded report, at a quarter of what an object's
 	// annotations may have.
 	MaxBytes = 64 << 10
-	// maxJSONBytes bounds what a reader unpacks.
-	maxJSONBytes = 16 << 20
+	// maxNamed is the number of tenants whose late nodes are named.
+	maxNamed     = 100
 	maxTextRunes = 300
 )
 
@@ -69,6 +65,8 @@ type Tenant struct {
 	Renewal time.Duration `json:"renewal,omitempty"`
 	// Marked counts the workers that are late and NotReady, whether or not they count.
 	Marked int `json:"marked,omitempty"`
+	// LateNodes is nil if none is, or if it did not fit.
+	LateNodes *incident.Summary `json:"lateNodes,omitempty"`
 	// ShortRun means that the controller manager is scaled up for a short run.
 	ShortRun bool `json:"shortRun,omitempty"`
 	// Held and Restoring say what is being done, which a blind state hides.
@@ -81,22 +79,21 @@ type Tenant struct {
 	Overrides hold.Overrides `json:"orders,omitzero"`
 }
 
-type envelope struct {
-	Version int `json:"version"`
-	Report
-}
-
 // Encode returns at most [MaxBytes]. If the report does not fit, the texts are
-// cut short. Then tenants are left out, the healthy ones first.
+// cut short, and the late nodes go. Then tenants are left out, the healthy ones first.
 func (r Report) Encode() (string, error) {
 	r.Tenants = slices.Clone(r.Tenants)
 	r.cutTexts(maxTextRunes)
+	r.cutNames(maxNamed)
 	text, err := r.pack()
 	if err != nil || len(text) <= MaxBytes {
 		return text, err
 	}
 
 	r.cutTexts(maxTextRunes / 10)
+	for i := range r.Tenants {
+		r.Tenants[i].LateNodes = nil
+	}
 	healthy := func(t Tenant) bool { return t.State == StateHealthy }
 	r.Tenants = slices.Concat(
 		slices.DeleteFunc(slices.Clone(r.Tenants), healthy),
@@ -120,30 +117,20 @@ func (r Report) cutTexts(runes int) {
 	}
 }
 
-func (r Report) pack() (string, error) {
-	var packed bytes.Buffer
-	zipper := gzip.NewWriter(&packed)
-	if err := json.NewEncoder(zipper).Encode(envelope{version, r}); err != nil {
-		return "", err
+// cutNames leaves the names of late nodes, which compress badly, to the first tenants only.
+func (r Report) cutNames(tenants int) {
+	for i, t := range r.Tenants {
+		if t.LateNodes == nil {
+			continue
+		}
+		if tenants--; tenants < 0 {
+			nameless := *t.LateNodes
+			nameless.Names, r.Tenants[i].LateNodes = nil, &nameless
+		}
 	}
-	err := zipper.Close()
-	return base64.StdEncoding.EncodeToString(packed.Bytes()), err
 }
 
+func (r Report) pack() (string, error) { return packed.Encode(r, version) }
+
 // Decode reads what Encode returned.
-func Decode(text string) (Report, error) {
-	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(text)))
-	if err != nil {
-		return Report{}, err
-	}
-	var e envelope
-	err = json.NewDecoder(io.LimitReader(unzipped, maxJSONBytes)).Decode(&e)
-	// Another version's fields may have other types, which is then not the cause.
-	if e.Version != version && (err == nil || e.Version != 0) {
-		err = fmt.Errorf("its version is %d, and this holdfast reads %d", e.Version, version)
-	}
-	if err != nil {
-		return Report{}, err
-	}
-	return e.Report, nil
-}
+func Decode(text string) (Report, error) { return packed.Decode[Report](text, version) }

@@ -18,7 +18,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 )
 
-func packed(json string) string {
+func zipped(json string) string {
 	var b bytes.Buffer
 	w := gzip.NewWriter(&b)
 	_, _ = w.Write([]byte(json))
@@ -49,20 +49,20 @@ func TestVersion1(t *testing.T) {
 			Held: true, Restoring: true, Blindness: "b", Failure: "f", Overrides: hold.Overrides{HoldUntil: at.Add(time.Hour), ReleasedAt: at},
 		}},
 	}
-	got, err := Decode(packed(version1))
+	got, err := Decode(zipped(version1))
 	if err != nil || !reflect.DeepEqual(got, want) || !reflect.DeepEqual(got.Config.Dependents(), dependents) {
 		t.Errorf("read %+v, %v", got, err)
 	}
-	if text, err := want.Encode(); err != nil || text != packed(version1) {
+	if text, err := want.Encode(); err != nil || text != zipped(version1) {
 		t.Errorf("wrote %s, %v", text, err)
 	}
 }
 
 func TestUnreadable(t *testing.T) {
 	for text, want := range map[string]string{
-		packed(`{"version":2,"tenants":{}}`): "its version is 2",
-		packed(`{}`):                         "its version is 0",
-		packed(`{"version":1,"prober":"` + strings.Repeat("x", maxJSONBytes) + `"}`): "unexpected EOF",
+		zipped(`{"version":2,"tenants":{}}`): "its version is 2",
+		zipped(`{}`):                         "its version is 0",
+		zipped(`{"version":1,"prober":"` + strings.Repeat("x", 16<<20) + `"}`): "unexpected EOF",
 		"plain text, and no base64": "base64",
 	} {
 		if _, err := Decode(text); err == nil || !strings.Contains(err.Error(), want) {
@@ -125,7 +125,7 @@ func TestSize(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	f.Add(version1)
 	f.Fuzz(func(t *testing.T, json string) {
-		b, err := Decode(packed(json))
+		b, err := Decode(zipped(json))
 		if err == nil && b.Config != nil && len(b.Config.Dependents()) != len(b.Config.Entries) {
 			t.Error("a dependent was lost")
 		}

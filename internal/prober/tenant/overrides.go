@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/kube/managedfields"
 )
 
@@ -13,7 +14,7 @@ import (
 // are times in RFC 3339.
 const (
 	// HoldUntilAnnotation is the end of a planned hold.
-	HoldUntilAnnotation = "holdfast.dev/hold-until"
+	HoldUntilAnnotation = hold.UntilAnnotation
 	// ReleasedAtAnnotation ends the hold that was due at that time.
 	ReleasedAtAnnotation = "holdfast.dev/released-at"
 )
