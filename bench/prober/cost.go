@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -14,6 +15,12 @@ const mib = 1 << 20
 var (
 	targetShape = shape{tenants: 1, nodes: 1000}
 	targetRatio = cost{cpu: 1.0 / 10, read: 1.0 / 5, peak: 1}
+)
+
+// The target at rest for a large host.
+var (
+	largeShape = shape{tenants: 1000, nodes: 20}
+	largeCost  = cost{cpu: 5, read: math.Inf(1), peak: 200 * mib}
 )
 
 // A shape is the size of a prober's work.

@@ -6,7 +6,7 @@
 //
 // Each prober gets a look-alike Gardener seed and a relay of its own, and the same
 // flags, config and permissions. Every figure comes from outside it: from Deployments,
-// Nodes, the relay and the kernel.
+// pods, Nodes, the relay and the kernel.
 //
 // Figures go to standard output as Markdown, and progress to standard error. The
 // exit status is 1 if the first prober misses a target, and 2 if the run fails.
@@ -39,6 +39,8 @@ var scenarios = []scenario{
 	{"outages", "cuts at random moments, with the default config", (*bench).outages},
 	{"gardener", "the same with Gardener's config", (*bench).gardener},
 	{"many", "100 tenants cut off at once", (*bench).many},
+	{"surge", "200 tenants cut off at once, in a host with a real controller manager", (*bench).surge},
+	{"overload", "2,000 tenants cut off at once, whose dependents stop at once", (*bench).overload},
 	{"hard", "a real controller manager to stop, with slow or stuck dependents or a killed leader", (*bench).hard},
 	{"rest", "CPU, bytes and memory while nothing is wrong", (*bench).rest},
 	{"calm", "disturbances that are no outage, in which nothing may be lowered", (*bench).calm},

@@ -63,10 +63,10 @@ func (o *options) flagSet() *flag.FlagSet {
 		flags.PrintDefaults()
 	}
 	flags.Func("prober", "`NAME=COMMAND` of a prober's own binary, split at spaces; repeat it to compare (the targets are the first one's)", o.addProber)
-	flags.IntVar(&o.tenants, "tenants", 0, "tenants in outages and gardener (default 20), many (100) and calm (10)")
-	flags.IntVar(&o.nodes, "nodes", 50, "nodes, except in rest")
+	flags.IntVar(&o.tenants, "tenants", 0, "tenants in outages and gardener (default 20), many (100), surge (200), overload (2000) and calm (10)")
+	flags.IntVar(&o.nodes, "nodes", 50, "nodes, except in rest, surge and overload")
 	flags.IntVar(&o.repeats, "repeats", 0, "cuts in outages and gardener (default 3), rounds of hard (3), restarts in calm (4)")
-	flags.Func("cases", "comma-separated `names` of the cases of hard or calm to run (default all)", func(s string) error {
+	flags.Func("cases", "comma-separated `names` of the cases of hard, surge or calm to run (default all)", func(s string) error {
 		o.cases = strings.Split(s, ",")
 		return nil
 	})

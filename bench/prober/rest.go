@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"slices"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
@@ -109,6 +110,9 @@ func restReport(probers []prober, trials []*restTrial) *report.Report {
 	}
 	name := probers[0].name
 	r.AddTarget(fmt.Sprintf("At %v, %s needs at most 1/10 of the second prober's CPU, 1/5 of its bytes, and no more memory", targetShape, name), cheap)
+	if i := slices.IndexFunc(trials, func(t *restTrial) bool { return t.shape == largeShape }); i >= 0 {
+		r.AddTarget(fmt.Sprintf("At %v, %s needs at most 5 s of CPU a minute, and 200 MiB", largeShape, name), report.MetIf(trials[i].costs[0].within(largeCost)))
+	}
 	r.AddTarget(name+"'s cost grows no worse than linearly", linear)
 	r.AddTarget(name+" holds every tenant in the control cut", report.MetIf(awake))
 	return r

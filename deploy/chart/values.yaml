@@ -33,6 +33,8 @@ prober:
   # config:
   # The resource of each dependent's kind whose plural is irregular, as in {Kind: resource}.
   plurals: {}
+  # Lets it delete pods and scale ReplicaSets in tenantNamespaces, which a host of many tenants needs.
+  stopPods: true
   observeOnly: false
   releaseOnUninstall: true
   # Like serviceAccount, for the Job that restores the dependents on uninstall.

@@ -170,7 +170,7 @@ func (a *actuator) start(ctx context.Context, g goal, s situation) {
 	a.stop()
 	grace := s.rules.Grace
 	// A controller manager that starts gives every node a whole grace.
-	h := dependent.Hold{Since: g.since, Deadline: s.ScaleDownBy, Recheck: max(grace, s.Renewal) / 2, Grace: grace, KeepOnly: g.keepOnly}
+	h := dependent.Hold{Since: g.since, Deadline: s.ScaleDownBy, Recheck: max(grace, s.Renewal) / 2, Grace: grace, KeepOnly: g.keepOnly, Checked: a.report.checked}
 	if a.running() {
 		h.Deadline, a.lastRun = s.now, *a.run.started.Load()
 	}

@@ -77,7 +77,7 @@ func (l *tenantLoop) idle(ctx context.Context, until <-chan time.Time) bool {
 func (l *tenantLoop) protect(ctx context.Context) {
 	cfg := l.prober.cfg
 	monitor := hold.NewMonitor(l.rules())
-	reader := newReader(l.prober.connect, cfg.Timeout)
+	reader := newReader(l.prober.connect, l.prober.reads, cfg.Timeout)
 	defer reader.close()
 	actuator := newActuator(l.prober.host.Set(l.tenant.NamespacedName, cfg.Dependents, l.report), l.report)
 	defer actuator.close(ctx)

@@ -4,11 +4,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/throttle"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 )
 
 type metrics struct {
 	state, held, late, counted, marked, lastProbe, scaleDownTime, failing, shortRun *prometheus.GaugeVec
 	planned, renewBy, stopped                                                       *prometheus.GaugeVec
+	tooLate, stillRunning                                                           *prometheus.GaugeVec
 	holds, shortRuns, errors                                                        *prometheus.CounterVec
 }
 
@@ -43,8 +47,19 @@ func newMetrics(opts Options) *metrics {
 		planned:       gauge("tenant_planned", "1 during a planned hold, also while blind."),
 		renewBy:       gauge("tenant_credentials_renew_by_timestamp_seconds", "Unix time at which the kubeconfig's credentials come close to their expiry, or 0 if they have none."),
 		stopped:       gauge("tenant_controller_manager_stopped", "1 while a dependent with restoreOnGiveWay is at zero, and no hold accounts for that."),
+		tooLate:       gauge("tenant_hold_too_late", "1 during a hold that did not stop the controller manager before nodes went NotReady."),
+		stillRunning:  gauge("tenant_hold_still_running", "1 while a hold has not stopped the controller manager, although that can set nodes NotReady by now."),
 		holds:         counter("tenant_holds_total", "Holds that this replica has begun, observed or taken over."),
 		errors:        counter("tenant_errors_total", "Failures to read the tenant, to handle a dependent, or to use a setting.", "source"),
+	}
+}
+
+// registerQueues shows whether the prober has more to do than it, or the host, can carry.
+func registerQueues(opts Options, reads *throttle.Queue, host *dependent.Host) {
+	for queue, waiting := range map[string]func() int{"read": reads.Waiting, "scale_down": host.ScaleDownsWaiting, "restore": host.RestoresWaiting} {
+		promauto.With(opts.Registerer).NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "holdfast_prober_waiting_requests", Help: "Requests that wait for their turn.", ConstLabels: prometheus.Labels{"queue": queue},
+		}, func() float64 { return float64(waiting()) })
 	}
 }
 
@@ -54,6 +69,7 @@ type tenantMetrics struct {
 	state                                                                    *prometheus.GaugeVec
 	held, late, counted, marked, lastProbe, scaleDownTime, failing, shortRun prometheus.Gauge
 	planned, renewBy, stopped                                                prometheus.Gauge
+	tooLate, stillRunning                                                    prometheus.Gauge
 	holds, shortRuns, readErrors, dependentErrors, settingErrors             prometheus.Counter
 	remove                                                                   func()
 }
@@ -75,6 +91,8 @@ func (m *metrics) forTenant(id types.NamespacedName) *tenantMetrics {
 		planned:         m.planned.With(labels),
 		renewBy:         m.renewBy.With(labels),
 		stopped:         m.stopped.With(labels),
+		tooLate:         m.tooLate.With(labels),
+		stillRunning:    m.stillRunning.With(labels),
 		holds:           m.holds.With(labels),
 		readErrors:      errors.WithLabelValues("tenant"),
 		dependentErrors: errors.WithLabelValues("dependent"),
@@ -84,6 +102,7 @@ func (m *metrics) forTenant(id types.NamespacedName) *tenantMetrics {
 				m.state.MetricVec, m.held.MetricVec, m.late.MetricVec, m.counted.MetricVec, m.marked.MetricVec, m.shortRun.MetricVec, m.shortRuns.MetricVec,
 				m.lastProbe.MetricVec, m.scaleDownTime.MetricVec, m.failing.MetricVec, m.holds.MetricVec, m.errors.MetricVec,
 				m.planned.MetricVec, m.renewBy.MetricVec, m.stopped.MetricVec,
+				m.tooLate.MetricVec, m.stillRunning.MetricVec,
 			} {
 				vec.DeletePartialMatch(labels)
 			}

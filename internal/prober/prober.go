@@ -40,6 +40,7 @@ type Prober struct {
 	publisher *statusPublisher
 	history   history
 	connect   connector
+	reads     *throttle.Queue
 }
 
 // New returns a Prober. It makes no request.
@@ -52,9 +53,11 @@ func New(cfg Config, opts Options) (*Prober, error) {
 		return nil, err
 	}
 	publishDependents(opts.Registerer, cfg.Dependents)
+	reads := throttle.NewQueue(readsAtOnce, slowRead)
+	registerQueues(opts, reads, host)
 	return &Prober{
 		cfg: cfg, opts: opts, tenants: tenants, host: host, events: writer, metrics: newMetrics(opts), publisher: publisher,
-		history: newHistory(opts.Elector),
+		history: newHistory(opts.Elector), reads: reads,
 		connect: func(access tenant.Access) (tenantClient, error) { return tenant.NewClient(access) },
 	}, nil
 }

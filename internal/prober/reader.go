@@ -3,9 +3,11 @@ package prober
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/throttle"
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
@@ -29,10 +31,15 @@ type connector func(tenant.Access) (tenantClient, error)
 // single error is retried too, since blindness costs a whole renewal period.
 type reader struct {
 	connect connector
+	queue   *throttle.Queue // of all tenants
+	created time.Time
 	timeout time.Duration
 	answers chan answer
 	rounds  [hold.Requests]*round // nil unless a request is in flight
 	took    [hold.Requests]time.Duration
+	// notBefore is what the tenant has asked for with Retry-After, cut to patience.
+	notBefore [hold.Requests]time.Time
+	patience  time.Duration
 
 	access    tenant.Access
 	client    tenantClient
@@ -46,9 +53,10 @@ type round struct {
 	ctx        context.Context
 	cancel     context.CancelFunc
 	hedgeDelay time.Duration
-	attemptAt  time.Time // when the next attempt joins
-	pending    int       // attempts that have not answered
-	failed     bool      // one has, with an error
+	attemptAt  time.Time   // when the next attempt joins
+	pending    int         // attempts that have not answered
+	queued     atomic.Bool // one waits for its turn, which another would not speed up
+	failed     bool        // one has, with an error
 }
 
 type answer struct {
@@ -59,24 +67,38 @@ type answer struct {
 	err     error
 }
 
-func newReader(connect connector, timeout time.Duration) *reader {
-	return &reader{connect: connect, timeout: timeout, answers: make(chan answer)}
+func newReader(connect connector, queue *throttle.Queue, timeout time.Duration) *reader {
+	return &reader{connect: connect, queue: queue, created: time.Now(), timeout: timeout, answers: make(chan answer)}
 }
 
 // send starts the attempts that are due, and returns when to call it again.
 func (r *reader) send(ctx context.Context, t tenant.Tenant, v hold.Verdict, now time.Time) time.Time {
 	r.reconnect(t.Access)
+	// A verdict is due a quarter of a renewal before the deadline. A blind tenant has none to miss,
+	// but must be found to be back before its kubelets have had their renewal to reconnect.
+	if r.patience = v.Renewal / 4; v.Blind {
+		r.patience = v.Renewal
+	}
 	wake := v.Next.Decide
 	for request := range hold.Requests {
 		due := v.Next.Read[request]
+		if !due.IsZero() && due.Before(r.notBefore[request]) {
+			due = r.notBefore[request]
+		}
 		if r.rounds[request] == nil && !due.IsZero() && !due.After(now) {
 			next := &round{attemptAt: now, hedgeDelay: max(v.Renewal/4, 2*r.took[request])}
 			next.ctx, next.cancel = context.WithCancel(ctx)
 			r.rounds[request] = next
 		}
 		if open := r.rounds[request]; open != nil {
-			if !open.attemptAt.After(now) {
-				r.attempt(open, request, t)
+			switch {
+			case open.attemptAt.After(now):
+			case r.notBefore[request].After(now):
+				open.attemptAt = r.notBefore[request]
+			case open.queued.Load():
+				open.attemptAt = now.Add(open.hedgeDelay)
+			default:
+				r.attempt(open, request, t, r.priority(v, open.pending == 0, now))
 				open.attemptAt = now.Add(open.hedgeDelay)
 				open.hedgeDelay *= 2
 				open.pending++
@@ -105,15 +127,22 @@ func (r *reader) reconnect(access tenant.Access) {
 	}
 }
 
-func (r *reader) attempt(open *round, request hold.Request, t tenant.Tenant) {
+func (r *reader) attempt(open *round, request hold.Request, t tenant.Tenant, priority throttle.Priority) {
+	open.queued.Store(r.clientErr == nil)
 	client, a := r.client, answer{round: open, request: request, err: r.clientErr}
 	r.attempts.Go(func() {
 		if a.err == nil {
+			done, err := r.queue.Admit(open.ctx, priority)
+			if err != nil {
+				return
+			}
+			open.queued.Store(false)
 			began := time.Now()
 			ctx, cancel := context.WithTimeout(open.ctx, r.timeout)
 			defer cancel()
 			a.deliver, a.err = read(ctx, client, request, t)
 			a.took = time.Since(began)
+			done()
 		}
 		select {
 		case r.answers <- a:
@@ -143,6 +172,9 @@ func (r *reader) accept(a answer) (open, final bool) {
 		return false, false
 	}
 	a.round.pending--
+	if wait := tenant.RetryAfter(a.err); wait > 0 {
+		r.notBefore[a.request] = time.Now().Add(min(wait, r.patience))
+	}
 	switch {
 	case a.err == nil:
 		r.took[a.request] = a.took

@@ -42,7 +42,9 @@ type reporter struct {
 	held       bool
 	ignored    string            // the settings last warned of
 	shortGrace time.Duration     // likewise
-	failures   map[string]string // by workload, the last failure in this state
+	failures   map[string]string // by reason and workload, the last failure in this state
+
+	verification verification
 
 	late  *incident.Summary // nil while no node is
 	grace time.Duration
@@ -84,6 +86,7 @@ func (r *reporter) idle(t tenant.Tenant, leading bool) {
 		}
 	}
 	r.setHeld(false)
+	r.verify(hold.Verdict{}, goal{})
 	r.restoring = false
 	r.setRestoreFailure("")
 	r.metrics.late.Set(0)
@@ -114,6 +117,7 @@ func (r *reporter) verdict(t tenant.Tenant, v hold.Verdict, g goal, blindness er
 	}
 	r.setHeld(v.Held())
 	r.setGoal(g)
+	r.verify(v, g)
 
 	// Until the dependents have been inspected, a healthy tenant may yet turn
 	// out to be under a hold.
@@ -130,6 +134,7 @@ func (r *reporter) publish(s state, v hold.Verdict, message string) {
 		Namespace: r.tenant.Namespace, Name: r.tenant.Name,
 		State: s.label, Since: r.enteredAt.Unix(), Late: v.Late, Counted: v.Counted, Marked: v.Marked, ShortRun: r.entry.ShortRun,
 		Held: v.Held(), Restoring: r.restoring, Failure: r.restoreFailure, Overrides: r.tenant.Overrides,
+		TooLate: r.entry.TooLate, StillRunning: r.entry.StillRunning,
 	}
 	if v.Counted > 0 || v.Marked > 0 {
 		entry.Renewal = v.Renewal
@@ -321,10 +326,14 @@ func (r *reporter) Problem(workload string, err error) {
 	if errors.As(err, new(dependent.RestoreError)) {
 		r.setRestoreFailure(fmt.Sprintf("%s: %v", workload, err))
 	}
-	if r.failures[workload] != err.Error() {
-		r.failures[workload] = err.Error()
+	reason := "DependentFailed"
+	if errors.As(err, new(dependent.ScaledUpError)) {
+		reason = "DependentScaledUp"
+	}
+	if r.failures[reason+workload] != err.Error() {
+		r.failures[reason+workload] = err.Error()
 		r.log.Error(err, "A dependent failed", "dependent", workload)
-		r.event(corev1.EventTypeWarning, "DependentFailed", fmt.Sprintf("%s: %v", workload, err))
+		r.event(corev1.EventTypeWarning, reason, fmt.Sprintf("%s: %v", workload, err))
 	}
 }
 

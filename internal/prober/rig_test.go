@@ -56,7 +56,9 @@ type rig struct {
 	silentSince  [5]time.Time // zero for a node that renews
 	markedAt     [5]time.Time // zero for a node that is Ready
 	readErr      error
-	nodesDeleted bool // Their leases stay, since kcm collects those.
+	nodesDeleted bool     // Their leases stay, since kcm collects those.
+	events       []string // as REASON: MESSAGE
+	stuck        bool     // kcm stays ready at zero
 	// With mayList, the prober sees pending, and the Lease that kcm takes leadsAfter its start.
 	mayList, pending bool
 	leadsAfter       time.Duration
@@ -203,6 +205,7 @@ func (r *rig) serve(req *http.Request) (runtime.Object, error) {
 	case name == "events":
 		var event corev1.Event
 		err := json.NewDecoder(req.Body).Decode(&event)
+		r.events = append(r.events, event.Reason+": "+event.Message)
 		if event.Reason == "ShortRun" {
 			r.scaled.Add(event.Reason)
 		}
@@ -232,7 +235,9 @@ func (r *rig) serve(req *http.Request) (runtime.Object, error) {
 // follow starts or stops the pods of a Deployment.
 func (r *rig) follow(name string, replicas int32) {
 	r.scaled.Add(fmt.Sprintf("%s=%d", name, replicas))
-	r.patch(name, fmt.Sprintf(`{"status":{"readyReplicas":%d}}`, replicas))
+	if !r.stuck || name != "kcm" {
+		r.patch(name, fmt.Sprintf(`{"status":{"readyReplicas":%d}}`, replicas))
+	}
 	if name == "kcm" {
 		if r.renewLease(); replicas > 0 {
 			r.startedAt = time.Now()

@@ -35,7 +35,7 @@ prober:
       - {ref: {apiVersion: a.io/v1, kind: Global, name: $(TENANT)}, outside: {tenantNamespace: $(TENANT)},
          pause: {field: spec.paused, value: true}, scaleDown: {}, scaleUp: {}}
 `)))
-	inTenants := []string{"[secrets] [list watch]", "[deployments] [get patch]"}
+	inTenants := []string{"[secrets] [list watch]", "[replicasets] [list]", "[replicasets/scale] [patch]", "[pods] [list delete]", "[deployments] [get patch]"}
 	for key, want := range map[string][]string{
 		"ClusterRole/holdfast-prober":           {"[deployments] [list watch]", "[hosteds] [list watch]", "[globals] [list watch]", "[globals] [get patch]"},
 		"blue/Role/holdfast-prober-tenants":     inTenants,
@@ -44,7 +44,7 @@ prober:
 	} {
 		var got []string
 		for _, r := range pick[rbacv1.Role](t, m, key).Rules {
-			if slices.Contains([]string{"apps", "a.io"}, r.APIGroups[0]) || slices.Contains(r.Resources, "secrets") {
+			if slices.Contains([]string{"apps", "a.io"}, r.APIGroups[0]) || slices.Contains([]string{"secrets", "pods"}, r.Resources[0]) {
 				got = append(got, fmt.Sprint(r.Resources, r.Verbs))
 			}
 		}

@@ -137,12 +137,13 @@ prober:
 func TestProberRBACFollowItsConfig(t *testing.T) {
 	onDependents := func(args ...string) (rules []string) {
 		for _, r := range pick[rbacv1.ClusterRole](t, render(t, append(args, enable("prober"), "--set=prober.tenantNamespaces={blue,cluster-*}")...), "ClusterRole/holdfast-prober").Rules {
-			if r.APIGroups[0] == "apps" || r.APIGroups[0] == "example.com" {
+			if r.APIGroups[0] == "apps" || r.APIGroups[0] == "example.com" || r.Resources[0] == "pods" {
 				rules = append(rules, fmt.Sprint(r.Resources, r.ResourceNames, r.Verbs))
 			}
 		}
 		return rules
 	}
+	stopPods := []string{"[replicasets] [] [list]", "[replicasets/scale] [] [patch]", "[pods] [] [list delete]"}
 	want := []string{
 		"[deployments] [kube-controller-manager] [get list watch patch]",
 		"[deployments] [machine-controller-manager] [get list watch patch]",
@@ -151,13 +152,16 @@ func TestProberRBACFollowItsConfig(t *testing.T) {
 		"[workerpools/scale] [] [get patch]",
 		"[repairpolicies] [] [get list watch patch]",
 	}
-	if got := onDependents(); !slices.Equal(got, want) {
+	if got := onDependents(); !slices.Equal(got, slices.Concat(stopPods, want)) {
+		t.Errorf("got %q, want %q and %q", got, stopPods, want)
+	}
+	if got := onDependents("--set=prober.stopPods=false"); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if got := onDependents("--set=prober.plurals.RepairPolicy=repairs"); got[5] != "[repairs] [] [get list watch patch]" {
+	if got := onDependents("--set=prober.plurals.RepairPolicy=repairs"); got[len(got)-1] != "[repairs] [] [get list watch patch]" {
 		t.Errorf("with an irregular plural, got %q", got)
 	}
-	if got := fmt.Sprint(onDependents("--set=prober.observeOnly=true")); strings.Contains(got, "patch") {
+	if got := fmt.Sprint(onDependents("--set=prober.observeOnly=true")); strings.Contains(got, "patch") || strings.Contains(got, "delete") {
 		t.Errorf("an observer may write: %s", got)
 	}
 }

@@ -23,6 +23,22 @@ groups:
           description: Its kubelets have lost the API server, or its nodes have died. Its dependents stay scaled down until the hold ends or gives way.
           runbook: docs/runbook.md#holdfastholdactive
 
+      - alert: HoldfastHoldFailed
+        expr: |
+          max_over_time(
+            max by (cluster, tenant_namespace, tenant) (
+              (holdfast_prober_tenant_hold_too_late == 1 or holdfast_prober_tenant_hold_still_running == 1)
+              and ignoring (tenant_namespace, tenant) holdfast_prober_acting == 1
+            )[2m:15s]
+          )
+        labels:
+          severity: critical
+          part: prober
+        annotations:
+          summary: The hold of the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant }} has failed.
+          description: Its controller manager still runs, or was stopped after it had set nodes NotReady. Pods that serve can lose their traffic.
+          runbook: docs/runbook.md#holdfastholdfailed
+
       # With the look back, this takes 3 minutes of blindness. An API server restarts in less.
       - alert: HoldfastTenantBlind
         expr: |

@@ -42,7 +42,7 @@ root, rights and verbs. One watch of a dependent serves all tenants, so list and
 {{- $tenant := list }}
 {{- $elsewhere := dict }}
 {{- range .rights.cluster }}
-{{- if has "secrets" .resources }}{{ $tenant = append $tenant . }}{{ else }}{{ $cluster = append $cluster . }}{{ end }}
+{{- if has (first .resources) (list "secrets" "replicasets" "replicasets/scale" "pods") }}{{ $tenant = append $tenant . }}{{ else }}{{ $cluster = append $cluster . }}{{ end }}
 {{- end }}
 {{- $cluster = include "holdfast.dependentRules" (dict "root" .root "verbs" (list "list" "watch")) | fromYamlArray | concat $cluster }}
 {{- range include "holdfast.dependents" .root | fromYamlArray }}

@@ -11,6 +11,13 @@
 {{- end }}
 {{- $namespaces := join "," .tenantNamespaces }}
 {{- $rights := $.Files.Get "files/rights/prober.yaml" | fromYaml }}
+{{- if or .observeOnly (not (dig "stopPods" true .)) }}
+{{- $kept := list }}
+{{- range $rights.cluster }}
+{{- if not (has (first .resources) (list "replicasets" "replicasets/scale" "pods")) }}{{ $kept = append $kept . }}{{ end }}
+{{- end }}
+{{- $_ := set $rights "cluster" $kept }}
+{{- end }}
 {{- $verbs := list "get" "list" "watch" }}
 {{- $args := list "--kube-api-qps=20" "--kube-api-burst=100" (printf "--tenant-namespaces=%s" $namespaces) }}
 {{- if .observeOnly }}

@@ -29,6 +29,26 @@ spec:
         severity: critical
         type: seed
         visibility: operator
+    - alert: HoldfastHoldFailed
+      annotations:
+        description: Its controller manager still runs, or was stopped after it had
+          set nodes NotReady. Pods that serve can lose their traffic.
+        runbook: docs/runbook.md#holdfastholdfailed
+        summary: The hold of the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant
+          }} has failed.
+      expr: |
+        max_over_time(
+          max by (cluster, tenant_namespace, tenant) (
+            (holdfast_prober_tenant_hold_too_late == 1 or holdfast_prober_tenant_hold_still_running == 1)
+            and ignoring (tenant_namespace, tenant) holdfast_prober_acting == 1
+          )[2m:15s]
+        )
+      labels:
+        part: prober
+        service: holdfast
+        severity: critical
+        type: seed
+        visibility: operator
     - alert: HoldfastTenantBlind
       annotations:
         description: The tenant is not protected, and a hold that stands gives way

@@ -49,6 +49,10 @@ type TenantStatus struct {
 	Nodes     *Nodes    `json:"nodes,omitempty"`
 	// ShortRun means that the controller manager, though among Lowered, runs for a moment.
 	ShortRun bool `json:"shortRun,omitempty"`
+	// TooLate means that nodes were marked before the hold had stopped the controller manager.
+	// StillRunning means that this has not stopped, and can mark nodes by now.
+	TooLate      bool `json:"tooLate,omitempty"`
+	StillRunning bool `json:"stillRunning,omitempty"`
 	// HoldUntil is the end of a planned hold that has not expired.
 	HoldUntil  time.Time `json:"holdUntil,omitzero"`
 	ReleasedAt time.Time `json:"releasedAt,omitzero"`
@@ -154,6 +158,12 @@ func (s TenantRecords) status(leader Leader, now time.Time) TenantStatus {
 			if view.Marked > 0 {
 				details = append(details, fmt.Sprintf("NotReady nodes: %d", view.Marked))
 			}
+		}
+		if t.StillRunning = view.StillRunning; t.StillRunning {
+			details = append(details, "the hold has failed: the controller manager still runs")
+		}
+		if t.TooLate = view.TooLate; t.TooLate {
+			details = append(details, "the hold came too late")
 		}
 		if t.ShortRun = view.ShortRun; t.ShortRun {
 			details = append(details, "the controller manager is in a short run")

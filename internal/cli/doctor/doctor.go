@@ -74,6 +74,7 @@ func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Optio
 	if len(selected) == 0 {
 		c.collector.host().add(Warning, checkTenants, "there is no tenant to protect", "Label each tenant's kubeconfig Secret with holdfast.dev/tenant=NAME, or look in all namespaces with -A.")
 	}
+	c.rbac.checkCapacity(ctx, selected)
 	var g errgroup.Group
 	g.SetLimit(tenantsAtOnce)
 	for _, s := range selected {

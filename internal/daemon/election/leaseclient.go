@@ -3,6 +3,7 @@ package election
 import (
 	"context"
 	"maps"
+	"net"
 	"sync/atomic"
 	"time"
 
@@ -37,6 +38,10 @@ func newLeaseClient(cluster *rest.Config, cfg Config) (*leaseClient, error) {
 	// there is no time for a second try.
 	cluster = throttle.Exempt(cluster)
 	cluster.Timeout = max(cfg.RenewDeadline/2, time.Second)
+	// client-go shares a connection among clients with equal settings, and a dialer is equal to none.
+	if cluster.Dial == nil {
+		cluster.Dial = (&net.Dialer{Timeout: cluster.Timeout}).DialContext
+	}
 	client, err := coordinationv1client.NewForConfig(cluster)
 	return &leaseClient{client: client, cfg: cfg}, err
 }

@@ -28,11 +28,20 @@ type Host struct {
 // As in any cluster, a pod that is stopping counts only in its Deployment's
 // status.terminatingReplicas.
 func Start(ctx context.Context, l *lab.Lab, name string) (*Host, error) {
-	h, err := newHost(ctx, l, name, lab.ClusterOptions{ControllerManager: &lab.ControllerManagerOptions{}, Scheduler: true})
+	return start(ctx, l, name, &lab.ControllerManagerOptions{}, 1)
+}
+
+// StartUnmanaged is Start with several nodes, and leaves the controller manager to the caller.
+func StartUnmanaged(ctx context.Context, l *lab.Lab, name string, nodes int) (*Host, error) {
+	return start(ctx, l, name, nil, nodes)
+}
+
+func start(ctx context.Context, l *lab.Lab, name string, manager *lab.ControllerManagerOptions, nodes int) (*Host, error) {
+	h, err := newHost(ctx, l, name, lab.ClusterOptions{ControllerManager: manager, Scheduler: true})
 	if err != nil {
 		return nil, err
 	}
-	_, err = fleet.Start(ctx, h.Cluster, fleet.Options{Count: 1, Programs: map[string]fleet.Program{image: h.runPod}})
+	_, err = fleet.Start(ctx, h.Cluster, fleet.Options{Count: nodes, Programs: map[string]fleet.Program{image: h.runPod}})
 	return h, err
 }
 

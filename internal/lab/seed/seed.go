@@ -67,18 +67,23 @@ func proberGrants() []lab.Grant {
 	election := lab.Rule("coordination.k8s.io", "leases", "get", "watch", "update")
 	election.ResourceNames = []string{ElectionLease}
 	return []lab.Grant{
-		{Rules: []rbacv1.PolicyRule{
-			lab.Rule(Clusters.Group, Clusters.Resource, "get", "list", "watch"),
-			lab.Rule(Machines.Group, Machines.Resource, "get", "list", "watch"),
-			lab.Rule("", "namespaces", "get", "list", "watch"),
-			lab.Rule("", "secrets", "get", "list", "watch"),
-			lab.Rule("apps", "deployments", "get", "list", "watch", "update", "patch"),
-			lab.Rule("apps", "deployments/scale", "get", "list", "watch", "update", "patch"),
-		}},
+		{Rules: ProberRules()},
 		{Namespace: Namespace, Rules: []rbacv1.PolicyRule{
 			lab.Rule("coordination.k8s.io", "leases", "create"),
 			election,
 			lab.Rule("", "events", "create", "get", "update", "patch"),
 		}},
+	}
+}
+
+// ProberRules returns what Gardener lets its prober do in all namespaces.
+func ProberRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{
+		lab.Rule(Clusters.Group, Clusters.Resource, "get", "list", "watch"),
+		lab.Rule(Machines.Group, Machines.Resource, "get", "list", "watch"),
+		lab.Rule("", "namespaces", "get", "list", "watch"),
+		lab.Rule("", "secrets", "get", "list", "watch"),
+		lab.Rule("apps", "deployments", "get", "list", "watch", "update", "patch"),
+		lab.Rule("apps", "deployments/scale", "get", "list", "watch", "update", "patch"),
 	}
 }

@@ -54,7 +54,7 @@ func (h *Host) Describe(ctx context.Context, tenant types.NamespacedName, depend
 		if w.commonName {
 			s.WatchedName = w.Name
 		}
-		targets, err := w.read(ctx, limits{h.cleanUpLimit, DefaultTimeout})
+		targets, err := w.read(ctx, limits{limiter: h.cleanUpLimit, timeout: DefaultTimeout})
 		if !w.Optional || !errors.Is(err, errAbsent) && w.unusable == nil {
 			s.Err = err
 		}

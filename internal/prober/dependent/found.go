@@ -126,7 +126,7 @@ func (r *pauseRecord) record(kind schema.GroupVersionKind, m *metav1.PartialObje
 // someone else's to set. A pause is put back, since nobody else would do that.
 func (h *Host) Forget(ctx context.Context, r Record, observer Observer) error {
 	w := newWorkload(&Set{host: h, tenant: r.Tenant, observer: observer}, r.dependent())
-	_, err := w.update(ctx, limits{h.restoreLimit, DefaultTimeout}, func(t target) error {
+	_, err := w.update(ctx, limits{limiter: h.restoreLimit, timeout: DefaultTimeout}, func(t target) error {
 		if s, scaled := t.(*scaleTarget); scaled {
 			return s.annotate(ctx, s.record().removal())
 		}

@@ -7,12 +7,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
@@ -30,9 +32,14 @@ var (
 type Host struct {
 	client dynamic.Interface
 	names  metadata.Interface
-	// Scaling down has no rate limit: it races the grace, and one tenant's writes must
-	// not queue behind another's. Restoring must not queue behind cleaning up.
+	apps   appsv1client.AppsV1Interface
+	// Scaling down has no rate limit, since it races the grace. Restoring must not queue
+	// behind cleaning up.
 	restoreLimit, cleanUpLimit flowcontrol.RateLimiter
+	scaleDowns, restores       *throttle.Queue
+	surge                      *surge
+	podPermission              podPermission
+	keptDown                   atomic.Int64 // workloads
 
 	discovery *discovery.DiscoveryClient
 	watches   *watches
@@ -52,8 +59,9 @@ func NewHost(config *rest.Config) (*Host, error) {
 	client, clientErr := dynamic.NewForConfig(unlimited)
 	kinds, kindsErr := discovery.NewDiscoveryClientForConfig(unlimited)
 	names, namesErr := metadata.NewForConfig(unlimited)
+	apps, appsErr := appsv1client.NewForConfig(unlimited)
 	watcher, watcherErr := metadata.NewForConfig(throttle.Apart(config))
-	if err := errors.Join(clientErr, kindsErr, namesErr, watcherErr); err != nil {
+	if err := errors.Join(clientErr, kindsErr, namesErr, appsErr, watcherErr); err != nil {
 		return nil, err
 	}
 	return &Host{
@@ -61,6 +69,10 @@ func NewHost(config *rest.Config) (*Host, error) {
 		names:        names,
 		restoreLimit: throttle.Apart(config).RateLimiter,
 		cleanUpLimit: throttle.Apart(config).RateLimiter,
+		apps:         apps,
+		scaleDowns:   throttle.NewQueue(scaleDownsAtOnce, slowRequest),
+		restores:     throttle.NewQueue(restoresAtOnce, slowRequest),
+		surge:        newSurge(),
 		discovery:    kinds,
 		watches:      newWatches(watcher),
 		resources:    map[schema.GroupVersionKind]resource{},

@@ -3,6 +3,7 @@ package dependent
 import (
 	"context"
 	"hash/crc32"
+	"slices"
 	"time"
 )
 
@@ -67,4 +68,8 @@ func (p *pauseTarget) lift(ctx context.Context) error {
 	}
 	p.workload.set.observer.Paused(p.String(), false)
 	return nil
+}
+
+func (s *Set) hasLifts() bool {
+	return slices.ContainsFunc(s.workloads, func(w *workload) bool { return w.LiftEvery > 0 })
 }

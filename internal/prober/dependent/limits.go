@@ -5,26 +5,42 @@ import (
 	"time"
 
 	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/throttle"
 )
 
 // limits apply to the requests of one step.
 type limits struct {
-	limiter flowcontrol.RateLimiter // nil for none
-	timeout time.Duration
+	queue    *throttle.Queue // nil for none
+	priority throttle.Priority
+	limiter  flowcontrol.RateLimiter // nil for none
+	timeout  time.Duration
 }
 
-// withLimits makes one request. Its timeout starts after the wait for the rate limit,
+// withLimits makes one request. Its timeout starts after the wait for its turn,
 // so that a long queue is not reported as a failure of the workload.
 func withLimits[T any](ctx context.Context, p limits, request func(context.Context) (T, error)) (T, error) {
-	if p.limiter != nil {
-		if err := p.limiter.Wait(ctx); err != nil {
-			var none T
-			return none, err
-		}
+	done, err := p.admit(ctx)
+	if err != nil {
+		var none T
+		return none, err
 	}
+	defer done()
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	return request(ctx)
+}
+
+func (p limits) admit(ctx context.Context) (done func(), err error) {
+	switch {
+	case p.queue != nil && p.limiter != nil:
+		return p.queue.Admit(ctx, p.priority, p.limiter.Wait)
+	case p.queue != nil:
+		return p.queue.Admit(ctx, p.priority)
+	case p.limiter != nil:
+		err = p.limiter.Wait(ctx)
+	}
+	return func() {}, err
 }
 
 const (

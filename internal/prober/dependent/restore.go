@@ -37,8 +37,13 @@ func restore(ctx context.Context, workloads []*workload) {
 
 // scaleUp returns nil if there is nothing to restore, or ctx has ended.
 func (w *workload) scaleUp(ctx context.Context) []target {
+	w.verified = false
+	class := classOther
+	if w.isManager() {
+		class = classUrgent
+	}
 	for retry := time.Duration(0); ctx.Err() == nil; {
-		targets, err := w.update(ctx, limits{w.set.host.restoreLimit, w.Up.Timeout}, func(t target) error {
+		targets, err := w.updateKnown(ctx, w.restoring(class), func(t target) error {
 			if w.restoreAt.IsZero() {
 				w.restoreAt = time.Now().Add(w.Up.Delay)
 			}
@@ -72,7 +77,7 @@ func (w *workload) scaleUp(ctx context.Context) []target {
 func (w *workload) awaitReady(ctx context.Context) {
 	for readyBy := time.Now().Add(w.Up.Timeout); time.Now().Before(readyBy); {
 		_ = w.changed.Wait(ctx, min(pollInterval, time.Until(readyBy)))
-		targets, err := w.read(ctx, limits{w.set.host.restoreLimit, w.Up.Timeout})
+		targets, err := w.read(ctx, w.restoring(classOther))
 		if ctx.Err() != nil || isPermanent(err) || err == nil && !slices.ContainsFunc(targets, target.starting) {
 			return
 		}

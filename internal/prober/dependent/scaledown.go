@@ -1,6 +1,7 @@
 package dependent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,11 +26,28 @@ type Hold struct {
 	// KeepOnly leaves alone what no hold has scaled down yet: the evidence justifies
 	// neither a new scale-down nor the end of an old one.
 	KeepOnly bool
+	// Checked, unless nil, follows each look at a controller manager. Calls can be concurrent.
+	Checked func(Check)
 }
+
+// markAt is when the controller manager could begin to mark nodes.
+func (h Hold) markAt() time.Time { return h.Deadline.Add(stopWithin(h)) }
+
+// recheckSpacing spreads the reads of dependents that are in no hurry, so that all of them
+// together cost the host 50 requests a second. Their watches do not wait for that.
+const recheckSpacing = 20 * time.Millisecond
 
 // ScaleDown takes the workloads to zero and keeps them there. It returns when ctx
 // ends, leaving them as they are.
-func (s *Set) ScaleDown(ctx context.Context, hold Hold) { scaleDown(ctx, s.workloads, hold) }
+//
+// While more than [SurgeAbove] holds race their deadlines, urgency overrides the levels: a controller
+// manager waits only for pauses, and whatever else is scaled waits for the surge to end.
+func (s *Set) ScaleDown(ctx context.Context, hold Hold) {
+	if !hold.KeepOnly && hold.Grace > 0 {
+		defer s.host.surge.join(hold.markAt())()
+	}
+	s.scaleDown(ctx, s.workloads, hold)
+}
 
 // GiveWay restores the workloads that have RestoreOnGiveWay, and keeps the rest at
 // zero. It calls restored when the former are done, and returns when ctx ends.
@@ -54,19 +72,21 @@ func (s *Set) restoreOnly(ctx context.Context, hold Hold, restored func(), match
 			restored()
 		}
 	})
-	scaleDown(ctx, kept, hold)
+	s.scaleDown(ctx, kept, hold)
 	restoring.Wait()
 	<-ctx.Done()
 }
 
-func scaleDown(ctx context.Context, workloads []*workload, hold Hold) {
+func (s *Set) scaleDown(ctx context.Context, workloads []*workload, hold Hold) {
 	if hold.KeepOnly { // There is no order to keep.
 		inParallel(workloads, func(w *workload) { w.keepDown(ctx, hold, func() {}) })
 		return
 	}
 	var loops sync.WaitGroup
 	defer loops.Wait()
-	inOrder, cancel := context.WithDeadline(ctx, hold.Deadline)
+	untilSurge, cancelUntilSurge := s.host.surge.untilBegun(ctx, &loops)
+	defer cancelUntilSurge()
+	inOrder, cancel := context.WithDeadline(untilSurge, hold.Deadline)
 	defer cancel()
 
 	// An operator that is not yet paused would scale its workloads up again. But a pause
@@ -74,12 +94,16 @@ func scaleDown(ctx context.Context, workloads []*workload, hold Hold) {
 	pausesFirst, cancelPauses := context.WithTimeout(ctx, max(time.Until(hold.Deadline), 0)+hold.Recheck/8)
 	defer cancelPauses()
 
+	var steps sync.WaitGroup
 	for _, level := range levels(workloads, down) {
 		done := make([]chan struct{}, len(level))
 		for i, w := range level {
 			done[i] = make(chan struct{})
-			loops.Go(func() {
+			steps.Go(func() {
 				_ = worker.Sleep(inOrder, w.Down.Delay) // cut short by the deadline
+				if !w.urgent() {
+					s.host.surge.awaitEnd(ctx, time.Now().Add(hold.Grace))
+				}
 				finish := sync.OnceFunc(func() { close(done[i]) })
 				defer time.AfterFunc(w.Down.Timeout, finish).Stop()
 				w.keepDown(ctx, hold, finish)
@@ -96,7 +120,7 @@ func scaleDown(ctx context.Context, workloads []*workload, hold Hold) {
 			}
 		}
 	}
-	loops.Wait() // before cancel, which would cut short the last level's delays
+	steps.Wait() // before cancel, which would cut short the last level's delays
 }
 
 // keepDown scales down each object, again and again. It calls stopped when
@@ -106,10 +130,18 @@ func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func()) {
 	stopBy := time.Now().Add(w.Down.Timeout) // zero once it has stopped, or been reported
 	var retry time.Duration
 	var stopAsked time.Time // zero unless a stop is being timed
-	for ctx.Err() == nil {
+	host := w.set.host
+	host.keptDown.Add(1)
+	defer host.keptDown.Add(-1)
+	if hold.markAt().After(w.markAt) {
+		w.markAt = hold.markAt()
+	}
+	manager := verifier{workload: w, hold: hold}
+
+	for settled := false; ctx.Err() == nil; {
 		now := time.Now()
 		lift := w.nextLift(hold, now)
-		targets, err := w.update(ctx, limits{timeout: w.Down.Timeout}, func(t target) error {
+		targets, err := w.updateKnown(ctx, w.scalingDown(hold, settled), func(t target) error {
 			switch p, paused := t.(*pauseTarget); {
 			case paused && p.noteDeletion(), w.set.tenantDeleted():
 				return undo(ctx, t)
@@ -118,6 +150,12 @@ func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func()) {
 			case paused && lift.covers(now):
 				return p.lift(ctx)
 			}
+			if s, scaled := t.(*scaleTarget); scaled && s.replicas > 0 {
+				if w.isManager() && !s.record().ignored() {
+					manager.noteRunning(t)
+				}
+				s.limits = w.scalingDown(hold, false)
+			}
 			wasUp := t.stopping() == 0
 			err := t.scaleDown(ctx, hold.Since)
 			if w.runsShort() && wasUp && t.stopping() > 0 {
@@ -125,8 +163,11 @@ func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func()) {
 			}
 			return err
 		})
+		if w.isManager() {
+			err = cmp.Or(manager.verify(ctx, targets, err), err)
+		}
 		w.report(ctx, "lowering", err)
-		if err != nil && !isPermanent(err) {
+		if settled = err == nil || isPermanent(err); !settled {
 			retry = backoff(retry)
 			_ = worker.Sleep(ctx, min(retry, hold.Recheck/4))
 			continue
@@ -138,10 +179,13 @@ func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func()) {
 			stopping += t.stopping()
 		}
 		wait := hold.Recheck
+		if !w.urgent() {
+			wait = max(wait, time.Duration(host.keptDown.Load())*recheckSpacing)
+		}
 		switch {
 		case stopping == 0:
 			if !stopAsked.IsZero() && slices.ContainsFunc(targets, target.held) {
-				w.set.host.runs.observe(stop{stopAsked, time.Now()})
+				host.runs.observe(stop{stopAsked, w.seenAt(firstScaled(targets))})
 			}
 			stopBy, stopAsked = time.Time{}, time.Time{}
 			stopped()
@@ -154,6 +198,43 @@ func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func()) {
 		}
 		// The wait keeps a fight with another controller from becoming a flood.
 		_ = worker.Sleep(ctx, firstRetry)
-		_ = w.changed.Wait(ctx, lift.shorten(wait, now))
+		_ = w.changed.Wait(ctx, manager.nextCheck(lift.shorten(wait, now)))
+		if s := firstScaled(targets); s != nil {
+			w.sitOutSurge(ctx, s, hold.markAt())
+		}
+	}
+}
+
+// sitOutSurge puts off checking on s until limit, since other tenants need the host more. A change
+// of its spec, which may be someone scaling it up, ends the wait.
+func (w *workload) sitOutSurge(ctx context.Context, s *scaleTarget, limit time.Time) {
+	_, ended := w.set.host.surge.signals()
+	for {
+		if c := w.lastChange.Load(); c != nil && c.generation > s.GetGeneration() {
+			return
+		}
+		select {
+		case <-w.changed:
+			continue
+		case <-ended:
+		case <-time.After(time.Until(limit)):
+		case <-ctx.Done():
+		}
+		return
+	}
+}
+
+// urgent reports whether it races the deadline. A pause does, since an operator would undo the rest.
+func (w *workload) urgent() bool { return w.Pause != nil || w.isManager() }
+
+// scalingDown returns the limits for a workload that has yet to be scaled down or, if settled, is only checked.
+func (w *workload) scalingDown(hold Hold, settled bool) limits {
+	switch {
+	case w.urgent() && !settled:
+		return w.racing(hold.Grace)
+	case settled && !w.urgent():
+		return w.inClass(classCheck)
+	default:
+		return w.inClass(classOther)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
@@ -63,16 +62,22 @@ type Inspection struct {
 // Inspect searches for a hold that another process left. It writes nothing, is not
 // rate limited, and skips what it cannot read before ctx ends.
 func (s *Set) Inspect(ctx context.Context) Inspection {
-	return s.inspect(ctx, nil, func(*workload, target) error { return nil })
+	return s.inspect(ctx, func(w *workload) limits {
+		if w.isManager() {
+			return w.inClass(classOverdue)
+		}
+		return w.inClass(classOther)
+	}, func(*workload, target) error { return nil })
 }
 
 // CleanUp removes leftover annotations from running workloads, whenever they change
 // and at least every interval. It returns when it finds a hold, or ctx ends.
 func (s *Set) CleanUp(ctx context.Context, interval time.Duration) Inspection {
+	throttled := func(w *workload) limits { return limits{limiter: s.host.cleanUpLimit, timeout: w.Up.Timeout} }
 	var retry time.Duration
 	for {
 		var stopped atomic.Bool
-		inspection := s.inspect(ctx, s.host.cleanUpLimit, func(w *workload, t target) error {
+		inspection := s.inspect(ctx, throttled, func(w *workload, t target) error {
 			if scaled, ok := t.(*scaleTarget); ok && w.RestoreOnGiveWay && scaled.replicas == 0 && !scaled.record().active() {
 				stopped.Store(true)
 			}
@@ -98,11 +103,11 @@ func (s *Set) CleanUp(ctx context.Context, interval time.Duration) Inspection {
 // zero, without the record of a hold. It may be called while CleanUp runs.
 func (s *Set) ControllerManagerStopped() bool { return s.stopped.Load() }
 
-func (s *Set) inspect(ctx context.Context, limiter flowcontrol.RateLimiter, act func(*workload, target) error) (inspection Inspection) {
+func (s *Set) inspect(ctx context.Context, limit func(*workload) limits, act func(*workload, target) error) (inspection Inspection) {
 	var mu sync.Mutex
 	gaveWay := slices.ContainsFunc(s.workloads, func(w *workload) bool { return w.RestoreOnGiveWay })
 	inParallel(s.workloads, func(w *workload) {
-		targets, err := w.update(ctx, limits{limiter, w.Up.Timeout}, func(t target) error { return act(w, t) })
+		targets, err := w.update(ctx, limit(w), func(t target) error { return act(w, t) })
 		w.report(ctx, "reading", err)
 
 		mu.Lock()

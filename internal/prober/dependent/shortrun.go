@@ -34,7 +34,7 @@ func (s *Set) ShortRun(ctx context.Context, hold Hold, timer RunTimer) {
 	defer keeping.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	keeping.Go(func() { scaleDown(ctx, others, hold) })
+	keeping.Go(func() { s.scaleDown(ctx, others, hold) })
 
 	// Only a process that has just started gives every node a whole grace.
 	var err error
@@ -59,6 +59,7 @@ func (s *Set) ShortRun(ctx context.Context, hold Hold, timer RunTimer) {
 	}
 	// A controller manager that does not stop must not keep other tenants from their runs.
 	defer time.AfterFunc(hold.Grace, release).Stop()
+	hold.Deadline = time.Now()
 	keepDownDuring(ctx, managers, hold, func() {})
 }
 
@@ -66,7 +67,7 @@ func (s *Set) ShortRun(ctx context.Context, hold Hold, timer RunTimer) {
 func (s *Set) EndShortRun(ctx context.Context) {
 	managers, _ := s.split((*workload).runsShort)
 	inParallel(managers, func(w *workload) {
-		_, err := w.update(ctx, limits{timeout: w.Down.Timeout}, func(t target) error {
+		_, err := w.update(ctx, w.inClass(classUrgent), func(t target) error {
 			if !t.held() {
 				return nil
 			}
@@ -86,7 +87,7 @@ func startShortRun(ctx context.Context, managers []*workload, hold Hold) bool {
 	defer cancel()
 	var started atomic.Bool
 	inParallel(managers, func(w *workload) {
-		_, err := w.update(bounded, limits{timeout: w.Up.Timeout}, func(t target) error {
+		_, err := w.update(bounded, w.inClass(classOther), func(t target) error {
 			s, scaled := t.(*scaleTarget)
 			if !scaled || !s.held() || s.replicas > 0 || s.ready > 0 {
 				return nil

@@ -105,11 +105,48 @@ func (s *scaleTarget) scaleDown(ctx context.Context, since time.Time) error {
 		return nil // ours already, or someone else's to restore
 	case recorded:
 		// Someone scaled it up during this hold. The recorded count is still the one to restore.
-		return s.scale(ctx, nil, 0, nil)
+		scaledUp := ScaledUpError{Replicas: s.replicas, Manager: s.replicasManager()}
+		err := s.scale(ctx, nil, 0, nil)
+		if err == nil && !s.workload.set.hasLifts() { // After a lift, an operator is expected to.
+			s.workload.set.observer.Problem(s.String(), scaledUp)
+		}
+		return err
 	default:
 		c[ReplicasAnnotation] = new(strconv.Itoa(int(s.replicas)))
 		return s.scale(ctx, c, 0, nil)
 	}
+}
+
+// ScaledUpError says that something has scaled a workload up during a hold.
+type ScaledUpError struct {
+	Replicas int32
+	// Manager is the field manager that did, or empty if the object does not say.
+	Manager string
+}
+
+func (e ScaledUpError) Error() string {
+	who := "an unknown field manager"
+	if e.Manager != "" {
+		who = fmt.Sprintf("the field manager %q", e.Manager)
+	}
+	return fmt.Sprintf("%s scaled it up to %d during the hold, and it is scaled down again each time", who, e.Replicas)
+}
+
+func (s *scaleTarget) replicasManager() string {
+	for _, e := range s.GetManagedFields() {
+		var owned struct {
+			Spec struct {
+				Replicas *struct{} `json:"f:replicas"`
+			} `json:"f:spec"`
+		}
+		if e.FieldsV1 == nil || e.Manager == fieldManager || json.Unmarshal(e.FieldsV1.GetRawBytes(), &owned) != nil {
+			continue
+		}
+		if owned.Spec.Replicas != nil || e.Subresource == "scale" {
+			return e.Manager
+		}
+	}
+	return ""
 }
 
 // startShortRun scales to the recorded count, so that no program which takes the run

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -45,6 +46,21 @@ type selection struct {
 type watchKey struct {
 	kind schema.GroupVersionKind
 	cache.ObjectName
+}
+
+// change is when a watch told of a version.
+type change struct {
+	version    string
+	generation int64
+	at         time.Time
+}
+
+// seenAt is when the version of t was first heard of, which can be long before its turn to be read.
+func (w *workload) seenAt(t *scaleTarget) time.Time {
+	if c := w.lastChange.Load(); c != nil && c.version == t.GetResourceVersion() {
+		return c.at
+	}
+	return time.Now()
 }
 
 func newWatches(client metadata.Interface) *watches {
@@ -108,19 +124,20 @@ func (ws *watches) newInformer(kind schema.GroupVersionKind, s selection) inform
 	return informer.New(informer.Source(ws.client.Resource(s.resource), "", fieldSelector), &meta{}, trim, informer.Options[*meta]{
 		Changed: func(c informer.Change[*meta]) {
 			m := cmp.Or(c.New, c.Old)
-			ws.notify(watchKey{kind, cache.MetaObjectToName(m)}, nil)
+			ws.notify(watchKey{kind, cache.MetaObjectToName(m)}, m)
 			if s.labelled {
-				ws.notify(watchKey{kind, cache.NewObjectName(m.Namespace, "")}, m.Labels)
+				ws.notify(watchKey{kind, cache.NewObjectName(m.Namespace, "")}, m)
 			}
 		},
 	})
 }
 
-func (ws *watches) notify(t watchKey, has labels.Set) {
+func (ws *watches) notify(t watchKey, m *metav1.PartialObjectMetadata) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	for w := range ws.subscribers[t] {
-		if w.selector == nil || w.selector.Matches(has) {
+		if w.selector == nil || w.selector.Matches(labels.Set(m.Labels)) {
+			w.lastChange.Store(&change{m.ResourceVersion, m.Generation, time.Now()})
 			w.changed.Send()
 			w.set.changed.Send()
 		}

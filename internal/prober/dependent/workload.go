@@ -21,6 +21,8 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
+const fieldManager = "holdfast"
+
 // workload is one dependent of one tenant.
 type workload struct {
 	Dependent // without placeholders
@@ -38,6 +40,15 @@ type workload struct {
 	restoreAt time.Time
 	// deleted means that it stands for the tenant, and was being deleted when last seen.
 	deleted atomic.Bool
+	// known is nil unless it is a built-in workload that has been read, and not written since.
+	known *known
+	// lastChange is the latest version that a watch has told of.
+	lastChange atomic.Pointer[change]
+
+	// markAt is when a controller manager could begin to mark nodes, and verified means that it was
+	// last seen to have stopped. Both outlast a change of goal within a hold.
+	markAt   time.Time
+	verified bool
 }
 
 func newWorkload(s *Set, d Dependent) *workload {
@@ -121,9 +132,14 @@ func (w *workload) read(ctx context.Context, p limits) ([]target, error) {
 		o := object{Unstructured: u, workload: w, client: client, limits: p}
 		if w.Pause != nil {
 			targets[i] = &pauseTarget{o}
-		} else if targets[i], err = newScaleTarget(ctx, o); err != nil {
+			continue
+		}
+		s, err := newScaleTarget(ctx, o)
+		if err != nil {
 			return nil, err
 		}
+		w.remember(r, s)
+		targets[i] = s
 	}
 	return targets, nil
 }
@@ -212,13 +228,14 @@ func (o *object) write(ctx context.Context, p patch, subresource ...string) erro
 	if err != nil {
 		return err
 	}
-	options := metav1.PatchOptions{FieldManager: "holdfast"}
+	options := metav1.PatchOptions{FieldManager: fieldManager}
 	if o.workload.Pause != nil {
 		options.FieldValidation = metav1.FieldValidationStrict // or a misspelt field is dropped in silence
 	}
 	written, err := withLimits(ctx, o.limits, func(ctx context.Context) (*unstructured.Unstructured, error) {
 		return o.client.Patch(ctx, o.GetName(), types.MergePatchType, body, options, subresource...)
 	})
+	o.workload.known = nil
 	switch {
 	case err != nil:
 		return err

@@ -69,6 +69,10 @@ type Tenant struct {
 	LateNodes *incident.Summary `json:"lateNodes,omitempty"`
 	// ShortRun means that the controller manager is scaled up for a short run.
 	ShortRun bool `json:"shortRun,omitempty"`
+	// TooLate means that nodes were marked before the hold had stopped the controller manager.
+	// StillRunning means that this has not stopped, and can mark nodes by now.
+	TooLate      bool `json:"tooLate,omitempty"`
+	StillRunning bool `json:"stillRunning,omitempty"`
 	// Held and Restoring say what is being done, which a blind state hides.
 	Held      bool `json:"held,omitempty"`
 	Restoring bool `json:"restoring,omitempty"`

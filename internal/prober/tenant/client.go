@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -42,6 +43,20 @@ func Failure(err error) hold.Failure {
 		return hold.Unauthorized
 	}
 	return hold.Unreachable
+}
+
+// BusyError is an answer that says when to ask again.
+type BusyError struct {
+	Err        error
+	RetryAfter time.Duration
+}
+
+func (e BusyError) Error() string { return e.Err.Error() }
+
+// RetryAfter returns how long the tenant has asked to be left alone with err, or zero.
+func RetryAfter(err error) time.Duration {
+	busy, _ := errors.AsType[BusyError](err)
+	return busy.RetryAfter
 }
 
 // NewClient returns an error if the kubeconfig is missing, invalid or unsafe.
@@ -158,6 +173,8 @@ func (c *Client) list(ctx context.Context, path, query, kind string, each func(i
 		err := fmt.Errorf("GET %s: %d %s", path, resp.StatusCode, http.StatusText(resp.StatusCode))
 		if resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden {
 			err = unauthorizedError{err}
+		} else if seconds, bad := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 32); bad == nil { // API servers send no date.
+			err = BusyError{err, time.Duration(seconds) * time.Second}
 		}
 		return exchange, err
 	}

@@ -79,6 +79,18 @@ func TestOnlyOKIsAnAnswer(t *testing.T) {
 	}
 }
 
+func TestRetryAfter(t *testing.T) {
+	for header, want := range map[string]time.Duration{"3": 3 * time.Second, "": 0, "-1": 0, "soon": 0, "99999999999999999999": 0} {
+		_, err := clientOf(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Retry-After", header)
+			w.WriteHeader(http.StatusTooManyRequests)
+		}).Ping(t.Context())
+		if got := RetryAfter(err); err == nil || got != want {
+			t.Errorf("Retry-After %q: got %v and %v, want %v", header, got, err, want)
+		}
+	}
+}
+
 func TestAMissingSecretIsUnauthorized(t *testing.T) {
 	if _, err := NewClient(Access{Missing: "no Secret"}); Failure(err) != hold.Unauthorized || err.Error() != "no Secret" {
 		t.Errorf("got %v", err)

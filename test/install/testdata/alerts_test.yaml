@@ -148,6 +148,31 @@ tests:
               runbook: docs/runbook.md#holdfastrestorefailing
       - {eval_time: 10m, alertname: HoldfastRestoreFailing}
 
+  - name: a hold that came too late, or whose controller manager runs, fires at once
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_prober_acting{instance="a"}', values: 1x30}
+      - {series: 'holdfast_prober_tenant_hold_too_late{instance="a",tenant="blue",tenant_namespace="t"}', values: 0x3 1x4 0x20}
+      - {series: 'holdfast_prober_tenant_hold_still_running{instance="a",tenant="blue",tenant_namespace="t"}', values: 0x30}
+      - {series: 'holdfast_prober_tenant_hold_too_late{instance="a",tenant="red",tenant_namespace="t"}', values: 0x30}
+      - {series: 'holdfast_prober_tenant_hold_still_running{instance="a",tenant="red",tenant_namespace="t"}', values: 0x3 1x4 0x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: HoldfastHoldFailed}
+      - eval_time: 3m
+        alertname: HoldfastHoldFailed
+        exp_alerts:
+          - exp_labels: {severity: critical, part: prober, tenant: blue, tenant_namespace: t}
+            exp_annotations:
+              summary: The hold of the tenant t/blue has failed.
+              description: Its controller manager still runs, or was stopped after it had set nodes NotReady. Pods that serve can lose their traffic.
+              runbook: docs/runbook.md#holdfastholdfailed
+          - exp_labels: {severity: critical, part: prober, tenant: red, tenant_namespace: t}
+            exp_annotations:
+              summary: The hold of the tenant t/red has failed.
+              description: Its controller manager still runs, or was stopped after it had set nodes NotReady. Pods that serve can lose their traffic.
+              runbook: docs/runbook.md#holdfastholdfailed
+      - {eval_time: 10m, alertname: HoldfastHoldFailed}
+
   - name: two minutes of blindness, or of failing to restore, raise nothing
     interval: 30s
     input_series:

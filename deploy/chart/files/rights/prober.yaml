@@ -1,9 +1,13 @@
 # The prober's rights, in all namespaces and in its own. The chart adds those on its dependents.
-# Unless prober.tenantNamespaces has a pattern, it grants the rule for Secrets only in those namespaces.
+# Unless prober.tenantNamespaces has a pattern, it grants the rules for Secrets, ReplicaSets and pods only in those namespaces.
 lease: dwd-prober-leader-election
 cluster:
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  # To stop a controller manager without waiting for the host's controllers. See prober.stopPods.
+  - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
+  - {apiGroups: [apps], resources: [replicasets/scale], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
   # Used only where Gardener's kinds exist.
   - {apiGroups: [extensions.gardener.cloud], resources: [clusters], verbs: [list, watch]}
   - {apiGroups: [machine.sapcloud.io], resources: [machines], verbs: [list, watch]}
