@@ -41,10 +41,19 @@ type adminFlags struct {
 	output              string
 	proberNamespace     string
 	configFile          string
+
+	// These are only for the commands that see all three kinds of hold.
+	contexts       []string
+	allContexts    bool
+	leaseNamespace string
+	yes            bool
+	// moreFormats are what --output takes besides json and yaml.
+	moreFormats []string
 }
 
 // session is what those flags come to.
 type session struct {
+	context   string // as it was given
 	cluster   *rest.Config
 	host      *admin.Host
 	selection admin.Selection
@@ -53,27 +62,40 @@ type session struct {
 
 // attach makes cmd a command that does run in a host.
 func (f *adminFlags) attach(cmd *cobra.Command, run func(context.Context, session) error) {
+	f.register(cmd, func(ctx context.Context, names []string) error {
+		s, err := f.open(names, cmd.ErrOrStderr())
+		if err != nil {
+			return err
+		}
+		return run(ctx, s)
+	})
+}
+
+// attachAll is for a command that sees all three kinds of hold, in any number of contexts.
+func (f *adminFlags) attachAll(cmd *cobra.Command, run func(ctx context.Context, names []string) error) {
+	f.register(cmd, run)
+	f.takeContexts(cmd)
+	cmd.Flags().StringVar(&f.leaseNamespace, "lease-namespace", "", "namespace of the controller manager's or the sentinel's election Lease (default: wherever it is)")
+}
+
+func (f *adminFlags) register(cmd *cobra.Command, run func(ctx context.Context, names []string) error) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig of the host cluster (default: $KUBECONFIG, or ~/.kube/config)")
 	flags.StringVar(&f.context, "context", "", "the kubeconfig's context to use")
 	flags.DurationVar(&f.requestTimeout, "request-timeout", 30*time.Second, "bounds each request to the host, or 0 for no limit")
-	flags.StringVarP(&f.output, "output", "o", "", "json or yaml (default: text)")
+	flags.StringVarP(&f.output, "output", "o", "", f.formatChoice()+" (default: text)")
 	flags.StringVar(&f.proberNamespace, "prober-namespace", "", "namespace of the prober's election Lease (default: wherever it is)")
 	flags.StringVar(&f.configFile, "config-file", "", "the prober's config (default: the one that the prober reports)")
 
 	utilruntime.Must(errors.Join(
-		cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp)),
+		cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(f.formats(), cobra.ShellCompDirectiveNoFileComp)),
 		cmd.RegisterFlagCompletionFunc("context", f.completeContexts),
 	))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, stop := daemon.UntilSignal(cmd.Context())
 		defer stop()
-		s, err := f.open(args, cmd.ErrOrStderr())
-		if err == nil {
-			err = run(ctx, s)
-		}
-		if err != nil { // it may quote the cluster
+		if err := run(ctx, args); err != nil { // it may quote the cluster
 			return exitError{terminal.Safe(err.Error()), exitCode(err)}
 		}
 		return nil
@@ -82,10 +104,14 @@ func (f *adminFlags) attach(cmd *cobra.Command, run func(context.Context, sessio
 
 // takeTenants lets cmd be told which tenants it is about.
 func (f *adminFlags) takeTenants(cmd *cobra.Command) {
+	f.takeNamespace(cmd)
+	cmd.Flags().StringVarP(&f.selector, "selector", "l", "", "the tenants whose Secret, or Gardener Cluster, has these labels")
+}
+
+func (f *adminFlags) takeNamespace(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVarP(&f.namespace, "namespace", "n", "", "the tenants' namespace (default: the context's, or all if it has none)")
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "the tenants of all namespaces")
-	flags.StringVarP(&f.selector, "selector", "l", "", "the tenants whose Secret, or Gardener Cluster, has these labels")
 	cmd.ValidArgsFunction = f.completeTenants
 	utilruntime.Must(cmd.RegisterFlagCompletionFunc("namespace", f.completeNamespaces))
 }
@@ -96,14 +122,69 @@ func (f *adminFlags) loader() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context})
 }
 
-func (f *adminFlags) open(names []string, notes io.Writer) (s session, err error) {
-	if !slices.Contains([]string{"", "json", "yaml"}, f.output) {
-		return s, fmt.Errorf("--output must be json or yaml, not %q", f.output)
+func (f *adminFlags) formats() []string { return append([]string{"json", "yaml"}, f.moreFormats...) }
+
+func (f *adminFlags) formatChoice() string {
+	formats := f.formats()
+	return strings.Join(formats[:len(formats)-1], ", ") + " or " + formats[len(formats)-1]
+}
+
+func (f *adminFlags) checkOutput() error {
+	if f.output != "" && !slices.Contains(f.formats(), f.output) {
+		return fmt.Errorf("--output must be %s, not %q", f.formatChoice(), f.output)
 	}
-	if s.selection, err = f.selection(names); err != nil {
+	return nil
+}
+
+func (f *adminFlags) checkArguments(names []string) (admin.Selection, error) {
+	if err := f.checkOutput(); err != nil {
+		return admin.Selection{}, err
+	}
+	return f.selection(names)
+}
+
+// prefix starts a line about one of several contexts.
+func (f *adminFlags) prefix(context string) string {
+	if !f.several() {
+		return ""
+	}
+	return terminal.Safe(context) + ": "
+}
+
+// withContext returns a row of a table, which for several contexts has one more cell.
+func (f *adminFlags) withContext(context string, cells ...string) []string {
+	if !f.several() {
+		return cells
+	}
+	return append([]string{context}, cells...)
+}
+
+// openIn is open for one of several contexts, which may be opened at once.
+func (f *adminFlags) openIn(name string, names []string, c *console) (session, error) {
+	one, notes := *f, c.notes(f.prefix(name))
+	one.context = name
+	opts := admin.Options{Notes: notes}
+	if !f.yes {
+		opts.Confirm = func(ctx context.Context, warn func()) bool { return c.confirm(ctx, notes, warn) }
+	}
+	return one.openWith(names, opts)
+}
+
+func (f *adminFlags) open(names []string, notes io.Writer) (session, error) {
+	return f.openWith(names, admin.Options{Notes: notes})
+}
+
+func (f *adminFlags) openWith(names []string, opts admin.Options) (s session, err error) {
+	if s.selection, err = f.checkArguments(names); err != nil {
 		return s, err
 	}
-	opts := admin.Options{ProberNamespace: f.proberNamespace, Notes: notes}
+	s.context, opts.ProberNamespace, opts.LeaseNamespace = f.context, f.proberNamespace, f.leaseNamespace
+	if f.kubeconfig != "" {
+		opts.Flags = append(opts.Flags, "--kubeconfig", f.kubeconfig)
+	}
+	if f.context != "" {
+		opts.Flags = append(opts.Flags, "--context", f.context)
+	}
 	if f.configFile != "" {
 		var cfg prober.Config
 		if cfg, s.problems, err = prober.LoadConfig(f.configFile); err != nil {
@@ -142,6 +223,8 @@ func (f *adminFlags) selection(names []string) (s admin.Selection, err error) {
 			return s, errors.New("--selector is empty")
 		}
 	}
+	// A namespace that only the context has must not hide the cluster's own hold.
+	s.Cluster, s.Lenient = f.selector == "" && (f.namespace == "" || f.allNamespaces), f.several()
 	if !f.allNamespaces {
 		s.Namespace = cmp.Or(f.namespace, f.contextNamespace())
 	}

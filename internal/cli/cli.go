@@ -23,7 +23,8 @@ func NewCommand() *cobra.Command {
 	}
 	root.AddCommand(newProberCommand(), newWeederCommand(), newValidateCommand(), newGatewayCommand(), newCRDsCommand(), newVersionCommand())
 	root.AddCommand(newSentinelCommand(), newRecommenderCommand(), newRecommendCommand(), newBacktestCommand())
-	root.AddCommand(newStatusCommand(), newHoldCommand(), newReleaseCommand(), newDoctorCommand(), newUninstallCommand())
+	root.AddCommand(newExplainCommand(), newIncidentsCommand())
+	root.AddCommand(newStatusCommand(), newHoldCommand(), newReleaseCommand(), overContexts(newDoctorCommand), newUninstallCommand())
 	return root
 }
 

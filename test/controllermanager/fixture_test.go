@@ -100,14 +100,6 @@ func (r *rig) holdIs(state string) labtest.Check {
 	}
 }
 
-// release does what `kubectl annotate` does.
-func (r *rig) release() {
-	r.Helper()
-	_, err := r.Tenant.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Patch(r.Context(), managerLease,
-		types.MergePatchType, []byte(`{"metadata":{"annotations":{"holdfast.dev/release":"true"}}}`), metav1.PatchOptions{})
-	r.Must(err)
-}
-
 func (r *rig) patchNode(name, patch string) {
 	r.Helper()
 	_, err := r.Tenant.Client.CoreV1().Nodes().Patch(r.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})

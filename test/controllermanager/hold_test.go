@@ -159,9 +159,13 @@ func TestManagerTakeoverAndRelease(t *testing.T) {
 	r.Eventually("the second to take over", r.leaseEvent("HoldResumed", ""), second.Reports("holdfast_hold_active 1"))
 	r.Throughout(labtest.Grace+2*labtest.Renewal, "nothing to become NotReady", r.untouched(service))
 
-	r.release()
-	r.Eventually("the release", r.holdIs("released"), r.leaseEvent("HoldReleased", "operator"))
-	r.Eventually("the nodes to become NotReady", r.NotReady(6), r.holdIs(""))
+	cli := labtest.CLI{Test: r, Kubeconfig: r.Tenant.KubeconfigPath()}
+	r.Eventually("the commands to show it",
+		cli.Says("status", 0, `^- +cluster +holding .* 6/6 .*held nodes: 6`, "!prober"),
+		cli.Says("explain node-0", 0, "^node/node-0: held", "Verdict: CutOff", "a new leader took over", "holdfast release --node node-0"))
+	r.Now(cli.Says("release --all", 0, "6 are known to be alive", "^cluster released"))
+	r.Eventually("the release", r.leaseEvent("HoldReleased", "operator"))
+	r.Eventually("the nodes to become NotReady", r.NotReady(6), r.holdIs(""), cli.Says("incidents", 0, `cluster +controller manager .* 6/6 +6 +6 +0 +holding.*released`))
 
 	r.HealAll()
 	r.Eventually("recovery", r.untouched(service))

@@ -70,6 +70,8 @@ func TestAdminWithLabelledSecrets(t *testing.T) {
 	c.Now(c.held(west))
 	c.do("release west/blue", 0, "!scaled")
 	c.Now(c.running(west), paused(west, "no"))
+	c.do("explain west/blue", 0, "401 Unauthorized", "holdfast doctor west/blue")
+	c.Eventually("the history", c.Says("incidents -n east -o markdown", 0, "^## Hold of `east/blue`", "scaled down `Deployment/kube-controller-manager`", ": ended$", "!west"))
 
 	// A kind that is no dependent has a record that cannot be read.
 	c.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: stray, namespace: east,

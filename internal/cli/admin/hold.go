@@ -17,15 +17,25 @@ import (
 // quietTime is how long a hold may take before it says what it waits for.
 const quietTime = 5 * time.Second
 
-// Hold asks for a planned hold, and waits until the prober has scaled everything down.
+// Hold asks for a planned hold, and waits until it is in force.
 // It scales nothing down itself: without a prober, nothing would end the hold.
 func (h *Host) Hold(ctx context.Context, selection Selection, length time.Duration, dryRun bool) ([]Result, error) {
-	s, err := h.Snapshot(ctx, selection)
+	r, err := h.pick(ctx, selection)
 	if err != nil {
 		return nil, err
 	}
 	// The host's clock is read up to a second behind, and a hold must not be short.
 	until := h.clock.now().Add(length).Truncate(time.Second).Add(2 * time.Second)
+	if dryRun && r.Leader.State != Acting && r.concernsProber(selection) {
+		h.note("Warning: %s", r.Leader.Why)
+	}
+	return h.withCluster(r, dryRun,
+		func(t clusterTask) Result { return t.hold(ctx, until) },
+		func() []Result { return h.holdTenants(ctx, r.Snapshot, selection, until, dryRun) },
+	), nil
+}
+
+func (h *Host) holdTenants(ctx context.Context, s Snapshot, selection Selection, until time.Time, dryRun bool) []Result {
 	ineligible := Skipped
 	if len(selection.Names) > 0 {
 		ineligible = Failed
@@ -46,17 +56,14 @@ func (h *Host) Hold(ctx context.Context, selection Selection, length time.Durati
 		return nil
 	})
 	if dryRun {
-		if s.Leader.State != Acting {
-			h.note("Warning: %s", s.Leader.Why)
-		}
 		for _, t := range ts.open() {
 			t.end(Held, "until %s", timestamp(until))
 		}
-		return ts.results(dryRun), nil
+		return ts.results(dryRun)
 	}
 
 	h.awaitScaleDown(ctx, ts)
-	return ts.results(dryRun), nil
+	return ts.results(dryRun)
 }
 
 // awaitScaleDown ends every task.

@@ -1,13 +1,17 @@
-// Package admin is what holdfast status, hold, release and uninstall do. They talk to
-// the host's API server only.
+// Package admin is what holdfast status, explain, incidents, hold, release and uninstall
+// do. They talk to one API server only.
 //
-// Three sources are joined. The tenants and their overrides are on Clusters and
+// For the prober, three sources are joined. The tenants and their overrides are on Clusters and
 // Secrets, what is scaled down is on the dependents, and the rest is in the report
 // that the leading prober keeps on its Lease.
+//
+// The controller manager and the sentinel hold the cluster's own nodes. Their record and
+// their overrides are on their Lease, and their verdicts on the nodes.
 package admin
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"sync"
@@ -30,6 +34,12 @@ const tenantsAtOnce = 16
 type Options struct {
 	// ProberNamespace has the election Lease. Empty means any.
 	ProberNamespace string
+	// LeaseNamespace has the controller manager's or the sentinel's. Empty means any.
+	LeaseNamespace string
+	// Flags choose this cluster in a command that is suggested.
+	Flags []string
+	// Confirm calls warn, and asks whether to go on with a release. Nil means yes.
+	Confirm func(ctx context.Context, warn func()) bool
 	// Config, unless it is nil, takes the place of the one that the prober posts.
 	Config *status.Config
 	// Notes takes warnings and progress, a line at a time.
@@ -41,10 +51,10 @@ type Host struct {
 	Tenants    *tenant.HostClient
 	Dependents *dependent.Host
 
-	opts       Options
-	clock      *hostClock
-	leases     coordinationv1client.LeasesGetter
-	namespaces corev1client.NamespaceInterface
+	opts   Options
+	clock  *hostClock
+	leases coordinationv1client.LeasesGetter
+	core   corev1client.CoreV1Interface
 
 	mu    sync.Mutex
 	noted sets.Set[string]
@@ -67,7 +77,7 @@ func NewHost(config *rest.Config, opts Options) (*Host, error) {
 	}
 	return &Host{
 		Tenants: tenants, Dependents: dependents,
-		opts: opts, clock: clock, leases: leases, namespaces: core.Namespaces(), noted: sets.New[string](),
+		opts: opts, clock: clock, leases: leases, core: core, noted: sets.New[string](),
 	}, nil
 }
 

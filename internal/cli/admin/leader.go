@@ -48,6 +48,7 @@ type Leader struct {
 	// what can be believed.
 	Report status.Report
 
+	lease *coordinationv1.Lease // nil if Lease is empty
 	views map[types.NamespacedName]status.Tenant
 }
 
@@ -109,7 +110,7 @@ func leaderOf(leases []coordinationv1.Lease, now time.Time) Leader {
 	})
 
 	annotation := election.ReadAnnotation(&lease, now)
-	l := Leader{Lease: types.NamespacedName{Namespace: lease.Namespace, Name: lease.Name}, Holder: annotation.Holder}
+	l := Leader{Lease: types.NamespacedName{Namespace: lease.Namespace, Name: lease.Name}, Holder: annotation.Holder, lease: &lease}
 	var err error
 	switch l.Report, err = status.Decode(annotation.Text); {
 	case annotation.Foreign:

@@ -18,17 +18,31 @@ import (
 // settleTime lets an override reach a prober that runs but cannot be heard from.
 const settleTime = 2 * time.Second
 
-// Release ends the hold of each selected tenant, and returns when its dependents
-// are restored.
-//
-// The override comes first, so that no prober scales them down again. One that acts then
-// restores them. What it leaves, which without a prober is everything, is
-// restored from here.
+// Release ends each selected hold, and returns when the tenants' dependents are restored.
 func (h *Host) Release(ctx context.Context, selection Selection, dryRun bool) ([]Result, error) {
-	s, err := h.Snapshot(ctx, selection)
+	r, err := h.pick(ctx, selection)
+	if err == nil {
+		err = h.confirm(ctx, r.risks(h.clock.now()), dryRun)
+	}
 	if err != nil {
 		return nil, err
 	}
+	if r.Leader.State != Acting && r.concernsProber(selection) {
+		h.note("Warning: %s", r.Leader.Why)
+	}
+	if r.Leader.State == Foreign && r.concernsProber(selection) {
+		h.note("Warning: that program knows no orders, and may lower the dependents again")
+	}
+	return h.withCluster(r, dryRun,
+		func(t clusterTask) Result { return t.release(ctx) },
+		func() []Result { return h.releaseTenants(ctx, r.Snapshot, selection, dryRun) },
+	), nil
+}
+
+// releaseTenants stores the override first, so that no prober scales the dependents down
+// again. One that acts then restores them. What it leaves, which without a prober is
+// everything, is restored from here.
+func (h *Host) releaseTenants(ctx context.Context, s Snapshot, selection Selection, dryRun bool) []Result {
 	ts := newTasks(s.Tenants)
 	ts.each(tenantsAtOnce, func(t *task) error {
 		now := h.clock.now()
@@ -56,19 +70,13 @@ func (h *Host) Release(ctx context.Context, selection Selection, dryRun bool) ([
 		return nil
 	})
 
-	if s.Leader.State != Acting {
-		h.note("Warning: %s", s.Leader.Why)
-	}
-	if s.Leader.State == Foreign {
-		h.note("Warning: that program knows no orders, and may lower the dependents again")
-	}
 	if dryRun {
 		ts.conclude()
 	} else if len(ts.open()) > 0 {
 		h.awaitProber(ctx, ts)
 		h.finish(ctx, selection.Scope(), ts)
 	}
-	return ts.results(dryRun), nil
+	return ts.results(dryRun)
 }
 
 // awaitProber returns when no prober is at work on the open tasks any more.

@@ -54,7 +54,7 @@ func (h *Host) stopReason(ctx context.Context, t *task) (string, error) {
 
 // namespaceGone is the only sign that an unenrolled tenant is being deleted.
 func (h *Host) namespaceGone(ctx context.Context, t *task) (stopReason string, err error) {
-	namespace, err := h.namespaces.Get(ctx, t.Namespace, metav1.GetOptions{})
+	namespace, err := h.core.Namespaces().Get(ctx, t.Namespace, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && namespace.DeletionTimestamp != nil {
 		return "it is being deleted", nil
 	}

@@ -30,14 +30,29 @@ const (
 // Result is the output of holdfast hold or release for one tenant. Its text is
 // safe for a terminal.
 type Result struct {
-	Namespace string  `json:"namespace"`
-	Name      string  `json:"name"`
-	Outcome   Outcome `json:"outcome"`
-	Detail    string  `json:"detail,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	// Part is set for the cluster's own hold, and with Node for one of its nodes.
+	Part    Part    `json:"part,omitempty"`
+	Node    bool    `json:"-"`
+	Outcome Outcome `json:"outcome"`
+	Detail  string  `json:"detail,omitempty"`
 	// DryRun means that the Outcome is what would have been tried.
 	DryRun bool `json:"dryRun,omitempty"`
 	// Dependents are those that were restored, in that order.
 	Dependents []Dependent `json:"dependents,omitempty"`
+}
+
+// Subject names what the result is about.
+func (r Result) Subject() string {
+	switch {
+	case r.Node:
+		return "node/" + r.Name
+	case r.Part != "":
+		return r.Name
+	default:
+		return r.Namespace + "/" + r.Name
+	}
 }
 
 // task is the work on one tenant. It is open until it has an outcome.

@@ -17,6 +17,19 @@ type Selection struct {
 	Names []string
 	// Labels is nil for any.
 	Labels labels.Selector
+	// Cluster selects the hold on the cluster's own nodes too, if there are no names.
+	Cluster bool
+	// Lenient allows a name that means nothing here, since it may in another context.
+	Lenient bool
+}
+
+func (s Selection) mayMeanCluster() bool {
+	return len(s.Names) == 0 && s.Cluster || slices.Contains(s.Names, ClusterName)
+}
+
+// namesCluster gives way to a tenant of that name.
+func (s Selection) namesCluster(tenants []TenantRecords) bool {
+	return slices.Contains(s.Names, ClusterName) && !slices.ContainsFunc(tenants, func(t TenantRecords) bool { return s.means(ClusterName, t) })
 }
 
 // Scope is the namespace that has to be read, or empty for all.
@@ -53,7 +66,7 @@ func (s Selection) Pick(tenants []TenantRecords) ([]TenantRecords, error) {
 			}
 		}
 		switch want := s.parse(name); {
-		case len(matches) == 1:
+		case len(matches) == 1, len(matches) == 0 && s.Lenient:
 		case len(matches) > 1:
 			return nil, fmt.Errorf("%q is the name of several tenants; say which: %s", name, strings.Join(matches, ", "))
 		case want.Namespace != "":

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -51,13 +52,15 @@ func (h *Host) Snapshot(ctx context.Context, selection Selection) (Snapshot, err
 }
 
 func (h *Host) snapshot(ctx context.Context, namespace string) (Snapshot, error) {
+	var wg sync.WaitGroup
+	var found dependent.Found
+	var findErr error
+	wg.Go(func() { found, findErr = h.Dependents.Find(ctx, namespace) })
 	tenants, err := h.Tenants.List(ctx, namespace, "")
-	if err != nil {
+	if wg.Wait(); err != nil {
 		return Snapshot{}, fmt.Errorf("cannot list the tenants: %w", err)
-	}
-	found, err := h.Dependents.Find(ctx, namespace)
-	if err != nil {
-		return Snapshot{}, err
+	} else if findErr != nil {
+		return Snapshot{}, findErr
 	}
 	for _, miss := range found.Misses {
 		if !miss.Denied { // few operators may list everything

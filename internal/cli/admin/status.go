@@ -28,6 +28,19 @@ type Status struct {
 	Time    time.Time      `json:"time"`
 	Prober  ProberStatus   `json:"prober"`
 	Tenants []TenantStatus `json:"tenants"`
+	// Cluster is nil unless a part holds the cluster's own nodes, and that is selected.
+	Cluster *ClusterStatus `json:"cluster,omitempty"`
+}
+
+// Subjects returns the names of what s shows.
+func (s Status) Subjects() (subjects []string) {
+	if s.Cluster != nil {
+		subjects = append(subjects, ClusterName)
+	}
+	for _, t := range s.Tenants {
+		subjects = append(subjects, t.Namespace+"/"+t.Name)
+	}
+	return subjects
 }
 
 // ProberStatus says where the tenants' states come from.
@@ -94,9 +107,9 @@ func describe(records []dependent.Record) []Dependent {
 	return lowered
 }
 
-// Status reads the selected tenants.
+// Status reads what is selected.
 func (h *Host) Status(ctx context.Context, selection Selection) (Status, error) {
-	s, err := h.Snapshot(ctx, selection)
+	s, err := h.pick(ctx, selection)
 	if err != nil {
 		return Status{}, err
 	}
@@ -104,6 +117,12 @@ func (h *Host) Status(ctx context.Context, selection Selection) (Status, error) 
 		h.note("Warning: more may be lowered than is shown: %s", s.Gap)
 	}
 	return s.status(h.clock.now()), nil
+}
+
+func (r reading) status(now time.Time) Status {
+	status := r.Snapshot.status(now)
+	status.Cluster = r.cluster.status(now)
+	return status
 }
 
 func (s Snapshot) status(now time.Time) Status {

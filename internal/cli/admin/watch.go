@@ -1,11 +1,13 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"slices"
 	"time"
 
+	"github.com/holdfast-k8s/holdfast/internal/cli/terminal"
 	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
@@ -29,17 +31,22 @@ func (h *Host) Watch(ctx context.Context, selection Selection, show func(Status)
 	}
 	for pause := watchInterval; worker.Sleep(ctx, pause) == nil; {
 		began := time.Now()
-		s, err := h.snapshot(ctx, selection.Scope())
+		s, err := h.read(ctx, selection)
 		pause = min(max(watchInterval, watchPauseFactor*time.Since(began)), time.Minute)
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // An interrupt is how a watch ends.
+		}
+		if len(selection.Names) > 0 && !selection.namesCluster(s.Tenants) {
+			s.cluster = nil
 		}
 		s.Tenants = slices.DeleteFunc(s.Tenants, func(t TenantRecords) bool { return !selection.has(t) })
 		next := s.status(h.clock.now())
 		if err != nil {
 			next = shown.lost(err)
+		} else if next.Cluster == nil {
+			next.Cluster = shown.Cluster.lost(cmp.Or(s.clusterErr, errNoCluster))
 		}
-		if changed := next.since(shown); len(changed.Tenants) > 0 || next.Prober != shown.Prober {
+		if changed := next.since(shown); len(changed.Tenants) > 0 || changed.Cluster != nil || next.Prober != shown.Prober {
 			if err := show(changed); err != nil {
 				return err
 			}
@@ -55,11 +62,23 @@ func (s Status) lost(err error) Status {
 	for _, t := range s.Tenants {
 		left.Tenants = append(left.Tenants, TenantStatus{Namespace: t.Namespace, Name: t.Name, State: stateUnknown})
 	}
+	left.Cluster = s.Cluster.lost(err)
 	return left
 }
 
-// since returns s with only the tenants that are not as they were before.
+// lost is what is left of s, which may be nil, when it cannot be read.
+func (s *ClusterStatus) lost(err error) *ClusterStatus {
+	if s == nil {
+		return nil
+	}
+	return &ClusterStatus{Part: s.Part, Lease: s.Lease, State: stateUnknown, Detail: terminal.Safe(err.Error())}
+}
+
+// since returns s with only what is not as it was before.
 func (s Status) since(before Status) Status {
+	if reflect.DeepEqual(s.Cluster, before.Cluster) {
+		s.Cluster = nil
+	}
 	id := func(t TenantStatus) string { return t.Namespace + "/" + t.Name }
 	gone := map[string]TenantStatus{}
 	for _, t := range before.Tenants {

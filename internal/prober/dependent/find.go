@@ -135,11 +135,15 @@ func (s *search) kind(ctx context.Context, kind schema.GroupVersionKind, r resou
 		if kind.GroupKind() == (schema.GroupKind{Group: appsv1.GroupName, Kind: "ReplicaSet"}) {
 			selector = "!" + appsv1.DefaultDeploymentUniqueLabelKey // these have copies of their Deployment's record
 		}
+		var records []Record
+		listed := 0
 		err = s.host.list(ctx, r, s.namespace, metav1.ListOptions{LabelSelector: selector}, func(m *metav1.PartialObjectMetadata) {
+			listed++
 			if record, ok := scalingRecord(kind, m); ok {
-				s.confirm(ctx, record)
+				records = append(records, record)
 			}
 		})
+		err = cmp.Or(err, s.confirmAll(ctx, kind, records, listed))
 	}
 
 	selector := metav1.ListOptions{LabelSelector: strings.TrimSuffix(PausedLabel+"="+s.namespace, "=")}
@@ -194,11 +198,15 @@ func (s *search) confirm(ctx context.Context, r Record) {
 			return nil
 		}
 		r.Held = targets[0].held()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.found.Records = append(s.found.Records, r)
+		s.add(r)
 		return nil
 	})
+}
+
+func (s *search) add(r Record) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.found.Records = append(s.found.Records, r)
 }
 
 func (s *search) fail(kind schema.GroupVersionKind, err error) {

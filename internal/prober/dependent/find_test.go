@@ -139,3 +139,25 @@ func findForged(f *fixture) {
 	f.background(f.host.Restorer(f.tenant("a"), records, f).Restore)
 	f.awaitScaled("kcm 0>2")
 }
+
+// findMany has enough records for a list to take the place of a request for each.
+func findMany(f *fixture) {
+	var want []string
+	for i := range int32(24) {
+		name, replicas := fmt.Sprintf("d-%02d", i), i%2
+		f.create(name, replicas, map[string]string{hold.ActiveAnnotation: "", dependent.ReplicasAnnotation: "3"})
+		want = append(want, fmt.Sprintf("Deployment/%s held %t", name, replicas == 0))
+	}
+	f.create("bystander", 0, nil)
+	for _, namespace := range []string{f.namespace, metav1.NamespaceAll} {
+		var got []string
+		found, err := f.host.Find(f.Context(), namespace)
+		labtest.Must(f, err)
+		for _, r := range found.Of(f.tenant("a")) {
+			got = append(got, fmt.Sprintf("%s held %t", r, r.Held))
+		}
+		if !slices.Equal(got, want) {
+			f.Errorf("in %q, found %q", namespace, got)
+		}
+	}
+}

@@ -70,6 +70,7 @@ func TestSet(t *testing.T) {
 		"find":                  find,
 		"find-old-records":      findOldRecords,
 		"find-forged":           findForged,
+		"find-many":             findMany,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

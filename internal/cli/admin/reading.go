@@ -1,0 +1,83 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+var errNoCluster = errors.New("neither holdfast's controller manager nor the sentinel holds this cluster's nodes")
+
+// reading is a snapshot with the cluster's own hold.
+type reading struct {
+	Snapshot
+	// cluster is nil if there is no such hold, if it is not selected, or if clusterErr is set.
+	cluster    *cluster
+	clusterErr error
+}
+
+// read returns everything in the selection's scope.
+func (h *Host) read(ctx context.Context, selection Selection) (r reading, err error) {
+	var wg sync.WaitGroup
+	if selection.mayMeanCluster() {
+		wg.Go(func() { r.cluster, r.clusterErr = h.cluster(ctx) })
+	}
+	r.Snapshot, err = h.snapshot(ctx, selection.Scope())
+	wg.Wait()
+
+	// Whoever looks after a cluster without tenants need not be allowed to list Secrets.
+	if apierrors.IsForbidden(err) && r.cluster != nil {
+		if leader := h.Leader(ctx); leader.Lease.Name == "" || slices.Equal(selection.Names, []string{ClusterName}) {
+			r.Snapshot, err = Snapshot{Leader: leader}, nil
+		}
+	}
+	return r, err
+}
+
+// pick reads what is selected. Each name must mean something.
+func (h *Host) pick(ctx context.Context, selection Selection) (reading, error) {
+	r, err := h.read(ctx, selection)
+	if err != nil {
+		return r, err
+	}
+	switch named := selection.namesCluster(r.Tenants); {
+	case named && r.clusterErr != nil:
+		return r, r.clusterErr
+	case named && r.cluster == nil && !selection.Lenient:
+		return r, errNoCluster
+	case named:
+		if selection.Names = slices.DeleteFunc(slices.Clone(selection.Names), func(name string) bool { return name == ClusterName }); len(selection.Names) == 0 {
+			r.Tenants = nil
+		}
+	case len(selection.Names) > 0:
+		r.cluster, r.clusterErr = nil, nil
+	case apierrors.IsForbidden(r.clusterErr) && len(r.Tenants) > 0: // The prober's commands need no such permission.
+		r.clusterErr = nil
+	case r.clusterErr != nil && len(r.Tenants) == 0: // "No tenants" would pass for "no hold".
+		return r, r.clusterErr
+	case r.clusterErr != nil:
+		h.note("Warning: %v", r.clusterErr)
+	}
+	r.Tenants, err = selection.Pick(r.Tenants)
+	return r, err
+}
+
+// concernsProber reports whether the lack of a prober is worth a warning.
+func (r reading) concernsProber(selection Selection) bool {
+	return len(r.Tenants) > 0 || r.cluster == nil && (!selection.Lenient || len(selection.Names) == 0)
+}
+
+// withCluster runs the work on the cluster's own hold, if that is selected, beside that on the tenants.
+func (h *Host) withCluster(r reading, dryRun bool, own func(clusterTask) Result, tenants func() []Result) []Result {
+	var wg sync.WaitGroup
+	results := []Result{}
+	if r.cluster != nil {
+		wg.Go(func() { results = append(results, own(clusterTask{r.cluster, h, dryRun})) })
+	}
+	ofTenants := tenants()
+	wg.Wait()
+	return append(results, ofTenants...)
+}
