@@ -77,7 +77,7 @@ func (c *cluster) off() bool {
 func holderOf(lease *coordinationv1.Lease, now time.Time) (holder, bool) {
 	leader := election.ReadAnnotation(lease, now)
 	h := holder{part: ControllerManager, lease: lease, record: nodehold.ParseRecord(lease), renewedAt: leader.RenewedAt}
-	written := h.record.State != "" || lease.Annotations[incident.Annotation] != ""
+	_, hasHistory := lease.Annotations[incident.Annotation]
 	switch {
 	case lease.Name == prober.LeaseName:
 		return h, false
@@ -87,12 +87,12 @@ func holderOf(lease *coordinationv1.Lease, now time.Time) (holder, bool) {
 	case strings.HasSuffix(ptr.Deref(lease.Spec.HolderIdentity, ""), hold.ControllerManagerSuffix):
 		h.acting = leader.Holder != ""
 		return h, true
-	case lease.Spec.RenewTime == nil: // Without an election, the first hold has created it.
+	case lease.Spec.RenewTime == nil: // Without an election, nothing shows whether it runs.
 		h.acting = true
 	case leader.Holder != "": // The stock one has taken over, and only the history is of use.
 		h.renewedAt = time.Time{}
 	}
-	return h, written
+	return h, hasHistory || h.record.State != ""
 }
 
 // holders returns the parts that hold the cluster's own nodes, or have.

@@ -184,6 +184,7 @@ func TestWhoIsInCharge(t *testing.T) {
 		{"nobody", []coordinationv1.Lease{stock, heldLease("h", "holdfast-controller-manager", "m-holdfast", 2*time.Hour)}},
 		{"kube-controller-manager", []coordinationv1.Lease{sentinel, heldLease("kube-system", "cloud-migration", "m-holdfast", 0), manager}},
 		{"holdfast-sentinel", []coordinationv1.Lease{heldLease("kube-system", "kube-controller-manager", "m-holdfast", time.Minute), sentinel}},
+		{"unelected", []coordinationv1.Lease{{ObjectMeta: metav1.ObjectMeta{Name: "unelected", Annotations: map[string]string{incident.Annotation: ""}}}}},
 		{"--lease-namespace", []coordinationv1.Lease{sentinel, heldLease("other", "holdfast-sentinel", "w", 0)}},
 	} {
 		var holders []holder

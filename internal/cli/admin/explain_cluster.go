@@ -171,7 +171,7 @@ func (e *Explanation) adviseHeld(c *cluster, atRisk []NodeStatus) {
 	alive := len(slices.DeleteFunc(slices.Clone(atRisk), func(n NodeStatus) bool { return n.Verdict != hold.NodeCutOff }))
 	planned := e.Time.Before(c.record.HoldUntil)
 	if alive > 0 {
-		e.next("%s alive, and kept Ready while that is so. Repair the kubelets or their path to the API server, and the hold ends by itself.", count(alive, "late node is", "late nodes are"))
+		e.next("A node that is CutOff is alive, and stays Ready while that is so. Repair its kubelet or the path to the API server, and the hold ends by itself.")
 	}
 	if held, sum := len(c.where(NodeStatus.atRisk)), c.summary(); alive > 0 && !planned && held <= max(1, sum.Nodes/10) && held < sum.Nodes {
 		e.next("So few are cut off that each is left to Kubernetes after the partial timeout, by default 5 minutes, unless it has a Service's last endpoint.")

@@ -94,10 +94,11 @@ type Hold struct {
 	core   corev1client.CoreV1Interface
 	dial   witness.Dial
 
-	metrics   *Metrics
-	history   *incident.Recorder
-	failedAt  map[int]map[string]time.Time // the actuator's own, by step and node
-	logErrors rate.Sometimes
+	metrics       *Metrics
+	history       *incident.Recorder
+	failedAt      map[int]map[string]time.Time // the actuator's own, by step and node
+	logErrors     rate.Sometimes
+	triedToCreate bool // the election Lease; only Run uses it
 	// Each evaluation sends these.
 	wakeWitness, wakeActuator worker.Signal
 

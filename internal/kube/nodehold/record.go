@@ -105,7 +105,8 @@ func (h *Hold) annotate(lease *coordinationv1.Lease, s *status) bool {
 	// A history that the cache has yet to show may be the last leader's, and is adopted first.
 	if lease.Annotations[incident.Annotation] == s.history {
 		delete(lease.Annotations, incident.Annotation)
-		if text := h.history.Text(s.at); text != "" {
+		// Without an election, nothing else on the Lease tells the commands whose it is.
+		if text := h.history.Text(s.at); text != "" || lease.Spec.RenewTime == nil {
 			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, incident.Annotation, text)
 		}
 	}
@@ -121,13 +122,16 @@ func (h *Hold) recordIncident(s *status) {
 }
 
 // publish makes no request while the cached Lease is right. It uses get and
-// update because the stock role allows no patch. Without leader election, the
-// first hold creates the Lease.
+// update because the stock role allows no patch. Without leader election, it
+// creates the Lease: once at the start, and whenever a hold finds none.
 func (h *Hold) publish(ctx context.Context, s *status) error {
 	name := h.cfg.Lease.Name
 	cached, err := h.caches.Leases.Leases(h.cfg.Lease.Namespace).Get(name)
 	if err != nil {
-		cached = &coordinationv1.Lease{}
+		if h.triedToCreate && !s.Phase.Held() { // It may not be allowed to.
+			return nil
+		}
+		cached, h.triedToCreate = &coordinationv1.Lease{}, true
 	}
 	if !h.annotate(cached.DeepCopy(), s) {
 		return nil
