@@ -66,6 +66,10 @@ func (e *Explanation) adviseTenant(shown TenantStatus, view status.Tenant) {
 	doctor := func(when string) { e.suggest(when, "doctor", e.Subject) }
 	givesWayAt := e.ongoing().givesWayAt
 
+	if shown.StillRunning {
+		e.next("The controller manager marks the late nodes for as long as it runs. Delete its pod in the namespace %s now.", shown.Namespace)
+		doctor("To find why it was not stopped")
+	}
 	switch shown.State {
 	case string(hold.StateHolding), string(hold.StatePartial):
 		e.next("The hold ends by itself once the nodes renew. If they are alive, leave it, and repair their path to the API server.")

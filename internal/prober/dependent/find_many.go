@@ -2,19 +2,17 @@ package dependent
 
 import (
 	"context"
-	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/pager"
 	"k8s.io/utils/ptr"
 )
 
-// In a list, a Deployment costs the host about a tenth of what a request of its own does.
+// A list also brings the Deployments that have no record, so it pays only if a tenth have one.
 const (
 	listFromRecords = 20
 	listFromShare   = 10
@@ -46,14 +44,9 @@ func (s *search) confirmAll(ctx context.Context, kind schema.GroupVersionKind, r
 	})
 }
 
-// listDeployments asks for protobuf, which the dynamic client cannot, and which is several times cheaper.
+// listDeployments uses the typed client for its protobuf, which is several times cheaper than JSON.
 func (s *search) listDeployments(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	body, err := s.host.discovery.RESTClient().Get().AbsPath("/apis/apps/v1").NamespaceIfScoped(s.namespace, s.namespace != "").Resource("deployments").
-		Param("limit", fmt.Sprint(options.Limit)).Param("continue", options.Continue).Timeout(DefaultTimeout).
-		SetHeader("Accept", runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON).DoRaw(ctx)
-	if err != nil {
-		return nil, err
-	}
-	list := &appsv1.DeploymentList{}
-	return list, runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), body, list)
+	return withLimits(ctx, limits{timeout: DefaultTimeout}, func(ctx context.Context) (runtime.Object, error) {
+		return s.host.apps.Deployments(s.namespace).List(ctx, options)
+	})
 }
