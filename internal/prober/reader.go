@@ -79,6 +79,9 @@ func (r *reader) send(ctx context.Context, t tenant.Tenant, v hold.Verdict, now 
 	if r.patience = v.Renewal / 4; v.Blind {
 		r.patience = v.Renewal
 	}
+	if !v.Blind && !v.SeenAt.IsZero() {
+		v.Next = mergePing(v.Next, v.Renewal)
+	}
 	wake := v.Next.Decide
 	for request := range hold.Requests {
 		due := v.Next.Read[request]
@@ -110,6 +113,20 @@ func (r *reader) send(ctx context.Context, t tenant.Tenant, v hold.Verdict, now 
 		}
 	}
 	return wake
+}
+
+// mergePing lets a lease list stand in for a ping that is due at about the same time. That saves a
+// request, and the second connection that the two would need. The ping still goes if the list is slow.
+func mergePing(next hold.Schedule, renewal time.Duration) hold.Schedule {
+	ping, list := &next.Read[hold.ReadPing], &next.Read[hold.ReadLeases]
+	// Lists are a tenth of a renewal apart at least, so one that is barely early would put off the next.
+	if gap := list.Sub(*ping); gap > renewal/10 && gap <= renewal/4 {
+		*list = *ping
+	}
+	if list.Sub(*ping).Abs() <= renewal/10 {
+		*ping = list.Add(renewal / 10)
+	}
+	return next
 }
 
 // reconnect picks up a rotated token or certificate. Attempts in flight end on

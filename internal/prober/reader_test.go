@@ -81,3 +81,22 @@ func TestOneErrorIsRetriedAtOnce(t *testing.T) {
 		expectAnswer(t, r, failures == 2, true)
 	}
 }
+
+func TestAListStandsInForAPing(t *testing.T) {
+	const ms = time.Millisecond
+	for listIn, want := range map[time.Duration][2]time.Duration{ // from when the ping was due: the list, and the ping
+		-5000 * ms: {-5000 * ms, 0},
+		0:          {0, 1000 * ms},
+		500 * ms:   {500 * ms, 1500 * ms},
+		2000 * ms:  {0, 1000 * ms},
+		5000 * ms:  {5000 * ms, 0},
+	} {
+		var next hold.Schedule
+		now := time.Now()
+		next.Read[hold.ReadPing], next.Read[hold.ReadLeases] = now, now.Add(listIn)
+		next = mergePing(next, 10*time.Second)
+		if got := [2]time.Duration{next.Read[hold.ReadLeases].Sub(now), next.Read[hold.ReadPing].Sub(now)}; got != want {
+			t.Errorf("with a list due %v after the ping, got %v, want %v", listIn, got, want)
+		}
+	}
+}

@@ -89,6 +89,7 @@ func newClient(access Access) (*Client, error) {
 		TLSClientConfig:        tlsConfig,
 		Proxy:                  http.ProxyFromEnvironment,
 		Protocols:              new(http.Protocols),
+		MaxIdleConnsPerHost:    1, // Each costs two goroutines and their buffers, for every tenant.
 		IdleConnTimeout:        time.Minute,
 		TLSHandshakeTimeout:    time.Minute,
 		MaxResponseHeaderBytes: 64 << 10,

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -38,6 +39,7 @@ var errNotAList = errors.New("the answer is not a Kubernetes protobuf list")
 // shared prober out of memory.
 func decodeList(body io.Reader, kind string, each func(item []byte) error) error {
 	envelope := newMessage(io.LimitReader(body, maxListBytes))
+	defer envelope.release()
 	if magic, err := envelope.take(uint64(len(protobufMagic))); err != nil {
 		return err
 	} else if string(magic) != protobufMagic {
@@ -72,6 +74,7 @@ func decodeItems(envelope *message, size uint64, each func(item []byte) error) e
 	}
 	rest := &io.LimitedReader{R: envelope, N: int64(size)}
 	list, items := newMessage(rest), 0
+	defer list.release()
 	err := list.fields(func(number, size uint64) error {
 		data, err := list.take(size)
 		if err != nil || number != listItemsField {
@@ -109,7 +112,19 @@ type message struct {
 	buf []byte
 }
 
-func newMessage(r io.Reader) *message { return &message{Reader: bufio.NewReader(r)} }
+// messages saves the buffers, which are most of what a ping would allocate.
+var messages = sync.Pool{New: func() any { return &message{Reader: bufio.NewReader(nil)} }}
+
+func newMessage(r io.Reader) *message {
+	m := messages.Get().(*message)
+	m.Reset(r)
+	return m
+}
+
+func (m *message) release() {
+	m.Reset(nil)
+	messages.Put(m)
+}
 
 // fields calls consume for each field, which must read exactly size bytes.
 func (m *message) fields(consume func(number, size uint64) error) error {
