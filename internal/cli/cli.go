@@ -23,7 +23,7 @@ func NewCommand() *cobra.Command {
 	}
 	root.AddCommand(newProberCommand(), newWeederCommand(), newValidateCommand(), newGatewayCommand(), newCRDsCommand(), newVersionCommand())
 	root.AddCommand(newSentinelCommand(), newRecommenderCommand(), newRecommendCommand(), newBacktestCommand())
-	root.AddCommand(newExplainCommand(), newIncidentsCommand())
+	root.AddCommand(newExplainCommand(), newIncidentsCommand(), newEnrolCommand())
 	root.AddCommand(newStatusCommand(), newHoldCommand(), newReleaseCommand(), overContexts(newDoctorCommand), newUninstallCommand())
 	return root
 }

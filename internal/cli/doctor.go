@@ -47,21 +47,26 @@ could not be made, and 1 if it could not run.`,
 		if err != nil {
 			return err
 		}
-		if f.output != "" {
-			err = printAs(cmd.OutOrStdout(), f.output, map[string][]doctor.Finding{"findings": findings})
-		} else {
-			err = printFindings(cmd.OutOrStdout(), findings)
-		}
-		switch worst := doctor.Worst(findings); {
-		case err != nil, worst == doctor.OK:
-			return err
-		case worst == doctor.Error:
-			return exitError{"some checks have failed", 2}
-		default:
-			return exitError{"no check has failed, but not all have passed", 3}
-		}
+		return reportFindings(cmd.OutOrStdout(), f.output, findings)
 	})
 	return cmd
+}
+
+// reportFindings prints them, and returns the exit code that they call for.
+func reportFindings(out io.Writer, format string, findings []doctor.Finding) (err error) {
+	if format != "" {
+		err = printAs(out, format, map[string][]doctor.Finding{"findings": findings})
+	} else {
+		err = printFindings(out, findings)
+	}
+	switch worst := doctor.Worst(findings); {
+	case err != nil, worst == doctor.OK:
+		return err
+	case worst == doctor.Error:
+		return exitError{"some checks have failed", 2}
+	default:
+		return exitError{"no check has failed, but not all have passed", 3}
+	}
 }
 
 func printFindings(out io.Writer, findings []doctor.Finding) error {

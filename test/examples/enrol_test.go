@@ -2,9 +2,8 @@ package examples
 
 import (
 	"context"
-	"os"
 	"os/exec"
-	"path/filepath"
+	"strings"
 	"sync"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -18,24 +17,33 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
-func enrolScript(r *rig) {
-	kubectl := labtest.Program(r, "kubectl")
+func enrolCommand(r *rig) {
 	const namespace, account = "clusters-a-b", "holdfast-prober"
 	ctx, core, admin := r.Context(), r.Cluster.Client.CoreV1(), r.Cluster.KubeconfigPath()
-	r.Must(r.Cluster.EnsureNamespace(ctx, namespace))
-	bin := r.TempDir()
-	r.Must(os.Symlink(kubectl, filepath.Join(bin, "kubectl")))
-	script, home := r.example("tenant/enrol.sh"), r.TempDir()
-	run := func() {
-		cmd := exec.CommandContext(ctx, script, "a.b", namespace, "https://"+r.Cluster.Addr(), admin)
-		cmd.Env = []string{"KUBECONFIG=" + admin, "HOME=" + home, "PATH=" + bin + ":" + os.Getenv("PATH")}
-		if out, err := cmd.CombinedOutput(); err != nil {
-			r.Errorf("%v: %s", err, out)
+	binary, server := labtest.Holdfast(r), "https://"+r.Cluster.Addr()+"/"
+	enrol := func(wantExit int, want string, args ...string) string {
+		cmd := exec.CommandContext(ctx, binary, append([]string{"enrol", "--kubeconfig", admin, "--tenant-kubeconfig", admin}, args...)...)
+		out, err := cmd.CombinedOutput()
+		if cmd.ProcessState.ExitCode() != wantExit || !strings.Contains(string(out), want) {
+			r.Errorf("%q: want exit code %d and %q; got %v: %s", args, wantExit, want, err, out)
 		}
+		return string(out)
 	}
 
+	enrol(1, `namespaces "clusters-a-b" not found`, namespace+"/a.b")
+	r.Must(r.Cluster.EnsureNamespace(ctx, namespace))
+	r.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: %s, name: kcm}, spec: {replicas: 0, selector: {matchLabels: {a: b}},
+  template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: a, args: [--node-monitor-grace-period=45s]}]}}}}`, namespace)
+	r.Apply(`{apiVersion: v1, kind: Secret, metadata: {namespace: %s, name: holdfast-taken}}`, namespace)
+	enrol(1, "does not enrol this tenant", namespace+"/taken")
+	enrol(0, tenant.GraceAnnotation+": 45s", namespace+"/a.b", "--dry-run")
+	if _, err := core.ServiceAccounts(metav1.NamespaceSystem).Get(ctx, account, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		r.Errorf("the account exists before it was asked for: %v", err)
+	}
+	enrol(1, "its controller manager must run", namespace+"/a.b", "--timeout=1s")
+
 	var first sync.WaitGroup
-	first.Go(run)
+	first.Go(func() { enrol(2, "no prober is acting", "a.b", "-n", namespace, "--tenant-server", server) })
 	r.Cleanup(first.Wait)
 	r.Eventually("to do the token controller's work", func(ctx context.Context) error {
 		secret, err := core.Secrets(metav1.NamespaceSystem).Get(ctx, account, metav1.GetOptions{})
@@ -52,7 +60,14 @@ func enrolScript(r *rig) {
 		return err
 	})
 	first.Wait()
-	run()
+
+	p := r.start("prober", "cluster-api/prober.yaml", r.Cluster.Admin, "--leader-election-namespace", namespace)
+	r.awaitLog(p, `"tenant":"a.b","namespace":"`+namespace+`","state":"healthy"`, 1)
+	r.Eventually("its report", func(ctx context.Context) error {
+		_, err := r.Cluster.Client.CoordinationV1().Leases(namespace).Get(ctx, "dwd-prober-leader-election", metav1.GetOptions{})
+		return err
+	})
+	enrol(2, "the prober reads its nodes and their leases", namespace+"/a.b") // It has no MachineHealthCheck.
 
 	secret, err := core.Secrets(namespace).Get(ctx, "holdfast-a.b", metav1.GetOptions{})
 	r.Must(err)
@@ -61,6 +76,12 @@ func enrolScript(r *rig) {
 	})
 	config, err := clientcmd.RESTConfigFromKubeConfig(secret.Data["kubeconfig"])
 	r.Must(err)
+	if grace := secret.Annotations[tenant.GraceAnnotation]; config.Host != server || grace != "45s" {
+		r.Errorf("after a second run the server is %s, and the grace %q", config.Host, grace)
+	}
+	if out := enrol(0, "token: TOKEN", namespace+"/a.b", "--dry-run"); strings.Contains(out, config.BearerToken) {
+		r.Error("a dry run prints the token")
+	}
 	if _, err := kubernetes.NewForConfigOrDie(config).CoreV1().Secrets("").List(ctx, metav1.ListOptions{}); !apierrors.IsForbidden(err) {
 		r.Errorf("listing the tenant's Secrets with the prober's account: %v", err)
 	}
@@ -75,7 +96,4 @@ func enrolScript(r *rig) {
 	if renewed, err := client.ControllerManagerRenewal(ctx); renewed.Year() != 2030 || err != nil {
 		r.Errorf("the controller manager's Lease was renewed at %v: %v", renewed, err)
 	}
-
-	p := r.start("prober", "cluster-api/prober.yaml", r.account("cluster.x-k8s.io", "machinehealthchecks"))
-	r.awaitLog(p, `"tenant":"a.b","namespace":"`+namespace+`","state":"healthy"`, 1)
 }

@@ -31,7 +31,7 @@ func TestHosts(t *testing.T) {
 	r.run("cluster-api", clusterAPI)
 	r.run("kubermatic", kubermatic)
 	r.run("hypershift", hyperShift)
-	r.run("enrol", enrolScript)
+	r.run("enrol", enrolCommand)
 	r.run("gardener", gardener)
 	r.run("gardener-weeder", gardenerWeeder)
 	r.run("gardener-monitoring", gardenerMonitoring)

@@ -20,14 +20,18 @@ type container struct {
 }
 
 // containersOf returns none for a kind without a pod template in the usual place.
-func containersOf(u *unstructured.Unstructured) (containers []container) {
+func containersOf(u *unstructured.Unstructured) []container {
 	spec, _, _ := unstructured.NestedMap(u.Object, "spec", "template", "spec")
 	var pod corev1.PodSpec
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(spec, &pod) != nil {
 		return nil
 	}
+	return containersIn(pod)
+}
+
+func containersIn(pod corev1.PodSpec) (containers []container) {
 	// An init container that is no sidecar has ended, and often only waits for the API server.
-	sidecars := slices.DeleteFunc(pod.InitContainers, func(c corev1.Container) bool { return c.RestartPolicy == nil })
+	sidecars := slices.DeleteFunc(slices.Clone(pod.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
 	for _, c := range slices.Concat(pod.Containers, sidecars) {
 		reference, _, _ := strings.Cut(c.Image, "@")
 		image, tag, _ := strings.Cut(path.Base(reference), ":")

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
@@ -43,6 +44,16 @@ func compareGrace(out scope, assumed time.Duration, setting string, descriptions
 		out.add(Unknown, checkGrace, "no dependent is seen to run kube-controller-manager",
 			fmt.Sprintf("Add its workload to the dependents if it has one. Otherwise check by hand that its --%s is %v, and that it has a hold of its own.", graceFlag, assumed))
 	}
+}
+
+// Grace returns the grace period of the controller manager that a pod runs, if it shows one.
+func Grace(pod corev1.PodSpec) (time.Duration, bool) {
+	for _, c := range containersIn(pod) {
+		if grace, _, err := graceOf(c); c.isControllerManager() && err == nil && grace > 0 {
+			return grace, true
+		}
+	}
+	return 0, false
 }
 
 func (c container) isControllerManager() bool {

@@ -1,4 +1,4 @@
-# The prober's account in a tenant, with only the permissions that it needs. enrol.sh applies this.
+# The prober's account in a tenant, with only the permissions that it needs.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {namespace: kube-system, name: holdfast-prober}
