@@ -27,6 +27,9 @@ API server. Each finding says what to do. It changes nothing.
 
 Before the prober is installed, pass --config-file, --service-account and --tenant-namespaces.
 
+On a cluster with holdfast's controller manager it checks that this leads and holds, and that
+no stock node controller runs beside it.
+
 It exits with 0 if all is well, 2 on an error, 3 if there are only warnings or checks that
 could not be made, and 1 if it could not run.`,
 		PreRunE: func(*cobra.Command, []string) error {

@@ -3,6 +3,7 @@ package controllermanager
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,9 @@ func TestManagerHoldsWhenAllAreCutOff(t *testing.T) {
 	r := newRig(t, "", 50)
 	m := r.startManager()
 	service := r.Serve()
+	if out := labtest.Run(t, "", labtest.Holdfast(t), "doctor", "--kubeconfig", r.Tenant.KubeconfigPath()); !strings.Contains(out, "holds nodes that are cut off") {
+		t.Errorf("doctor says %s", out)
+	}
 
 	r.CutAll()
 	r.Eventually("a hold", r.untouched(service), r.holdIs("holding"), m.Reports("holdfast_hold_active 1"),

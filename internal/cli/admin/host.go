@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -86,6 +87,9 @@ func NewHost(config *rest.Config, opts Options) (*Host, error) {
 func (h *Host) Config(leader Leader) *status.Config {
 	return cmp.Or(h.opts.Config, leader.Report.Config)
 }
+
+// Now is the time by the API server's clock, once a request has been answered.
+func (h *Host) Now() time.Time { return h.clock.now() }
 
 // note says each thing once, however often a poll or a retry comes upon it.
 func (h *Host) note(format string, args ...any) {

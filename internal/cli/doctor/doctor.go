@@ -36,6 +36,9 @@ type Options struct {
 	Namespaces tenant.Namespaces
 }
 
+// namesTenants reports whether the question is about some tenants only.
+func (o Options) namesTenants() bool { return len(o.Selection.Names) > 0 || o.Selection.Labels != nil }
+
 // checker is one run of the checks.
 type checker struct {
 	host      *admin.Host
@@ -47,24 +50,53 @@ type checker struct {
 	allowed tenant.Namespaces
 }
 
-// Run runs all checks. Its error is for a host whose tenants cannot be listed.
+// Run checks holdfast's controller manager if there is one, and the prober unless there is only
+// that. Its error is for a host whose tenants cannot be listed.
 func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Options) ([]Finding, error) {
-	reviews, err := authorizationv1client.NewForConfig(cluster)
-	if err != nil {
-		return nil, err
-	}
 	c := &checker{host: host, collector: &collector{tenants: map[findingKey][]string{}}, leader: host.Leader(ctx)}
 	c.config = host.Config(c.leader)
 	if c.allowed = opts.Namespaces; c.allowed == nil {
 		c.allowed = c.leader.Report.Namespaces
 	}
-	selected, err := c.selected(ctx, opts.Selection)
+	manager, err := newManagerChecker(cluster, host.Now, c.collector.host())
 	if err != nil {
 		return nil, err
 	}
-	watched, err := host.Tenants.WatchedResources(ctx, c.allowed)
+
+	hasManager := !opts.namesTenants() && manager.find(ctx)
+	if !hasManager || c.expectsProber(ctx, opts) {
+		if err := c.checkHost(ctx, cluster, opts); err != nil {
+			return nil, err
+		}
+	}
+	if hasManager {
+		manager.check(ctx)
+	}
+	return c.collector.findings(), nil
+}
+
+// expectsProber reports whether the cluster or the options show any sign of one.
+func (c *checker) expectsProber(ctx context.Context, opts Options) bool {
+	if c.leader.Holder != "" || c.config != nil || opts.ServiceAccount.Name != "" || opts.ProberNamespace != "" || opts.Namespaces != nil {
+		return true
+	}
+	tenants, _ := c.host.Tenants.List(ctx, opts.Selection.Scope(), "") // The sentinel's operator need not read Secrets.
+	return len(tenants) > 0
+}
+
+// checkHost checks the prober and its tenants.
+func (c *checker) checkHost(ctx context.Context, cluster *rest.Config, opts Options) error {
+	reviews, err := authorizationv1client.NewForConfig(cluster)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	selected, err := c.selected(ctx, opts.Selection)
+	if err != nil {
+		return err
+	}
+	watched, err := c.host.Tenants.WatchedResources(ctx, c.allowed)
+	if err != nil {
+		return err
 	}
 
 	c.checkProber(opts.Problems)
@@ -84,12 +116,12 @@ func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Optio
 		})
 	}
 	if err := g.Wait(); err != nil {
-		return nil, err
+		return err
 	}
 	if c.config != nil { // or RBAC for its dependents has not been checked
 		c.rbac.conclude()
 	}
-	return c.collector.findings(), nil
+	return nil
 }
 
 func (c *checker) selected(ctx context.Context, selection admin.Selection) ([]admin.TenantRecords, error) {
