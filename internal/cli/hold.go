@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -58,7 +59,9 @@ A tenant that is hibernated or being deleted is never scaled.`,
 	cmd.Flags().Var(&length, "for", "how long to hold, from now, such as 1h or 2d (required)")
 	f.attachTenants(cmd, func(ctx context.Context, s session) ([]admin.Result, error) {
 		results, err := s.host.Hold(ctx, s.selection, time.Duration(length), bool(f.dryRun))
-		if err == nil && len(results) == 0 && (!s.selection.Lenient || len(s.selection.Names) == 0) { // a script may go on to cut the network
+		// A tenant may be in another context, but each has a cluster of its own.
+		elsewhere := s.selection.Lenient && len(s.selection.Names) > 0 && !slices.Contains(s.selection.Names, admin.ClusterName)
+		if err == nil && len(results) == 0 && !elsewhere { // a script may go on to cut the network
 			err = errors.New("nothing is held")
 		}
 		return results, err

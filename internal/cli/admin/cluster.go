@@ -196,5 +196,5 @@ func (h holder) absence() string {
 	if h.renewedAt.IsZero() {
 		return who
 	}
-	return fmt.Sprintf("%s since %s", who, timestamp(h.renewedAt))
+	return fmt.Sprintf("%s (the last was seen at %s)", who, timestamp(h.renewedAt))
 }

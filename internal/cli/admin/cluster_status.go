@@ -122,7 +122,7 @@ func (c *cluster) status(now time.Time) *ClusterStatus {
 
 	if c.nodesErr == nil {
 		s.Nodes = &Nodes{Late: len(s.LateNodes), Counted: len(c.where(func(n NodeStatus) bool { return n.worker || n.Late })), Marked: len(s.LateNodes) - len(atRisk)}
-		if held := len(c.where(func(n NodeStatus) bool { return n.Late && n.Held })); held > 0 {
+		if held := len(c.where(func(n NodeStatus) bool { return n.Late && n.Held })); held > 0 && !c.off() { // Their conditions outlast the policy.
 			details = append(details, fmt.Sprintf("held nodes: %d", held))
 		}
 		if s.Nodes.Marked > 0 {

@@ -101,7 +101,7 @@ func (h *Host) explainNode(c *cluster, n NodeStatus) *Explanation {
 
 	switch {
 	case !n.MarkedAt.IsZero():
-		e.next("It is Ready again once its kubelet reports. Until then Kubernetes evicts its pods, by default 5 minutes after the mark.")
+		e.next("It is Ready again once its kubelet reports. Until then its pods can be evicted, by default from 5 minutes after the mark.")
 		return e
 	case !n.Late:
 		e.next("Nothing, unless it falls silent.")

@@ -11,6 +11,14 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
+// wrapper lets client-go find the transport below it, or that logs a warning at each timeout.
+type wrapper struct {
+	next http.RoundTripper
+	roundTripper
+}
+
+func (w wrapper) WrappedRoundTripper() http.RoundTripper { return w.next }
+
 // hostClock tells the API server's time from the Date of its answers. An
 // operator's own clock must neither date an override nor declare a leader dead.
 type hostClock struct {
@@ -21,7 +29,7 @@ type hostClock struct {
 func (c *hostClock) now() time.Time { return time.Now().Add(time.Duration(c.ahead.Load())) }
 
 func (c *hostClock) wrap(next http.RoundTripper) http.RoundTripper {
-	return roundTripper(func(r *http.Request) (*http.Response, error) {
+	return wrapper{next, func(r *http.Request) (*http.Response, error) {
 		response, err := next.RoundTrip(r)
 		if err == nil {
 			if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
@@ -29,7 +37,7 @@ func (c *hostClock) wrap(next http.RoundTripper) http.RoundTripper {
 			}
 		}
 		return response, err
-	})
+	}}
 }
 
 type gateKey struct{}
@@ -42,12 +50,12 @@ func withGate(ctx context.Context, gate func() error) context.Context {
 }
 
 func gateWrites(next http.RoundTripper) http.RoundTripper {
-	return roundTripper(func(r *http.Request) (*http.Response, error) {
+	return wrapper{next, func(r *http.Request) (*http.Response, error) {
 		if gate, ok := r.Context().Value(gateKey{}).(func() error); ok && r.Method != http.MethodGet {
 			if err := gate(); err != nil {
 				return nil, err
 			}
 		}
 		return next.RoundTrip(r)
-	})
+	}}
 }
