@@ -11,11 +11,12 @@ import (
 type options struct {
 	binaries map[program]string // empty means that it is to be built
 
-	nodes, pods    int
-	rounds         int
-	qps            int
-	settle, window time.Duration
-	patience       time.Duration
+	nodes, pods          int
+	releases, releaseKiB int
+	rounds               int
+	qps                  int
+	settle, window       time.Duration
+	patience             time.Duration
 }
 
 func parseOptions(args []string) (options, error) {
@@ -25,6 +26,8 @@ func parseOptions(args []string) (options, error) {
 	holdfastPath := flags.String("holdfast", "", "`path` of a holdfast-controller-manager (default: built from the module); the stock one's shows the noise")
 	flags.IntVar(&o.nodes, "nodes", 1000, "nodes")
 	flags.IntVar(&o.pods, "pods", 5000, fmt.Sprintf("pods, in Deployments of %d", podsPerDeployment))
+	flags.IntVar(&o.releases, "helm-releases", 0, fmt.Sprintf("Secrets of Helm releases; from %d, memory has a target of half the stock one's", manyReleases))
+	flags.IntVar(&o.releaseKiB, "helm-release-kib", 64, "size of each")
 	flags.IntVar(&o.rounds, "rounds", 2, "rounds; with an even number, each program has each cluster equally often")
 	// At Kubernetes' default of 20, the ReplicaSet controller needs 500 s to create
 	// and delete 5,000 pods, and any program would finish at the same moment.
@@ -42,6 +45,8 @@ func parseOptions(args []string) (options, error) {
 		return o, fmt.Errorf("unexpected argument %q; see --help", flags.Arg(0))
 	case min(o.nodes, o.pods, o.rounds, o.qps) <= 0:
 		return o, errors.New("--nodes, --pods, --rounds and --kube-api-qps must be positive")
+	case min(o.releases, o.releaseKiB) < 0:
+		return o, errors.New("--helm-releases and --helm-release-kib must not be negative")
 	case min(o.settle, o.window, o.patience) <= 0:
 		return o, errors.New("--settle, --window and --patience must be positive")
 	}

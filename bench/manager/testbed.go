@@ -48,6 +48,10 @@ func startTestbed(ctx context.Context, l *lab.Lab, name string, opts options) (*
 		return nil, err
 	}
 
+	if err := createReleases(ctx, a.cluster.Client, opts.releases, opts.releaseKiB); err != nil {
+		return nil, err
+	}
+
 	// This run is not measured. It does what is done only once in a cluster's
 	// life, such as making the controllers' accounts and lifting new nodes' taints.
 	log.Printf("starting %d pods in %s", opts.pods, name)

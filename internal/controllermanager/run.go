@@ -89,11 +89,10 @@ func run(ctx context.Context, c *config.CompletedConfig, hold holdFlags, log tun
 func (m *manager) runControllers(ctx context.Context, wanted descriptors, built func()) error {
 	first := m.shared == nil
 	if first {
-		shared, err := app.CreateControllerContext(ctx, m.CompletedConfig, m.root, m.clients)
-		if err != nil {
+		var err error
+		if m.shared, err = m.newContext(ctx); err != nil {
 			return err
 		}
-		m.shared = &shared
 	}
 	shared := *m.shared
 	controllers, err := m.build(ctx, shared, wanted)

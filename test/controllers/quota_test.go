@@ -17,7 +17,8 @@ func (r *rig) testResourceQuota() {
 		}
 	}
 
-	create(r.T, secrets, &corev1.Secret{ObjectMeta: appMeta})
+	// Of a Helm release, holdfast's controller manager has only the metadata.
+	create(r.T, secrets, &corev1.Secret{ObjectMeta: appMeta, Type: "helm.sh/release.v1"})
 	create(r.T, quotas, &corev1.ResourceQuota{
 		ObjectMeta: appMeta,
 		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourceSecrets: resource.MustParse("5")}},
