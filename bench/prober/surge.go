@@ -98,7 +98,9 @@ func (t *surgeTrial) setUp(ctx context.Context, l *lab.Lab) error {
 	}
 
 	// At the stock limit it would take minutes to start the pods.
-	fast, err := h.StartControllerManager(ctx, lab.ControllerManagerOptions{Name: "set-up", Args: []string{"--kube-api-qps=1000", "--kube-api-burst=1000"}})
+	fast, err := h.StartControllerManager(ctx, lab.ControllerManagerOptions{Name: "set-up", Args: []string{
+		"--controllers=deployment-controller,replicaset-controller,node-lifecycle-controller", "--kube-api-qps=1000", "--kube-api-burst=1000",
+	}})
 	if err != nil {
 		return err
 	}

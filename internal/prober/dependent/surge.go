@@ -11,7 +11,7 @@ const (
 	// The dependents of that many fit in the burst of a stock controller manager's rate limit.
 	SurgeAbove = 5
 
-	// StoppedByHost is about how many tenants, cut off at once, are held in time if the prober may not
+	// StoppedByHost estimates how many tenants, cut off at once, are held in time if the prober may not
 	// stop pods itself. It is for a grace of 40 s, and a host whose controller manager has the stock
 	// limit of 20 requests a second.
 	StoppedByHost = 100
