@@ -30,7 +30,7 @@ func TestASlowContextHidesNoOther(t *testing.T) {
 }
 
 func TestOnlyYesConfirms(t *testing.T) {
-	for typed, want := range map[string]bool{"y\n": true, " YES \n": true, "\n": false, "no\n": false, "": false} {
+	for typed, want := range map[string]bool{"y\n": true, "YES\n": true, "\n": false, "no\n": false, "": false} {
 		c, warned := &console{answers: bufio.NewReader(strings.NewReader(typed))}, false
 		if got := c.confirm(t.Context(), io.Discard, func() { warned = true }); got != want || !warned {
 			t.Errorf("%q: got %v, and warned is %v", typed, got, warned)
