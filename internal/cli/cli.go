@@ -21,9 +21,10 @@ func NewCommand() *cobra.Command {
 		Version:      buildinfo.Version(),
 		SilenceUsage: true,
 	}
-	root.AddCommand(newProberCommand(), newWeederCommand(), newValidateCommand(), newGatewayCommand(), newCRDsCommand())
+	root.AddCommand(newProberCommand(), newWeederCommand(), newValidateCommand(), newGatewayCommand(), newCRDsCommand(), newVersionCommand())
 	root.AddCommand(newSentinelCommand(), newRecommenderCommand(), newRecommendCommand(), newBacktestCommand())
-	root.AddCommand(newStatusCommand(), newHoldCommand(), newReleaseCommand(), newDoctorCommand(), newUninstallCommand())
+	root.AddCommand(newExplainCommand(), newIncidentsCommand(), newEnrolCommand())
+	root.AddCommand(newStatusCommand(), newHoldCommand(), newReleaseCommand(), overContexts(newDoctorCommand), newUninstallCommand())
 	return root
 }
 

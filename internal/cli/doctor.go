@@ -31,6 +31,9 @@ unless you name tenants. To find out whether the policy binds the node controlle
 two cordoned Nodes that are no machines, waits about one grace period, and deletes them. It
 changes nothing else.
 
+On a cluster with holdfast's controller manager it checks that this leads and holds, and that
+no stock node controller runs beside it.
+
 It exits with 0 if all is well, 2 on an error, 3 if there are only warnings or checks that
 could not be made, and 1 if it could not run.`,
 		PreRunE: func(*cobra.Command, []string) error {
@@ -52,21 +55,26 @@ could not be made, and 1 if it could not run.`,
 		if err != nil {
 			return err
 		}
-		if f.output != "" {
-			err = printAs(cmd.OutOrStdout(), f.output, map[string][]doctor.Finding{"findings": findings})
-		} else {
-			err = printFindings(cmd.OutOrStdout(), findings)
-		}
-		switch worst := doctor.Worst(findings); {
-		case err != nil, worst == doctor.OK:
-			return err
-		case worst == doctor.Error:
-			return exitError{"some checks have failed", 2}
-		default:
-			return exitError{"no check has failed, but not all have passed", 3}
-		}
+		return reportFindings(cmd.OutOrStdout(), f.output, findings)
 	})
 	return cmd
+}
+
+// reportFindings prints them, and returns the exit code that they call for.
+func reportFindings(out io.Writer, format string, findings []doctor.Finding) (err error) {
+	if format != "" {
+		err = printAs(out, format, map[string][]doctor.Finding{"findings": findings})
+	} else {
+		err = printFindings(out, findings)
+	}
+	switch worst := doctor.Worst(findings); {
+	case err != nil, worst == doctor.OK:
+		return err
+	case worst == doctor.Error:
+		return exitError{"some checks have failed", 2}
+	default:
+		return exitError{"no check has failed, but not all have passed", 3}
+	}
 }
 
 func printFindings(out io.Writer, findings []doctor.Finding) error {

@@ -47,8 +47,8 @@ type manager struct {
 	shared *app.ControllerContext
 }
 
-func run(ctx context.Context, c *config.CompletedConfig, hold holdFlags) error {
-	tuner, err := tuning.New("holdfast-controller-manager", c.Kubeconfig)
+func run(ctx context.Context, c *config.CompletedConfig, hold holdFlags, log tuning.Log) error {
+	tuner, err := tuning.New("holdfast-controller-manager", c.Kubeconfig, log)
 	if err != nil {
 		return err
 	}
@@ -89,11 +89,10 @@ func run(ctx context.Context, c *config.CompletedConfig, hold holdFlags) error {
 func (m *manager) runControllers(ctx context.Context, wanted descriptors, built func()) error {
 	first := m.shared == nil
 	if first {
-		shared, err := app.CreateControllerContext(ctx, m.CompletedConfig, m.root, m.clients)
-		if err != nil {
+		var err error
+		if m.shared, err = m.newContext(ctx); err != nil {
 			return err
 		}
-		m.shared = &shared
 	}
 	shared := *m.shared
 	controllers, err := m.build(ctx, shared, wanted)

@@ -34,6 +34,8 @@ type Verdict struct {
 	// or not they count. NotYetReady is that of the workers that renew again, and
 	// are still NotReady. Both are as of the last node list.
 	Marked, NotYetReady int
+	// NoNodes means that the last node list was empty.
+	NoNodes bool
 	// Renewal is R of the typical node.
 	Renewal time.Duration
 
@@ -44,6 +46,9 @@ type Verdict struct {
 	// PartialSince is when the timeout began to run. It is zero unless Phase is
 	// Partial or GaveWay.
 	PartialSince time.Time
+	// GivesWayAt is when the hold gives way if nothing changes. It is zero for never, and
+	// once it has.
+	GivesWayAt time.Time
 
 	// GivesWay means that the hold stands, but that a controller manager must run:
 	// Phase is GaveWay, or every late node is NotReady already, or the Monitor has
@@ -70,6 +75,7 @@ type Monitor struct {
 	server        reachability
 	leases        leaseTracker
 	nodesFailedAt time.Time
+	noNodes       bool
 
 	// cutoff is the time up to which a node's silence belongs to an earlier incident.
 	cutoff  time.Time
@@ -109,6 +115,7 @@ func (m *Monitor) ObserveLeases(list LeaseList) {
 func (m *Monitor) ObserveNodes(list NodeList) {
 	m.answer(ReadNodes, list.Exchange)
 	m.leases.observeNodes(list)
+	m.noNodes = len(list.Nodes) == 0
 }
 
 // Fail records a request that got no usable answer.
@@ -175,7 +182,7 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 	}
 	if !m.leases.nodesListedAt.IsZero() {
 		v.Late, v.Counted, v.SeenAt = sum.late, sum.counted, m.leases.listedAt
-		v.Marked, v.NotYetReady = sum.marked, sum.notYetReady
+		v.Marked, v.NotYetReady, v.NoNodes = sum.marked, sum.notYetReady, m.noNodes
 	}
 	if m.server.blind() {
 		v.BlindSince = m.server.lostAt
@@ -189,6 +196,11 @@ func (m *Monitor) Decide(now time.Time) Verdict {
 	// Neither blindness nor a recovery is a reason to stop a controller manager again.
 	stays := m.givesWay && (v.Blind || v.Phase == Recovering)
 	m.givesWay = v.Held() && !v.Planned && (stays || v.Phase == GaveWay || sum.allMarked() || reached(m.blindTooLongAt(), now))
+	if v.Held() && !v.Planned && !m.givesWay {
+		if v.GivesWayAt = m.blindTooLongAt(); !v.Blind && v.Phase != Recovering {
+			v.GivesWayAt = h.givesWayAt(m.cfg)
+		}
+	}
 	v.GivesWay, v.Next = m.givesWay, m.schedule(now, sum)
 	return v
 }

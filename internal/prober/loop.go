@@ -77,7 +77,7 @@ func (l *tenantLoop) idle(ctx context.Context, until <-chan time.Time) bool {
 func (l *tenantLoop) protect(ctx context.Context) {
 	cfg := l.prober.cfg
 	monitor := hold.NewMonitor(l.rules())
-	reader := newReader(l.prober.connect, cfg.Timeout)
+	reader := newReader(l.prober.connect, l.prober.reads, cfg.Timeout)
 	defer reader.close()
 	actuator := newActuator(l.prober.host.Set(l.tenant.NamespacedName, cfg.Dependents, l.report), l.report)
 	defer actuator.close(ctx)
@@ -97,12 +97,15 @@ func (l *tenantLoop) protect(ctx context.Context) {
 		leading, leadershipChanged := l.prober.opts.Elector.Leading()
 
 		s := situation{Verdict: verdict, rules: l.rules(), now: now, acting: leading && !l.prober.opts.ObserveOnly, secretGone: l.tenant.SecretGone}
+		s.mayHibernate, s.releasedAt = verdict.NoNodes && !l.tenant.Gardener(), l.tenant.Overrides.ReleasedAt
 		goal := actuator.next(s)
 		if l.tenant.Unenrolled() && !s.Held() && goal.action != actionInspect && goal.action != actionRestore {
 			return
 		}
+		l.report.survey(monitor, verdict, s.rules.Grace)
 		l.report.verdict(l.tenant, verdict, goal, blindness, leading)
 		l.report.checkGrace(s.rules.Grace, verdict)
+		l.report.metrics.stopped.Set(boolValue(goal.action == actionCleanUp && actuator.set.ControllerManagerStopped()))
 
 		if !verdict.Blind {
 			blindness = nil

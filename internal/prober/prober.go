@@ -38,7 +38,9 @@ type Prober struct {
 	events    *events.Writer
 	metrics   *metrics
 	publisher *statusPublisher
+	history   history
 	connect   connector
+	reads     *throttle.Queue
 }
 
 // New returns a Prober. It makes no request.
@@ -50,8 +52,12 @@ func New(cfg Config, opts Options) (*Prober, error) {
 	if err := cmp.Or(tenantsErr, hostErr, writerErr, publisherErr); err != nil {
 		return nil, err
 	}
+	publishDependents(opts.Registerer, cfg.Dependents)
+	reads := throttle.NewQueue(readsAtOnce, slowRead)
+	registerQueues(opts, reads, host)
 	return &Prober{
 		cfg: cfg, opts: opts, tenants: tenants, host: host, events: writer, metrics: newMetrics(opts), publisher: publisher,
+		history: newHistory(opts.Elector), reads: reads,
 		connect: func(access tenant.Access) (tenantClient, error) { return tenant.NewClient(access) },
 	}, nil
 }
@@ -73,6 +79,7 @@ func (p *Prober) run(ctx context.Context) {
 	wg.Go(func() { p.events.Run(ctx) })
 	if !p.opts.ObserveOnly {
 		wg.Go(func() { p.publisher.run(ctx, p.opts.Elector.SetAnnotation) })
+		wg.Go(func() { p.history.run(ctx) })
 	}
 
 	newTenantLoops(p).run(ctx)

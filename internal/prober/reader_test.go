@@ -10,6 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/kube/throttle"
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
@@ -21,7 +22,7 @@ var errBusy = errors.New("429 Too Many Requests")
 // function that sends the attempts to list leases that are due.
 func testReader(t *testing.T, handle func(ctx context.Context, n int32) error) (*reader, func(time.Time) time.Time) {
 	var requests atomic.Int32
-	r := newReader(fakeTenant(func(ctx context.Context) (time.Time, error) { return time.Now(), handle(ctx, requests.Add(1)) }).connect, time.Hour)
+	r := newReader(fakeTenant(func(ctx context.Context) (time.Time, error) { return time.Now(), handle(ctx, requests.Add(1)) }).connect, throttle.NewQueue(readsAtOnce, slowRead), time.Hour)
 	t.Cleanup(r.close)
 	verdict := hold.Verdict{Renewal: 10 * time.Second}
 	verdict.Next.Read[hold.ReadLeases] = time.Unix(1, 0)
@@ -78,5 +79,24 @@ func TestOneErrorIsRetriedAtOnce(t *testing.T) {
 			send(now)
 		}
 		expectAnswer(t, r, failures == 2, true)
+	}
+}
+
+func TestAListStandsInForAPing(t *testing.T) {
+	const ms = time.Millisecond
+	for listIn, want := range map[time.Duration][2]time.Duration{ // from when the ping was due: the list, and the ping
+		-5000 * ms: {-5000 * ms, 0},
+		0:          {0, 1000 * ms},
+		500 * ms:   {500 * ms, 1500 * ms},
+		2000 * ms:  {0, 1000 * ms},
+		5000 * ms:  {5000 * ms, 0},
+	} {
+		var next hold.Schedule
+		now := time.Now()
+		next.Read[hold.ReadPing], next.Read[hold.ReadLeases] = now, now.Add(listIn)
+		next = mergePing(next, 10*time.Second)
+		if got := [2]time.Duration{next.Read[hold.ReadLeases].Sub(now), next.Read[hold.ReadPing].Sub(now)}; got != want {
+			t.Errorf("with a list due %v after the ping, got %v, want %v", listIn, got, want)
+		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/hold/incident"
 	"github.com/holdfast-k8s/holdfast/internal/kube/events"
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/prober/status"
@@ -28,6 +29,7 @@ type reporter struct {
 	metrics     *tenantMetrics
 	events      *events.Writer
 	publisher   *statusPublisher
+	history     history
 	observeOnly bool
 
 	mu         sync.Mutex // the dependents report from goroutines of their own
@@ -40,7 +42,12 @@ type reporter struct {
 	held       bool
 	ignored    string            // the settings last warned of
 	shortGrace time.Duration     // likewise
-	failures   map[string]string // by workload, the last failure in this state
+	failures   map[string]string // by reason and workload, the last failure in this state
+
+	verification verification
+
+	late  *incident.Summary // nil while no node is
+	grace time.Duration
 
 	restoring      bool
 	restoreFailure string // the last, until the restoring is done
@@ -58,6 +65,7 @@ func newReporter(p *Prober, log logr.Logger, t tenant.Tenant) *reporter {
 		metrics:     p.metrics.forTenant(t.NamespacedName),
 		events:      p.events,
 		publisher:   p.publisher,
+		history:     p.history,
 		observeOnly: p.opts.ObserveOnly,
 		failures:    map[string]string{},
 		scaledDown:  sets.New[string](),
@@ -78,11 +86,14 @@ func (r *reporter) idle(t tenant.Tenant, leading bool) {
 		}
 	}
 	r.setHeld(false)
+	r.verify(hold.Verdict{}, goal{})
 	r.restoring = false
 	r.setRestoreFailure("")
 	r.metrics.late.Set(0)
 	r.metrics.counted.Set(0)
 	r.metrics.marked.Set(0)
+	r.metrics.stopped.Set(0)
+	r.metrics.planned.Set(0)
 	r.enter(s, message, hold.Verdict{})
 	r.publish(s, hold.Verdict{}, "")
 }
@@ -96,6 +107,7 @@ func (r *reporter) verdict(t tenant.Tenant, v hold.Verdict, g goal, blindness er
 	r.metrics.late.Set(float64(v.Late))
 	r.metrics.counted.Set(float64(v.Counted))
 	r.metrics.marked.Set(float64(v.Marked))
+	r.metrics.planned.Set(boolValue(v.Planned))
 	if !v.SeenAt.IsZero() && (!v.Blind || v.Reconnecting) {
 		r.metrics.lastProbe.Set(float64(v.SeenAt.UnixMilli()) / 1000)
 	}
@@ -105,6 +117,7 @@ func (r *reporter) verdict(t tenant.Tenant, v hold.Verdict, g goal, blindness er
 	}
 	r.setHeld(v.Held())
 	r.setGoal(g)
+	r.verify(v, g)
 
 	// Until the dependents have been inspected, a healthy tenant may yet turn
 	// out to be under a hold.
@@ -121,6 +134,7 @@ func (r *reporter) publish(s state, v hold.Verdict, message string) {
 		Namespace: r.tenant.Namespace, Name: r.tenant.Name,
 		State: s.label, Since: r.enteredAt.Unix(), Late: v.Late, Counted: v.Counted, Marked: v.Marked, ShortRun: r.entry.ShortRun,
 		Held: v.Held(), Restoring: r.restoring, Failure: r.restoreFailure, Overrides: r.tenant.Overrides,
+		TooLate: r.entry.TooLate, StillRunning: r.entry.StillRunning,
 	}
 	if v.Counted > 0 || v.Marked > 0 {
 		entry.Renewal = v.Renewal
@@ -130,6 +144,7 @@ func (r *reporter) publish(s state, v hold.Verdict, message string) {
 	} else if v.Held() {
 		entry.Since = v.Since.Unix() // which a new leader has from the dependents
 	}
+	entry.LateNodes = r.record(s, v)
 	r.entry = entry
 	r.publisher.set(r.tenant.NamespacedName, entry)
 }
@@ -174,6 +189,7 @@ func (r *reporter) describe(t tenant.Tenant, leading bool) {
 	if leading && !r.leading { // a standby's warnings had no Event
 		r.ignored, r.shortGrace = "", 0
 	}
+	r.credentials(t.Access)
 	r.tenant, r.leading = t, leading
 	err := errors.Join(t.Ignored...)
 	if err == nil {
@@ -276,6 +292,7 @@ func (r *reporter) Scaled(workload string, from, to int32) {
 	r.log.Info("Scaled a dependent", "dependent", workload, "from", from, "to", to)
 	if to == 0 {
 		r.observeScaleDown(workload)
+		r.history.Act(r.tenant.String(), incident.ScaledDown, workload, time.Now())
 	}
 }
 
@@ -288,6 +305,7 @@ func (r *reporter) Paused(workload string, paused bool) {
 		return
 	}
 	r.log.Info("Paused a dependent", "dependent", workload)
+	r.history.Act(r.tenant.String(), incident.Paused, workload, time.Now())
 	r.observeScaleDown(workload + " paused") // The same object may be scaled as well.
 }
 
@@ -308,10 +326,14 @@ func (r *reporter) Problem(workload string, err error) {
 	if errors.As(err, new(dependent.RestoreError)) {
 		r.setRestoreFailure(fmt.Sprintf("%s: %v", workload, err))
 	}
-	if r.failures[workload] != err.Error() {
-		r.failures[workload] = err.Error()
+	reason := "DependentFailed"
+	if errors.As(err, new(dependent.ScaledUpError)) {
+		reason = "DependentScaledUp"
+	}
+	if r.failures[reason+workload] != err.Error() {
+		r.failures[reason+workload] = err.Error()
 		r.log.Error(err, "A dependent failed", "dependent", workload)
-		r.event(corev1.EventTypeWarning, "DependentFailed", fmt.Sprintf("%s: %v", workload, err))
+		r.event(corev1.EventTypeWarning, reason, fmt.Sprintf("%s: %v", workload, err))
 	}
 }
 

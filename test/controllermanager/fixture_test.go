@@ -92,19 +92,12 @@ func (r *rig) podsNotReady(want int) labtest.Check {
 func (r *rig) holdIs(state string) labtest.Check {
 	return func(ctx context.Context) error {
 		lease, err := r.Tenant.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, managerLease, metav1.GetOptions{})
+		delete(lease.Annotations, "holdfast.dev/incidents") // which outlasts a hold
 		if err == nil && (lease.Annotations["holdfast.dev/hold"] != state || state == "" && len(lease.Annotations) > 0) {
 			return fmt.Errorf("the Lease has %v, want the state %q", lease.Annotations, state)
 		}
 		return err
 	}
-}
-
-// release does what `kubectl annotate` does.
-func (r *rig) release() {
-	r.Helper()
-	_, err := r.Tenant.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Patch(r.Context(), managerLease,
-		types.MergePatchType, []byte(`{"metadata":{"annotations":{"holdfast.dev/release":"true"}}}`), metav1.PatchOptions{})
-	r.Must(err)
 }
 
 func (r *rig) patchNode(name, patch string) {

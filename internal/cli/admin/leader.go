@@ -48,6 +48,7 @@ type Leader struct {
 	// what can be believed.
 	Report status.Report
 
+	lease *coordinationv1.Lease // nil if Lease is empty
 	views map[types.NamespacedName]status.Tenant
 }
 
@@ -109,12 +110,14 @@ func leaderOf(leases []coordinationv1.Lease, now time.Time) Leader {
 	})
 
 	annotation := election.ReadAnnotation(&lease, now)
-	l := Leader{Lease: types.NamespacedName{Namespace: lease.Namespace, Name: lease.Name}, Holder: annotation.Holder}
+	l := Leader{Lease: types.NamespacedName{Namespace: lease.Namespace, Name: lease.Name}, Holder: annotation.Holder, lease: &lease}
 	var err error
 	switch l.Report, err = status.Decode(annotation.Text); {
 	case annotation.Foreign:
 		l.State = Foreign
 		l.Why = fmt.Sprintf("the Lease %s is held by %.100s, which posts no report: it may be dependency-watchdog, or an older holdfast", l.Lease, l.Holder)
+	case annotation.RenewedAt.IsZero():
+		l.State, l.Why = Absent, fmt.Sprintf("no prober is acting: none has taken the Lease %s yet", l.Lease)
 	case !annotation.Current:
 		l.State = Absent
 		l.Why = fmt.Sprintf("no prober is acting: the Lease %s was last renewed at %s", l.Lease, timestamp(annotation.RenewedAt))

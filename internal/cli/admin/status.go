@@ -28,6 +28,19 @@ type Status struct {
 	Time    time.Time      `json:"time"`
 	Prober  ProberStatus   `json:"prober"`
 	Tenants []TenantStatus `json:"tenants"`
+	// Cluster is nil unless a part holds the cluster's own nodes, and that is selected.
+	Cluster *ClusterStatus `json:"cluster,omitempty"`
+}
+
+// Subjects returns the names of what s shows.
+func (s Status) Subjects() (subjects []string) {
+	if s.Cluster != nil {
+		subjects = append(subjects, ClusterName)
+	}
+	for _, t := range s.Tenants {
+		subjects = append(subjects, t.Namespace+"/"+t.Name)
+	}
+	return subjects
 }
 
 // ProberStatus says where the tenants' states come from.
@@ -49,6 +62,10 @@ type TenantStatus struct {
 	Nodes     *Nodes    `json:"nodes,omitempty"`
 	// ShortRun means that the controller manager, though among Lowered, runs for a moment.
 	ShortRun bool `json:"shortRun,omitempty"`
+	// TooLate means that nodes were marked before the hold had stopped the controller manager.
+	// StillRunning means that this has not stopped, and can mark nodes by now.
+	TooLate      bool `json:"tooLate,omitempty"`
+	StillRunning bool `json:"stillRunning,omitempty"`
 	// HoldUntil is the end of a planned hold that has not expired.
 	HoldUntil  time.Time `json:"holdUntil,omitzero"`
 	ReleasedAt time.Time `json:"releasedAt,omitzero"`
@@ -90,9 +107,9 @@ func describe(records []dependent.Record) []Dependent {
 	return lowered
 }
 
-// Status reads the selected tenants.
+// Status reads what is selected.
 func (h *Host) Status(ctx context.Context, selection Selection) (Status, error) {
-	s, err := h.Snapshot(ctx, selection)
+	s, err := h.pick(ctx, selection)
 	if err != nil {
 		return Status{}, err
 	}
@@ -100,6 +117,12 @@ func (h *Host) Status(ctx context.Context, selection Selection) (Status, error) 
 		h.note("Warning: more may be lowered than is shown: %s", s.Gap)
 	}
 	return s.status(h.clock.now()), nil
+}
+
+func (r reading) status(now time.Time) Status {
+	status := r.Snapshot.status(now)
+	status.Cluster = r.cluster.status(now)
+	return status
 }
 
 func (s Snapshot) status(now time.Time) Status {
@@ -154,6 +177,12 @@ func (s TenantRecords) status(leader Leader, now time.Time) TenantStatus {
 			if view.Marked > 0 {
 				details = append(details, fmt.Sprintf("NotReady nodes: %d", view.Marked))
 			}
+		}
+		if t.StillRunning = view.StillRunning; t.StillRunning {
+			details = append(details, "the hold has failed: the controller manager still runs")
+		}
+		if t.TooLate = view.TooLate; t.TooLate {
+			details = append(details, "the hold came too late")
 		}
 		if t.ShortRun = view.ShortRun; t.ShortRun {
 			details = append(details, "the controller manager is in a short run")

@@ -17,6 +17,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/cli/admin"
 	"github.com/holdfast-k8s/holdfast/internal/daemon/configfile"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/prober/status"
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
@@ -54,8 +55,8 @@ type checker struct {
 	allowed tenant.Namespaces
 }
 
-// Run checks the sentinel if there is one, and the prober unless there is only a sentinel. Its
-// error is for a host whose tenants cannot be listed, and for an interruption.
+// Run checks the sentinel and holdfast's controller manager where it finds them, and the prober unless it
+// finds only those. Its error is for a host whose tenants cannot be listed, and for an interruption.
 func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Options) ([]Finding, error) {
 	c := &checker{host: host, collector: &collector{tenants: map[findingKey][]string{}}, leader: host.Leader(ctx)}
 	c.config = host.Config(c.leader)
@@ -63,6 +64,10 @@ func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Optio
 		c.allowed = c.leader.Report.Namespaces
 	}
 	sentinel, err := newSentinelChecker(cluster, host.Now, c.collector.host(), opts)
+	if err != nil {
+		return nil, err
+	}
+	manager, err := newManagerChecker(cluster, host.Now, c.collector.host())
 	if err != nil {
 		return nil, err
 	}
@@ -74,10 +79,14 @@ func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Optio
 			sentinel.unreadable(checkPolicy, err)
 		}
 	}
-	if !hasSentinel || c.expectsProber(ctx, opts) {
+	hasManager := !opts.namesTenants() && manager.find(ctx)
+	if (!hasSentinel && !hasManager) || c.expectsProber(ctx, opts) {
 		if err := c.checkHost(ctx, cluster, opts); err != nil {
 			return nil, err
 		}
+	}
+	if hasManager {
+		manager.check(ctx)
 	}
 	if hasSentinel {
 		if err := sentinel.check(ctx); err != nil {
@@ -118,6 +127,7 @@ func (c *checker) checkHost(ctx context.Context, cluster *rest.Config, opts Opti
 	if len(selected) == 0 {
 		c.collector.host().add(Warning, checkTenants, "there is no tenant to protect", "Label each tenant's kubeconfig Secret with holdfast.dev/tenant=NAME, or look in all namespaces with -A.")
 	}
+	c.rbac.checkCapacity(ctx, selected)
 	var g errgroup.Group
 	g.SetLimit(tenantsAtOnce)
 	for _, s := range selected {
@@ -144,24 +154,29 @@ func (c *checker) selected(ctx context.Context, selection admin.Selection) ([]ad
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the tenants: %w", err)
 	}
-	abandoned := c.abandoned(ctx, selection.Scope())
+	held := c.held(ctx, selection.Scope())
+	abandoned := slices.DeleteFunc(slices.Clone(held), func(s admin.TenantRecords) bool { return !s.Unenrolled })
+	records := map[types.NamespacedName][]dependent.Record{}
+	for _, s := range held {
+		records[s.NamespacedName] = s.Records
+	}
 	selected := slices.Clone(abandoned)
 	for _, t := range tenants {
 		// One whose namespace was taken off the list during a hold is there already.
 		if !slices.ContainsFunc(abandoned, func(s admin.TenantRecords) bool { return s.NamespacedName == t.NamespacedName }) {
-			selected = append(selected, admin.TenantRecords{Tenant: t})
+			selected = append(selected, admin.TenantRecords{Tenant: t, Records: records[t.NamespacedName]})
 		}
 	}
 	return selection.Pick(selected)
 }
 
-// abandoned returns the tenants that lost their enrolment during a hold.
-func (c *checker) abandoned(ctx context.Context, namespace string) []admin.TenantRecords {
+// held returns the tenants of which something is scaled down, enrolled or not.
+func (c *checker) held(ctx context.Context, namespace string) []admin.TenantRecords {
 	snapshot, err := c.host.Snapshot(ctx, admin.Selection{Namespace: namespace})
 	if err != nil {
 		c.collector.host().add(Unknown, checkTenants, "what is lowered cannot be read: "+err.Error(), "Run this again, with the right to read it.")
 	}
-	return slices.DeleteFunc(snapshot.Tenants, func(s admin.TenantRecords) bool { return !s.Unenrolled || len(s.ScaledDown()) == 0 })
+	return slices.DeleteFunc(snapshot.Tenants, func(s admin.TenantRecords) bool { return len(s.ScaledDown()) == 0 })
 }
 
 func (c *checker) checkProber(problems configfile.Problems) {

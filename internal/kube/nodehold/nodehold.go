@@ -20,6 +20,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
+	"github.com/holdfast-k8s/holdfast/internal/hold/incident"
 	"github.com/holdfast-k8s/holdfast/internal/kube/witness"
 	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
@@ -94,9 +95,11 @@ type Hold struct {
 	core   corev1client.CoreV1Interface
 	dial   witness.Dial
 
-	metrics   *Metrics
-	failedAt  map[int]map[string]time.Time // the actuator's own, by step and node
-	logErrors rate.Sometimes
+	metrics       *Metrics
+	history       *incident.Recorder
+	failedAt      map[int]map[string]time.Time // the actuator's own, by step and node
+	logErrors     rate.Sometimes
+	triedToCreate bool // the election Lease; only Run uses it
 	// Each evaluation sends these.
 	wakeWitness, wakeActuator worker.Signal
 
@@ -116,6 +119,7 @@ func New(log klog.Logger, cfg Config, caches Caches, clients Clients, hooks Hook
 		core:      clients.Core,
 		dial:      clients.Dial,
 		metrics:   metrics,
+		history:   incident.NewRecorder(maxHistoryBytes),
 		failedAt:  map[int]map[string]time.Time{},
 		logErrors: rate.Sometimes{Interval: 10 * time.Second},
 
@@ -128,6 +132,7 @@ func New(log klog.Logger, cfg Config, caches Caches, clients Clients, hooks Hook
 	h.evaluator = newEvaluator(cfg, caches, hooks.Role, func(s *status, now time.Time) {
 		h.set(s.Plan)
 		reporter.report(s, now)
+		h.recordIncident(s)
 		h.wakeWitness.Send()
 		h.wakeActuator.Send()
 	})
