@@ -55,8 +55,10 @@ func (k *kubelet) list(ctx context.Context) {
 	client := k.fleet.uplink.client
 	for {
 		hung := k.route.Load() == k.fleet.uplink.hung
-		_, err := client.CoreV1().Nodes().Get(ctx, k.node.Name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
+		node, err := client.CoreV1().Nodes().Get(ctx, k.node.Name, metav1.GetOptions{})
+		if err == nil {
+			k.uid.Store(&node.UID) // A registration may have succeeded although its answer came too late.
+		} else if apierrors.IsNotFound(err) {
 			err = k.register(ctx, client)
 		}
 		if err == nil {
