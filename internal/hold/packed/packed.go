@@ -23,7 +23,7 @@ func Encode[T any](value T, version int) (string, error) {
 	}
 	var zipped bytes.Buffer
 	zipper := gzip.NewWriter(&zipped)
-	fmt.Fprintf(zipper, `{"version":%d,%s`, version, object[1:]) // Close reports the error.
+	fmt.Fprintf(zipper, "{\"version\":%d,%s\n", version, object[1:]) // Close reports the error.
 	err = zipper.Close()
 	return base64.StdEncoding.EncodeToString(zipped.Bytes()), err
 }
@@ -35,8 +35,8 @@ func Decode[T any](text string, version int) (T, error) {
 	if err != nil {
 		return zero, err
 	}
-	object, err := io.ReadAll(io.LimitReader(unzipped, maxJSONBytes))
-	if err != nil {
+	var object json.RawMessage
+	if err := json.NewDecoder(io.LimitReader(unzipped, maxJSONBytes)).Decode(&object); err != nil {
 		return zero, err
 	}
 	// Another version's fields may have other types, which is then not the cause.
