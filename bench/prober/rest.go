@@ -35,6 +35,8 @@ type restTrial struct {
 	// By prober.
 	costs []cost
 	held  []int // shoots, in the control
+	// status is how long the first prober's command of that name takes then. It is zero if there is none.
+	status time.Duration
 }
 
 func (t *restTrial) String() string { return "rest-" + t.shape.String() }
@@ -67,7 +69,10 @@ func (t *restTrial) measure(ctx context.Context) error {
 		t.costs = append(t.costs, costBetween(before[i], after[i]))
 	}
 	log.Printf("  %v: the control cut", t)
-	t.held, err = t.testbed.control(ctx, t.bench.patience)
+	if t.held, err = t.testbed.control(ctx, t.bench.patience); err != nil || t.shape != largeShape {
+		return err
+	}
+	t.status, err = t.testbed.timeStatus(ctx, t.bench.patience)
 	return err
 }
 
@@ -112,6 +117,9 @@ func restReport(probers []prober, trials []*restTrial) *report.Report {
 	r.AddTarget(fmt.Sprintf("At %v, %s needs at most 1/10 of the second prober's CPU, 1/5 of its bytes, and no more memory", targetShape, name), cheap)
 	if i := slices.IndexFunc(trials, func(t *restTrial) bool { return t.shape == largeShape }); i >= 0 {
 		r.AddTarget(fmt.Sprintf("At %v, %s needs at most 5 s of CPU a minute, and 200 MiB", largeShape, name), report.MetIf(trials[i].costs[0].within(largeCost)))
+		if took := trials[i].status; took > 0 {
+			r.AddTarget(fmt.Sprintf("With all of those held, %s status takes at most %v (it took %v)", name, wantedStatus, took.Round(time.Millisecond)), report.MetIf(took <= wantedStatus))
+		}
 	}
 	r.AddTarget(name+"'s cost grows no worse than linearly", linear)
 	r.AddTarget(name+" holds every tenant in the control cut", report.MetIf(awake))
