@@ -27,6 +27,8 @@ type action int
 const (
 	actionNone action = iota
 	actionInspect
+	// actionSearch goes on with an inspection that ran out of time, while there is nothing else to do.
+	actionSearch
 	actionScaleDown
 	actionShortRun
 	actionGiveWay
@@ -73,6 +75,7 @@ type actuator struct {
 	tasks sync.WaitGroup
 
 	inspected    bool      // since this replica became the leader
+	incomplete   bool      // the last inspection was
 	needsRestore bool      // there has been a hold, and no restore has finished since
 	since        time.Time // of the last hold
 	// confirmed means that this replica has seen the meltdown itself, and no giving way has
@@ -113,6 +116,9 @@ func (a *actuator) next(s situation) goal {
 	case s.Released:
 		return goal{action: actionCleanUp}
 	case s.Blind, s.Phase == hold.Unknown:
+		if a.incomplete && !a.needsRestore {
+			return goal{action: actionSearch}
+		}
 		return goal{}
 	case a.needsRestore && s.mayHibernate && s.releasedAt.Before(a.since):
 		return goal{action: actionLeave}
@@ -127,9 +133,13 @@ func (a *actuator) next(s situation) goal {
 
 func (a *actuator) nextInHold(s situation) goal {
 	givesWay := s.GivesWay && !s.Planned
-	if s.Planned || !s.Blind && !s.secretGone && s.Phase != hold.Recovering { // an override needs no evidence
+	keptDown := a.goal.action == actionScaleDown || a.goal.action == actionShortRun
+	switch {
+	case s.Planned, !s.Blind && !s.secretGone && s.Phase != hold.Recovering: // an override needs no evidence
 		a.confirmed = true
-	} else if a.goal.action == actionGiveWay && !givesWay {
+	case keptDown && givesWay && s.Blind && !s.secretGone:
+		a.confirmed = true // Nodes are about to be marked, and the last leader may have left running what deletes machines.
+	case a.goal.action == actionGiveWay && !givesWay:
 		a.confirmed = false // It takes evidence to stop the controller manager anew.
 	}
 	if givesWay || a.goal.action == actionGiveWay {
@@ -187,6 +197,8 @@ func (a *actuator) start(ctx context.Context, g goal, s situation) {
 			return
 		case actionInspect:
 			inspection = a.inspect(ctx, s)
+		case actionSearch:
+			inspection = a.search(ctx, s)
 		case actionScaleDown:
 			a.set.ScaleDown(ctx, h)
 		case actionShortRun:
@@ -208,18 +220,25 @@ func (a *actuator) start(ctx context.Context, g goal, s situation) {
 
 // inspect insists if the Secret has gone: the records are then the only sign of a hold.
 func (a *actuator) inspect(ctx context.Context, s situation) dependent.Inspection {
-	for timeout := inspectTimeout; ; timeout = dependent.DefaultTimeout {
-		bounded, cancel := context.WithTimeout(ctx, timeout)
-		inspection := a.set.Inspect(bounded)
-		cancel()
-		if !s.secretGone || s.Held() || inspection.Held || !inspection.Incomplete || worker.Sleep(ctx, s.Renewal) != nil {
+	if s.secretGone && !s.Held() {
+		return a.search(ctx, s)
+	}
+	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+	defer cancel()
+	return a.set.Inspect(ctx)
+}
+
+// search returns when it has found a hold, or has read every dependent.
+func (a *actuator) search(ctx context.Context, s situation) dependent.Inspection {
+	for {
+		if inspection := a.set.Inspect(ctx); inspection.Held || !inspection.Incomplete || worker.Sleep(ctx, s.Renewal) != nil {
 			return inspection
 		}
 	}
 }
 
 func (a *actuator) finish(inspection dependent.Inspection, now time.Time) {
-	a.inspected = true
+	a.inspected, a.incomplete = true, inspection.Incomplete
 	a.needsRestore = inspection.Held || a.needsRestore && a.goal.action != actionRestore
 	switch {
 	case a.running():

@@ -49,7 +49,14 @@ func TestActuatorGoals(t *testing.T) {
 		},
 		"taking over a half-restored tenant scales down nothing new": {
 			{hold.Recovering, "finished", keep},
+			{hold.Recovering, "blind", keep},
+			{hold.Recovering, "givesWay", keepGivingWay},
 			{hold.Recovering, "blind givesWay", keepGivingWay},
+			{hold.Steady, "", restore},
+		},
+		"a blind hold that gives way stops what deletes machines, whoever began it": {
+			{hold.Recovering, "finished blind", keep},
+			{hold.Recovering, "blind givesWay", giveWay},
 			{hold.Steady, "", restore},
 		},
 		"overrides apply even while blind": {

@@ -27,6 +27,7 @@ func TestATenantThatHibernatesDuringAHold(t *testing.T) {
 		r.hold()
 		r.change(func() { r.nodesDeleted = true })
 		asleep(r)
+		r.expectMetric("tenant_controller_manager_stopped", 1) // in case they were deleted for being dead
 	}
 	for name, test := range map[string]func(*rig){
 		"stays asleep while it is marked inactive": func(r *rig) {

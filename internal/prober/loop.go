@@ -105,7 +105,7 @@ func (l *tenantLoop) protect(ctx context.Context) {
 		l.report.survey(monitor, verdict, s.rules.Grace)
 		l.report.verdict(l.tenant, verdict, goal, blindness, leading)
 		l.report.checkGrace(s.rules.Grace, verdict)
-		l.report.metrics.stopped.Set(boolValue(goal.action == actionCleanUp && actuator.set.ControllerManagerStopped()))
+		l.report.metrics.stopped.Set(boolValue(goal.action == actionLeave || goal.action == actionCleanUp && actuator.set.ControllerManagerStopped()))
 
 		if !verdict.Blind {
 			blindness = nil

@@ -46,7 +46,7 @@ func newMetrics(opts Options) *metrics {
 		failing:       gauge("tenant_restore_failing", "1 from the first failure in restoring the dependents until that is done."),
 		planned:       gauge("tenant_planned", "1 during a planned hold, also while blind."),
 		renewBy:       gauge("tenant_credentials_renew_by_timestamp_seconds", "Unix time at which the kubeconfig's credentials come close to their expiry, or 0 if they have none."),
-		stopped:       gauge("tenant_controller_manager_stopped", "1 while a dependent with restoreOnGiveWay is at zero, and no hold accounts for that."),
+		stopped:       gauge("tenant_controller_manager_stopped", "1 while a dependent with restoreOnGiveWay is at zero, and no hold is in force."),
 		tooLate:       gauge("tenant_hold_too_late", "1 during a hold that did not stop the controller manager before nodes went NotReady."),
 		stillRunning:  gauge("tenant_hold_still_running", "1 while a hold has not stopped the controller manager, although that can set nodes NotReady by now."),
 		holds:         counter("tenant_holds_total", "Holds that this replica has begun, observed or taken over."),

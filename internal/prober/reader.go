@@ -149,7 +149,7 @@ func (r *reader) attempt(open *round, request hold.Request, t tenant.Tenant, pri
 	client, a := r.client, answer{round: open, request: request, err: r.clientErr}
 	r.attempts.Go(func() {
 		if a.err == nil {
-			done, err := r.queue.Admit(open.ctx, priority)
+			done, err := r.queue.Admit(open.ctx, priority, nil)
 			if err != nil {
 				return
 			}

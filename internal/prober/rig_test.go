@@ -59,6 +59,9 @@ type rig struct {
 	nodesDeleted bool     // Their leases stay, since kcm collects those.
 	events       []string // as REASON: MESSAGE
 	stuck        bool     // kcm stays ready at zero
+	// Unless hostErr is nil, it is the answer to each request for a Deployment after the next hostAnswers.
+	hostErr     error
+	hostAnswers int
 	// With mayList, the prober sees pending, and the Lease that kcm takes leadsAfter its start.
 	mayList, pending bool
 	leadsAfter       time.Duration
@@ -220,6 +223,8 @@ func (r *rig) serve(req *http.Request) (runtime.Object, error) {
 		return &metav1.APIResourceList{APIResources: []metav1.APIResource{{Name: "clusters"}}}, nil
 	case r.deployments[name] == nil:
 		return &metav1.APIResourceList{APIResources: []metav1.APIResource{{Name: "deployments", Kind: "Deployment", Namespaced: true}, {Name: "deployments/scale"}}}, nil
+	case r.hostFails():
+		return nil, r.hostErr
 	case req.Method == http.MethodPatch:
 		before := *r.deployment(name).Spec.Replicas
 		r.patch(name, string(kubetest.Must(io.ReadAll(req.Body))))
@@ -230,6 +235,11 @@ func (r *rig) serve(req *http.Request) (runtime.Object, error) {
 	default:
 		return &runtime.Unknown{Raw: r.deployments[name]}, nil
 	}
+}
+
+func (r *rig) hostFails() bool {
+	r.hostAnswers = max(r.hostAnswers-1, -1)
+	return r.hostErr != nil && r.hostAnswers < 0
 }
 
 // follow starts or stops the pods of a Deployment.

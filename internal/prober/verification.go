@@ -2,6 +2,7 @@ package prober
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,8 @@ type verification struct {
 	since time.Time // of the hold
 	// running has the controller managers that should have stopped by now, and have not.
 	running sets.Set[string]
+	// anyLate means that there are nodes to mark, which a planned hold may never have.
+	anyLate bool
 	// markedBefore counts the nodes that were NotReady already, for no fault of this hold.
 	markedBefore int
 	// missed means that one ran when it could mark nodes, and tooLate that nodes are marked too.
@@ -33,12 +36,8 @@ func (r *reporter) checked(c dependent.Check) {
 		return
 	}
 	v.stopped, v.missed = v.stopped || c.Stopped, v.missed || c.Late
-	switch {
-	case !c.Overdue:
-		v.running.Delete(c.Workload)
-	case !v.running.Has(c.Workload):
+	if v.running.Delete(c.Workload); c.Overdue {
 		v.running.Insert(c.Workload)
-		r.holdFailed("StillRunning", c.Workload+" has not stopped, and can set nodes NotReady by now")
 	}
 	r.publishVerification()
 	r.publisher.set(r.tenant.NamespacedName, r.entry)
@@ -57,6 +56,7 @@ func (r *reporter) verify(verdict hold.Verdict, g goal) {
 			v.markedBefore = verdict.Marked
 		}
 	}
+	v.anyLate = verdict.Late > 0
 	if g.action == actionGiveWay {
 		clear(v.running)
 		v.gaveWay = v.gaveWay || verdict.Blind || verdict.Phase == hold.GaveWay
@@ -75,7 +75,12 @@ func (r *reporter) holdFailed(reason, message string) {
 }
 
 func (r *reporter) publishVerification() {
-	r.entry.TooLate, r.entry.StillRunning = r.verification.tooLate, len(r.verification.running) > 0
+	v := &r.verification
+	stillRunning := v.anyLate && len(v.running) > 0
+	if stillRunning && !r.entry.StillRunning {
+		r.holdFailed("StillRunning", strings.Join(sets.List(v.running), ", ")+" has not stopped, and can set nodes NotReady by now")
+	}
+	r.entry.TooLate, r.entry.StillRunning = v.tooLate, stillRunning
 	r.metrics.tooLate.Set(boolValue(r.entry.TooLate))
 	r.metrics.stillRunning.Set(boolValue(r.entry.StillRunning))
 }

@@ -86,6 +86,64 @@ func TestProberThatStartsAfterTheMarksIsTooLate(t *testing.T) {
 	})
 }
 
+func TestPlannedHoldWithNoLateNodeHasNotFailed(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.stuck = true
+		r.start()
+		annotate(r, tenant.HoldUntilAnnotation, time.Now().Add(time.Hour).Format(time.RFC3339))
+		r.expect(2*grace, "mcm=0", "kcm=0")
+		r.expectVerified(false, false)
+		r.silence(5)
+		r.expect(grace)
+		r.expectVerified(true, false)
+	})
+}
+
+func TestNewLeaderThatCannotReadTheHost(t *testing.T) {
+	for name, test := range map[string]func(*rig){
+		"does not take a stopped controller manager for a running one": func(r *rig) {
+			r.change(func() { r.hostErr, r.hostAnswers = errBusy, 2 }) // for the inspection
+			r.start()
+			r.expect(2 * grace)
+			r.expectVerified(false, false)
+		},
+		"goes on looking for the hold of a blind tenant": func(r *rig) {
+			r.change(func() { r.hostErr, r.readErr = errBusy, errBusy })
+			r.start()
+			r.change(func() { r.hostErr = nil })
+			r.expect(grace)
+			r.expectMetric("tenant_held", 1)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(r *rig) {
+				r.hold()
+				r.crash()
+				test(r)
+			})
+		})
+	}
+}
+
+// In a surge the controller manager is scaled down first.
+func TestBlindHoldThatGivesWayStopsWhatTheLastLeaderLeftRunning(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.hold()
+		r.crash()
+		r.change(func() {
+			r.patch("mcm", `{"metadata":{"annotations":null},"spec":{"replicas":2},"status":{"readyReplicas":2}}`)
+			r.readErr = errBusy
+		})
+		r.start()
+		time.Sleep(3*partialTimeout + grace)
+		r.change(func() {
+			if kcm, mcm := *r.deployment("kcm").Spec.Replicas, *r.deployment("mcm").Spec.Replicas; kcm != 2 || mcm != 0 {
+				r.Errorf("kcm has %d replicas and mcm %d, want 2 and 0", kcm, mcm)
+			}
+		})
+	})
+}
+
 func TestWhoeverScalesUpIsNamedOnce(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.hold()

@@ -167,6 +167,10 @@ func TestProberRBACFollowItsConfig(t *testing.T) {
 	if got := onDependents("--set=prober.stopPods=false"); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
+	pausesOnly := `--set-json=prober.config.dependentResourceInfos=[{"ref":{"apiVersion":"apps/v1","kind":"Deployment","name":"a"},"pause":{"annotation":"a"}}]`
+	if got := onDependents(pausesOnly); len(got) != 1 {
+		t.Errorf("a prober that only pauses gets %q", got)
+	}
 	if got := onDependents("--set=prober.plurals.RepairPolicy=repairs"); got[len(got)-1] != "[repairs] [] [get list watch patch]" {
 		t.Errorf("with an irregular plural, got %q", got)
 	}

@@ -121,7 +121,7 @@ groups:
           part: prober
         annotations:
           summary: The controller manager of the tenant {{ $labels.tenant_namespace }}/{{ $labels.tenant }} has 0 replicas.
-          description: It has no record of a hold, so the prober will not restore it.
+          description: It has no record of a hold, or the tenant has no Node left, so the prober will not restore it.
           runbook: docs/runbook.md#holdfastcontrollermanagerstopped
 
       # The prober may no longer read such a dependent, so this compares its config with the one before. It fires for an hour.

@@ -11,7 +11,11 @@
 {{- end }}
 {{- $namespaces := join "," .tenantNamespaces }}
 {{- $rights := $.Files.Get "files/rights/prober.yaml" | fromYaml }}
-{{- if or .observeOnly (not (dig "stopPods" true .)) }}
+{{- $hasPods := false }}
+{{- range include "holdfast.dependents" $ | fromYamlArray }}
+{{- $hasPods = or $hasPods (and (not .pause) (hasPrefix "apps/" .ref.apiVersion)) }}
+{{- end }}
+{{- if or .observeOnly (not $hasPods) (not (dig "stopPods" true .)) }}
 {{- $kept := list }}
 {{- range $rights.cluster }}
 {{- if not (has (first .resources) (list "replicasets" "replicasets/scale" "pods")) }}{{ $kept = append $kept . }}{{ end }}

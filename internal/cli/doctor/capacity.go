@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -13,8 +14,8 @@ import (
 
 // checkCapacity warns if more tenants depend on the host's controllers to stop their controller
 // managers than those can stop in time.
-func (r *rbacChecker) checkCapacity(ctx context.Context, tenants []admin.TenantRecords) {
-	if r == nil || len(tenants) <= dependent.StoppedByHost {
+func (r *rbacChecker) checkCapacity(ctx context.Context, tenants []admin.TenantRecords, dependents []dependent.Dependent) {
+	if r == nil || len(tenants) <= dependent.StoppedByHost || !slices.ContainsFunc(dependents, dependent.Dependent.HasPods) {
 		return
 	}
 	var waiting int

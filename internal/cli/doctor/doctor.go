@@ -127,7 +127,7 @@ func (c *checker) checkHost(ctx context.Context, cluster *rest.Config, opts Opti
 	if len(selected) == 0 {
 		c.collector.host().add(Warning, checkTenants, "there is no tenant to protect", "Label each tenant's kubeconfig Secret with holdfast.dev/tenant=NAME, or look in all namespaces with -A.")
 	}
-	c.rbac.checkCapacity(ctx, selected)
+	c.rbac.checkCapacity(ctx, selected, c.config.Dependents())
 	var g errgroup.Group
 	g.SetLimit(tenantsAtOnce)
 	for _, s := range selected {

@@ -6,6 +6,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"k8s.io/client-go/util/flowcontrol"
 )
 
 // A Priority is a request's place in a [Queue].
@@ -34,14 +36,14 @@ func NewQueue(size int, slowAfter time.Duration) *Queue {
 	return &Queue{free: size, slowAfter: slowAfter}
 }
 
-// Admit waits for a request's turn, and then for each of limits. That a rate limit is asked only
-// now makes it serve by priority too. Unless Admit fails, the caller must call done after the request.
-func (q *Queue) Admit(ctx context.Context, p Priority, limits ...func(context.Context) error) (done func(), err error) {
+// Admit waits for a request's turn, and then for limiter, unless that is nil. That a rate limit is asked
+// only now makes it serve by priority too. Unless Admit fails, the caller must call done after the request.
+func (q *Queue) Admit(ctx context.Context, p Priority, limiter flowcontrol.RateLimiter) (done func(), err error) {
 	if err := q.acquire(ctx, p); err != nil {
 		return nil, err
 	}
-	for _, wait := range limits {
-		if err := wait(ctx); err != nil {
+	if limiter != nil {
+		if err := limiter.Wait(ctx); err != nil {
 			q.release()
 			return nil, err
 		}

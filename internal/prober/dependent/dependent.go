@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -59,6 +60,9 @@ func (d Dependent) MayDeleteMachines() bool {
 	return d.Pause != nil || slices.ContainsFunc([]string{"machine", "autoscaler", "karpenter", "cluster-api", "capi-"},
 		func(name string) bool { return strings.Contains(d.Name, name) })
 }
+
+// HasPods reports whether the prober could stop its pods itself, were it the controller manager.
+func (d Dependent) HasPods() bool { return d.Pause == nil && d.Kind.Group == appsv1.GroupName }
 
 func (d Dependent) String() string {
 	if d.Selector != "" {

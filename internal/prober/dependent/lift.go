@@ -70,6 +70,10 @@ func (p *pauseTarget) lift(ctx context.Context) error {
 	return nil
 }
 
-func (s *Set) hasLifts() bool {
-	return slices.ContainsFunc(s.workloads, func(w *workload) bool { return w.LiftEvery > 0 })
+// liftedLately reports whether an operator is expected to have scaled its workloads up.
+func (s *Set) liftedLately(hold Hold, now time.Time) bool {
+	return slices.ContainsFunc(s.workloads, func(w *workload) bool {
+		l := w.nextLift(hold, now.Add(-2*hold.Recheck))
+		return !l.from.IsZero() && !now.Before(l.from)
+	})
 }

@@ -32,12 +32,10 @@ func withLimits[T any](ctx context.Context, p limits, request func(context.Conte
 }
 
 func (p limits) admit(ctx context.Context) (done func(), err error) {
-	switch {
-	case p.queue != nil && p.limiter != nil:
-		return p.queue.Admit(ctx, p.priority, p.limiter.Wait)
-	case p.queue != nil:
-		return p.queue.Admit(ctx, p.priority)
-	case p.limiter != nil:
+	if p.queue != nil {
+		return p.queue.Admit(ctx, p.priority, p.limiter)
+	}
+	if p.limiter != nil {
 		err = p.limiter.Wait(ctx)
 	}
 	return func() {}, err

@@ -17,8 +17,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// errPodsUnknown means that stopping the pods is left to the host's controllers.
-var errPodsUnknown = errors.New("its pods are out of the prober's reach")
+var (
+	// errPodsUnknown means that stopping the pods is left to the host's controllers.
+	errPodsUnknown = errors.New("its pods are out of the prober's reach")
+	errChanged     = errors.New("its spec has changed since it was read")
+)
 
 // stopPods does for a workload at zero what the host's controllers would, whose rate limit lets them
 // stop only a few in a second. It returns how many pods still ran, including those it has just deleted.
@@ -27,7 +30,7 @@ var errPodsUnknown = errors.New("its pods are out of the prober's reach")
 func (s *scaleTarget) stopPods(ctx context.Context, p limits) (running int, err error) {
 	permission := &s.workload.set.host.podPermission
 	selector, ok := s.podSelector()
-	if !ok || !permission.worthTrying() {
+	if !ok || s.stopsInOrder() || !permission.worthTrying() {
 		return 0, errPodsUnknown
 	}
 	owners := sets.New(s.GetUID())
@@ -44,10 +47,31 @@ func (s *scaleTarget) stopPods(ctx context.Context, p limits) (running int, err 
 	return running, err
 }
 
+// stopsInOrder reports whether its controller would delete one pod after another.
+func (s *scaleTarget) stopsInOrder() bool {
+	policy, _, _ := unstructured.NestedString(s.Object, "spec", "podManagementPolicy")
+	pods, _ := count(s.Unstructured, "status", "replicas")
+	return policy == string(appsv1.OrderedReadyPodManagement) && pods > 1
+}
+
+// writeUnlessChanged is for a write that rests on s being at zero. It may wait long for its turn.
+func (s *scaleTarget) writeUnlessChanged(ctx context.Context, p limits, write func(context.Context) error) error {
+	_, err := withLimits(ctx, p, func(ctx context.Context) (struct{}, error) {
+		if s.specChanged() {
+			return struct{}{}, errChanged
+		}
+		return struct{}{}, write(ctx)
+	})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
 func (s *scaleTarget) podSelector() (_ string, ok bool) {
 	stored, found, _ := unstructured.NestedMap(s.Object, "spec", "selector")
 	var selector metav1.LabelSelector
-	if !found || s.workload.Kind.Group != appsv1.GroupName || runtime.DefaultUnstructuredConverter.FromUnstructured(stored, &selector) != nil {
+	if !found || !s.workload.HasPods() || runtime.DefaultUnstructuredConverter.FromUnstructured(stored, &selector) != nil {
 		return "", false
 	}
 	parsed, err := metav1.LabelSelectorAsSelector(&selector)
@@ -75,12 +99,12 @@ func (s *scaleTarget) scaleDownReplicaSets(ctx context.Context, p limits, select
 			continue
 		}
 		// The subresource needs no permission to change what the pods run.
-		_, err := withLimits(ctx, p, func(ctx context.Context) (runtime.Object, error) {
-			return nil, s.workload.set.host.apps.RESTClient().Patch(types.MergePatchType).
+		err := s.writeUnlessChanged(ctx, p, func(ctx context.Context) error {
+			return s.workload.set.host.apps.RESTClient().Patch(types.MergePatchType).
 				Namespace(rs.Namespace).Resource("replicasets").Name(rs.Name).SubResource("scale").
 				Param("fieldManager", fieldManager).Body([]byte(`{"spec":{"replicas":0}}`)).Do(ctx).Error()
 		})
-		if err != nil && !apierrors.IsNotFound(err) {
+		if err != nil {
 			return nil, fmt.Errorf("ReplicaSet %s: %w", rs.Name, err)
 		}
 	}
@@ -103,10 +127,10 @@ func (s *scaleTarget) deletePods(ctx context.Context, p limits, selector string,
 		if running++; pod.DeletionTimestamp != nil {
 			continue
 		}
-		_, err := withLimits(ctx, p, func(ctx context.Context) (runtime.Object, error) {
-			return nil, client.Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+		err := s.writeUnlessChanged(ctx, p, func(ctx context.Context) error {
+			return client.Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
 		})
-		if err != nil && !apierrors.IsNotFound(err) {
+		if err != nil {
 			return running, fmt.Errorf("pod %s: %w", pod.Name, err)
 		}
 	}
@@ -114,14 +138,15 @@ func (s *scaleTarget) deletePods(ctx context.Context, p limits, selector string,
 }
 
 const (
-	// refusalsInARow tell a prober without the permission from one namespace that lacks it.
-	refusalsInARow = 16
-	refusalMemory  = time.Minute
+	// maxRefusals tell a prober without the permission from one namespace that lacks it.
+	maxRefusals   = 16
+	refusalMemory = time.Minute
 )
 
 // podPermission keeps a prober that may not stop pods from spending a request on that for every tenant.
 type podPermission struct {
 	mu        sync.Mutex
+	granted   bool // in some namespace
 	refusals  int
 	refusedAt time.Time
 }
@@ -129,7 +154,7 @@ type podPermission struct {
 func (p *podPermission) worthTrying() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.refusals < refusalsInARow || time.Since(p.refusedAt) >= refusalMemory
+	return p.granted || p.refusals < maxRefusals || time.Since(p.refusedAt) >= refusalMemory
 }
 
 func (p *podPermission) observe(err error) {
@@ -138,6 +163,6 @@ func (p *podPermission) observe(err error) {
 	if apierrors.IsForbidden(err) {
 		p.refusals, p.refusedAt = p.refusals+1, time.Now()
 	} else if err == nil {
-		p.refusals = 0
+		p.granted = true
 	}
 }

@@ -150,7 +150,9 @@ func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func()) {
 			case paused && lift.covers(now):
 				return p.lift(ctx)
 			}
+			var scaledUp error
 			if s, scaled := t.(*scaleTarget); scaled && s.replicas > 0 {
+				scaledUp = s.scaledUp(hold.Since)
 				if w.isManager() && !s.record().ignored() {
 					manager.noteRunning(t)
 				}
@@ -160,6 +162,9 @@ func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func()) {
 			err := t.scaleDown(ctx, hold.Since)
 			if w.runsShort() && wasUp && t.stopping() > 0 {
 				stopAsked = now
+			}
+			if scaledUp != nil && err == nil && !w.set.liftedLately(hold, now) {
+				w.set.observer.Problem(w.String(), scaledUp)
 			}
 			return err
 		})
@@ -209,10 +214,7 @@ func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func()) {
 // of its spec, which may be someone scaling it up, ends the wait.
 func (w *workload) sitOutSurge(ctx context.Context, s *scaleTarget, limit time.Time) {
 	_, ended := w.set.host.surge.signals()
-	for {
-		if c := w.lastChange.Load(); c != nil && c.generation > s.GetGeneration() {
-			return
-		}
+	for !s.specChanged() {
 		select {
 		case <-w.changed:
 			continue

@@ -59,8 +59,8 @@ type Inspection struct {
 	Incomplete bool
 }
 
-// Inspect searches for a hold that another process left. It writes nothing, is not
-// rate limited, and skips what it cannot read before ctx ends.
+// Inspect searches for a hold that another process left. It writes nothing, waits
+// only for more urgent requests, and skips what it cannot read before ctx ends.
 func (s *Set) Inspect(ctx context.Context) Inspection {
 	return s.inspect(ctx, func(w *workload) limits {
 		if w.isManager() {
@@ -121,8 +121,11 @@ func (s *Set) inspect(ctx context.Context, limit func(*workload) limits, act fun
 			if since := t.since(); since.After(inspection.Since) {
 				inspection.Since = since
 			}
-			if s, scaled := t.(*scaleTarget); scaled && s.record().time(LastRunAnnotation).After(inspection.LastRun) {
-				inspection.LastRun = s.record().time(LastRunAnnotation)
+			if s, scaled := t.(*scaleTarget); scaled {
+				w.verified = s.replicas == 0 && s.ready == 0
+				if lastRun := s.record().time(LastRunAnnotation); lastRun.After(inspection.LastRun) {
+					inspection.LastRun = lastRun
+				}
 			}
 		}
 	})

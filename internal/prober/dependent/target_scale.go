@@ -105,12 +105,7 @@ func (s *scaleTarget) scaleDown(ctx context.Context, since time.Time) error {
 		return nil // ours already, or someone else's to restore
 	case recorded:
 		// Someone scaled it up during this hold. The recorded count is still the one to restore.
-		scaledUp := ScaledUpError{Replicas: s.replicas, Manager: s.replicasManager()}
-		err := s.scale(ctx, nil, 0, nil)
-		if err == nil && !s.workload.set.hasLifts() { // After a lift, an operator is expected to.
-			s.workload.set.observer.Problem(s.String(), scaledUp)
-		}
-		return err
+		return s.scale(ctx, nil, 0, nil)
 	default:
 		c[ReplicasAnnotation] = new(strconv.Itoa(int(s.replicas)))
 		return s.scale(ctx, c, 0, nil)
@@ -130,6 +125,14 @@ func (e ScaledUpError) Error() string {
 		who = fmt.Sprintf("the field manager %q", e.Manager)
 	}
 	return fmt.Sprintf("%s scaled it up to %d during the hold, and it is scaled down again each time", who, e.Replicas)
+}
+
+// scaledUp returns an error if s, which has replicas, was scaled down by the hold that began at since.
+func (s *scaleTarget) scaledUp(since time.Time) error {
+	if r := s.record(); r.ignored() || s.held() || !r.isOf(s.tenant(), since) {
+		return nil
+	}
+	return ScaledUpError{Replicas: s.replicas, Manager: s.replicasManager()}
 }
 
 func (s *scaleTarget) replicasManager() string {

@@ -12,8 +12,8 @@ type Check struct {
 	Workload string
 	// Stopped means that it has no running pod or, if its pods cannot be listed, no ready replica.
 	Stopped bool
-	// Late means that it has not stopped, although it could be marking nodes by now. Overdue
-	// means that too, and that it was not just this moment scaled down.
+	// Late means that it has run at a time when it could mark nodes. Overdue means that it
+	// still does, and was not just this moment scaled down.
 	Late, Overdue bool
 }
 
@@ -61,8 +61,8 @@ func (v *verifier) verify(ctx context.Context, targets []target, failure error) 
 	if ctx.Err() != nil {
 		return err
 	}
-	late := runs && !time.Now().Before(v.markAt)
-	check := Check{Workload: v.String(), Stopped: !runs, Late: late, Overdue: late && (!v.justAsked || failure != nil)}
+	due := !time.Now().Before(v.markAt)
+	check := Check{Workload: v.String(), Stopped: !runs, Late: due && (runs || v.justAsked), Overdue: due && runs && (!v.justAsked || failure != nil)}
 	v.seenRunning, v.verified, v.justAsked = runs, !runs, false
 	if v.hold.Checked != nil {
 		v.hold.Checked(check)
@@ -82,6 +82,8 @@ func (v *verifier) podsRun(ctx context.Context, s *scaleTarget) (bool, error) {
 	running, err := s.stopPods(ctx, limits)
 	if v.podsUnknown = errors.Is(err, errPodsUnknown); v.podsUnknown {
 		return s.ready > 0, nil
+	} else if errors.Is(err, errChanged) {
+		return true, nil
 	} else if err != nil {
 		return s.ready > 0, err
 	}

@@ -63,6 +63,12 @@ func (w *workload) seenAt(t *scaleTarget) time.Time {
 	return time.Now()
 }
 
+// specChanged reports whether a watch has told of a newer spec than that of s.
+func (s *scaleTarget) specChanged() bool {
+	c := s.workload.lastChange.Load()
+	return c != nil && c.generation > s.GetGeneration()
+}
+
 func newWatches(client metadata.Interface) *watches {
 	return &watches{client: client, started: map[selection]*watch{}, subscribers: map[watchKey]map[*workload]bool{}}
 }
