@@ -38,9 +38,7 @@ func (h history) run(ctx context.Context) {
 }
 
 func (h history) adopt() (stored string) {
-	stored = h.elector.Stored(incident.Annotation)
-	h.Adopt(stored)
-	return stored
+	return h.Adopt(func() string { return h.elector.Stored(incident.Annotation) })
 }
 
 // survey notes which nodes are late, for the next verdict that is reported.

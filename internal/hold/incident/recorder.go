@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/holdfast-k8s/holdfast/internal/hold"
 )
 
@@ -29,6 +31,9 @@ type Recorder struct {
 	maxBytes int
 	writer   string
 
+	// encoding is taken before mu, and keeps an older text from replacing a newer.
+	encoding sync.Mutex
+
 	mu      sync.Mutex
 	history History
 	open    map[string]*Incident // by tenant
@@ -40,6 +45,7 @@ type Recorder struct {
 	stored     string // as last adopted
 	text       string // history as last encoded
 	changed    bool   // since then
+	adoptions  int    // of another writer's history
 }
 
 // NewRecorder returns a Recorder whose history takes at most maxBytes.
@@ -47,57 +53,97 @@ func NewRecorder(maxBytes int) *Recorder {
 	return &Recorder{maxBytes: maxBytes, writer: rand.Text()[:8], open: map[string]*Incident{}, unrecorded: map[string]int64{}}
 }
 
-// Adopt takes the annotation as it is on the Lease. One that another process has written
-// replaces what is known here, and one that cannot be read counts as empty.
-func (r *Recorder) Adopt(stored string) {
+// Adopt takes the annotation as it is on the Lease, and returns it. One that another process
+// has written replaces what is known here, and one that cannot be read counts as empty.
+//
+// It calls read under its lock: a value that had waited for that could be older than one
+// that was adopted meanwhile, and would pass for another process's.
+func (r *Recorder) Adopt(read func() string) (stored string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if stored == r.stored {
-		return
+	if stored = read(); stored == r.stored {
+		return stored
 	}
 	if r.stored = stored; stored == r.text {
-		return
+		return stored
 	}
 	history, _ := Decode(stored)
 	if history.Writer == r.writer {
-		return
+		return stored
 	}
 	r.history, r.text, r.changed = history, stored, false
 	r.open, r.inherited = map[string]*Incident{}, map[*Incident]bool{}
+	r.adoptions++
 	for _, i := range history.Incidents {
 		if i.Open() {
 			r.open[i.Tenant], r.inherited[i] = i, true
 		}
 	}
+	return stored
 }
 
 // Text returns what the annotation should be, which is empty without any incident.
+// It encodes a copy, so that no other method waits for that.
 func (r *Recorder) Text(now time.Time) string {
+	r.encoding.Lock()
+	defer r.encoding.Unlock()
+	if d := r.draft(now); d != nil {
+		if text, err := d.encode(r.maxBytes); err == nil { // These types always encode.
+			r.accept(d, text)
+		}
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	before := len(r.history.Incidents)
-	r.history.Incidents = slices.DeleteFunc(r.history.Incidents, func(i *Incident) bool { return now.Sub(i.Time(i.Last().At)) > maxAge })
-	if !r.changed && len(r.history.Incidents) == before {
-		return r.text
-	}
-
-	r.history.Writer = r.writer
-	if text, err := r.history.encode(r.maxBytes); err == nil { // These types always encode.
-		r.text, r.changed = text, false
-	}
-	wereOpen := r.open
-	r.open = map[string]*Incident{}
-	for _, i := range r.history.Incidents {
-		if i.Open() {
-			r.open[i.Tenant] = i
-		}
-	}
-	for tenant, i := range wereOpen {
-		if r.open[tenant] == nil {
-			r.unrecorded[tenant] = i.Began
-		}
-	}
 	return r.text
+}
+
+// draft is a copy of the history.
+type draft struct {
+	History
+	copies    map[*Incident]*Incident // by original
+	adoptions int
+}
+
+// draft returns nil if the last text is still right.
+func (r *Recorder) draft(now time.Time) *draft {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if aged := r.forget(func(i *Incident) bool { return now.Sub(i.Time(i.Last().At)) > maxAge }); aged == 0 && !r.changed {
+		return nil
+	}
+	r.changed = false
+	d := &draft{History{Writer: r.writer, Dropped: r.history.Dropped}, map[*Incident]*Incident{}, r.adoptions}
+	for _, i := range r.history.Incidents {
+		c := *i
+		c.Timeline = slices.Clone(i.Timeline) // Nothing else is changed in place.
+		d.Incidents, d.copies[i] = append(d.Incidents, &c), &c
+	}
+	return d
+}
+
+// accept takes the text of d, and drops the incidents that did not fit in it.
+func (r *Recorder) accept(d *draft, text string) {
+	fitted := sets.New(d.Incidents...)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if d.adoptions == r.adoptions {
+		r.text, r.history.Dropped = text, d.Dropped
+		r.forget(func(i *Incident) bool { return d.copies[i] != nil && !fitted.Has(d.copies[i]) })
+	}
+}
+
+// forget removes the incidents that match, and returns their number.
+func (r *Recorder) forget(matches func(*Incident) bool) int {
+	for tenant, i := range r.open {
+		if matches(i) {
+			r.unrecorded[tenant] = i.Began
+			delete(r.open, tenant)
+			delete(r.inherited, i)
+		}
+	}
+	before := len(r.history.Incidents)
+	r.history.Incidents = slices.DeleteFunc(r.history.Incidents, matches)
+	return before - len(r.history.Incidents)
 }
 
 // Observe begins, continues or ends the incident of a tenant.

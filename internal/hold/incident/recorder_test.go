@@ -22,6 +22,8 @@ func seen(state hold.State, late hold.Standing) Observation {
 	return Observation{State: state, Since: noon, Grace: 40 * time.Second, Nodes: Summarize(slices.Values([]hold.Standing{late, late, {Zone: "b"}}), noon)}
 }
 
+func onLease(text string) func() string { return func() string { return text } }
+
 func decode(t *testing.T, text string) History {
 	t.Helper()
 	h, err := Decode(text)
@@ -38,9 +40,9 @@ func TestAnIncidentOutlastsALeader(t *testing.T) {
 	first.Act("ns/a", ScaledDown, "Deployment/kcm", at(1))
 	stale := first.Text(at(1))
 	first.Observe("ns/a", seen(hold.StateHolding, hold.Standing{Kept: true}), at(30))
-	first.Adopt(stale) // A write of its own, which is behind.
+	first.Adopt(onLease(stale)) // A write of its own, which is behind.
 
-	second.Adopt(first.Text(at(30)))
+	second.Adopt(onLease(first.Text(at(30))))
 	second.Observe("ns/a", seen(hold.StateHolding, hold.Standing{Kept: true}), at(40))
 	second.Act("ns/a", ScaledDown, "Deployment/kcm", at(50)) // as after a short run
 	second.Observe("ns/a", Observation{State: "restoring", Restoring: true}, at(60))
@@ -104,11 +106,47 @@ func TestTheHistoryIsBounded(t *testing.T) {
 
 func TestAnEndThatNobodySawHasNoState(t *testing.T) {
 	first, second := NewRecorder(4096), NewRecorder(4096)
-	first.Adopt(strings.Repeat("garbled", 9))
+	first.Adopt(onLease(strings.Repeat("garbled", 9)))
 	first.Observe("", seen(hold.StateHolding, hold.Standing{}), at(0))
-	second.Adopt(first.Text(at(0)))
+	second.Adopt(onLease(first.Text(at(0))))
 	second.Observe("", Observation{State: hold.StateHolding, Since: at(900), Grace: time.Minute}, at(900))
 	if got := decode(t, second.Text(at(900))).Incidents; len(got) != 2 || got[0].Last() != (Step{At: 900, Kind: Ended}) || !got[1].Open() {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestNoAdoptionOvertakesAnother(t *testing.T) {
+	r := NewRecorder(4096)
+	r.Adopt(func() string {
+		if r.mu.TryLock() {
+			r.mu.Unlock()
+			t.Error("the annotation is read outside the lock")
+		}
+		return ""
+	})
+}
+
+func TestWhatHappensDuringAnEncodingIsKept(t *testing.T) {
+	holding, other := seen(hold.StateHolding, hold.Standing{}), NewRecorder(4096)
+	other.Observe("other", holding, at(0))
+	for want, meanwhile := range map[string]func(*Recorder){
+		"[a 2]":     func(r *Recorder) { r.Act("a", ScaledDown, "Deployment/kcm", at(1)) },
+		"[a 1 b 1]": func(r *Recorder) { r.Observe("b", holding, at(1)) },
+		"[other 1]": func(r *Recorder) { r.Adopt(onLease(other.Text(at(1)))) },
+	} {
+		r := NewRecorder(4096)
+		r.Observe("a", holding, at(0))
+		d := r.draft(at(1))
+		meanwhile(r)
+		text, err := d.encode(r.maxBytes)
+		r.accept(d, text)
+
+		var got []string
+		for _, i := range decode(t, r.Text(at(2))).Incidents {
+			got = append(got, fmt.Sprint(i.Tenant, " ", len(i.Timeline)))
+		}
+		if fmt.Sprint(got) != want || err != nil {
+			t.Errorf("got the tenants and steps %s, want %s: %v", got, want, err)
+		}
 	}
 }

@@ -116,7 +116,7 @@ func (h *Hold) annotate(lease *coordinationv1.Lease, s *status) bool {
 // recordIncident adds s to the history.
 func (h *Hold) recordIncident(s *status) {
 	if s.role == Leader && !h.cfg.ObserveOnly {
-		h.history.Adopt(s.history)
+		h.history.Adopt(func() string { return s.history })
 		h.history.Observe("", incident.Observation{State: s.State(), Since: s.Since, GivesWayAt: s.GivesWayAt, Grace: s.grace, Nodes: s.late}, s.at)
 	}
 }
