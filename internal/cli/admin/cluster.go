@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,11 +26,14 @@ import (
 // ClusterName is what the commands call the hold on the cluster's own nodes.
 const ClusterName = "cluster"
 
+// The usual names of the controller manager's election Lease.
 const (
-	managerLease = "kube-controller-manager"
-	// forgetAfter is when the Lease of a controller manager that has gone is taken for a leftover.
-	forgetAfter = time.Hour
+	StockManagerLease = "kube-controller-manager"
+	ChartManagerLease = "holdfast-controller-manager"
 )
+
+// forgetAfter is when the Lease of a controller manager that has gone is taken for a leftover.
+const forgetAfter = time.Hour
 
 // Part is a program that holds.
 type Part string
@@ -60,7 +65,7 @@ type cluster struct {
 	nodesErr error
 }
 
-// policy is what the sentinel's parameter says.
+// policy is what the sentinel's parameter and binding say.
 type policy struct {
 	wire.Parameter
 	// until is when it stops holding. It is zero if it holds nothing now, or err is set.
@@ -71,6 +76,11 @@ type policy struct {
 // off reports whether the sentinel's policy is known to refuse nothing.
 func (c *cluster) off() bool {
 	return c.part == Sentinel && c.policy.err == nil && c.policy.until.IsZero()
+}
+
+// TakenToHold reports whether the last holder, alive or not, was a controller manager that holds nodes.
+func TakenToHold(lease coordinationv1.Lease) bool {
+	return strings.HasSuffix(ptr.Deref(lease.Spec.HolderIdentity, ""), hold.ControllerManagerSuffix)
 }
 
 // holderOf reports whether lease is, or has been, that of a part which holds nodes.
@@ -84,7 +94,7 @@ func holderOf(lease *coordinationv1.Lease, now time.Time) (holder, bool) {
 	case lease.Name == wire.LeaseName:
 		h.part, h.acting = Sentinel, leader.Holder != ""
 		return h, true
-	case strings.HasSuffix(ptr.Deref(lease.Spec.HolderIdentity, ""), hold.ControllerManagerSuffix):
+	case TakenToHold(*lease):
 		h.acting = leader.Holder != ""
 		return h, true
 	case lease.Spec.RenewTime == nil: // Without an election, nothing shows whether it runs.
@@ -99,20 +109,21 @@ func holderOf(lease *coordinationv1.Lease, now time.Time) (holder, bool) {
 func (h *Host) holders(ctx context.Context) ([]holder, error) {
 	list, err := h.leases.Leases(h.opts.LeaseNamespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.namespace!=kube-node-lease"})
 	if apierrors.IsForbidden(err) {
-		for _, name := range []string{managerLease, wire.LeaseName} {
-			if lease, getErr := h.leases.Leases(cmp.Or(h.opts.LeaseNamespace, metav1.NamespaceSystem)).Get(ctx, name, metav1.GetOptions{}); getErr == nil {
-				list.Items, err = append(list.Items, *lease), nil
+		for _, name := range []string{StockManagerLease, ChartManagerLease, wire.LeaseName} {
+			if lease, err := h.leases.Leases(cmp.Or(h.opts.LeaseNamespace, metav1.NamespaceSystem)).Get(ctx, name, metav1.GetOptions{}); err == nil {
+				list.Items = append(list.Items, *lease)
 			}
 		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot look for the controller manager's or the sentinel's Lease: %w", err)
 	}
 	var holders []holder
 	for i := range list.Items {
 		if found, ok := holderOf(&list.Items[i], h.clock.now()); ok {
 			holders = append(holders, found)
 		}
+	}
+	// The stock controller manager's Lease does not show that there is no other.
+	if err != nil && len(holders) == 0 {
+		return nil, fmt.Errorf("cannot look for the controller manager's or the sentinel's Lease: %w", err)
 	}
 	return holders, nil
 }
@@ -133,7 +144,7 @@ func inCharge(holders []holder, now time.Time) (*holder, error) {
 	}
 	// During a leader migration, one process has a second Lease.
 	second := func(h holder) int {
-		if h.lease.Name == managerLease || h.lease.Name == "holdfast-controller-manager" || h.record.State != "" {
+		if h.lease.Name == StockManagerLease || h.lease.Name == ChartManagerLease || h.record.State != "" {
 			return 0
 		}
 		return 1
@@ -165,10 +176,12 @@ func (h *Host) cluster(ctx context.Context) (*cluster, error) {
 		return nil, err
 	}
 	c := &cluster{holder: *chosen}
+	var wg sync.WaitGroup
 	if c.part == Sentinel {
-		c.policy = h.policy(ctx, c.lease.Namespace)
+		wg.Go(func() { c.policy = h.policy(ctx, c.lease.Namespace) })
 	}
 	c.nodes, c.nodesErr = h.nodes(ctx)
+	wg.Wait()
 	return c, nil
 }
 
@@ -180,9 +193,15 @@ func (h *Host) policy(ctx context.Context, namespace string) policy {
 		return policy{err: fmt.Errorf("cannot read the policy's parameter: %w", err)}
 	}
 	p := policy{Parameter: wire.ReadParameter(account)}
-	extended, _ := time.Parse(time.RFC3339, account.Annotations[wire.ExtendAnnotation])
-	if until := slices.MaxFunc([]time.Time{p.Expires, extended}, time.Time.Compare); !p.Expires.IsZero() && until.After(h.clock.now()) {
-		p.until = until
+	if !p.HoldsUntil().After(h.clock.now()) {
+		return p
+	}
+	switch binding, err := h.admission.ValidatingAdmissionPolicyBindings().Get(ctx, wire.PolicyName, metav1.GetOptions{}); {
+	// Whoever may not read the binding has to go by the parameter.
+	case apierrors.IsForbidden(err), err == nil && slices.Contains(binding.Spec.ValidationActions, admissionv1.Deny):
+		p.until = p.HoldsUntil()
+	case err != nil && !apierrors.IsNotFound(err):
+		p.err = fmt.Errorf("cannot read the policy's binding: %w", err)
 	}
 	return p
 }

@@ -1,8 +1,10 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -18,6 +20,8 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 	"github.com/holdfast-k8s/holdfast/internal/sentinel/wire"
 )
+
+var errWriterIsBack = errors.New("a writer has just connected, and may go on holding; run this again")
 
 // annotations are those to set, or to remove if nil.
 type annotations map[string]*string
@@ -58,6 +62,16 @@ func (t clusterTask) annotateParameter(ctx context.Context, a annotations, resou
 	return err
 }
 
+// refresh replaces the reading, since a question may have stood for minutes.
+func (t clusterTask) refresh(ctx context.Context) error {
+	c, err := t.host.cluster(ctx)
+	if c == nil {
+		return cmp.Or(err, ErrNoCluster)
+	}
+	*t.cluster = *c
+	return nil
+}
+
 // await reads the Lease until done, and leaves the last reading in t.
 func (t clusterTask) await(ctx context.Context, done func() bool) error {
 	for began := time.Now(); !t.dryRun && !done(); {
@@ -67,11 +81,16 @@ func (t clusterTask) await(ctx context.Context, done func() bool) error {
 			}
 			return fmt.Errorf("the order is stored, but the %s has not taken it up; it may be of an older version", t.part)
 		}
-		if lease, err := t.host.leases.Leases(t.lease.Namespace).Get(ctx, t.lease.Name, metav1.GetOptions{}); err == nil {
-			t.holder, _ = holderOf(lease, t.host.clock.now())
-		}
+		t.readLease(ctx)
 	}
 	return nil
+}
+
+// readLease keeps the last reading if it fails.
+func (t clusterTask) readLease(ctx context.Context) {
+	if lease, err := t.host.leases.Leases(t.lease.Namespace).Get(ctx, t.lease.Name, metav1.GetOptions{}); err == nil {
+		t.holder, _ = holderOf(lease, t.host.clock.now())
+	}
 }
 
 // byPolicyAlone reports whether only the sentinel's parameter decides, since no writer is connected.
@@ -85,9 +104,9 @@ func (t clusterTask) result(outcome Outcome, detail string, err error) Result {
 }
 
 // hold extends the sentinel's policy too, since the planned work may cut off its writers.
-func (t clusterTask) hold(ctx context.Context, until time.Time) Result {
+func (t clusterTask) hold(ctx context.Context, selection Selection, until time.Time) Result {
 	if t.off() {
-		return t.result(Failed, "the sentinel's policy holds nothing, and only a writer can change that; run holdfast explain "+ClusterName, nil)
+		return t.result(selection.ineligible(), "the sentinel's policy holds nothing, which no order can change; run holdfast explain "+ClusterName, nil)
 	}
 	var err error
 	if t.part == Sentinel {
@@ -98,6 +117,11 @@ func (t clusterTask) hold(ctx context.Context, until time.Time) Result {
 	}
 	if err == nil {
 		err = t.await(ctx, func() bool { return t.byPolicyAlone() || t.acting && t.record.State == hold.StatePlanned })
+	}
+	connected := t.where(func(n NodeStatus) bool { return n.worker && !n.Late && !n.RenewedAt.IsZero() })
+	if err == nil && t.byPolicyAlone() && len(connected) > 0 {
+		err = fmt.Errorf("the order is stored, but %s while %s, so an agent is about to end the hold; look at the writers' pods",
+			t.absence(), count(len(connected), "worker still renews", "workers still renew"))
 	}
 	detail := "until " + timestamp(until)
 	if t.byPolicyAlone() && t.policy.Expires.After(until) {
@@ -116,6 +140,9 @@ func (c *cluster) held(now time.Time) bool {
 }
 
 func (t clusterTask) release(ctx context.Context) Result {
+	if err := t.refresh(ctx); err != nil {
+		return t.result(Failed, "", err)
+	}
 	atRisk := len(t.where(NodeStatus.atRisk))
 	switch {
 	case t.held(t.host.clock.now()):
@@ -142,15 +169,34 @@ func (t clusterTask) release(ctx context.Context) Result {
 	}
 	switch {
 	case err == nil && t.byPolicyAlone():
-		err = t.host.core.ServiceAccounts(t.lease.Namespace).Delete(ctx, wire.ParameterName, metav1.DeleteOptions{DryRun: t.options().DryRun})
-		if apierrors.IsNotFound(err) {
-			err = nil
-		}
+		err = t.deleteParameter(ctx)
 		return t.result(Released, "no writer is connected, so the policy's parameter is deleted; late nodes go NotReady now, and nothing is held until a writer is back", err)
 	case atRisk == 0 && t.nodesErr == nil:
 		return t.result(Released, "no node was held", err)
 	default:
 		return t.result(Released, "late nodes go NotReady unless they renew within the grace period", err)
+	}
+}
+
+// deleteParameter reads the Lease after the parameter, so a writer that has come back shows
+// either there, or as a conflict.
+func (t clusterTask) deleteParameter(ctx context.Context) error {
+	accounts := t.host.core.ServiceAccounts(t.lease.Namespace)
+	account, err := accounts.Get(ctx, wire.ParameterName, metav1.GetOptions{})
+	if err == nil {
+		if t.readLease(ctx); t.acting {
+			return errWriterIsBack
+		}
+		unchanged := &metav1.Preconditions{ResourceVersion: &account.ResourceVersion}
+		err = accounts.Delete(ctx, wire.ParameterName, metav1.DeleteOptions{Preconditions: unchanged, DryRun: t.options().DryRun})
+	}
+	switch {
+	case apierrors.IsConflict(err):
+		return errWriterIsBack
+	case apierrors.IsNotFound(err):
+		return nil
+	default:
+		return err
 	}
 }
 
@@ -161,7 +207,7 @@ func (h *Host) ReleaseNodes(ctx context.Context, names []string, dryRun bool) ([
 	case err != nil:
 		return nil, err
 	case c == nil:
-		return nil, fmt.Errorf("%w; the prober releases only whole tenants", errNoCluster)
+		return nil, fmt.Errorf("%w; the prober releases only whole tenants", ErrNoCluster)
 	case c.nodesErr != nil:
 		return nil, c.nodesErr
 	}
@@ -175,6 +221,9 @@ func (h *Host) ReleaseNodes(ctx context.Context, names []string, dryRun bool) ([
 	}
 
 	t, results := clusterTask{c, h, dryRun}, []Result{}
+	if err := t.refresh(ctx); err != nil {
+		return nil, err
+	}
 	for _, name := range names {
 		order := annotations{hold.OverrideAnnotation: new(string(hold.OverrideRelease))}
 		_, err := h.core.Nodes().Patch(ctx, name, types.MergePatchType, order.patch(""), t.options())

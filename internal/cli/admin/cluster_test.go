@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -40,6 +41,8 @@ type sentinelCluster struct {
 	lease  coordinationv1.Lease
 	policy map[string]string
 	writes []string
+	// answers take the place of the usual ones, by the path's last element.
+	answers map[string]kubetest.Server
 }
 
 func heldLease(namespace, name, holder string, age time.Duration) coordinationv1.Lease {
@@ -51,8 +54,9 @@ func heldLease(namespace, name, holder string, age time.Duration) coordinationv1
 
 func newSentinelCluster(confirm bool) *sentinelCluster {
 	c := &sentinelCluster{
-		lease:  heldLease("holdfast-system", "holdfast-sentinel", "writer", 2*time.Minute),
-		policy: map[string]string{"holdfast.dev/expires": "2000-01-01T00:28:00Z", "holdfast.dev/let-go": "old"},
+		lease:   heldLease("holdfast-system", "holdfast-sentinel", "writer", 2*time.Minute),
+		policy:  map[string]string{"holdfast.dev/expires": "2000-01-01T00:28:00Z", "holdfast.dev/let-go": "old"},
+		answers: map[string]kubetest.Server{},
 	}
 	c.host = kubetest.Must(NewHost(kubetest.Server(c.serve).Config(), Options{
 		Notes: &c.notes, Flags: []string{"--context", "it's"}, Confirm: func(_ context.Context, warn func()) bool { warn(); return confirm },
@@ -76,7 +80,14 @@ func (c *sentinelCluster) serve(r *http.Request) (runtime.Object, error) {
 		nodes.Items = append(nodes.Items, corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelTopologyZone: zone}}})
 		leases.Items = append(leases.Items, heldLease(corev1.NamespaceNodeLease, name, name, 2*time.Minute))
 	}
+	if strings.Contains(r.URL.Path, "policybindings") {
+		name = "binding"
+	}
 	switch {
+	case c.answers[name] != nil:
+		return c.answers[name](r)
+	case name == "binding":
+		return bindingWith(admissionv1.Deny), nil
 	case name == "secrets":
 		return nil, apierrors.NewForbidden(corev1.Resource(name), "", nil)
 	case name == "nodes":
@@ -92,6 +103,10 @@ func (c *sentinelCluster) serve(r *http.Request) (runtime.Object, error) {
 	default:
 		return &corev1.SecretList{}, nil // reads as an empty anything
 	}
+}
+
+func bindingWith(action admissionv1.ValidationAction) *admissionv1.ValidatingAdmissionPolicyBinding {
+	return &admissionv1.ValidatingAdmissionPolicyBinding{Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{ValidationActions: []admissionv1.ValidationAction{action}}}
 }
 
 func TestSentinelWithNoWriter(t *testing.T) {
@@ -122,8 +137,10 @@ func TestSentinelWithNoWriter(t *testing.T) {
 		},
 		"hold, too late": {
 			expired: true,
-			run:     func(ctx context.Context, h *Host) (any, error) { return h.Hold(ctx, all, time.Hour, false) },
-			want:    `"outcome":"failed".*holds nothing`,
+			run: func(ctx context.Context, h *Host) (any, error) {
+				return h.Hold(ctx, Selection{Names: []string{"cluster"}}, time.Hour, false)
+			},
+			want: `"outcome":"failed".*holds nothing`,
 		},
 		"release": {
 			run:  func(ctx context.Context, h *Host) (any, error) { return h.Release(ctx, all, false) },

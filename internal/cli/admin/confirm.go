@@ -40,7 +40,8 @@ func (h *Host) confirm(ctx context.Context, risks []string, dryRun bool) error {
 // risks has a line for each hold that may be keeping late nodes Ready.
 func (r reading) risks(now time.Time) (risks []string) {
 	if c := r.cluster; c != nil && c.held(now) {
-		atRisk := c.where(func(n NodeStatus) bool { return n.atRisk() && n.Override != hold.OverrideKeep })
+		// Only a leader honours that override. Without the policy's parameter, nothing is kept.
+		atRisk := c.where(func(n NodeStatus) bool { return n.atRisk() && (!c.acting || n.Override != hold.OverrideKeep) })
 		if c.nodesErr != nil {
 			risks = append(risks, fmt.Sprintf("%s: it is not known whether its nodes renew: %v", ClusterName, c.nodesErr))
 		}

@@ -42,13 +42,16 @@ type Command struct {
 func (h *Host) Explain(ctx context.Context, selection Selection) (*Explanation, error) {
 	name := selection.Names[0]
 	wider := selection
-	wider.Names = []string{name, ClusterName}
+	// NAMESPACE/NAME is a tenant's, and needs no permission in another namespace.
+	if !strings.Contains(strings.TrimPrefix(name, nodePrefix), "/") {
+		wider.Names = []string{name, ClusterName}
+	}
 	r, err := h.read(ctx, wider)
 	if err != nil {
 		return nil, err
 	}
 
-	node := strings.TrimPrefix(name, "node/")
+	node := strings.TrimPrefix(name, nodePrefix)
 	tenants, notFound := Selection{Namespace: selection.Namespace, Names: selection.Names}.Pick(r.Tenants)
 	switch {
 	case notFound == nil:
@@ -64,12 +67,8 @@ func (h *Host) Explain(ctx context.Context, selection Selection) (*Explanation, 
 		r.clusterErr = r.cluster.nodesErr
 	}
 
-	// The prober has no verdicts on single nodes, and names only a few of each tenant's.
-	tenants = slices.DeleteFunc(r.Tenants, func(t TenantRecords) bool {
-		view, _ := r.Leader.View(t.NamespacedName)
-		return view.LateNodes == nil || !slices.Contains(view.LateNodes.Names, node)
-	})
-	switch {
+	// The prober has no verdicts on single nodes.
+	switch tenants = r.withLateNode(node); {
 	case len(tenants) == 1:
 		h.note("%s is a late node of %s, which the prober holds as a whole", node, tenants[0])
 		return h.explainTenant(r.Snapshot, tenants[0]), nil
@@ -78,7 +77,7 @@ func (h *Host) Explain(ctx context.Context, selection Selection) (*Explanation, 
 	case selection.Lenient:
 		return nil, nil
 	case name == ClusterName:
-		return nil, fmt.Errorf("%w; name a tenant", errNoCluster)
+		return nil, fmt.Errorf("%w; name a tenant", ErrNoCluster)
 	case r.cluster == nil:
 		return nil, fmt.Errorf("%w; for a tenant's node, name the tenant", notFound)
 	default:
@@ -109,6 +108,12 @@ func (e *Explanation) next(format string, args ...any) {
 }
 
 func (e *Explanation) suggest(when string, words ...string) {
+	if namespace := e.host.opts.ProberNamespace; namespace != "" {
+		words = append(words, "--prober-namespace", namespace)
+	}
+	if namespace := e.host.opts.LeaseNamespace; namespace != "" && words[0] != "doctor" { // which has no such flag
+		words = append(words, "--lease-namespace", namespace)
+	}
 	e.Commands = append(e.Commands, Command{when, e.host.commandLine(append([]string{"holdfast"}, words...)...)})
 }
 

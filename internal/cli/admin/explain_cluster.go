@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -82,7 +83,7 @@ func (h *Host) explainNode(c *cluster, n NodeStatus) *Explanation {
 	case n.RenewedAt.IsZero():
 		state = "without a lease"
 	}
-	e := h.newExplanation("node/"+n.Name, c.part, state, since)
+	e := h.newExplanation(nodePrefix+n.Name, c.part, state, since)
 	if !n.RenewedAt.IsZero() {
 		e.why("It last renewed its lease at %s.", e.when(n.RenewedAt))
 	}
@@ -150,14 +151,16 @@ func (e *Explanation) adviseWithoutLeader(c *cluster) bool {
 	}
 	switch {
 	case c.off():
-		e.why("The policy holds nothing: its parameter was deleted or has expired, or the sentinel only observes.")
-		e.next("Kubernetes marks late nodes as it would without holdfast. A writer that is connected, and does not only observe, starts the policy again.")
+		e.why("The policy holds nothing: its parameter was deleted or has expired, its binding is missing, or the sentinel only observes.")
+		e.next("Kubernetes marks late nodes as it would without holdfast. A writer that is connected, and does not only observe, restores the parameter, and helm upgrade the binding.")
 	case c.acting:
 		return false
 	case !c.policy.until.IsZero():
 		e.why("The writers run on the nodes, so they are cut off with them. The death of all nodes looks the same: call a workload, or ask the provider.")
 		e.next("The policy keeps late nodes Ready until a writer is back, or until %s. Then they go NotReady.", e.when(c.policy.until))
-		e.suggest("If the nodes are alive, and the repair takes longer", "hold", ClusterName, "--for", "2h")
+		// An order replaces the last, so it must reach beyond that.
+		left := max(c.policy.until.Sub(e.Time), c.record.HoldUntil.Sub(e.Time))
+		e.suggest("If the nodes are alive, and the repair takes longer", "hold", ClusterName, "--for", fmt.Sprintf("%dh", int(left.Hours())+2))
 		return true
 	default:
 		e.next("No verdict changes until a leader is back. Look at the pods of the %s.", c.part)

@@ -30,26 +30,29 @@ func (h *Host) Hold(ctx context.Context, selection Selection, length time.Durati
 		h.note("Warning: %s", r.Leader.Why)
 	}
 	return h.withCluster(r, dryRun,
-		func(t clusterTask) Result { return t.hold(ctx, until) },
+		func(t clusterTask) Result { return t.hold(ctx, selection, until) },
 		func() []Result { return h.holdTenants(ctx, r.Snapshot, selection, until, dryRun) },
 	), nil
 }
 
-func (h *Host) holdTenants(ctx context.Context, s Snapshot, selection Selection, until time.Time, dryRun bool) []Result {
-	ineligible := Skipped
-	if len(selection.Names) > 0 {
-		ineligible = Failed
+// ineligible is the outcome for what cannot be held, which is a failure only if it was named.
+func (s Selection) ineligible() Outcome {
+	if len(s.Names) > 0 {
+		return Failed
 	}
+	return Skipped
+}
 
+func (h *Host) holdTenants(ctx context.Context, s Snapshot, selection Selection, until time.Time, dryRun bool) []Result {
 	ts := newTasks(s.Tenants)
 	ts.each(tenantsAtOnce, func(t *task) error {
 		switch {
 		case t.Unenrolled:
-			t.end(ineligible, "no Secret or Cluster enrols it")
+			t.end(selection.ineligible(), "no Secret or Cluster enrols it")
 		case t.Unreadable: // it may well be awake
 			t.end(Failed, "%s", t.Inactive)
 		case t.Inactive != "":
-			t.end(ineligible, "%s", t.Inactive)
+			t.end(selection.ineligible(), "%s", t.Inactive)
 		default:
 			return h.override(ctx, t, hold.Overrides{HoldUntil: until}, dryRun)
 		}

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	admissionv1client "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -52,10 +53,11 @@ type Host struct {
 	Tenants    *tenant.HostClient
 	Dependents *dependent.Host
 
-	opts   Options
-	clock  *hostClock
-	leases coordinationv1client.LeasesGetter
-	core   corev1client.CoreV1Interface
+	opts      Options
+	clock     *hostClock
+	leases    coordinationv1client.LeasesGetter
+	core      corev1client.CoreV1Interface
+	admission admissionv1client.ValidatingAdmissionPolicyBindingsGetter
 
 	mu    sync.Mutex
 	noted sets.Set[string]
@@ -72,13 +74,14 @@ func NewHost(config *rest.Config, opts Options) (*Host, error) {
 	dependents, dependentsErr := dependent.NewHost(config)
 	leases, leasesErr := coordinationv1client.NewForConfig(config)
 	core, coreErr := corev1client.NewForConfig(config)
-	// All four fail alike on a bad kubeconfig.
-	if err := cmp.Or(tenantsErr, dependentsErr, leasesErr, coreErr); err != nil {
+	admission, admissionErr := admissionv1client.NewForConfig(config)
+	// All fail alike on a bad kubeconfig.
+	if err := cmp.Or(tenantsErr, dependentsErr, leasesErr, coreErr, admissionErr); err != nil {
 		return nil, err
 	}
 	return &Host{
 		Tenants: tenants, Dependents: dependents,
-		opts: opts, clock: clock, leases: leases, core: core, noted: sets.New[string](),
+		opts: opts, clock: clock, leases: leases, core: core, admission: admission, noted: sets.New[string](),
 	}, nil
 }
 

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-var errNoCluster = errors.New("neither holdfast's controller manager nor the sentinel holds this cluster's nodes")
+// ErrNoCluster is for a [ClusterName] that means nothing.
+var ErrNoCluster = errors.New("neither holdfast's controller manager nor the sentinel holds this cluster's nodes")
 
 // reading is a snapshot with the cluster's own hold.
 type reading struct {
@@ -25,16 +27,35 @@ func (h *Host) read(ctx context.Context, selection Selection) (r reading, err er
 	if selection.mayMeanCluster() {
 		wg.Go(func() { r.cluster, r.clusterErr = h.cluster(ctx) })
 	}
-	r.Snapshot, err = h.snapshot(ctx, selection.Scope())
-	wg.Wait()
+	// The search for records asks every API, and an aggregated one hangs while the nodes are cut off.
+	search := !selection.namesOnlyCluster()
+	r.Snapshot, err = h.snapshotWith(ctx, selection.Scope(), search)
+	if wg.Wait(); err == nil && !search && r.mayMeanTenant(selection) {
+		r.Snapshot, err = h.snapshot(ctx, selection.Scope())
+	}
 
 	// Whoever looks after a cluster without tenants need not be allowed to list Secrets.
-	if apierrors.IsForbidden(err) && r.cluster != nil {
-		if leader := h.Leader(ctx); leader.Lease.Name == "" || slices.Equal(selection.Names, []string{ClusterName}) {
-			r.Snapshot, err = Snapshot{Leader: leader}, nil
+	if apierrors.IsForbidden(err) && r.cluster != nil && (!search || r.Leader.Lease.Name == "") {
+		if search && r.Leader.State != Absent {
+			h.note("Warning: any tenants are left out: %v", err)
 		}
+		err = nil
 	}
 	return r, err
+}
+
+// mayMeanTenant reports whether names that look like the cluster's or a node's could lead to a tenant.
+func (r reading) mayMeanTenant(selection Selection) bool {
+	return r.cluster == nil && r.clusterErr == nil || slices.ContainsFunc(r.Tenants, selection.has) ||
+		slices.ContainsFunc(selection.Names, func(name string) bool { return len(r.withLateNode(strings.TrimPrefix(name, nodePrefix))) > 0 })
+}
+
+// withLateNode returns the tenants for which the prober names that node. It names only a few of each tenant's.
+func (s Snapshot) withLateNode(node string) []TenantRecords {
+	return slices.DeleteFunc(slices.Clone(s.Tenants), func(t TenantRecords) bool {
+		view, _ := s.Leader.View(t.NamespacedName)
+		return view.LateNodes == nil || !slices.Contains(view.LateNodes.Names, node)
+	})
 }
 
 // pick reads what is selected. Each name must mean something.
@@ -47,7 +68,7 @@ func (h *Host) pick(ctx context.Context, selection Selection) (reading, error) {
 	case named && r.clusterErr != nil:
 		return r, r.clusterErr
 	case named && r.cluster == nil && !selection.Lenient:
-		return r, errNoCluster
+		return r, ErrNoCluster
 	case named:
 		if selection.Names = slices.DeleteFunc(slices.Clone(selection.Names), func(name string) bool { return name == ClusterName }); len(selection.Names) == 0 {
 			r.Tenants = nil

@@ -47,7 +47,7 @@ type Result struct {
 func (r Result) Subject() string {
 	switch {
 	case r.Node:
-		return "node/" + r.Name
+		return nodePrefix + r.Name
 	case r.Part != "":
 		return r.Name
 	default:

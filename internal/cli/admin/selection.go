@@ -9,6 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// nodePrefix tells a node's name from a tenant's.
+const nodePrefix = "node/"
+
 // Selection says which tenants a command is about. The zero value selects all.
 type Selection struct {
 	// Namespace is empty for all.
@@ -25,6 +28,11 @@ type Selection struct {
 
 func (s Selection) mayMeanCluster() bool {
 	return len(s.Names) == 0 && s.Cluster || slices.Contains(s.Names, ClusterName)
+}
+
+// namesOnlyCluster reports whether each name is the cluster's, or has the form of a node's.
+func (s Selection) namesOnlyCluster() bool {
+	return len(s.Names) > 0 && !slices.ContainsFunc(s.Names, func(name string) bool { return name != ClusterName && !strings.HasPrefix(name, nodePrefix) })
 }
 
 // namesCluster gives way to a tenant of that name.

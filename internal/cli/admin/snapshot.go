@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +16,9 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/prober/status"
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
+
+// reportFreshFor is how much older than the records the prober's report may be.
+const reportFreshFor = 2 * time.Second
 
 // TenantRecords is a tenant, with the records that holds have left on its dependents.
 type TenantRecords struct {
@@ -52,22 +56,39 @@ func (h *Host) Snapshot(ctx context.Context, selection Selection) (Snapshot, err
 }
 
 func (h *Host) snapshot(ctx context.Context, namespace string) (Snapshot, error) {
+	return h.snapshotWith(ctx, namespace, true)
+}
+
+// snapshotWith leaves out the records unless it is to search. It returns the Leader even with an error.
+func (h *Host) snapshotWith(ctx context.Context, namespace string, search bool) (Snapshot, error) {
 	var wg sync.WaitGroup
+	var leader Leader
 	var found dependent.Found
 	var findErr error
-	wg.Go(func() { found, findErr = h.Dependents.Find(ctx, namespace) })
+	began := time.Now()
+	findCtx, stopFinding := context.WithCancel(ctx)
+	defer stopFinding()
+	wg.Go(func() { leader = h.Leader(ctx) })
+	if search {
+		wg.Go(func() { found, findErr = h.Dependents.Find(findCtx, namespace) })
+	}
 	tenants, err := h.Tenants.List(ctx, namespace, "")
+	if err != nil {
+		stopFinding()
+	}
 	if wg.Wait(); err != nil {
-		return Snapshot{}, fmt.Errorf("cannot list the tenants: %w", err)
+		return Snapshot{Leader: leader}, fmt.Errorf("cannot list the tenants: %w", err)
 	} else if findErr != nil {
-		return Snapshot{}, findErr
+		return Snapshot{Leader: leader}, findErr
+	}
+	if time.Since(began) > reportFreshFor {
+		leader = h.Leader(ctx)
 	}
 	for _, miss := range found.Misses {
 		if !miss.Denied { // few operators may list everything
 			h.note("Warning: %v", miss.Err)
 		}
 	}
-	leader := h.Leader(ctx)
 	if leader.State == Acting {
 		// It would obey no override in another namespace. What it once scaled down there shows as unenrolled.
 		allowed := tenant.Namespaces(leader.Report.Namespaces)

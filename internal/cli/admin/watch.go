@@ -44,7 +44,7 @@ func (h *Host) Watch(ctx context.Context, selection Selection, show func(Status)
 		if err != nil {
 			next = shown.lost(err)
 		} else if next.Cluster == nil {
-			next.Cluster = shown.Cluster.lost(cmp.Or(s.clusterErr, errNoCluster))
+			next.Cluster = shown.Cluster.lost(cmp.Or(s.clusterErr, ErrNoCluster))
 		}
 		if changed := next.since(shown); len(changed.Tenants) > 0 || changed.Cluster != nil || next.Prober != shown.Prober {
 			if err := show(changed); err != nil {
