@@ -48,7 +48,7 @@ is enrolled, but there are findings.`,
 	flags.StringVar(&f.opts.ServerName, "tenant-tls-server-name", "", "the name in that server's certificate (default: the URL's host)")
 	flags.DurationVar(&f.opts.Grace, "grace", 0, "the tenant's --node-monitor-grace-period (default: read from its controller manager)")
 	flags.DurationVar(&f.opts.Timeout, "timeout", time.Minute, "bounds the wait for the token, and that for the prober's first probe")
-	flags.BoolVar(&f.dryRun, "dry-run", false, "print the manifests, without the token, and change nothing")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "print the tenant's manifests, and the host's Secret as a comment without the token; change nothing")
 	f.attach(cmd, func(ctx context.Context, s session) error {
 		f.opts.Notes = cmd.ErrOrStderr()
 		e, err := enrol.Plan(ctx, s.cluster, s.host, f.opts)

@@ -3,15 +3,18 @@ package enrol
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
 )
 
@@ -21,19 +24,42 @@ const tokenSecret = "holdfast-prober"
 //go:embed account.yaml
 var accountManifests string
 
-// applyAccount gives the prober its account in the tenant, or brings that up to date.
-func (e *Enrolment) applyAccount(ctx context.Context) error {
+// eachObject calls f with each of accountManifests, and the client for it, until that fails.
+func (e *Enrolment) eachObject(f func(dynamic.ResourceInterface, *unstructured.Unstructured) error) error {
 	for manifest := range strings.SplitSeq(accountManifests, "\n---\n") {
 		var object unstructured.Unstructured
 		if err := yaml.Unmarshal([]byte(manifest), &object); err != nil {
 			return err
 		}
 		resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
-		if _, err := e.tenantObjects.Resource(resource).Namespace(object.GetNamespace()).Apply(ctx, object.GetName(), &object, applyOptions); err != nil {
+		if err := f(e.tenantObjects.Resource(resource).Namespace(object.GetNamespace()), &object); err != nil {
 			return fmt.Errorf("cannot apply the %s %s in the tenant: %w", object.GetKind(), object.GetName(), err)
 		}
 	}
 	return nil
+}
+
+// checkAccount refuses to take over a chart's objects. A prober that is installed in the tenant's
+// kube-system has the same names: it would lose its Role, and the token would have its permissions.
+func (e *Enrolment) checkAccount(ctx context.Context) error {
+	return e.eachObject(func(client dynamic.ResourceInterface, object *unstructured.Unstructured) error {
+		switch present, err := client.Get(ctx, object.GetName(), metav1.GetOptions{}); {
+		case apierrors.IsNotFound(err):
+			return nil
+		case err == nil && present.GetLabels()["app.kubernetes.io/managed-by"] == "Helm":
+			return errors.New("it exists, and Helm manages it; check the tenant's kubeconfig, or move that release out of kube-system")
+		default:
+			return err
+		}
+	})
+}
+
+// applyAccount gives the prober its account in the tenant, or brings that up to date.
+func (e *Enrolment) applyAccount(ctx context.Context) error {
+	return e.eachObject(func(client dynamic.ResourceInterface, object *unstructured.Unstructured) error {
+		_, err := client.Apply(ctx, object.GetName(), object, applyOptions)
+		return err
+	})
 }
 
 // awaitToken returns the account's token, and the tenant's root CA.

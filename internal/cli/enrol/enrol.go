@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -52,6 +53,8 @@ type Options struct {
 type Enrolment struct {
 	Options
 	server clientcmdapi.Cluster
+	// kept is the earlier enrolment's cluster if its server stays, and otherwise nil.
+	kept *clientcmdapi.Cluster
 
 	host          *admin.Host
 	hostSecrets   corev1client.SecretInterface
@@ -95,11 +98,18 @@ func Plan(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Opti
 		return nil, fmt.Errorf("the Secret %s/%s exists, and does not enrol this tenant; delete it, or choose another name", earlier.Namespace, earlier.Name)
 	}
 	e.chooseServer(earlier)
+	if err := e.checkAuthority(e.Admin.CAData); err != nil {
+		return nil, err
+	}
+	if err := e.checkAccount(ctx); err != nil {
+		return nil, err
+	}
 	e.chooseGrace(ctx, earlier)
 	return e, ctx.Err()
 }
 
-// Print writes the manifests that Apply would apply, without a credential.
+// Print writes the manifests that Apply would apply, without a credential. The host's Secret is
+// a comment: if it were applied, it would replace a working token.
 func (e *Enrolment) Print(out io.Writer) error {
 	secret, err := e.secret("TOKEN", nil)
 	if err != nil {
@@ -108,7 +118,8 @@ func (e *Enrolment) Print(out io.Writer) error {
 	secret.WithStringData(map[string]string{kubeconfigKey: string(secret.Data[kubeconfigKey])}).Data = nil
 	text, err := yaml.Marshal(secret)
 	if err == nil {
-		_, err = fmt.Fprintf(out, "# In the tenant.\n%s---\n# In the host. TOKEN stands for the account's, and its ca.crt is added to the kubeconfig.\n%s", accountManifests, text)
+		comment := strings.ReplaceAll("\n"+strings.TrimSpace(string(text)), "\n", "\n#   ")
+		_, err = fmt.Fprintf(out, "# In the tenant.\n%s\n# In the host. TOKEN stands for the account's, and its ca.crt is added to the kubeconfig.%s\n", accountManifests, comment)
 	}
 	return err
 }
@@ -125,6 +136,9 @@ func (e *Enrolment) Apply(ctx context.Context) error {
 		return err
 	}
 	token, ca, err := e.awaitToken(ctx)
+	if err == nil { // The admin's kubeconfig need not have shown it.
+		err = e.checkAuthority(ca)
+	}
 	if err == nil {
 		err = e.store(ctx, token, ca, applyOptions)
 	}
