@@ -24,7 +24,7 @@ func NewCommand() *cobra.Command {
 	root.AddCommand(newProberCommand(), newWeederCommand(), newValidateCommand(), newGatewayCommand(), newCRDsCommand(), newVersionCommand())
 	root.AddCommand(newSentinelCommand(), newRecommenderCommand(), newRecommendCommand(), newBacktestCommand())
 	root.AddCommand(newExplainCommand(), newIncidentsCommand(), newEnrolCommand())
-	root.AddCommand(newStatusCommand(), newHoldCommand(), newReleaseCommand(), overContexts(newDoctorCommand), newUninstallCommand())
+	root.AddCommand(newStatusCommand(), newHoldCommand(), newReleaseCommand(), overContexts(newDoctorCommand, "skip-test-nodes"), newUninstallCommand())
 	return root
 }
 

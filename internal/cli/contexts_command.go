@@ -17,7 +17,10 @@ import (
 
 // overContexts gives --contexts to a command that knows only --context, by running a copy of
 // it in each. The exit code is the lowest of theirs but 0, which for doctor is the worst.
-func overContexts(newCommand func() *cobra.Command) *cobra.Command {
+//
+// The flag whenSeveral is switched on if there is more than one context, since two may be
+// of the same cluster.
+func overContexts(newCommand func() *cobra.Command, whenSeveral string) *cobra.Command {
 	cmd, f := newCommand(), adminFlags{}
 	f.takeContexts(cmd)
 	inOne := cmd.RunE
@@ -29,6 +32,13 @@ func overContexts(newCommand func() *cobra.Command) *cobra.Command {
 		contexts, err := f.contextNames()
 		if err = cmp.Or(err, f.checkOutput()); err != nil {
 			return err
+		}
+
+		if flag := cmd.Flag(whenSeveral); len(contexts) > 1 && flag.Value.String() != "true" {
+			cmd.PrintErrf("With several contexts, --%s applies. To do without it, run this for one --context at a time.\n", whenSeveral)
+			if err := cmd.Flags().Set(whenSeveral, "true"); err != nil {
+				return err
+			}
 		}
 
 		console := newConsole(cmd)

@@ -19,7 +19,7 @@ func newDoctorCommand() *cobra.Command {
 	var opts doctor.Options
 	var account string
 	cmd := &cobra.Command{
-		Use:   "doctor [TENANT...]",
+		Use:   "doctor [TENANT... | cluster]",
 		Short: "Check, before an outage, that the prober or the sentinel is ready for one",
 		Long: `Checks the prober's RBAC permissions, each tenant's Secret, reachability and dependents, that the
 configured grace is the controller manager's real one, and that no dependent contains the
@@ -29,10 +29,10 @@ API server. Each finding says what to do. Before the prober is installed, pass -
 On a cluster with the sentinel it checks the policy, its parameter, the writers and the agents,
 unless you name tenants. To find out whether the policy binds the node controller, it creates
 two cordoned Nodes that are no machines, waits about one grace period, and deletes them. It
-changes nothing else.
+changes nothing else. With several contexts it creates none.
 
 On a cluster with holdfast's controller manager it checks that this leads and holds, and that
-no stock node controller runs beside it.
+no stock node controller runs beside it. "cluster" selects only these checks and the sentinel's.
 
 It exits with 0 if all is well, 2 on an error, 3 if there are only warnings or checks that
 could not be made, and 1 if it could not run.`,

@@ -72,15 +72,21 @@ func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Optio
 		return nil, err
 	}
 
-	var hasSentinel bool
-	if !opts.namesTenants() {
+	named := c.namesCluster(ctx, opts.Selection)
+	if named {
+		opts.Selection.Names = slices.DeleteFunc(slices.Clone(opts.Selection.Names), func(name string) bool { return name == admin.ClusterName })
+	}
+	var hasSentinel, hasManager bool
+	if named || !opts.namesTenants() {
 		// The rights that the prober's checks need do not cover this.
-		if hasSentinel, err = sentinel.find(ctx); err != nil && c.leader.Lease.Name == "" {
+		if hasSentinel, err = sentinel.find(ctx); err != nil && (named || c.leader.Lease.Name == "") {
 			sentinel.unreadable(checkPolicy, err)
 		}
+		if hasManager = manager.find(ctx); named && !hasSentinel && !hasManager && err == nil {
+			return nil, admin.ErrNoCluster
+		}
 	}
-	hasManager := !opts.namesTenants() && manager.find(ctx)
-	if (!hasSentinel && !hasManager) || c.expectsProber(ctx, opts) {
+	if opts.namesTenants() || !named && (!hasSentinel && !hasManager || c.expectsProber(ctx, opts)) {
 		if err := c.checkHost(ctx, cluster, opts); err != nil {
 			return nil, err
 		}
@@ -94,6 +100,15 @@ func Run(ctx context.Context, cluster *rest.Config, host *admin.Host, opts Optio
 		}
 	}
 	return c.collector.findings(), nil
+}
+
+// namesCluster gives way to a tenant of that name.
+func (c *checker) namesCluster(ctx context.Context, selection admin.Selection) bool {
+	if !slices.Contains(selection.Names, admin.ClusterName) {
+		return false
+	}
+	tenants, _ := c.host.Tenants.List(ctx, selection.Namespace, "") // The cluster's operator need not read Secrets.
+	return !slices.ContainsFunc(tenants, func(t tenant.Tenant) bool { return t.Name == admin.ClusterName })
 }
 
 // expectsProber reports whether the cluster or the options show any sign of one.

@@ -15,8 +15,8 @@ import (
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/utils/ptr"
 
+	"github.com/holdfast-k8s/holdfast/internal/cli/admin"
 	"github.com/holdfast-k8s/holdfast/internal/daemon/election"
 	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/kube/nodehold"
@@ -24,8 +24,8 @@ import (
 
 // The two programs. Each name is also that of an election Lease: the default, and the chart's.
 const (
-	stockManager = "kube-controller-manager"
-	chartManager = "holdfast-controller-manager"
+	stockManager = admin.StockManagerLease
+	chartManager = admin.ChartManagerLease
 )
 
 // The checks of holdfast's controller manager.
@@ -63,7 +63,7 @@ func (m *managerChecker) find(ctx context.Context) bool {
 	}
 	namespaces := sets.New(metav1.NamespaceSystem)
 	for _, lease := range list.Items {
-		if isStockLease(lease) || lease.Name == chartManager || takenToHold(lease) {
+		if isStockLease(lease) || lease.Name == chartManager || admin.TakenToHold(lease) {
 			m.elections = append(m.elections, lease)
 			namespaces.Insert(lease.Namespace)
 		}
@@ -92,7 +92,7 @@ func (m *managerChecker) expected() bool {
 	relied := len(m.stock) > 0 && len(m.stockWith(lifecycleController)) == 0
 	return len(m.own) > 0 || slices.ContainsFunc(m.elections, func(lease coordinationv1.Lease) bool {
 		if isStockLease(lease) {
-			return takenToHold(lease)
+			return admin.TakenToHold(lease)
 		}
 		return m.holder(lease) != "" || relied // The chart leaves its Lease behind.
 	})
@@ -100,11 +100,6 @@ func (m *managerChecker) expected() bool {
 
 func isStockLease(lease coordinationv1.Lease) bool {
 	return lease.Namespace == metav1.NamespaceSystem && lease.Name == stockManager
-}
-
-// takenToHold reports whether the last holder, alive or not, was one that holds nodes.
-func takenToHold(lease coordinationv1.Lease) bool {
-	return strings.HasSuffix(ptr.Deref(lease.Spec.HolderIdentity, ""), hold.ControllerManagerSuffix)
 }
 
 func (m *managerChecker) holder(lease coordinationv1.Lease) string {
@@ -136,7 +131,7 @@ func (m *managerChecker) checkElection() bool {
 	}
 	holding := m.checkReplicas()
 	// During a leader migration, one process has a second Lease.
-	leads := func(lease coordinationv1.Lease) bool { return takenToHold(lease) && m.holder(lease) != "" }
+	leads := func(lease coordinationv1.Lease) bool { return admin.TakenToHold(lease) && m.holder(lease) != "" }
 	i := slices.IndexFunc(m.elections, func(lease coordinationv1.Lease) bool { return leads(lease) && isStockLease(lease) })
 	if i < 0 {
 		i = slices.IndexFunc(m.elections, leads)
