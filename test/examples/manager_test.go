@@ -1,6 +1,7 @@
 package examples
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -74,7 +75,10 @@ func (r *rig) holds(image string, flags []string) {
 	r.CutAll()
 	r.await(map[string]string{lease: `"holdfast.dev/hold":"holding"`})
 	r.HealAll()
-	r.await(map[string]string{lease: `"metadata":{}`})
+	r.Eventually("the hold to end", func(context.Context) error {
+		got := r.state(lease)
+		return labtest.Expect(nil, strings.Contains(got, "holderIdentity") && !strings.Contains(got, "holdfast.dev/hold"), "the Lease is %s", got)
+	})
 
 	// The next one need not wait for the Lease to expire.
 	manager.Kill()

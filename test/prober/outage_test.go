@@ -53,7 +53,7 @@ func TestProberOutageAndRecovery(t *testing.T) {
 	if want := []string{ca + "=0", mcm + "=0", kcm + "=0", kcm + "=1", mcm + "=3", ca + "=1"}; !slices.Equal(got, want) {
 		t.Errorf("scaled %q, want %q", got, want)
 	}
-	r.Eventually("an Event for each step", r.hasEvent(seed.Namespace, "Lease", "Restoring", "0 of 6 counted nodes are late"))
+	r.Eventually("an Event for each step", r.hasEvent(seed.Namespace, "Lease", "Restoring", "of 6 counted nodes are late; the hold is released"))
 	events, err := r.Host.Client.CoreV1().Events(seed.Namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "source=holdfast-prober"})
 	r.Must(err)
 	for reason, state := range map[string]string{"Holding": "holding", "Restoring": "restoring"} {

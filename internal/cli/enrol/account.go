@@ -65,13 +65,11 @@ func (e *Enrolment) applyAccount(ctx context.Context) error {
 // awaitToken returns the account's token, and the tenant's root CA.
 func (e *Enrolment) awaitToken(ctx context.Context) (token string, ca []byte, err error) {
 	var last error
-	err = wait.PollUntilContextTimeout(ctx, time.Second/4, e.Timeout, true, func(ctx context.Context) (bool, error) {
+	err = wait.PollUntilContextTimeout(ctx, time.Second/4, e.Timeout, true, func(context.Context) (bool, error) {
+		// A request that the poll's own timeout cut short would pass for the cause.
 		secret, err := e.tenantCore.Secrets(metav1.NamespaceSystem).Get(ctx, tokenSecret, metav1.GetOptions{})
-		if err == nil {
+		if last = err; err == nil {
 			token, ca = string(secret.Data[corev1.ServiceAccountTokenKey]), secret.Data[corev1.ServiceAccountRootCAKey]
-		}
-		if ctx.Err() == nil {
-			last = err
 		}
 		return token != "", nil
 	})
