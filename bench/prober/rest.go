@@ -42,7 +42,8 @@ type restTrial struct {
 func (t *restTrial) String() string { return "rest-" + t.shape.String() }
 
 func (t *restTrial) setUp(ctx context.Context, l *lab.Lab) error {
-	tenant, err := startTenant(ctx, l, tenantOptions{nodes: t.shape.nodes})
+	// No controller manager runs: all shoots share the nodes, and would give way for its marks.
+	tenant, err := startTenant(ctx, l, tenantOptions{nodes: t.shape.nodes, hosted: true})
 	if err != nil {
 		return err
 	}

@@ -3,8 +3,6 @@ package cli
 import (
 	"fmt"
 	"io"
-	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -55,9 +53,7 @@ func (f *gatewayFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *gatewayFlags) describe(log klog.Logger) (daemon.Spec, error) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gatewayGCPercent)
-	}
+	setDefaultGCPercent(gatewayGCPercent)
 	opts, err := f.options()
 	opts.Proxy.AccessLog, opts.Proxy.Logger = f.accessLog, log
 	return daemon.Spec{Name: "gateway", Lease: gateway.LeaseName, New: func(runtime daemon.Runtime) (daemon.Part, error) {

@@ -14,6 +14,9 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
+// proberGCPercent is low because a prober keeps much for each tenant, and makes little garbage.
+const proberGCPercent = 35
+
 type proberFlags struct {
 	daemon.Flags
 	configFile string
@@ -71,6 +74,7 @@ func (f *proberFlags) settleElection(flags *pflag.FlagSet, usual election.Config
 }
 
 func (f *proberFlags) describe(log klog.Logger) (daemon.Spec, error) {
+	setDefaultGCPercent(proberGCPercent)
 	cfg, err := loadConfig(log, f.configFile, prober.ParseConfig)
 	return daemon.Spec{Name: "prober", Lease: prober.LeaseName, Annotates: true, New: func(runtime daemon.Runtime) (daemon.Part, error) {
 		return prober.New(cfg, prober.Options{Runtime: runtime, Namespaces: f.namespaces})

@@ -105,7 +105,7 @@ func (l *tenantLoop) protect(ctx context.Context) {
 		l.report.survey(monitor, verdict, s.rules.Grace)
 		l.report.verdict(l.tenant, verdict, goal, blindness, leading)
 		l.report.checkGrace(s.rules.Grace, verdict)
-		l.report.metrics.stopped.Set(boolValue(goal.action == actionLeave || goal.action == actionCleanUp && actuator.set.ControllerManagerStopped()))
+		l.report.metrics.stopped.set(boolValue(goal.action == actionLeave || goal.action == actionCleanUp && actuator.set.ControllerManagerStopped()))
 
 		if !verdict.Blind {
 			blindness = nil
@@ -139,6 +139,9 @@ func (l *tenantLoop) protect(ctx context.Context) {
 			a.deliver(monitor)
 			if a.request == hold.ReadLeases {
 				interval = l.interval()
+			} else if a.request == hold.ReadNodes && verdict.Late == 0 {
+				// TLS keeps a buffer as large as the largest answer needed. In an outage there is no time for a new handshake.
+				reader.disconnect()
 			}
 		case inspection := <-actuator.finished:
 			if actuator.finish(inspection, time.Now()); inspection.Held {

@@ -28,5 +28,5 @@ func (r *reporter) credentials(access tenant.Access) {
 	if by := access.Validity().RenewBy(); !by.IsZero() {
 		unix = by.Unix()
 	}
-	r.metrics.renewBy.Set(float64(unix))
+	r.metrics.renewBy.set(float64(unix))
 }

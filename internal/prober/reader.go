@@ -135,9 +135,7 @@ func (r *reader) reconnect(access tenant.Access) {
 	if access == r.access && (r.client != nil || r.clientErr != nil) {
 		return
 	}
-	if r.client != nil {
-		r.client.Close()
-	}
+	r.disconnect()
 	r.access = access
 	if r.client, r.clientErr = r.connect(access); r.clientErr != nil {
 		r.client = nil
@@ -215,6 +213,11 @@ func (r *reader) close() {
 		}
 	}
 	r.attempts.Wait()
+	r.disconnect()
+}
+
+// disconnect closes the idle connections.
+func (r *reader) disconnect() {
 	if r.client != nil {
 		r.client.Close()
 	}

@@ -89,11 +89,11 @@ func (r *reporter) idle(t tenant.Tenant, leading bool) {
 	r.verify(hold.Verdict{}, goal{})
 	r.restoring = false
 	r.setRestoreFailure("")
-	r.metrics.late.Set(0)
-	r.metrics.counted.Set(0)
-	r.metrics.marked.Set(0)
-	r.metrics.stopped.Set(0)
-	r.metrics.planned.Set(0)
+	r.metrics.late.set(0)
+	r.metrics.counted.set(0)
+	r.metrics.marked.set(0)
+	r.metrics.stopped.set(0)
+	r.metrics.planned.set(0)
 	r.enter(s, message, hold.Verdict{})
 	r.publish(s, hold.Verdict{}, "")
 }
@@ -104,12 +104,12 @@ func (r *reporter) verdict(t tenant.Tenant, v hold.Verdict, g goal, blindness er
 	defer r.mu.Unlock()
 	r.describe(t, leading)
 
-	r.metrics.late.Set(float64(v.Late))
-	r.metrics.counted.Set(float64(v.Counted))
-	r.metrics.marked.Set(float64(v.Marked))
-	r.metrics.planned.Set(boolValue(v.Planned))
+	r.metrics.late.set(float64(v.Late))
+	r.metrics.counted.set(float64(v.Counted))
+	r.metrics.marked.set(float64(v.Marked))
+	r.metrics.planned.set(boolValue(v.Planned))
 	if !v.SeenAt.IsZero() && (!v.Blind || v.Reconnecting) {
-		r.metrics.lastProbe.Set(float64(v.SeenAt.UnixMilli()) / 1000)
+		r.metrics.lastProbe.set(float64(v.SeenAt.UnixMilli()) / 1000)
 	}
 	s := stateOf(v, g.action)
 	if s == stateHolding && (!r.held || r.logged == stateGaveWay) || v.Held() && !r.held {
@@ -161,14 +161,14 @@ func (r *reporter) setGoal(g goal) {
 func (r *reporter) shortRun(running bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.metrics.shortRun.Set(boolValue(running))
+	r.metrics.shortRun.set(boolValue(running))
 	r.entry.ShortRun = running
 	r.publisher.set(r.tenant.NamespacedName, r.entry)
 	if !running {
 		r.log.Info("A short run has ended")
 		return
 	}
-	r.metrics.shortRuns.Inc()
+	r.metrics.shortRuns.inc()
 	r.log.Info("A short run has begun")
 	r.event(corev1.EventTypeNormal, "ShortRun", "the controller manager runs for less than a grace period, to sign certificates; the hold stands")
 }
@@ -182,7 +182,7 @@ func (r *reporter) restoredPart() {
 
 func (r *reporter) setRestoreFailure(failure string) {
 	r.restoreFailure = failure
-	r.metrics.failing.Set(boolValue(failure != ""))
+	r.metrics.failing.set(boolValue(failure != ""))
 }
 
 func (r *reporter) describe(t tenant.Tenant, leading bool) {
@@ -213,23 +213,23 @@ func (r *reporter) checkGrace(grace time.Duration, v hold.Verdict) {
 }
 
 func (r *reporter) warn(reason string, err error) {
-	r.metrics.settingErrors.Inc()
+	r.metrics.settingErrors.inc()
 	r.log.Error(err, "A setting has a problem", "reason", reason)
 	r.event(corev1.EventTypeWarning, reason, err.Error())
 }
 
 func (r *reporter) setHeld(held bool) {
 	if held && !r.held {
-		r.metrics.holds.Inc()
+		r.metrics.holds.inc()
 	}
 	r.held = held
-	r.metrics.held.Set(boolValue(held))
+	r.metrics.held.set(boolValue(held))
 }
 
 func (r *reporter) enter(s state, message string, v hold.Verdict) {
 	first := r.logged == state{}
 	if s != r.logged {
-		r.metrics.setState(s)
+		r.metrics.state.Store(new(s))
 		r.log.Info("Tenant changed state", "state", s.label, "previous", r.logged.label,
 			"late", v.Late, "counted", v.Counted, "detail", r.qualify(message), "leader", r.leading)
 		r.logged, r.enteredAt = s, time.Now()
@@ -277,7 +277,7 @@ func (r *reporter) qualify(message string) string {
 func (r *reporter) readFailed(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.metrics.readErrors.Inc()
+	r.metrics.readErrors.inc()
 	if r.logged == stateBlind && err.Error() == r.readError || time.Since(r.readErrorAt) < readErrorInterval {
 		return
 	}
@@ -313,7 +313,7 @@ func (r *reporter) Paused(workload string, paused bool) {
 func (r *reporter) observeScaleDown(key string) {
 	if !r.scaledDown.Has(key) {
 		r.scaledDown.Insert(key)
-		r.metrics.scaleDownTime.Set(time.Since(r.verdictAt).Seconds())
+		r.metrics.scaleDownTime.set(time.Since(r.verdictAt).Seconds())
 	}
 }
 
@@ -322,7 +322,7 @@ func (r *reporter) observeScaleDown(key string) {
 func (r *reporter) Problem(workload string, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.metrics.dependentErrors.Inc()
+	r.metrics.dependentErrors.inc()
 	if errors.As(err, new(dependent.RestoreError)) {
 		r.setRestoreFailure(fmt.Sprintf("%s: %v", workload, err))
 	}

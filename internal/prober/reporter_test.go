@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/go-logr/logr"
-	"github.com/prometheus/client_golang/prometheus/testutil"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/holdfast-k8s/holdfast/internal/daemon"
@@ -40,7 +39,7 @@ func TestRestoreFailing(t *testing.T) {
 		{"it is done", aimAt(actionCleanUp), 0},
 	} {
 		step.do()
-		if got := testutil.ToFloat64(r.metrics.failing); got != step.want {
+		if got := r.metrics.failing.get(); got != step.want {
 			t.Errorf("after %q the gauge is %v, want %v", step.what, got, step.want)
 		}
 	}

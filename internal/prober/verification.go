@@ -81,6 +81,6 @@ func (r *reporter) publishVerification() {
 		r.holdFailed("StillRunning", strings.Join(sets.List(v.running), ", ")+" has not stopped, and can set nodes NotReady by now")
 	}
 	r.entry.TooLate, r.entry.StillRunning = v.tooLate, stillRunning
-	r.metrics.tooLate.Set(boolValue(r.entry.TooLate))
-	r.metrics.stillRunning.Set(boolValue(r.entry.StillRunning))
+	r.metrics.tooLate.set(boolValue(r.entry.TooLate))
+	r.metrics.stillRunning.set(boolValue(r.entry.StillRunning))
 }

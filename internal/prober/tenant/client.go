@@ -12,6 +12,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
@@ -89,7 +90,9 @@ func newClient(access Access) (*Client, error) {
 		TLSClientConfig:        tlsConfig,
 		Proxy:                  http.ProxyFromEnvironment,
 		Protocols:              new(http.Protocols),
-		MaxIdleConnsPerHost:    1, // Each costs two goroutines and their buffers, for every tenant.
+		MaxIdleConnsPerHost:    1,       // Each costs two goroutines and their buffers, for every tenant.
+		ReadBufferSize:         1 << 10, // for the headers; a body bypasses it
+		WriteBufferSize:        2 << 10, // for a request with a token
 		IdleConnTimeout:        time.Minute,
 		TLSHandshakeTimeout:    time.Minute,
 		MaxResponseHeaderBytes: 64 << 10,
@@ -117,8 +120,10 @@ func (c *Client) Ping(ctx context.Context) (hold.Exchange, error) {
 // ListLeases reads all node leases.
 func (c *Client) ListLeases(ctx context.Context) (hold.LeaseList, error) {
 	var leases []hold.Lease
+	var lease coordinationv1.Lease
 	exchange, err := c.list(ctx, leasesPath, "", "LeaseList", func(item []byte) error {
-		var lease coordinationv1.Lease
+		// Leases are most of what a prober at rest allocates.
+		lease = coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{OwnerReferences: lease.OwnerReferences[:0], ManagedFields: lease.ManagedFields[:0]}}
 		if err := decodeItem(item, &lease); err != nil {
 			return err
 		}
