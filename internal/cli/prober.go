@@ -14,8 +14,16 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
-// proberGCPercent is low because a prober keeps much for each tenant, and makes little garbage.
-const proberGCPercent = 35
+// At rest a prober keeps much for each tenant, and makes little garbage. In a surge it is short of CPU.
+const restGCPercent, surgeGCPercent = 35, 100
+
+func tuneProberGC(surging bool) {
+	if surging {
+		setDefaultGCPercent(surgeGCPercent)
+	} else {
+		setDefaultGCPercent(restGCPercent)
+	}
+}
 
 type proberFlags struct {
 	daemon.Flags
@@ -74,9 +82,9 @@ func (f *proberFlags) settleElection(flags *pflag.FlagSet, usual election.Config
 }
 
 func (f *proberFlags) describe(log klog.Logger) (daemon.Spec, error) {
-	setDefaultGCPercent(proberGCPercent)
+	tuneProberGC(false)
 	cfg, err := loadConfig(log, f.configFile, prober.ParseConfig)
 	return daemon.Spec{Name: "prober", Lease: prober.LeaseName, Annotates: true, New: func(runtime daemon.Runtime) (daemon.Part, error) {
-		return prober.New(cfg, prober.Options{Runtime: runtime, Namespaces: f.namespaces})
+		return prober.New(cfg, prober.Options{Runtime: runtime, Namespaces: f.namespaces, Surge: tuneProberGC})
 	}}, err
 }

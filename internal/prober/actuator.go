@@ -27,7 +27,7 @@ type action int
 const (
 	actionNone action = iota
 	actionInspect
-	// actionSearch goes on with an inspection that ran out of time, while there is nothing else to do.
+	// actionSearch goes on with an inspection that has failed, while there is nothing else to do.
 	actionSearch
 	actionScaleDown
 	actionShortRun
@@ -44,6 +44,7 @@ type goal struct {
 	action
 	since    time.Time
 	keepOnly bool // as in [dependent.Hold]
+	hurried  bool // for an inspection that a hold waits for
 }
 
 // situation is what a goal follows from.
@@ -107,7 +108,7 @@ func (a *actuator) next(s situation) goal {
 		a.inspected, a.needsRestore = false, false
 		return goal{}
 	case !a.inspected:
-		return goal{action: actionInspect}
+		return goal{action: actionInspect, hurried: s.Held()}
 	case s.Held():
 		a.needsRestore, a.since = true, s.Since
 		return a.nextInHold(s)
@@ -174,7 +175,7 @@ func (a *actuator) start(ctx context.Context, g goal, s situation) {
 	if !s.acting { // A standby has no use for the dependents.
 		defer a.set.Unwatch()
 	}
-	if g.action == a.goal.action && g.since.Equal(a.goal.since) && g.keepOnly == a.goal.keepOnly {
+	if g.action == a.goal.action && g.since.Equal(a.goal.since) && g.keepOnly == a.goal.keepOnly && g.hurried == a.goal.hurried {
 		return
 	}
 	a.stop()
@@ -220,12 +221,16 @@ func (a *actuator) start(ctx context.Context, g goal, s situation) {
 
 // inspect insists if the Secret has gone: the records are then the only sign of a hold.
 func (a *actuator) inspect(ctx context.Context, s situation) dependent.Inspection {
-	if s.secretGone && !s.Held() {
+	switch {
+	case s.Held():
+		ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+		defer cancel()
+		return a.set.Inspect(ctx)
+	case s.secretGone:
 		return a.search(ctx, s)
+	default:
+		return a.set.Inspect(ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
-	defer cancel()
-	return a.set.Inspect(ctx)
 }
 
 // search returns when it has found a hold, or has read every dependent.

@@ -74,6 +74,7 @@ func TestActuatorGoals(t *testing.T) {
 			{hold.Total, "finished", scaleDown},
 			{hold.Total, "standby", none},
 			{hold.Steady, "", inspect},
+			{hold.Total, "", goal{action: actionInspect, hurried: true}},
 			{hold.Total, "finished", scaleDown},
 		},
 		"without the Secret, what holdfast release restores stays up": {

@@ -8,7 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/holdfast-k8s/holdfast/internal/kube/throttle"
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 )
 
@@ -63,7 +62,7 @@ func (m *metrics) Collect(samples chan<- prometheus.Metric) {
 }
 
 // registerQueues shows whether the prober has more to do than it, or the host, can carry.
-func registerQueues(opts Options, reads *throttle.Queue, host *dependent.Host) {
+func registerQueues(opts Options, reads readQueue, host *dependent.Host) {
 	for queue, waiting := range map[string]func() int{"read": reads.Waiting, "scale_down": host.ScaleDownsWaiting, "restore": host.RestoresWaiting} {
 		promauto.With(opts.Registerer).NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "holdfast_prober_waiting_requests", Help: "Requests that wait for their turn.", ConstLabels: prometheus.Labels{"queue": queue},

@@ -27,6 +27,8 @@ type Options struct {
 	daemon.Runtime
 	// Namespaces are those that may have tenants.
 	Namespaces tenant.Namespaces
+	// Surge, unless nil, is told when many holds begin to race their deadlines, and when that is over.
+	Surge func(surging bool)
 }
 
 // Prober runs a tenantLoop for each tenant.
@@ -40,7 +42,7 @@ type Prober struct {
 	publisher *statusPublisher
 	history   history
 	connect   connector
-	reads     *throttle.Queue
+	reads     readQueue
 }
 
 // New returns a Prober. It makes no request.
@@ -53,7 +55,7 @@ func New(cfg Config, opts Options) (*Prober, error) {
 		return nil, err
 	}
 	publishDependents(opts.Registerer, cfg.Dependents)
-	reads := throttle.NewQueue(readsAtOnce, slowRead)
+	reads := newReadQueue(host.ScaleDownsWaiting)
 	registerQueues(opts, reads, host)
 	return &Prober{
 		cfg: cfg, opts: opts, tenants: tenants, host: host, events: writer, metrics: newMetrics(opts), publisher: publisher,
@@ -77,6 +79,9 @@ func (p *Prober) run(ctx context.Context) {
 	defer wg.Wait()
 	wg.Go(func() { p.host.Run(ctx) })
 	wg.Go(func() { p.events.Run(ctx) })
+	if p.opts.Surge != nil {
+		wg.Go(func() { p.host.FollowSurges(ctx, p.opts.Surge) })
+	}
 	if !p.opts.ObserveOnly {
 		wg.Go(func() { p.publisher.run(ctx, p.opts.Elector.SetAnnotation) })
 		wg.Go(func() { p.history.run(ctx) })

@@ -24,6 +24,9 @@ import (
 const (
 	// publishInterval batches the changes of many tenants into one report.
 	publishInterval = 500 * time.Millisecond
+	// A report of thousands of tenants gets one part in publishShare of the time, up to maxPublishDelay.
+	publishShare    = 20
+	maxPublishDelay = 3 * time.Second
 	identifyRetry   = time.Minute
 )
 
@@ -79,11 +82,13 @@ func (p *statusPublisher) run(ctx context.Context, publish func(string)) {
 	wg.Go(func() { _ = wait.PollUntilContextCancel(ctx, identifyRetry, true, p.identify) })
 
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		began := time.Now()
 		text, err := p.report().Encode()
 		if err != nil { // Publish nothing, which reads as unknown. The last report would mislead.
 			klog.FromContext(ctx).Error(err, "Cannot encode the report for the operator's commands")
 		}
 		publish(text)
+		_ = worker.Sleep(ctx, min(publishShare*time.Since(began), maxPublishDelay))
 		select {
 		case <-p.changed:
 		case <-ctx.Done():

@@ -31,7 +31,7 @@ type connector func(tenant.Access) (tenantClient, error)
 // single error is retried too, since blindness costs a whole renewal period.
 type reader struct {
 	connect connector
-	queue   *throttle.Queue // of all tenants
+	queue   readQueue
 	created time.Time
 	timeout time.Duration
 	answers chan answer
@@ -67,7 +67,7 @@ type answer struct {
 	err     error
 }
 
-func newReader(connect connector, queue *throttle.Queue, timeout time.Duration) *reader {
+func newReader(connect connector, queue readQueue, timeout time.Duration) *reader {
 	return &reader{connect: connect, queue: queue, created: time.Now(), timeout: timeout, answers: make(chan answer)}
 }
 
@@ -98,7 +98,7 @@ func (r *reader) send(ctx context.Context, t tenant.Tenant, v hold.Verdict, now 
 			case open.attemptAt.After(now):
 			case r.notBefore[request].After(now):
 				open.attemptAt = r.notBefore[request]
-			case open.queued.Load():
+			case open.queued.Load(), r.queue.yields(v, now), request == hold.ReadPing && r.listQueued():
 				open.attemptAt = now.Add(open.hedgeDelay)
 			default:
 				r.attempt(open, request, t, r.priority(v, open.pending == 0, now))
@@ -113,6 +113,12 @@ func (r *reader) send(ctx context.Context, t tenant.Tenant, v hold.Verdict, now 
 		}
 	}
 	return wake
+}
+
+// listQueued reports whether a lease list waits for its turn. A ping would get its own no sooner.
+func (r *reader) listQueued() bool {
+	list := r.rounds[hold.ReadLeases]
+	return list != nil && list.queued.Load()
 }
 
 // mergePing lets a lease list stand in for a ping that is due at about the same time. That saves a

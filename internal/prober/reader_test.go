@@ -10,7 +10,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
-	"github.com/holdfast-k8s/holdfast/internal/kube/throttle"
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
 
@@ -22,7 +21,7 @@ var errBusy = errors.New("429 Too Many Requests")
 // function that sends the attempts to list leases that are due.
 func testReader(t *testing.T, handle func(ctx context.Context, n int32) error) (*reader, func(time.Time) time.Time) {
 	var requests atomic.Int32
-	r := newReader(fakeTenant(func(ctx context.Context) (time.Time, error) { return time.Now(), handle(ctx, requests.Add(1)) }).connect, throttle.NewQueue(readsAtOnce, slowRead), time.Hour)
+	r := newReader(fakeTenant(func(ctx context.Context) (time.Time, error) { return time.Now(), handle(ctx, requests.Add(1)) }).connect, newReadQueue(func() int { return 0 }), time.Hour)
 	t.Cleanup(r.close)
 	verdict := hold.Verdict{Renewal: 10 * time.Second}
 	verdict.Next.Read[hold.ReadLeases] = time.Unix(1, 0)

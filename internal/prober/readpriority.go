@@ -15,6 +15,27 @@ const (
 	slowRead = 500 * time.Millisecond
 )
 
+// readQueue is shared by the readers of all tenants.
+type readQueue struct {
+	*throttle.Queue
+	// scaleDownsWaiting is how many requests wait for the host.
+	scaleDownsWaiting func() int
+}
+
+func newReadQueue(scaleDownsWaiting func() int) readQueue {
+	return readQueue{throttle.NewQueue(readsAtOnce, slowRead), scaleDownsWaiting}
+}
+
+// yields reports whether a request is put off. A hold that has begun needs no answer before its
+// deadline, and the CPU that it would take may be what keeps other tenants from theirs.
+func (q readQueue) yields(v hold.Verdict, now time.Time) bool {
+	return racing(v, now) && !v.Planned && q.Waiting()+q.scaleDownsWaiting() > 0
+}
+
+func racing(v hold.Verdict, now time.Time) bool {
+	return v.Held() && now.Before(v.ScaleDownBy.Add(v.Renewal))
+}
+
 // The classes of requests to tenants, the most urgent first.
 const (
 	// classSuspected may confirm a meltdown.
@@ -33,7 +54,7 @@ func (r *reader) priority(v hold.Verdict, first bool, now time.Time) throttle.Pr
 	switch {
 	case !first, v.Blind && !v.Held():
 		return throttle.Priority{Class: classDoubtful, Order: now}
-	case v.Held() && (v.Blind || now.Before(v.ScaleDownBy.Add(v.Renewal))):
+	case v.Held() && v.Blind, racing(v, now):
 		return throttle.Priority{Class: classHeld, Order: now}
 	case !v.Held() && !v.Released && v.Late > 0:
 		return throttle.Priority{Class: classSuspected, Order: r.created}

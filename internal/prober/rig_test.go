@@ -49,6 +49,7 @@ type rig struct {
 	registry   *prometheus.Registry
 	setLeading func(bool)
 	stop       func()
+	readTime   time.Duration // of the tenant; set only while no prober runs
 
 	mu           sync.Mutex // guards the rest
 	deployments  map[string][]byte
@@ -268,6 +269,7 @@ func (r *rig) renewLease() {
 func (r *rig) Close() {}
 
 func (r *rig) Ping(context.Context) (hold.Exchange, error) {
+	time.Sleep(r.readTime)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return hold.Exchange{Sent: time.Now(), Received: time.Now(), Date: time.Now().Truncate(time.Second)}, r.readErr

@@ -103,6 +103,7 @@ func TestNewLeaderThatCannotReadTheHost(t *testing.T) {
 	for name, test := range map[string]func(*rig){
 		"does not take a stopped controller manager for a running one": func(r *rig) {
 			r.change(func() { r.hostErr, r.hostAnswers = errBusy, 2 }) // for the inspection
+			r.readTime = time.Millisecond                              // which ends before the first verdict
 			r.start()
 			r.expect(2 * grace)
 			r.expectVerified(false, false)

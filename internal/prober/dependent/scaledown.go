@@ -127,7 +127,9 @@ func (s *Set) scaleDown(ctx context.Context, workloads []*workload, hold Hold) {
 // there is no more reason to wait for it.
 func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func()) {
 	w.restoreAt = time.Time{}
-	stopBy := time.Now().Add(w.Down.Timeout) // zero once it has stopped, or been reported
+	var stopBy time.Time // zero once it has stopped, or been reported
+	// The wait for the first turn is no fault of the workload.
+	startTimeout := sync.OnceFunc(func() { stopBy = time.Now().Add(w.Down.Timeout) })
 	var retry time.Duration
 	var stopAsked time.Time // zero unless a stop is being timed
 	host := w.set.host
@@ -178,6 +180,7 @@ func (w *workload) keepDown(ctx context.Context, hold Hold, stopped func()) {
 			continue
 		}
 		retry = 0
+		startTimeout()
 
 		var stopping int32
 		for _, t := range targets {

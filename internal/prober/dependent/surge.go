@@ -69,6 +69,22 @@ func (s *surge) signals() (begun, ended <-chan struct{}) {
 	return s.begun, s.ended
 }
 
+// FollowSurges calls changed whenever a surge begins or ends, until ctx ends.
+func (h *Host) FollowSurges(ctx context.Context, changed func(surging bool)) {
+	for surging := true; ; surging = !surging {
+		next, ended := h.surge.signals()
+		if !surging {
+			next = ended
+		}
+		select {
+		case <-next:
+			changed(surging)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // awaitEnd returns when there is no surge, at the latest at limit, or when ctx ends.
 func (s *surge) awaitEnd(ctx context.Context, limit time.Time) {
 	_, ended := s.signals()
