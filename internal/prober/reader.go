@@ -80,6 +80,9 @@ func (r *reader) send(ctx context.Context, t tenant.Tenant, v hold.Verdict, now 
 		r.patience = v.Renewal
 	}
 	if !v.Blind && !v.SeenAt.IsZero() {
+		if v.Late == 0 && !v.Held() {
+			v.Next = align(v.Next, v.Renewal)
+		}
 		v.Next = mergePing(v.Next, v.Renewal)
 	}
 	wake := v.Next.Decide
@@ -113,6 +116,17 @@ func (r *reader) send(ctx context.Context, t tenant.Tenant, v hold.Verdict, now 
 		}
 	}
 	return wake
+}
+
+// align moves the requests of a tenant at rest to moments that all tenants share, since waking the
+// process costs more than a request. A ping that came later would bring blindness nearer, and a list
+// that came sooner could just miss a meltdown.
+func align(next hold.Schedule, renewal time.Duration) hold.Schedule {
+	step := renewal / 20
+	down := func(t time.Time) time.Time { return t.Add(-t.Sub(t.Truncate(step))) } // Truncate drops the monotonic clock.
+	next.Read[hold.ReadPing] = down(next.Read[hold.ReadPing])
+	next.Read[hold.ReadLeases] = down(next.Read[hold.ReadLeases].Add(step - 1))
+	return next
 }
 
 // listQueued reports whether a lease list waits for its turn. A ping would get its own no sooner.
