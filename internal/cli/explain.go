@@ -23,7 +23,8 @@ func newExplainCommand() *cobra.Command {
 did and how early, what happens next and when, and which command changes that.
 
 NODE is one of the cluster's own nodes, under holdfast's controller manager or the sentinel.
-Write node/NAME if a tenant has the same name. "cluster", the default, is all of them.`,
+Write node/NAME if a tenant has the same name. "cluster", the default, is all of them.
+In a host that has only the prober, the default is the first tenant that is held.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	f.takeNamespace(cmd)

@@ -23,8 +23,11 @@ func newIncidentsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "incidents [TENANT... | cluster]",
 		Short: "List past holds, and what each saved or missed",
-		Long: `Lists the holds of the prober, the controller manager and the sentinel, oldest first. With
--o markdown it prints each with its whole timeline, for a post-mortem.
+		Long: `Lists the holds of the prober, the controller manager and the sentinel, oldest first in each
+context. With -o markdown it prints each with its whole timeline, for a post-mortem.
+
+KEPT READY counts the nodes that were Ready past their grace period, and NOTREADY those that
+went NotReady; a node can be in both. MISSED counts those of the latter that the hold was to keep.
 
 The history is on each part's election Lease. It goes back 90 days, or as far as it fits.`,
 	}
@@ -61,13 +64,21 @@ The history is on each part's election Lease. It goes back 90 days, or as far as
 			document: func(incidents []admin.Incident) any { return map[string][]admin.Incident{"incidents": incidents} },
 			finish: func(all []answer[[]admin.Incident]) error {
 				if !slices.ContainsFunc(all, func(a answer[[]admin.Incident]) bool { return len(a.value) > 0 }) {
-					cmd.PrintErrln("No incidents found.")
+					cmd.PrintErrln(noIncidents(names))
 				}
 				return nil
 			},
 		}.run(ctx, cmd, &f, names)
 	})
 	return cmd
+}
+
+// noIncidents cannot refuse a name, which may be that of a tenant that has gone.
+func noIncidents(names []string) string {
+	if len(names) == 0 {
+		return "No incidents found."
+	}
+	return fmt.Sprintf("No incidents found for %q. Names are not checked: holdfast status lists them.", strings.Join(names, " "))
 }
 
 func lasted(i admin.Incident) string {
@@ -104,10 +115,11 @@ func incidentRow(i admin.Incident) []string {
 
 // writeMarkdown uses no table, in which not even a code span can hold every text.
 func writeMarkdown(text *strings.Builder, context string, i admin.Incident) {
-	fmt.Fprintf(text, "## Hold of %s at %s\n\n", codeSpan(i.Subject()), i.Began.Format(time.RFC3339))
+	subject := codeSpan(i.Subject())
 	if context != "" {
-		fmt.Fprintf(text, "- Context: %s\n", codeSpan(context))
+		subject += " in " + codeSpan(context)
 	}
+	fmt.Fprintf(text, "## Hold of %s at %s\n\n", subject, i.Began.Format(time.RFC3339))
 	fmt.Fprintf(text, "- Held by: the %s\n- Duration: %s\n", i.Part, lasted(i))
 	if i.Late > 0 {
 		fmt.Fprintf(text, "- Late nodes, at most: %d of %d\n", i.Late, i.Nodes)

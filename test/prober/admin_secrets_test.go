@@ -68,6 +68,8 @@ func TestAdminWithLabelledSecrets(t *testing.T) {
 	c.Eventually("a blind tenant", c.Says("status west/blue", 0, "blind .* 401 Unauthorized"))
 	c.do("hold west/blue --for 1h", 0)
 	c.Now(c.held(west))
+	c.do("hold west/blue --for 1m --dry-run", 0, "shortens the hold of west/blue")
+	c.Eventually("explain to find the held tenant", c.Says("explain", 0, "^west/blue: "))
 	c.do("release west/blue", 0, "!scaled")
 	c.Now(c.running(west), paused(west, "no"))
 	c.do("explain west/blue", 0, "401 Unauthorized", "holdfast doctor west/blue")

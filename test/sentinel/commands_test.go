@@ -14,7 +14,8 @@ func TestCommands(t *testing.T) {
 	r.Must(r.Nodes.Cut(names[:3]...))
 	r.Eventually("the verdicts of a connected writer", r.NotReady(0),
 		r.Says("status", 0, `^- +cluster +partial .* 3/4 .*held nodes: 3`),
-		r.Says("explain "+names[0], 0, "held", "Verdict: CutOff"))
+		r.Says("explain "+names[0], 0, "held", "Verdict: CutOff", "maximum hold does not apply"),
+		r.Says("explain", 0, "!release cluster", "a node that still serves"))
 	r.HealAll()
 	r.Eventually("the hold in the history", r.Says("status", 0, "healthy .* 0/4"), r.Says("incidents", 0, `cluster +sentinel .* 3/4 `), r.sentinel.CheckAtRest)
 

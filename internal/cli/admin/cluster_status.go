@@ -52,6 +52,9 @@ type NodeStatus struct {
 // atRisk reports whether only a renewal or a hold keeps the node Ready.
 func (n NodeStatus) atRisk() bool { return n.Late && n.MarkedAt.IsZero() }
 
+// alive reports whether a late node is known to be only cut off.
+func (n NodeStatus) alive() bool { return n.Verdict == hold.NodeCutOff }
+
 // nodes dates each renewal by the API server's clock, as a node's own may be wrong.
 func (h *Host) nodes(ctx context.Context) ([]NodeStatus, error) {
 	list, err := h.core.Nodes().List(ctx, metav1.ListOptions{})

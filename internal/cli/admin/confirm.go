@@ -69,7 +69,7 @@ func nodesAtRisk(nodes []NodeStatus) []string {
 	}
 	alive, verdict := 0, "may be alive"
 	for _, n := range nodes {
-		if n.Verdict == hold.NodeCutOff {
+		if n.alive() {
 			alive++
 		}
 	}

@@ -38,7 +38,8 @@ type Command struct {
 }
 
 // Explain says what is happening to the one tenant, node or cluster that is named. A
-// tenant's name comes first. With [Selection.Lenient], it returns nil for an unknown name.
+// tenant's name comes first, and in a host with no hold of its own the cluster's name stands for a held tenant.
+// With [Selection.Lenient], it returns nil for an unknown name.
 func (h *Host) Explain(ctx context.Context, selection Selection) (*Explanation, error) {
 	name := selection.Names[0]
 	wider := selection
@@ -59,7 +60,11 @@ func (h *Host) Explain(ctx context.Context, selection Selection) (*Explanation, 
 	case slices.ContainsFunc(r.Tenants, func(t TenantRecords) bool { return selection.means(name, t) }): // several
 		return nil, notFound
 	case r.cluster != nil && name == ClusterName:
+		h.noteHeld(r.held())
 		return h.explainCluster(r.cluster), nil
+	case name == ClusterName && r.clusterErr == nil && len(r.held()) > 0:
+		h.noteHeld(r.held()[1:])
+		return h.explainTenant(r.Snapshot, r.held()[0]), nil
 	case r.cluster != nil:
 		if found := r.cluster.where(func(n NodeStatus) bool { return n.Name == node }); len(found) > 0 {
 			return h.explainNode(r.cluster, found[0]), nil
@@ -82,6 +87,25 @@ func (h *Host) Explain(ctx context.Context, selection Selection) (*Explanation, 
 		return nil, fmt.Errorf("%w; for a tenant's node, name the tenant", notFound)
 	default:
 		return nil, fmt.Errorf("there is no tenant or node %q", name)
+	}
+}
+
+// held returns the tenants that the prober reports as held.
+func (s Snapshot) held() []TenantRecords {
+	return slices.DeleteFunc(slices.Clone(s.Tenants), func(t TenantRecords) bool {
+		view, _ := s.Leader.View(t.NamespacedName)
+		return !view.Held
+	})
+}
+
+// noteHeld keeps an explanation from passing for all that is wrong.
+func (h *Host) noteHeld(others []TenantRecords) {
+	var names []string
+	for _, t := range others {
+		names = append(names, t.String())
+	}
+	if len(names) > 0 {
+		h.note("The prober also holds %s. Name a tenant to have it explained.", someOf(names, len(names)))
 	}
 }
 

@@ -61,11 +61,14 @@ func (h *Host) explainCluster(c *cluster) *Explanation {
 		holdFor("Before work on the kubelets' network")
 	default:
 		e.adviseHeld(c, atRisk)
-		if shown.State != status.StateHealthy {
+		doubtful := slices.DeleteFunc(slices.Clone(atRisk), NodeStatus.alive)
+		if shown.State != status.StateHealthy && len(doubtful) == len(atRisk) {
 			release("Only if all late nodes are dead, to have them marked")
 		}
-		if len(atRisk) > 0 {
-			e.suggest("To give up one node, and have its pods moved", "release", "--node", atRisk[0].Name)
+		if len(doubtful) > 0 {
+			e.suggest("To give up a node that is dead, and have its pods moved", "release", "--node", doubtful[0].Name)
+		} else if len(atRisk) > 0 {
+			e.suggest("Only to move the pods off a node that still serves", "release", "--node", atRisk[0].Name)
 		}
 	}
 	return e
@@ -171,10 +174,13 @@ func (e *Explanation) adviseWithoutLeader(c *cluster) bool {
 
 // adviseHeld says what becomes of late nodes that are still Ready.
 func (e *Explanation) adviseHeld(c *cluster, atRisk []NodeStatus) {
-	alive := len(slices.DeleteFunc(slices.Clone(atRisk), func(n NodeStatus) bool { return n.Verdict != hold.NodeCutOff }))
+	alive := len(atRisk) - len(slices.DeleteFunc(slices.Clone(atRisk), NodeStatus.alive))
 	planned := e.Time.Before(c.record.HoldUntil)
 	if alive > 0 {
 		e.next("A node that is CutOff is alive, and stays Ready while that is so. Repair its kubelet or the path to the API server, and the hold ends by itself.")
+	}
+	if c.part == Sentinel {
+		e.next("A writer is connected, so the sentinel's maximum hold does not apply.")
 	}
 	if held, sum := len(c.where(NodeStatus.atRisk)), c.summary(); alive > 0 && !planned && held <= max(1, sum.Nodes/10) && held < sum.Nodes {
 		e.next("So few are cut off that each is left to Kubernetes after the partial timeout, by default 5 minutes, unless it has a Service's last endpoint.")

@@ -88,8 +88,13 @@ func (e *Explanation) adviseTenant(shown TenantStatus, view status.Tenant) {
 		holdFor("To move its end")
 		release("To end it now")
 	case string(hold.StateReleased):
-		e.next("An operator released it at %s. Late nodes go NotReady after the %s, and it is not protected until they renew or are deleted.", e.when(shown.ReleasedAt), e.gracePeriod())
-		holdFor("If the release was a mistake")
+		e.next("An operator released it at %s. It is not protected until its late nodes renew or are deleted.", e.when(shown.ReleasedAt))
+		if view.Late > view.Marked {
+			e.next("They go NotReady once the controller manager has run for the %s. The prober can take as long again to show that.", e.gracePeriod())
+			holdFor("If the release was a mistake")
+		} else {
+			e.next("They are NotReady. If they are dead, delete or replace them.")
+		}
 	case status.StateBlind:
 		if !givesWayAt.IsZero() {
 			e.next("Unless it can be read again, the hold gives way at %s, even if the kubelets are still cut off.", e.when(givesWayAt))

@@ -29,10 +29,26 @@ func (h *Host) Hold(ctx context.Context, selection Selection, length time.Durati
 	if dryRun && r.Leader.State != Acting && r.concernsProber(selection) {
 		h.note("Warning: %s", r.Leader.Why)
 	}
+	h.noteShortened(r, until)
 	return h.withCluster(r, dryRun,
 		func(t clusterTask) Result { return t.hold(ctx, selection, until) },
 		func() []Result { return h.holdTenants(ctx, r.Snapshot, selection, until, dryRun) },
 	), nil
+}
+
+// noteShortened warns of each planned hold that would have lasted beyond until.
+func (h *Host) noteShortened(r reading, until time.Time) {
+	note := func(subject string, planned time.Time) {
+		if planned.After(until) {
+			h.note("Warning: this shortens the hold of %s, which was ordered until %s", subject, timestamp(planned))
+		}
+	}
+	if r.cluster != nil {
+		note(ClusterName, r.cluster.record.HoldUntil)
+	}
+	for _, t := range r.Tenants {
+		note(t.String(), t.Overrides.HoldUntil)
+	}
 }
 
 // ineligible is the outcome for what cannot be held, which is a failure only if it was named.

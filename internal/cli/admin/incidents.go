@@ -140,6 +140,9 @@ func (i Incident) outcome(stored *incident.Incident) string {
 	}
 	if letGo := i.NotReady - i.Missed; letGo > 0 {
 		why := "left " + count(letGo, "node", "nodes") + " to go NotReady"
+		if i.KeptReady > 0 && i.KeptReady+i.NotReady > i.Late { // Some are counted in both.
+			why = "then " + why
+		}
 		if slices.ContainsFunc(stored.Timeline, func(s incident.Step) bool { return s.Kind == incident.Entered && s.Name == string(hold.StateReleased) }) {
 			why += ", and was released"
 		} else if stored.Yielded {

@@ -68,6 +68,7 @@ func (p *Problems) checkValue(path *field.Path, node any, shape reflect.Type, vi
 		for _, key := range slices.Sorted(maps.Keys(entries)) {
 			p.checkKey(Child(path, key), key, entries[key], shape, vital)
 		}
+	default: // A scalar has nothing in it.
 	}
 }
 
