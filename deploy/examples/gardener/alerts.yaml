@@ -133,7 +133,8 @@ spec:
         visibility: operator
     - alert: HoldfastControllerManagerStopped
       annotations:
-        description: It has no record of a hold, or the tenant has no Node left, so the prober will not restore it.
+        description: It has no record of a hold, or the tenant has no Node left, so
+          the prober will not restore it.
         runbook: docs/runbook.md#holdfastcontrollermanagerstopped
         summary: The controller manager of the tenant {{ $labels.tenant_namespace
           }}/{{ $labels.tenant }} has 0 replicas.

@@ -36,7 +36,7 @@ func (s *search) confirmAll(ctx context.Context, kind schema.GroupVersionKind, r
 			return nil
 		}
 		annotated := &unstructured.Unstructured{}
-		annotated.SetAnnotations(d.Annotations)
+		annotated.SetAnnotations(recordOf(d))
 		w := newWorkload(&Set{host: s.host, tenant: r.Tenant}, r.dependent())
 		r.Held = (&scaleTarget{object: object{Unstructured: annotated, workload: w}, replicas: ptr.Deref(d.Spec.Replicas, 1)}).held()
 		s.add(r)

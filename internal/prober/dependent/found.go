@@ -95,7 +95,7 @@ func (r Record) dependent() Dependent {
 
 // scalingRecord reports whether m has a record of its own. A count alone is none.
 func scalingRecord(kind schema.GroupVersionKind, m *metav1.PartialObjectMetadata) (Record, bool) {
-	r := record(m.Annotations)
+	r := recordOf(m)
 	if !r.active() && r[HeldForAnnotation] == "" && r[hold.SinceAnnotation] == "" && r[RestoreAnnotation] == "" {
 		return Record{}, false
 	}

@@ -35,13 +35,17 @@ const (
 // record is a workload's annotations, read as the record of its scaling.
 type record map[string]string
 
-// changes is a merge patch of annotations: nil removes one.
+// changes is a merge patch of a record: nil removes one.
 type changes map[string]*string
 
 func (c changes) patch() patch {
 	p := patch{}
 	for key, value := range c {
-		p.set(value, "metadata", "annotations", key)
+		if key == BriefLabel || key == BriefTenantLabel {
+			p.set(value, "metadata", "labels", key)
+		} else {
+			p.set(value, "metadata", "annotations", key)
+		}
 	}
 	return p
 }
@@ -104,6 +108,7 @@ func (r record) removal() changes {
 	c := changes{}
 	for _, key := range []string{
 		hold.ActiveAnnotation, ReplicasAnnotation, HeldForAnnotation, hold.SinceAnnotation, RestoreAnnotation, ShortRunAnnotation, LastRunAnnotation,
+		BriefLabel, BriefTenantLabel,
 	} {
 		if _, ok := r[key]; ok {
 			c[key] = nil

@@ -23,7 +23,7 @@ func (h *Host) RecordedTenants(ctx context.Context, dependents []Dependent) (set
 	tenants, asked := sets.New[types.NamespacedName](), sets.New[query]()
 	note := func(d Dependent, m *metav1.PartialObjectMetadata) {
 		if d.Pause == nil {
-			if name := m.Annotations[HeldForAnnotation]; name != "" {
+			if name := recordOf(m)[HeldForAnnotation]; name != "" {
 				tenants.Insert(types.NamespacedName{Namespace: m.Namespace, Name: name})
 			}
 		} else if r, err := decode[pauseRecord](m.Annotations[PauseAnnotation]); err == nil {

@@ -11,10 +11,10 @@ const (
 	// The dependents of that many fit in the burst of a stock controller manager's rate limit.
 	SurgeAbove = 5
 
-	// StoppedByHost estimates how many tenants, cut off at once, are held in time if the prober may not
+	// StoppedByHost is how many tenants, cut off at once, are held in time if the prober may not
 	// stop pods itself. It is for a grace of 40 s, and a host whose controller manager has the stock
-	// limit of 20 requests a second.
-	StoppedByHost = 100
+	// limit of 20 requests a second. It is a little under the figure in docs/performance.md.
+	StoppedByHost = 120
 )
 
 // surge tells whether more than [SurgeAbove] holds race their deadlines. The host's controllers work
@@ -67,6 +67,12 @@ func (s *surge) signals() (begun, ended <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.begun, s.ended
+}
+
+func (s *surge) underWay() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.racing > SurgeAbove
 }
 
 // FollowSurges calls changed whenever a surge begins or ends, until ctx ends.

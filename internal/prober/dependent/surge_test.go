@@ -178,6 +178,7 @@ func TestSurgeStopsEveryControllerManagerFirst(t *testing.T) {
 		h.expectWritten(t, "t", "mcm", 0, dependent.SurgeAbove)
 		time.Sleep(10 * time.Second)
 		h.expectWritten(t, "t", "mcm", 200, 200)
+		time.Sleep(grace / 2) // This host has no watches, so the completed records are read only at the next check.
 		stop()
 
 		own := slices.DeleteFunc(slices.Clone(h.writes), func(key string) bool { return !strings.HasPrefix(key, "t7/") || key == "t7/mcm" })
@@ -195,6 +196,59 @@ func TestSurgeStopsEveryControllerManagerFirst(t *testing.T) {
 		h.expectWritten(t, "t", "kcm", 200, 200)
 		h.expectWritten(t, "t", "mcm", 0, 20)
 	})
+}
+
+func TestSurgeRecordsControllerManagersInLabels(t *testing.T) {
+	const tenants = 50
+	// stored counts the Deployments kcm with a text.
+	stored := func(h *busyHost, text string) (n int) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		for key, deployment := range h.deployments {
+			if strings.HasSuffix(key, "/kcm") && strings.Contains(string(deployment), text) {
+				n++
+			}
+		}
+		return n
+	}
+	for name, then := range map[string]func(t *testing.T, h *busyHost, stop func()){
+		"and in annotations when it is over": func(t *testing.T, h *busyHost, stop func()) {
+			defer stop()
+			time.Sleep(grace)
+			if complete := stored(h, dependent.ReplicasAnnotation+`":"1"`); complete != tenants || stored(h, dependent.RestoreAnnotation) != tenants {
+				t.Errorf("%d have a complete record", complete)
+			}
+		},
+		"from which the next leader restores them": func(t *testing.T, h *busyHost, stop func()) {
+			stop()
+			next := h.tenants("t", tenants)
+			for _, s := range next {
+				if got := s.Inspect(t.Context()); !got.Held || got.Since.IsZero() {
+					t.Fatalf("found %+v", got)
+				}
+			}
+			defer inParallel(next, (*dependent.Set).Restore)()
+			time.Sleep(grace)
+			if running := stored(h, `"replicas":1`); running != tenants {
+				t.Errorf("%d are restored", running)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				h := newBusyHost()
+				stop := cutOff(h.tenants("t", tenants), 15*time.Second)
+				time.Sleep(10 * time.Second)
+				if annotated := stored(h, dependent.ReplicasAnnotation); annotated > 0 || stored(h, dependent.BriefLabel) != tenants {
+					t.Errorf("%d have annotations during the surge, and %d labels", annotated, stored(h, dependent.BriefLabel))
+				}
+				then(t, h, stop)
+				if left := stored(h, dependent.BriefLabel); left > 0 {
+					t.Errorf("%d keep their labels", left)
+				}
+			})
+		})
+	}
 }
 
 func TestFewHoldsKeepTheirLevels(t *testing.T) {

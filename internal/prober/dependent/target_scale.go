@@ -94,6 +94,7 @@ func (s *scaleTarget) scaleDown(ctx context.Context, since time.Time) error {
 	}
 	r := s.record()
 	c, recorded := claim(s.tenant(), since, string(plan)), r.isOf(s.tenant(), since)
+	maps.Copy(c, r.completion())
 	switch {
 	case r.ignored():
 		return s.annotate(ctx, r.removal())
@@ -106,6 +107,8 @@ func (s *scaleTarget) scaleDown(ctx context.Context, since time.Time) error {
 	case recorded:
 		// Someone scaled it up during this hold. The recorded count is still the one to restore.
 		return s.scale(ctx, nil, 0, nil)
+	case !r.active() && s.GetKind() == "Deployment" && s.builtIn() && s.workload.isManager() && s.workload.set.host.surge.underWay():
+		return s.scale(ctx, briefClaim(s.tenant(), since, s.replicas), 0, nil)
 	default:
 		c[ReplicasAnnotation] = new(strconv.Itoa(int(s.replicas)))
 		return s.scale(ctx, c, 0, nil)

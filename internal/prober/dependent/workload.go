@@ -203,7 +203,7 @@ func (o *object) String() string { return o.workload.Kind.Kind + "/" + o.GetName
 
 func (o *object) tenant() string { return o.workload.set.tenant.Name }
 
-func (o *object) record() record { return o.GetAnnotations() }
+func (o *object) record() record { return recordOf(o) }
 
 // patch is a JSON merge patch.
 type patch map[string]any
