@@ -99,7 +99,7 @@ func (l *tenantLoop) protect(ctx context.Context) {
 		s := situation{Verdict: verdict, rules: l.rules(), now: now, acting: leading && !l.prober.opts.ObserveOnly, secretGone: l.tenant.SecretGone}
 		s.mayHibernate, s.releasedAt = verdict.NoNodes && !l.tenant.Gardener(), l.tenant.Overrides.ReleasedAt
 		goal := actuator.next(s)
-		if l.tenant.Unenrolled() && !s.Held() && goal.action != actionInspect && goal.action != actionRestore {
+		if l.tenant.Unenrolled() && !s.Held() && goal.action != actionInspect && goal.action != actionSearch && goal.action != actionRestore {
 			return
 		}
 		l.report.survey(monitor, verdict, s.rules.Grace)
@@ -113,6 +113,7 @@ func (l *tenantLoop) protect(ctx context.Context) {
 				verdict.Next.Read[hold.ReadLeases] = latest
 			}
 		}
+		reader.scalingDown = goal.action == actionScaleDown && !goal.keepOnly
 		wake := reader.send(ctx, l.tenant, verdict, now)
 		for _, at := range []time.Time{abandonAt, actuator.runDue(s)} {
 			if at.After(now) && at.Before(wake) {

@@ -40,6 +40,8 @@ type reader struct {
 	// notBefore is what the tenant has asked for with Retry-After, cut to patience.
 	notBefore [hold.Requests]time.Time
 	patience  time.Duration
+	// scalingDown means that this replica goes on with that, whatever it reads or fails to read.
+	scalingDown bool
 
 	access    tenant.Access
 	client    tenantClient
@@ -101,7 +103,7 @@ func (r *reader) send(ctx context.Context, t tenant.Tenant, v hold.Verdict, now 
 			case open.attemptAt.After(now):
 			case r.notBefore[request].After(now):
 				open.attemptAt = r.notBefore[request]
-			case open.queued.Load(), r.queue.yields(v, now), request == hold.ReadPing && r.listQueued():
+			case open.queued.Load(), r.scalingDown && r.queue.yields(v, now), request == hold.ReadPing && r.listQueued():
 				open.attemptAt = now.Add(open.hedgeDelay)
 			default:
 				r.attempt(open, request, t, r.priority(v, open.pending == 0, now))

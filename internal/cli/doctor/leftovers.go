@@ -29,6 +29,7 @@ func checkRunning(out scope, descriptions []dependent.Description) {
 	for _, d := range descriptions {
 		for _, o := range d.Objects {
 			_, recorded := o.GetAnnotations()[hold.ActiveAnnotation]
+			recorded = recorded || o.GetLabels()[dependent.BriefLabel] != ""
 			if d.Pause == nil && o.ScaledDown && !recorded && slices.ContainsFunc(containersOf(o.Unstructured), container.isControllerManager) {
 				out.add(Error, checkDependents, nameOf(o)+" is the controller manager and has 0 replicas, but no record of a hold, so nothing will restore it",
 					"Scale it up. If the tenant is meant to be off, annotate its Secret with "+tenant.InactiveAnnotation+"=true.")

@@ -2,6 +2,7 @@ package dependent
 
 import (
 	"fmt"
+	"maps"
 	"strconv"
 	"time"
 
@@ -116,6 +117,7 @@ func (r record) removal() changes {
 	}
 	if r.ignored() {
 		delete(c, ReplicasAnnotation)
+		maps.Copy(c, r.completion())
 	}
 	return c
 }

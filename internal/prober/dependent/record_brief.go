@@ -1,6 +1,7 @@
 package dependent
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"strconv"
@@ -8,6 +9,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/holdfast-k8s/holdfast/internal/hold"
 )
@@ -23,23 +27,48 @@ const (
 	BriefTenantLabel = "holdfast.dev/scaled-down-for"
 )
 
-func briefClaim(tenant string, since time.Time, replicas int32) changes {
-	return changes{BriefLabel: new(fmt.Sprintf("%d.%d", replicas, since.Unix())), BriefTenantLabel: &tenant}
+// briefRecord is one that this process has written.
+type briefRecord struct {
+	uid    types.UID
+	labels map[string]string
+}
+
+// takesBriefRecord reports whether a first scale-down is to be recorded so.
+func (s *scaleTarget) takesBriefRecord() bool {
+	return s.builtIn() && s.GetKind() == "Deployment" && s.workload.isManager() && !s.record().active() &&
+		len(validation.IsValidLabelValue(s.tenant())) == 0 && s.workload.set.host.surge.underWay()
+}
+
+func (s *scaleTarget) scaleDownBriefly(ctx context.Context, since time.Time) error {
+	text, tenant := fmt.Sprintf("%d.%d", s.replicas, since.Unix()), s.tenant()
+	s.workload.brief = &briefRecord{s.GetUID(), map[string]string{BriefLabel: text, BriefTenantLabel: tenant}}
+	return s.scale(ctx, changes{BriefLabel: &text, BriefTenantLabel: &tenant}, 0, nil)
+}
+
+// recallBriefRecord makes up for an operator, such as Gardener, that replaces all labels and keeps the count.
+func (s *scaleTarget) recallBriefRecord() {
+	_, completed := s.GetAnnotations()[hold.ActiveAnnotation]
+	switch b := s.workload.brief; {
+	case b == nil || b.uid != s.GetUID():
+	case s.replicas > 0 || completed:
+		s.workload.brief = nil
+	default:
+		s.SetLabels(labels.Merge(s.GetLabels(), b.labels))
+	}
 }
 
 // recordOf reads a brief record as the annotations that it stands for, and keeps its labels among them.
 func recordOf(o metav1.Object) record {
-	labels := o.GetLabels()
-	text, brief := labels[BriefLabel]
+	text, brief := o.GetLabels()[BriefLabel]
 	if !brief {
 		return o.GetAnnotations()
 	}
-	r := record{BriefLabel: text, BriefTenantLabel: labels[BriefTenantLabel]}
+	r := record{BriefLabel: text, BriefTenantLabel: o.GetLabels()[BriefTenantLabel]}
 	if maps.Copy(r, o.GetAnnotations()); r.active() {
 		return r
 	}
 	replicas, since, _ := strings.Cut(text, ".")
-	r[hold.ActiveAnnotation], r[ReplicasAnnotation], r[HeldForAnnotation] = "", replicas, labels[BriefTenantLabel]
+	r[hold.ActiveAnnotation], r[ReplicasAnnotation], r[HeldForAnnotation] = "", replicas, r[BriefTenantLabel]
 	if seconds, err := strconv.ParseInt(since, 10, 64); err == nil {
 		r[hold.SinceAnnotation] = time.Unix(seconds, 0).UTC().Format(time.RFC3339)
 	}

@@ -219,6 +219,18 @@ func TestSurgeRecordsControllerManagersInLabels(t *testing.T) {
 				t.Errorf("%d have a complete record", complete)
 			}
 		},
+		"and outlasts an operator that replaces the labels": func(t *testing.T, h *busyHost, stop func()) {
+			defer stop()
+			h.mu.Lock()
+			for key, deployment := range h.deployments {
+				h.deployments[key] = kubetest.Must(jsonpatch.MergePatch(deployment, []byte(`{"metadata":{"labels":null}}`)))
+			}
+			h.mu.Unlock()
+			time.Sleep(grace)
+			if complete := stored(h, dependent.ReplicasAnnotation+`":"1"`); complete != tenants {
+				t.Errorf("%d have a complete record", complete)
+			}
+		},
 		"from which the next leader restores them": func(t *testing.T, h *busyHost, stop func()) {
 			stop()
 			next := h.tenants("t", tenants)

@@ -25,6 +25,7 @@ func newScaleTarget(ctx context.Context, o object) (*scaleTarget, error) {
 	s.ready = ready
 	if s.builtIn() {
 		s.replicas, _ = count(o.Unstructured, "spec", "replicas")
+		s.recallBriefRecord()
 		return s, nil
 	}
 
@@ -100,15 +101,15 @@ func (s *scaleTarget) scaleDown(ctx context.Context, since time.Time) error {
 		return s.annotate(ctx, r.removal())
 	case s.held() && s.replicas > 0: // in a short run
 		return s.scale(ctx, nil, 0, c)
-	case s.held() && (!recorded || r.inShortRun() || r[RestoreAnnotation] != string(plan)):
+	case s.held() && (!recorded || r.inShortRun() || r.completion() != nil || r[RestoreAnnotation] != string(plan)):
 		return s.annotate(ctx, c)
 	case s.replicas == 0:
 		return nil // ours already, or someone else's to restore
 	case recorded:
 		// Someone scaled it up during this hold. The recorded count is still the one to restore.
 		return s.scale(ctx, nil, 0, nil)
-	case !r.active() && s.GetKind() == "Deployment" && s.builtIn() && s.workload.isManager() && s.workload.set.host.surge.underWay():
-		return s.scale(ctx, briefClaim(s.tenant(), since, s.replicas), 0, nil)
+	case s.takesBriefRecord():
+		return s.scaleDownBriefly(ctx, since)
 	default:
 		c[ReplicasAnnotation] = new(strconv.Itoa(int(s.replicas)))
 		return s.scale(ctx, c, 0, nil)

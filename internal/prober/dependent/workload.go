@@ -42,6 +42,8 @@ type workload struct {
 	deleted atomic.Bool
 	// known is nil unless it is a built-in workload that has been read, and not written since.
 	known *known
+	// brief is nil unless it may still have such a record.
+	brief *briefRecord
 	// lastChange is the latest version that a watch has told of.
 	lastChange atomic.Pointer[change]
 
