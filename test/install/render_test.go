@@ -167,7 +167,8 @@ func TestProberRBACFollowItsConfig(t *testing.T) {
 	if got := onDependents("--set=prober.stopPods=false"); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	pausesOnly := `--set-json=prober.config.dependentResourceInfos=[{"ref":{"apiVersion":"apps/v1","kind":"Deployment","name":"a"},"pause":{"annotation":"a"}}]`
+	pausesOnly := `--set-json=prober.config.dependentResourceInfos=[{"ref":{"apiVersion":"apps/v1","kind":"Deployment","name":"a"},` +
+		`"pause":{"annotation":"a","value":"b"},"scaleUp":{"level":0},"scaleDown":{"level":0}}]`
 	if got := onDependents(pausesOnly); len(got) != 1 {
 		t.Errorf("a prober that only pauses gets %q", got)
 	}

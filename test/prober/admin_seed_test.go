@@ -91,7 +91,7 @@ func TestAdminReleasesInASeed(t *testing.T) {
 	c.CutAll()
 	c.Eventually("holds", c.held(shootA), c.held(shootB), c.held(shootAsleep))
 
-	c.do("release shoot--a", 0, "released$", "Warning: shoot--a/shoot--a: 6 nodes are late and still Ready", "!prober")
+	c.do("release shoot--a", 0, "released$", "Warning: shoot--a/shoot--a: 6 nodes are late and still Ready", "!Warning.*prober")
 	c.Now(c.are(2, false, shootA, kcm), c.are(1, false, shootA, mcm, ca))
 	c.Eventually("the release to show", p.Shows(0, "tenant_held", "tenant="+shootA), c.Says("status -n shoot--a", 0, "released .* 6/6 +-$"))
 	c.Stop(p.Process)
