@@ -89,7 +89,7 @@ func TestAdminReleasesInASeed(t *testing.T) {
 	p := c.startProber(s.Prober, proberConfig(""), quickElection...)
 	c.Eventually("a leader", p.acting(), p.is(shootA, "healthy"))
 	c.CutAll()
-	c.Eventually("holds", c.held(shootA), c.held(shootB), c.held(shootAsleep))
+	c.Eventually("holds", c.held(shootA), c.held(shootB), c.held(shootAsleep), c.Says("status shoot--a", 0, "holding .* 6/6"))
 
 	c.do("release shoot--a", 0, "released$", "Warning: shoot--a/shoot--a: 6 nodes are late and still Ready", "!Warning.*prober")
 	c.Now(c.are(2, false, shootA, kcm), c.are(1, false, shootA, mcm, ca))

@@ -27,6 +27,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/hold/incident"
 	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
+	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/prober/status"
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
@@ -240,6 +241,14 @@ func TestAReleaseWarnsOnlyOfNodesThatAHoldMayBeKeepingReady(t *testing.T) {
 		if got := fmt.Sprint(r.risks(noon)); got != c.want {
 			t.Errorf("%+v: got %s", c.view, got)
 		}
+	}
+
+	justHeld := reading{Snapshot: Snapshot{
+		Leader:  Leader{State: Acting, views: map[types.NamespacedName]status.Tenant{blue: {State: status.StateHealthy}}},
+		Tenants: []TenantRecords{{Tenant: tenant.Tenant{NamespacedName: blue}, Records: []dependent.Record{{Held: true}}}},
+	}}
+	if len(justHeld.risks(noon)) != 1 {
+		t.Error("no warning for a hold that the report does not show yet")
 	}
 }
 

@@ -49,6 +49,8 @@ func (r reading) risks(now time.Time) (risks []string) {
 	}
 	for _, t := range r.Tenants {
 		view, reported := r.Leader.View(t.NamespacedName)
+		// In the first seconds of a hold, the report is behind the records.
+		reported = reported && (view.State != status.StateHealthy || len(t.ScaledDown()) == 0)
 		switch late := view.Late - view.Marked; {
 		case t.Inactive != "", !view.Held && (reported || len(t.ScaledDown()) == 0):
 		case !reported || view.State == status.StateBlind:
