@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-k8s/holdfast/internal/cli/terminal"
 	"github.com/holdfast-k8s/holdfast/internal/hold/incident"
+	"github.com/holdfast-k8s/holdfast/internal/prober/status"
 )
 
 // Explanation is the output of holdfast explain. Its text is safe for a terminal.
@@ -53,6 +54,7 @@ func (h *Host) Explain(ctx context.Context, selection Selection) (*Explanation, 
 	}
 
 	node := strings.TrimPrefix(name, nodePrefix)
+	held := r.reportedAs(func(view status.Tenant) bool { return view.Held })
 	tenants, notFound := Selection{Namespace: selection.Namespace, Names: selection.Names}.Pick(r.Tenants)
 	switch {
 	case notFound == nil:
@@ -60,11 +62,11 @@ func (h *Host) Explain(ctx context.Context, selection Selection) (*Explanation, 
 	case slices.ContainsFunc(r.Tenants, func(t TenantRecords) bool { return selection.means(name, t) }): // several
 		return nil, notFound
 	case r.cluster != nil && name == ClusterName:
-		h.noteHeld(r.held())
+		h.noteHeld(held)
 		return h.explainCluster(r.cluster), nil
-	case name == ClusterName && r.clusterErr == nil && len(r.held()) > 0:
-		h.noteHeld(r.held()[1:])
-		return h.explainTenant(r.Snapshot, r.held()[0]), nil
+	case name == ClusterName && r.clusterErr == nil && len(held) > 0:
+		h.noteHeld(held[1:])
+		return h.explainTenant(r.Snapshot, held[0]), nil
 	case r.cluster != nil:
 		if found := r.cluster.where(func(n NodeStatus) bool { return n.Name == node }); len(found) > 0 {
 			return h.explainNode(r.cluster, found[0]), nil
@@ -88,14 +90,6 @@ func (h *Host) Explain(ctx context.Context, selection Selection) (*Explanation, 
 	default:
 		return nil, fmt.Errorf("there is no tenant or node %q", name)
 	}
-}
-
-// held returns the tenants that the prober reports as held.
-func (s Snapshot) held() []TenantRecords {
-	return slices.DeleteFunc(slices.Clone(s.Tenants), func(t TenantRecords) bool {
-		view, _ := s.Leader.View(t.NamespacedName)
-		return !view.Held
-	})
 }
 
 // noteHeld keeps an explanation from passing for all that is wrong.

@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/holdfast-k8s/holdfast/internal/prober/status"
 )
 
 // ErrNoCluster is for a [ClusterName] that means nothing.
@@ -52,9 +54,16 @@ func (r reading) mayMeanTenant(selection Selection) bool {
 
 // withLateNode returns the tenants for which the prober names that node. It names only a few of each tenant's.
 func (s Snapshot) withLateNode(node string) []TenantRecords {
+	return s.reportedAs(func(view status.Tenant) bool {
+		return view.LateNodes != nil && slices.Contains(view.LateNodes.Names, node)
+	})
+}
+
+// reportedAs returns the tenants whose entry in the prober's report matches. A missing entry is zero.
+func (s Snapshot) reportedAs(matches func(status.Tenant) bool) []TenantRecords {
 	return slices.DeleteFunc(slices.Clone(s.Tenants), func(t TenantRecords) bool {
 		view, _ := s.Leader.View(t.NamespacedName)
-		return view.LateNodes == nil || !slices.Contains(view.LateNodes.Names, node)
+		return !matches(view)
 	})
 }
 

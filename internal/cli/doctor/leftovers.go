@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/holdfast-k8s/holdfast/internal/hold"
 	"github.com/holdfast-k8s/holdfast/internal/prober/dependent"
 	"github.com/holdfast-k8s/holdfast/internal/prober/tenant"
 )
@@ -28,9 +27,7 @@ func checkDropped(out scope, records []dependent.Record, descriptions []dependen
 func checkRunning(out scope, descriptions []dependent.Description) {
 	for _, d := range descriptions {
 		for _, o := range d.Objects {
-			_, recorded := o.GetAnnotations()[hold.ActiveAnnotation]
-			recorded = recorded || o.GetLabels()[dependent.BriefLabel] != ""
-			if d.Pause == nil && o.ScaledDown && !recorded && slices.ContainsFunc(containersOf(o.Unstructured), container.isControllerManager) {
+			if d.Pause == nil && o.ScaledDown && !o.Recorded() && slices.ContainsFunc(containersOf(o.Unstructured), container.isControllerManager) {
 				out.add(Error, checkDependents, nameOf(o)+" is the controller manager and has 0 replicas, but no record of a hold, so nothing will restore it",
 					"Scale it up. If the tenant is meant to be off, annotate its Secret with "+tenant.InactiveAnnotation+"=true.")
 			}

@@ -45,6 +45,9 @@ type ObjectState struct {
 	Stranded error
 }
 
+// Recorded reports whether it has the record of a hold that scales it, in either form.
+func (o ObjectState) Recorded() bool { return recordOf(o).active() }
+
 // Describe reads the dependents of a tenant, as a hold would. It writes nothing.
 func (h *Host) Describe(ctx context.Context, tenant types.NamespacedName, dependents []Dependent) []Description {
 	descriptions := make([]Description, len(dependents))
