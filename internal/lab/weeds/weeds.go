@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
@@ -104,6 +105,10 @@ func (w Workload) SetState(ctx context.Context, name string, state State) error 
 }
 
 // Pods returns the names of the pods that exist, sorted.
+//
+// The API server deletes a pod in two writes, and stops after the first if its client
+// dies. The pod garbage collector of a real cluster finishes such a deletion. Here
+// there may be none, so Pods does.
 func (w Workload) Pods(ctx context.Context) ([]string, error) {
 	list, err := w.Client.CoreV1().Pods(w.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -111,7 +116,14 @@ func (w Workload) Pods(ctx context.Context) ([]string, error) {
 	}
 	var names []string
 	for _, pod := range list.Items {
-		names = append(names, pod.Name)
+		if pod.DeletionTimestamp == nil {
+			names = append(names, pod.Name)
+			continue
+		}
+		err := w.Client.CoreV1().Pods(w.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+		if err != nil && !apierrors.IsNotFound(err) {
+			return nil, err
+		}
 	}
 	return names, nil
 }
