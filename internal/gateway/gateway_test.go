@@ -117,7 +117,7 @@ func TestOnlyChangesThatMatterBuildATable(t *testing.T) {
 			return p.applied.Load() > before
 		}
 		expect(t, "the route's Service", buildsAfter(fmt.Sprintf(service, "web")), true)
-		expect(t, "its backend is served", p.table.Load().Listeners[0].Routes[0].Rules[0].Backends[0].Backend != nil, true)
+		expect(t, "its backend is served", p.table.Load().Listeners[0].Routes[0].Rules[0].Backends[0].Backend != table.BackendID{}, true)
 		expect(t, "another Service", buildsAfter(fmt.Sprintf(service, "other")), false)
 		expect(t, "a route of the same generation", buildsAfter(route), false)
 		expect(t, "a class", buildsAfter(class), true)

@@ -26,7 +26,11 @@ type backendKey struct {
 func (t *translation) backendRef(ref gatewayv1.BackendRef) table.BackendRef {
 	backend, p := t.resolve(ref.BackendObjectReference)
 	t.noteUnresolved(p)
-	return table.BackendRef{Backend: backend, Weight: ptr.Deref(ref.Weight, 1)}
+	resolved := table.BackendRef{Weight: ptr.Deref(ref.Weight, 1)}
+	if backend != nil {
+		resolved.Backend = backend.ID
+	}
+	return resolved
 }
 
 func (t *translation) resolve(ref gatewayv1.BackendObjectReference) (*table.Backend, *problem) {
@@ -68,8 +72,7 @@ func (b *build) backend(scope string, service *corev1.Service, port corev1.Servi
 	}
 	b.consulted.Insert(key.service)
 	backend := &table.Backend{
-		Name:      nameOf(service).String() + ":" + strconv.Itoa(int(port.Port)),
-		Scope:     scope,
+		ID:        table.BackendID{Name: nameOf(service).String() + ":" + strconv.Itoa(int(port.Port)), Scope: scope},
 		Endpoints: endpoints(ofPrimaryFamily(service, b.slices[key.service]), port.Name),
 		Policy:    b.policies[key.policyTarget],
 	}
@@ -79,7 +82,12 @@ func (b *build) backend(scope string, service *corev1.Service, port corev1.Servi
 	if policies := b.tlsPoliciesOf(key.service, port); len(policies) > 0 {
 		backend.TLS = &policies[0].settings
 	}
+	if check := backend.Policy.HealthCheck; check != nil && check.Protocol == table.CheckHTTP2 && backend.Protocol == table.HTTP2 && backend.TLS == nil {
+		backend.Policy.HealthCheck = new(*check)
+		backend.Policy.HealthCheck.Protocol = table.CheckH2C
+	}
 	b.backends[key] = backend
+	b.graph.Table.Backends = append(b.graph.Table.Backends, backend)
 	return backend
 }
 
@@ -103,8 +111,8 @@ func ofPrimaryFamily(service *corev1.Service, all []*discoveryv1.EndpointSlice) 
 
 // endpoints returns those that are ready. If none is, it falls back as kube-proxy
 // does on those that are terminating but still serve.
-func endpoints(endpointSlices []*discoveryv1.EndpointSlice, portName string) []netip.AddrPort {
-	var ready, leaving []netip.AddrPort
+func endpoints(endpointSlices []*discoveryv1.EndpointSlice, portName string) []table.Endpoint {
+	var ready, leaving []table.Endpoint
 	for _, slice := range endpointSlices {
 		i := slices.IndexFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool { return valueOr(p.Name, "") == portName && p.Port != nil })
 		// The API server keeps loopback and link-local addresses out of a slice, but
@@ -120,7 +128,7 @@ func endpoints(endpointSlices []*discoveryv1.EndpointSlice, portName string) []n
 			if err != nil {
 				continue
 			}
-			switch at, c := netip.AddrPortFrom(addr, uint16(*slice.Ports[i].Port)), endpoint.Conditions; {
+			switch at, c := (table.Endpoint{Address: netip.AddrPortFrom(addr, uint16(*slice.Ports[i].Port))}), endpoint.Conditions; {
 			case ptr.Deref(c.Ready, true):
 				ready = append(ready, at)
 			case ptr.Deref(c.Serving, true) && ptr.Deref(c.Terminating, false):
@@ -132,6 +140,6 @@ func endpoints(endpointSlices []*discoveryv1.EndpointSlice, portName string) []n
 		ready = leaving
 	}
 	// An endpoint that moves between slices is in both for a moment.
-	slices.SortFunc(ready, netip.AddrPort.Compare)
+	slices.SortFunc(ready, func(x, y table.Endpoint) int { return x.Address.Compare(y.Address) })
 	return slices.Compact(ready)
 }

@@ -29,7 +29,7 @@ func TestBackendTLSPolicies(t *testing.T) {
 		expect(t, "a second update", w.statuses().BackendTLSPolicy(written), nil)
 	}
 	backends := w.listeners()[0].Routes[0].Rules[0].Backends
-	expect(t, "the first port's server name", backends[0].Backend.TLS.ServerName, "general")
-	expect(t, "the second port's", backends[1].Backend.TLS.ServerName, "specific")
-	expect(t, "the backend under a broken policy", backends[2].Backend, nil)
+	expect(t, "the first port's server name", w.backend(backends[0]).TLS.ServerName, "general")
+	expect(t, "the second port's", w.backend(backends[1]).TLS.ServerName, "specific")
+	expect(t, "the backend under a broken policy", w.backend(backends[2]), nil)
 }

@@ -24,10 +24,10 @@ func (t *translation) action(filters []gatewayv1.HTTPRouteFilter, backends []gat
 	for _, spec := range backends {
 		ref := t.backendRef(spec.BackendRef)
 		if ref.Filters, ok = t.filters(spec.Filters); !ok {
-			ref.Backend = nil
+			ref.Backend = table.BackendID{}
 		} else if len(ref.Filters.Answer)+len(ref.Filters.LastResponse)+len(ref.Filters.Mirrors) > 0 {
 			t.noteUnresolved(newProblem(gatewayv1.RouteReasonUnsupportedValue, "A backend's filters can only change headers and rewrite"))
-			ref.Backend = nil
+			ref.Backend = table.BackendID{}
 		}
 		rule.Backends = append(rule.Backends, ref)
 	}
@@ -37,7 +37,7 @@ func (t *translation) action(filters []gatewayv1.HTTPRouteFilter, backends []gat
 func (t *translation) filters(specs []gatewayv1.HTTPRouteFilter) (filters table.Filters, ok bool) {
 	for _, spec := range specs {
 		if spec.RequestMirror != nil {
-			if mirror := t.mirror(spec.RequestMirror); mirror.Backend != nil {
+			if mirror := t.mirror(spec.RequestMirror); mirror.Backend != (table.BackendID{}) {
 				filters.Mirrors = append(filters.Mirrors, mirror)
 			}
 		} else if !filter.Add(&filters, &spec) {

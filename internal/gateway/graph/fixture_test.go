@@ -2,6 +2,7 @@ package graph_test
 
 import (
 	"fmt"
+	"net/netip"
 	"reflect"
 	"strings"
 	"testing"
@@ -90,4 +91,21 @@ func expect[T any](t *testing.T, what string, got, want T) {
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
 	}
+}
+
+// backend is nil for a reference that does not resolve.
+func (w *world) backend(ref table.BackendRef) *table.Backend {
+	for _, b := range w.Build(w.Objects).Table.Backends {
+		if b.ID == ref.Backend {
+			return b
+		}
+	}
+	return nil
+}
+
+func addresses(b *table.Backend) (all []netip.AddrPort) {
+	for _, e := range b.Endpoints {
+		all = append(all, e.Address)
+	}
+	return all
 }

@@ -16,7 +16,7 @@ func (w *world) policy(name, settings string) *v1alpha1.LBPolicy {
 
 // policyOf returns that of the first backend of the nth route.
 func (w *world) policyOf(n int) table.Policy {
-	return w.listeners()[0].Routes[n].Rules[0].Backends[0].Backend.Policy
+	return w.backend(w.listeners()[0].Routes[n].Rules[0].Backends[0]).Policy
 }
 
 func newPolicyWorld() *world {

@@ -152,9 +152,9 @@ func (l *listener) add(r *route, t *translation) {
 	name := string(r.kind) + "/" + r.meta.Namespace + "/" + r.meta.Name
 	hostnames, _ := intersect(l.Hostname, r.hostnames)
 	if r.kind.carriesHTTP() {
-		l.Routes = append(l.Routes, table.Route{Name: name, Hostnames: hostnames, GRPC: r.kind == kindGRPCRoute, Rules: t.rules})
+		l.Routes = append(l.Routes, &table.Route{Name: name, Hostnames: hostnames, GRPC: r.kind == kindGRPCRoute, Rules: t.rules})
 	} else {
-		l.Streams = append(l.Streams, table.StreamRoute{Name: name, Hostnames: hostnames, Backends: t.backends})
+		l.Streams = append(l.Streams, &table.StreamRoute{Name: name, Hostnames: hostnames, Backends: t.backends})
 	}
 }
 

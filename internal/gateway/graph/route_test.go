@@ -77,7 +77,7 @@ func TestBackendReferences(t *testing.T) {
 			w.gateway("apps/main", open)
 			route := w.route("apps/r", `{backendRefs: [{weight: 3, `+c.ref+`}]}`)
 			ref := w.listeners()[0].Routes[0].Rules[0].Backends[0]
-			expect(t, "resolved", ref.Backend != nil, c.unresolved == "")
+			expect(t, "resolved", w.backend(ref) != nil, c.unresolved == "")
 			expect(t, "weight", ref.Weight, 3)
 			if c.unresolved != "" {
 				c.unresolved = "ResolvedRefs=False:" + c.unresolved
@@ -118,7 +118,7 @@ func TestEndpoints(t *testing.T) {
 			}
 			w.gateway("apps/main", open)
 			w.route("apps/r", `{backendRefs: [{name: s, port: 80}]}`)
-			expect(t, "endpoints", fmt.Sprint(w.listeners()[0].Routes[0].Rules[0].Backends[0].Backend.Endpoints), c.want)
+			expect(t, "endpoints", fmt.Sprint(addresses(w.backend(w.listeners()[0].Routes[0].Rules[0].Backends[0]))), c.want)
 		})
 	}
 }

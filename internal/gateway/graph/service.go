@@ -61,12 +61,12 @@ func (b *build) newBalancer(service *corev1.Service) *balancer {
 			lb.skipped = newProblem(gatewayv1.ListenerReasonUnsupportedProtocol, "Port %d is %s, and only TCP is served", spec.Port, spec.Protocol)
 			continue
 		}
-		backends := []table.BackendRef{{Backend: b.backend(service.Namespace, service, spec), Weight: 1}}
+		backends := []table.BackendRef{{Backend: b.backend(service.Namespace, service, spec).ID, Weight: 1}}
 		lb.ports = append(lb.ports, &port{Listener: table.Listener{
 			Name:     lb.name + "/" + strconv.Itoa(int(spec.Port)),
 			Port:     uint16(spec.Port),
 			Protocol: table.TCP,
-			Streams:  []table.StreamRoute{{Name: lb.name, Backends: backends}},
+			Streams:  []*table.StreamRoute{{Name: lb.name, Backends: backends}},
 		}})
 	}
 	return lb

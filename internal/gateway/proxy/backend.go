@@ -19,13 +19,11 @@ const connectBudget = 3
 
 var errNoEndpoint = errors.New("no healthy endpoint")
 
-type backendID struct{ name, scope string }
-
 // backend lives for as long as tables name it. Requests read its current endpoints rather than their table's, so
 // that none is sent to an endpoint that has left meanwhile.
 type backend struct {
 	proxy           *Proxy
-	id              backendID
+	id              table.BackendID
 	current         atomic.Pointer[endpointSet]
 	connectFailures atomic.Uint64
 
@@ -40,7 +38,7 @@ type endpointSet struct {
 	picker    *balance.Picker
 }
 
-func newBackend(p *Proxy, id backendID) *backend {
+func newBackend(p *Proxy, id table.BackendID) *backend {
 	b := &backend{proxy: p, id: id, known: map[netip.AddrPort]*endpoint{}}
 	b.current.Store(&endpointSet{spec: &table.Backend{}, picker: balance.NewPicker(nil)})
 	return b
@@ -54,18 +52,21 @@ func (b *backend) update(spec *table.Backend) {
 		return
 	}
 	next := &endpointSet{spec: spec, picker: previous.picker, endpoints: make([]*endpoint, len(spec.Endpoints))}
-	if !slices.Equal(previous.spec.Endpoints, spec.Endpoints) {
-		next.picker = balance.NewPicker(spec.Endpoints)
-	}
+	addresses := make([]netip.AddrPort, len(spec.Endpoints))
 	listed := make(map[*endpoint]bool, len(spec.Endpoints))
-	for i, address := range spec.Endpoints {
+	for i, listing := range spec.Endpoints {
+		address := listing.Address
+		addresses[i] = address
 		e := b.known[address]
 		if e == nil || !e.cancelDrain() {
 			e = newEndpoint(b, address)
 			b.known[address] = e
 		}
-		e.configure(spec)
+		e.configure(spec, listing)
 		next.endpoints[i], listed[e] = e, true
+	}
+	if !slices.Equal(previous.spec.Endpoints, spec.Endpoints) {
+		next.picker = balance.NewPicker(addresses)
 	}
 	b.current.Store(next)
 

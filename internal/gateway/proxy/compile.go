@@ -1,10 +1,10 @@
 package proxy
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/balance"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/match"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
@@ -23,67 +23,57 @@ type listener struct {
 	protocol table.Protocol
 	port     uint16
 	tls      *termination // nil unless the listener ends TLS
-	rules    match.Router[*rule]
-	streams  match.Hosts[*targets]
+	sources  []netip.Prefix
+	*routing
 }
 
-type rule struct {
-	grpc     bool
-	filters  *table.Filters
-	mirrors  []mirror
-	targets  *targets
-	timeouts table.Timeouts
+// listenerID finds a listener's routing in the previous table.
+type listenerID struct {
+	address  netip.AddrPort
+	hostname string
 }
 
-// targets share a route's traffic by weight.
-type targets struct {
-	route string
-	split *balance.Split
-	list  []target
-	// none stands for the requests that reach no backend.
-	none target
-}
-
-// noFilters stands for those of a rule or a target that a request does not have.
-var noFilters = new(table.Filters)
-
-type target struct {
-	backend *backend // nil if the reference is invalid
-	filters *table.Filters
-	meter   *meter
-}
-
-func (t *targets) next() *target {
-	if i, ok := t.split.Next(); ok {
-		return &t.list[i]
-	}
-	return &t.none
-}
-
-// compilation is a table made ready to serve, with the long-lived things that it refers to.
+// compilation is a table's listeners, made ready to serve.
 type compilation struct {
-	proxy    *Proxy
-	ports    map[netip.AddrPort]*portConfig
-	backends map[backendID]*backend
-	meters   map[meterID]*meter
-	unserved map[string]error
+	ports     map[netip.AddrPort]*portConfig
+	listeners map[listenerID]*listener
+	routes    map[listenerID]*routeLists
+	unserved  map[string]error
 }
 
-// compile also brings the backends that are in use already up to date. The caller holds the proxy's lock.
-func compile(p *Proxy, t *table.Table) *compilation {
+// compile returns what to serve on each address, and why the other listeners cannot be served. The caller holds the
+// proxy's lock, and has brought the backends up to date.
+func (p *Proxy) compile(listeners []table.Listener) (map[netip.AddrPort]*portConfig, map[string]error) {
 	c := &compilation{
-		proxy:    p,
-		ports:    map[netip.AddrPort]*portConfig{},
-		backends: make(map[backendID]*backend, len(p.backends)),
-		meters:   make(map[meterID]*meter, len(p.metrics.current.Load().meters)),
-		unserved: map[string]error{},
+		ports:     map[netip.AddrPort]*portConfig{},
+		listeners: map[listenerID]*listener{},
+		routes:    map[listenerID]*routeLists{},
+		unserved:  map[string]error{},
 	}
-	for i := range t.Listeners {
-		if err := c.addListener(&t.Listeners[i]); err != nil {
-			c.unserved[t.Listeners[i].Name] = err
+	for i := range listeners {
+		if err := c.addListener(&listeners[i]); err != nil {
+			c.unserved[listeners[i].Name] = err
 		}
 	}
-	return c
+
+	var dropped []*targets
+	drop := func(t *targets) { dropped = append(dropped, t) }
+	routings := make(map[listenerID]*routing, len(c.listeners))
+	for id, l := range c.listeners {
+		l.routing = p.reroute(cmp.Or(p.routings[id], new(routing)), *c.routes[id], drop)
+		routings[id] = l.routing
+	}
+	for id, old := range p.routings {
+		if routings[id] == nil {
+			p.reroute(old, routeLists{}, drop)
+		}
+	}
+	p.routings = routings
+	// Last, so that a route which has changed or moved keeps its counts.
+	for _, t := range dropped {
+		p.releaseMeters(t)
+	}
+	return c.ports, c.unserved
 }
 
 func usesTLS(p table.Protocol) bool {
@@ -91,10 +81,6 @@ func usesTLS(p table.Protocol) bool {
 }
 
 func (c *compilation) addListener(spec *table.Listener) error {
-	terminates := spec.Protocol == table.HTTPS || spec.Protocol == table.TLSTerminate
-	if terminates && len(spec.Certificates) == 0 {
-		return fmt.Errorf("a listener for %s needs a certificate", spec.Protocol)
-	}
 	config := c.ports[spec.Address]
 	if config == nil {
 		config = &portConfig{protocol: spec.Protocol}
@@ -108,14 +94,13 @@ func (c *compilation) addListener(spec *table.Listener) error {
 	if spec.Protocol == table.TCP {
 		hostname = ""
 	}
+	id := listenerID{spec.Address, hostname}
 	l := config.listeners.Ensure(hostname, func() *listener {
-		l := &listener{name: spec.Name, protocol: spec.Protocol, port: spec.Port}
-		if l.port == 0 {
-			l.port = spec.Address.Port()
-		}
-		if terminates {
+		l := &listener{name: spec.Name, protocol: spec.Protocol, port: cmp.Or(spec.Port, spec.Address.Port()), sources: spec.SourceRanges}
+		if spec.Protocol == table.HTTPS || spec.Protocol == table.TLSTerminate {
 			l.tls = newTermination(spec)
 		}
+		c.listeners[id], c.routes[id] = l, new(routeLists)
 		return l
 	})
 	if l.protocol != spec.Protocol {
@@ -126,79 +111,7 @@ func (c *compilation) addListener(spec *table.Listener) error {
 		return fmt.Errorf("hostname %q on port %d accepts other clients for %s", hostname, spec.Address.Port(), l.name)
 	}
 	config.names = append(config.names, spec.Name)
-
-	for i := range spec.Routes {
-		c.addRoute(l, &spec.Routes[i])
-	}
-	for i := range spec.Streams {
-		c.addStream(l, &spec.Streams[i])
-	}
+	routes := c.routes[id]
+	routes.http, routes.streams = append(routes.http, spec.Routes...), append(routes.streams, spec.Streams...)
 	return nil
-}
-
-func (c *compilation) addRoute(l *listener, route *table.Route) {
-	for i := range route.Rules {
-		spec := &route.Rules[i]
-		l.rules.Add(route.Hostnames, spec.Matches, &rule{
-			grpc:     route.GRPC,
-			filters:  &spec.Filters,
-			mirrors:  c.mirrors(spec.Filters.Mirrors),
-			targets:  c.targets(route.Name, spec.Backends),
-			timeouts: spec.Timeouts,
-		})
-	}
-}
-
-func (c *compilation) addStream(l *listener, route *table.StreamRoute) {
-	hostnames := route.Hostnames
-	if len(hostnames) == 0 || l.protocol == table.TCP {
-		hostnames = []string{""}
-	}
-	t := c.targets(route.Name, route.Backends)
-	for _, hostname := range hostnames {
-		l.streams.Ensure(hostname, func() *targets { return t })
-	}
-}
-
-func (c *compilation) targets(route string, refs []table.BackendRef) *targets {
-	none := target{filters: noFilters, meter: c.meter(meterID{route: route})}
-	t := &targets{route: route, list: make([]target, len(refs)), none: none}
-	weights := make([]int32, len(refs))
-	for i := range refs {
-		ref := &refs[i]
-		weights[i], t.list[i] = ref.Weight, none
-		if ref.Backend != nil {
-			t.list[i] = target{
-				backend: c.backend(ref.Backend),
-				filters: &ref.Filters,
-				meter:   c.meter(meterID{route: route, backend: ref.Backend.Name}),
-			}
-		}
-	}
-	t.split = balance.NewSplit(weights...)
-	return t
-}
-
-func (c *compilation) backend(spec *table.Backend) *backend {
-	id := backendID{name: spec.Name, scope: spec.Scope}
-	b := c.backends[id]
-	if b == nil {
-		if b = c.proxy.backends[id]; b == nil {
-			b = newBackend(c.proxy, id)
-		}
-		b.update(spec)
-		c.backends[id] = b
-	}
-	return b
-}
-
-func (c *compilation) meter(id meterID) *meter {
-	m := c.meters[id]
-	if m == nil {
-		if m = c.proxy.metrics.current.Load().meters[id]; m == nil {
-			m = &meter{}
-		}
-		c.meters[id] = m
-	}
-	return m
 }

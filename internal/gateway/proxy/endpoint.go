@@ -35,7 +35,6 @@ type endpoint struct {
 	// The proxy's lock guards the rest.
 	tls       *table.BackendTLS
 	check     table.HealthCheck
-	checkH2C  bool
 	stopCheck context.CancelFunc // nil unless a checker runs
 	retired   bool
 	deadline  *time.Timer // of draining
@@ -48,11 +47,11 @@ func newEndpoint(b *backend, address netip.AddrPort) *endpoint {
 }
 
 func (e *endpoint) logger() logr.Logger {
-	return e.backend.proxy.log.WithValues("backend", e.backend.id.name, "endpoint", e.address.String())
+	return e.backend.proxy.log.WithValues("backend", e.backend.id.Name, "endpoint", e.address.String())
 }
 
 // configure keeps the connections and the health checker, unless what they depend on has changed.
-func (e *endpoint) configure(spec *table.Backend) {
+func (e *endpoint) configure(spec *table.Backend, listing table.Endpoint) {
 	p := e.backend.proxy
 	if old := e.pool.Load(); old == nil || e.retired || !sameBackendTLS(e.tls, spec.TLS) {
 		e.pool.Store(upstream.NewPool(e.ctx, upstream.Config{
@@ -67,16 +66,31 @@ func (e *endpoint) configure(spec *table.Backend) {
 	}
 	e.tls, e.retired = spec.TLS, false
 
-	check, h2c := spec.Policy.HealthCheck, spec.Protocol == table.HTTP2 && spec.TLS == nil
+	check := healthCheck(spec, listing)
 	switch {
 	case check == nil:
 		e.stopChecking()
 		e.health.Store(nil)
-	case e.stopCheck == nil || e.check != *check || e.checkH2C != h2c:
+	case e.stopCheck == nil || e.check != *check:
 		e.stopChecking()
-		e.check, e.checkH2C = *check, h2c
+		e.check = *check
 		e.startChecking()
 	}
+}
+
+// nodeUnknownCheck stands in for the readiness probe, whose results a silent node cannot report.
+var nodeUnknownCheck = table.HealthCheck{Protocol: table.CheckTCP, Interval: 2 * time.Second, Timeout: time.Second, HealthyThreshold: 1, UnhealthyThreshold: 2}
+
+func healthCheck(spec *table.Backend, listing table.Endpoint) *table.HealthCheck {
+	check := spec.Policy.HealthCheck
+	switch {
+	case check == nil && listing.NodeUnknown:
+		return &nodeUnknownCheck
+	case check != nil && listing.CheckPort != 0:
+		check = new(*check)
+		check.Port = listing.CheckPort
+	}
+	return check
 }
 
 // startChecking gives the checker a state of its own, so that its predecessor, which may still be ending, cannot
@@ -91,7 +105,7 @@ func (e *endpoint) startChecking() {
 	e.health.Store(current)
 
 	p := e.backend.proxy
-	checker := health.Checker{Check: e.check, Endpoint: e.address, H2C: e.checkH2C, Dial: p.dial}
+	checker := health.Checker{Check: e.check, Endpoint: e.address, Dial: p.dial}
 	ctx, cancel := context.WithCancel(e.ctx)
 	e.stopCheck = cancel
 	p.checks.Go(func() {

@@ -95,12 +95,12 @@ func (x *exchange) serve() {
 	}
 
 	rule := found.Rule
-	x.filters[0] = rule.filters
+	x.filters[0] = &rule.Filters
 	x.filtered = table.Request{
 		HTTP: x.r, Scheme: x.scheme(), Hostname: x.matched.Hostname, Port: l.port, Host: x.r.Host, Path: x.matched.Path, Rest: found.Rest,
 	}
 	x.setTarget(rule.targets, &rule.targets.none)
-	for _, f := range rule.filters.Answer {
+	for _, f := range rule.Filters.Answer {
 		if status := f.Answer(&x.filtered, x.w.Header()); status != 0 {
 			x.answer(status)
 			return
@@ -159,7 +159,7 @@ func (x *exchange) forward(rule *rule, upgrade string) {
 	}
 	spec := x.backend.current.Load().spec
 	ctx := x.r.Context()
-	if timeout := shortest(rule.timeouts.Request, rule.timeouts.BackendRequest, spec.Policy.Timeout); timeout > 0 {
+	if timeout := shortest(rule.Timeouts.Request, rule.Timeouts.BackendRequest, spec.Policy.Timeout); timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, x.began.Add(timeout))
 		defer cancel()
@@ -171,7 +171,7 @@ func (x *exchange) forward(rule *rule, upgrade string) {
 		x.cookie.Secure = x.filtered.Scheme == "https"
 	}
 	x.prepare(upgrade)
-	x.out.HTTP2 = upgrade == "" && (rule.grpc || spec.Protocol == table.HTTP2)
+	x.out.HTTP2 = upgrade == "" && (rule.route.GRPC || spec.Protocol == table.HTTP2)
 	if x.body != nil && !x.body.attach(ctx, &x.out, len(rule.mirrors) > 0) {
 		x.failure = cmp.Or(x.body.failure(), timedOut)
 		return

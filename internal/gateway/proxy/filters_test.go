@@ -91,9 +91,9 @@ func TestHeaderChanges(t *testing.T) {
 func TestWeights(t *testing.T) {
 	g, endpoints := start(t, proxy.Options{}), echoes(t, 3)
 	g.serve(table.Rule{Backends: []table.BackendRef{
-		{Backend: named("most", endpoints[0]), Weight: 70},
-		{Backend: named("some", endpoints[1]), Weight: 20},
-		{Backend: named("none", endpoints[2])},
+		{Backend: ref(named("most", endpoints[0])), Weight: 70},
+		{Backend: ref(named("some", endpoints[1])), Weight: 20},
+		{Backend: ref(named("none", endpoints[2]))},
 		{Weight: 10},
 	}})
 	counts := g.spread(200)
@@ -112,7 +112,7 @@ func TestMirrorGetsACopyAndDelaysNothing(t *testing.T) {
 		<-r.Context().Done()
 	})
 	rule := to(named("backend", echoes(t, 1)...))
-	rule.Filters.Mirrors = []table.Mirror{{Backend: named("dead", freeAddress(t))}, {Backend: named("stuck", stuck)}}
+	rule.Filters.Mirrors = []table.Mirror{{Backend: ref(named("dead", freeAddress(t)))}, {Backend: ref(named("stuck", stuck))}}
 	g.serve(rule)
 
 	for _, r := range []*http.Request{request(http.MethodPost, "/x", strings.NewReader("body")), request(http.MethodPost, "/x", unsized("body"))} {
@@ -126,9 +126,9 @@ func TestMirrorGetsALargeBody(t *testing.T) {
 	const size = 100 << 10
 	g, copies := start(t, proxy.Options{}), make(chan echoed, 2)
 	rule := to(named("backend", echoes(t, 1)...))
-	rule.Filters.Mirrors = []table.Mirror{{Backend: named("mirror", server(t, func(_ http.ResponseWriter, r *http.Request) {
+	rule.Filters.Mirrors = []table.Mirror{{Backend: ref(named("mirror", server(t, func(_ http.ResponseWriter, r *http.Request) {
 		copies <- echoOf("mirror", r)
-	}))}}
+	})))}}
 	g.serve(rule)
 	for _, v := range []version{http1, http2} {
 		g.client = g.newClient(v, nil)
@@ -142,7 +142,7 @@ func TestMirrorOfAFraction(t *testing.T) {
 	g := start(t, proxy.Options{})
 	mirror := named("mirror", server(t, func(http.ResponseWriter, *http.Request) { copies.Add(1) }))
 	rule := to(named("backend", echoes(t, 1)...))
-	rule.Filters.Mirrors = []table.Mirror{{Backend: mirror, Numerator: 1, Denominator: 4}}
+	rule.Filters.Mirrors = []table.Mirror{{Backend: ref(mirror), Numerator: 1, Denominator: 4}}
 	g.serve(rule)
 	g.spread(100)
 	g.finalLog()
@@ -156,8 +156,8 @@ func TestStuckMirrorLeavesRoomForOtherNamespaces(t *testing.T) {
 	b := named("backend", echoes(t, 1)...)
 	mirrored := func(scope string, handler http.HandlerFunc) table.Rule {
 		rule, mirror := under("/"+scope, to(b)), named("mirror", server(t, handler))
-		mirror.Scope = scope
-		rule.Filters.Mirrors = []table.Mirror{{Backend: mirror}}
+		mirror.ID.Scope = scope
+		rule.Filters.Mirrors = []table.Mirror{{Backend: ref(mirror)}}
 		return rule
 	}
 	g.serve(mirrored("stuck", held(nil)), mirrored("other", func(_ http.ResponseWriter, r *http.Request) { copies <- echoOf("other", r) }))

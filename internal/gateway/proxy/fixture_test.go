@@ -14,10 +14,12 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -126,7 +128,7 @@ func (g *gateway) apply(listeners ...table.Listener) {
 	for i := range listeners {
 		listeners[i].Name, listeners[i].Address = fmt.Sprint("listener-", i), g.address
 	}
-	if unserved := g.Apply(&table.Table{Listeners: listeners}); len(unserved) > 0 {
+	if unserved := g.Apply(tableOf(listeners...)); len(unserved) > 0 {
 		g.t.Fatal(unserved)
 	}
 }
@@ -138,13 +140,65 @@ func (g *gateway) serve(rules ...table.Rule) {
 
 func (g *gateway) serveTCP(b *table.Backend) {
 	g.t.Helper()
-	g.apply(table.Listener{Protocol: table.TCP, Streams: []table.StreamRoute{{Name: "stream", Backends: to(b).Backends}}})
+	g.apply(table.Listener{Protocol: table.TCP, Streams: []*table.StreamRoute{{Name: "stream", Backends: to(b).Backends}}})
 }
 
-func routes(rules ...table.Rule) []table.Route { return []table.Route{{Name: "route", Rules: rules}} }
+func routes(rules ...table.Rule) []*table.Route { return []*table.Route{{Name: "route", Rules: rules}} }
 
 func to(b *table.Backend) table.Rule {
-	return table.Rule{Backends: []table.BackendRef{{Backend: b, Weight: 1}}}
+	return table.Rule{Backends: []table.BackendRef{{Backend: ref(b), Weight: 1}}}
+}
+
+// referenced lets a test write a backend where a route names it. tableOf then lists it, under its own ID.
+var referenced sync.Map
+
+func ref(b *table.Backend) table.BackendID {
+	if b == nil {
+		return table.BackendID{}
+	}
+	handle := table.BackendID{Name: fmt.Sprintf("%p", b)}
+	referenced.Store(handle, b)
+	return handle
+}
+
+func backendOf(handle table.BackendID) *table.Backend {
+	stored, _ := referenced.Load(handle)
+	b, _ := stored.(*table.Backend)
+	return b
+}
+
+// tableOf leaves its arguments as they are, so that a test can change them and apply them again.
+func tableOf(listeners ...table.Listener) *table.Table {
+	backends := map[table.BackendID]*table.Backend{}
+	resolve := func(handle *table.BackendID) {
+		if b := backendOf(*handle); b != nil {
+			backends[b.ID], *handle = new(*b), b.ID
+		}
+	}
+	resolveAll := func(refs *[]table.BackendRef) {
+		changeCopies(refs, func(r *table.BackendRef) { resolve(&r.Backend) })
+	}
+	changeCopies(&listeners, func(l *table.Listener) {
+		changeCopies(&l.Routes, func(route **table.Route) {
+			*route = new(**route)
+			changeCopies(&(*route).Rules, func(rule *table.Rule) {
+				resolveAll(&rule.Backends)
+				changeCopies(&rule.Filters.Mirrors, func(m *table.Mirror) { resolve(&m.Backend) })
+			})
+		})
+		changeCopies(&l.Streams, func(route **table.StreamRoute) {
+			*route = new(**route)
+			resolveAll(&(*route).Backends)
+		})
+	})
+	return &table.Table{Listeners: listeners, Backends: slices.Collect(maps.Values(backends))}
+}
+
+func changeCopies[T any](list *[]T, change func(*T)) {
+	*list = slices.Clone(*list)
+	for i := range *list {
+		change(&(*list)[i])
+	}
 }
 
 func under(prefix string, rule table.Rule) table.Rule {
@@ -153,11 +207,17 @@ func under(prefix string, rule table.Rule) table.Rule {
 }
 
 func backend(policy table.Policy, endpoints ...netip.AddrPort) *table.Backend {
-	return &table.Backend{Name: "backend", Endpoints: endpoints, Policy: policy}
+	b := named("backend", endpoints...)
+	b.Policy = policy
+	return b
 }
 
 func named(name string, endpoints ...netip.AddrPort) *table.Backend {
-	return &table.Backend{Name: name, Endpoints: endpoints}
+	b := &table.Backend{ID: table.BackendID{Name: name}}
+	for _, address := range endpoints {
+		b.Endpoints = append(b.Endpoints, table.Endpoint{Address: address})
+	}
+	return b
 }
 
 // metric sums the series of a metric that have all of the label values.

@@ -257,7 +257,7 @@ func TestGRPC(t *testing.T) {
 		return rule
 	}
 	serve := func(rules ...table.Rule) {
-		g.apply(table.Listener{Protocol: table.HTTP, Routes: []table.Route{{Name: "route", GRPC: true, Rules: rules}}})
+		g.apply(table.Listener{Protocol: table.HTTP, Routes: []*table.Route{{Name: "route", GRPC: true, Rules: rules}}})
 	}
 	b := named("backend", addressOf(listener))
 	serve(method("Check", b), method("Watch", b))

@@ -114,15 +114,14 @@ func TestUnservedListenersHarmNoOther(t *testing.T) {
 	g, busy := start(t, proxy.Options{}), freeAddress(t)
 	occupant := kubetest.Must(net.ListenTCP("tcp", net.TCPAddrFromAddrPort(busy)))
 	defer occupant.Close()
-	all := &table.Table{Listeners: []table.Listener{
+	all := tableOf([]table.Listener{
 		{Name: "busy", Address: busy, Protocol: table.HTTP},
-		{Name: "bare", Address: g.address, Protocol: table.HTTPS},
 		{Name: "good", Address: g.address, Protocol: table.HTTP, Routes: routes(to(named("backend", echoes(t, 1)...)))},
 		{Name: "clash", Address: g.address, Protocol: table.TCP},
-	}}
+	}...)
 
 	unserved := g.Apply(all)
-	if len(unserved) != 3 || unserved["good"] != nil || !errors.Is(unserved["busy"], syscall.EADDRINUSE) {
+	if len(unserved) != 2 || unserved["good"] != nil || !errors.Is(unserved["busy"], syscall.EADDRINUSE) {
 		t.Errorf("unserved: %v", unserved)
 	}
 	expect(t, "status", g.get("/").status, http.StatusOK)

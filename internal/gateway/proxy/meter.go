@@ -1,7 +1,9 @@
 package proxy
 
 import (
+	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -12,9 +14,46 @@ var durationBounds = [...]float64{0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60
 // meterID has only names from the table, so that no client can add a time series.
 type meterID struct{ route, backend string }
 
-// meter counts the traffic from one route to one backend. Until there is any, it is one word and no time series.
+// meter counts the traffic from one route to one backend. Until there is any, it has no time series.
 type meter struct {
-	used atomic.Pointer[counts]
+	id    meterID
+	users int // guarded by the lock of meters
+	used  atomic.Pointer[counts]
+}
+
+// meters has the meters that the current table uses. The zero value is empty.
+type meters struct {
+	mu   sync.Mutex
+	byID map[meterID]*meter
+}
+
+func (ms *meters) take(id meterID) *meter {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	if ms.byID == nil {
+		ms.byID = map[meterID]*meter{}
+	}
+	m := ms.byID[id]
+	if m == nil {
+		m = &meter{id: id}
+		ms.byID[id] = m
+	}
+	m.users++
+	return m
+}
+
+func (ms *meters) release(m *meter) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	if m.users--; m.users == 0 {
+		delete(ms.byID, m.id)
+	}
+}
+
+func (ms *meters) all() []*meter {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	return slices.Collect(maps.Values(ms.byID))
 }
 
 func (m *meter) counts() *counts {

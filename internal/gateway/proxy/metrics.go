@@ -37,8 +37,8 @@ type metrics struct {
 	accessLog     *accesslog.Log
 	unrouted      meter
 	badHandshakes atomic.Uint64
-	// current has only meters and backends, and does not change.
-	current atomic.Pointer[compilation]
+	meters        meters
+	backends      atomic.Pointer[[]*backend]
 }
 
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
@@ -51,12 +51,12 @@ func (m *metrics) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	s, snapshot := scrape(out), m.current.Load()
-	s.meter(meterID{}, &m.unrouted)
-	for id, meter := range snapshot.meters {
-		s.meter(id, meter)
+	s := scrape(out)
+	s.meter(&m.unrouted)
+	for _, meter := range m.meters.all() {
+		s.meter(meter)
 	}
-	for _, b := range snapshot.backends {
+	for _, b := range *m.backends.Load() {
 		s.backend(b)
 	}
 	s.gauge(connectionsDesc, m.connections.inUse())
@@ -85,8 +85,8 @@ func (s scrape) gauge(desc *prometheus.Desc, value int, labels ...string) {
 	s <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 }
 
-func (s scrape) meter(id meterID, m *meter) {
-	c := m.used.Load()
+func (s scrape) meter(m *meter) {
+	id, c := m.id, m.used.Load()
 	if c == nil {
 		return
 	}
@@ -119,8 +119,8 @@ func (s scrape) backend(b *backend) {
 	}
 	for state, n := range byState {
 		if n > 0 || health.State(state) == health.Healthy {
-			s.gauge(endpointsDesc, n, b.id.name, b.id.scope, health.State(state).String())
+			s.gauge(endpointsDesc, n, b.id.Name, b.id.Scope, health.State(state).String())
 		}
 	}
-	s.counterIfUsed(connectFailuresDesc, &b.connectFailures, b.id.name, b.id.scope)
+	s.counterIfUsed(connectFailuresDesc, &b.connectFailures, b.id.Name, b.id.Scope)
 }

@@ -24,14 +24,14 @@ type mirror struct {
 	share *balance.Split
 }
 
-func (c *compilation) mirrors(specs []table.Mirror) (mirrors []mirror) {
+func (p *Proxy) newMirrors(specs []table.Mirror) (mirrors []mirror) {
 	for _, spec := range specs {
 		share := balance.NewSplit(spec.Numerator, spec.Denominator-spec.Numerator)
 		if spec.Denominator == 0 {
 			share = balance.NewSplit(1)
 		}
-		if spec.Backend != nil {
-			mirrors = append(mirrors, mirror{c.backend(spec.Backend), share})
+		if b := p.backends[spec.Backend]; b != nil {
+			mirrors = append(mirrors, mirror{b, share})
 		}
 	}
 	return mirrors
@@ -54,18 +54,18 @@ func (x *exchange) mirror(rule *rule) {
 	}
 	for _, m := range rule.mirrors {
 		if choice, ok := m.share.Next(); ok && choice == 0 {
-			request.HTTP2 = rule.grpc || m.backend.current.Load().spec.Protocol == table.HTTP2
+			request.HTTP2 = rule.route.GRPC || m.backend.current.Load().spec.Protocol == table.HTTP2
 			x.proxy.sendCopy(m.backend, request)
 		}
 	}
 }
 
 func (p *Proxy) sendCopy(to *backend, request upstream.Request) {
-	if !p.mirrors.take(to.id.scope, maxMirrors, maxMirrorsPerScope) {
+	if !p.mirrors.take(to.id.Scope, maxMirrors, maxMirrorsPerScope) {
 		return
 	}
 	p.traffic.spawn(func() {
-		defer p.mirrors.release(to.id.scope)
+		defer p.mirrors.release(to.id.Scope)
 		ctx, cancel := context.WithTimeout(p.ctx, mirrorTimeout)
 		defer cancel()
 		_, err := to.attempt(ctx, affinity{}, func(e *endpoint) error {
@@ -81,7 +81,7 @@ func (p *Proxy) sendCopy(to *backend, request upstream.Request) {
 			return err
 		})
 		if err != nil {
-			p.log.V(1).Info("Mirror failed a request", "backend", to.id.name, "cause", err.Error())
+			p.log.V(1).Info("Mirror failed a request", "backend", to.id.Name, "cause", err.Error())
 		}
 	})
 }

@@ -59,7 +59,7 @@ func TestHealthCheck(t *testing.T) {
 		{table.CheckHTTP, http1, false, http1},
 		{table.CheckHTTPS, http1, true, http1},
 		{table.CheckHTTP2, http1, true, http2},
-		{table.CheckHTTP2, http2, false, http2},
+		{table.CheckH2C, http2, false, http2},
 	} {
 		t.Run(fmt.Sprint(c.protocol, " TLS ", c.tls), func(t *testing.T) {
 			g, e := start(t, proxy.Options{}), newCheckedServer(t)
@@ -130,8 +130,12 @@ func TestNewEndpointWaitsForItsFirstPass(t *testing.T) {
 func TestTimeouts(t *testing.T) {
 	t.Parallel()
 	for name, limit := range map[string]func(*table.Rule){
-		"policy":          func(r *table.Rule) { r.Backends[0].Backend.Policy.Timeout, r.Timeouts.Request = brief, time.Hour },
-		"request":         func(r *table.Rule) { r.Timeouts.Request, r.Backends[0].Backend.Policy.Timeout = brief, time.Hour },
+		"policy": func(r *table.Rule) {
+			backendOf(r.Backends[0].Backend).Policy.Timeout, r.Timeouts.Request = brief, time.Hour
+		},
+		"request": func(r *table.Rule) {
+			r.Timeouts.Request, backendOf(r.Backends[0].Backend).Policy.Timeout = brief, time.Hour
+		},
 		"backend request": func(r *table.Rule) { r.Timeouts.BackendRequest = brief },
 	} {
 		for _, v := range []version{http1, http2} {
@@ -144,7 +148,7 @@ func TestTimeouts(t *testing.T) {
 					}
 					<-r.Context().Done()
 				})))
-				v.spokenBy(rule.Backends[0].Backend)
+				v.spokenBy(backendOf(rule.Backends[0].Backend))
 				limit(&rule)
 				g.serve(rule)
 				expect(t, "a silent endpoint", g.get("/").status, http.StatusGatewayTimeout)

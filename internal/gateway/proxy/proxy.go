@@ -49,8 +49,11 @@ type Proxy struct {
 
 	mu       sync.Mutex
 	sockets  map[netip.AddrPort]*socket
-	backends map[backendID]*backend
-	stopped  bool
+	routings map[listenerID]*routing
+	backends map[table.BackendID]*backend
+	// specs are the table's backends, in the order of the metrics' list.
+	specs   []*table.Backend
+	stopped bool
 }
 
 // New returns a Proxy that serves nothing yet. The caller must call Run, which releases what Apply takes.
@@ -60,10 +63,11 @@ func New(options Options) (*Proxy, error) {
 		return nil, err
 	}
 	p := &Proxy{
-		limits:  limits,
-		trusted: options.TrustedProxies,
-		log:     options.Logger,
-		sockets: map[netip.AddrPort]*socket{},
+		limits:   limits,
+		trusted:  options.TrustedProxies,
+		log:      options.Logger,
+		sockets:  map[netip.AddrPort]*socket{},
+		backends: map[table.BackendID]*backend{},
 	}
 	dial := options.Dial
 	if dial == nil {
@@ -78,7 +82,7 @@ func New(options Options) (*Proxy, error) {
 		p.accessLog = accesslog.New(options.AccessLog)
 	}
 	p.metrics = &metrics{connections: &p.connections, accessLog: p.accessLog}
-	p.metrics.current.Store(new(compilation))
+	p.metrics.backends.Store(new([]*backend))
 	if options.Registerer != nil {
 		if err := options.Registerer.Register(p.metrics); err != nil {
 			return nil, fmt.Errorf("registering the proxy's metrics: %w", err)
@@ -103,24 +107,26 @@ func (p *Proxy) Apply(t *table.Table) map[string]error {
 		return unserved
 	}
 
-	c := compile(p, t)
+	unused := p.setBackends(t.Backends)
+	ports, unserved := p.compile(t.Listeners)
 	// Closing comes first, since a socket on all addresses keeps its port from one on a single address.
 	for address, s := range p.sockets {
-		if c.ports[address] == nil {
+		if ports[address] == nil {
 			s.retire()
 			delete(p.sockets, address)
 		}
 	}
-	for address, config := range c.ports {
+	for address, config := range ports {
 		if err := p.serve(address, config); err != nil {
 			for _, name := range config.names {
-				c.unserved[name] = err
+				unserved[name] = err
 			}
 		}
 	}
-	p.keepBackends(c.backends)
-	p.metrics.current.Store(&compilation{meters: c.meters, backends: c.backends})
-	return c.unserved
+	for _, b := range unused {
+		b.retire()
+	}
+	return unserved
 }
 
 func (p *Proxy) serve(address netip.AddrPort, config *portConfig) error {
@@ -136,13 +142,28 @@ func (p *Proxy) serve(address netip.AddrPort, config *portConfig) error {
 	return nil
 }
 
-func (p *Proxy) keepBackends(kept map[backendID]*backend) {
-	for id, b := range p.backends {
-		if kept[id] == nil {
-			b.retire()
+// setBackends brings the backends up to date, and returns those that are no longer in the table.
+func (p *Proxy) setBackends(specs []*table.Backend) (unused []*backend) {
+	var dropped []*table.Backend
+	kept := map[table.BackendID]bool{}
+	list := carryOver(p.specs, *p.metrics.backends.Load(), specs, func(spec *table.Backend) *backend {
+		if p.backends[spec.ID] == nil {
+			p.backends[spec.ID] = newBackend(p, spec.ID)
+		}
+		kept[spec.ID] = true
+		p.backends[spec.ID].update(spec)
+		return p.backends[spec.ID]
+	}, func(spec *table.Backend, _ *backend) { dropped = append(dropped, spec) })
+	p.specs = specs
+	p.metrics.backends.Store(&list)
+
+	for _, spec := range dropped {
+		if !kept[spec.ID] {
+			unused = append(unused, p.backends[spec.ID])
+			delete(p.backends, spec.ID)
 		}
 	}
-	p.backends = kept
+	return unused
 }
 
 // Run blocks until ctx ends. It then stops accepting, gives what is open Limits.DrainTimeout to finish, closes the
@@ -192,7 +213,9 @@ func (p *Proxy) drain() {
 	p.cancel(errStopped)
 
 	p.mu.Lock()
-	p.keepBackends(nil)
+	for _, b := range p.backends {
+		b.retire()
+	}
 	p.mu.Unlock()
 	p.checks.Wait()
 }

@@ -94,7 +94,7 @@ func (rec *requestRecord) sample(took time.Duration) *accesslog.Entry {
 		Client:   rec.client.Addr().String(),
 		Listener: rec.listener,
 		Route:    rec.route,
-		Backend:  rec.backend.id.name,
+		Backend:  rec.backend.id.Name,
 		Received: rec.received.Load(),
 		Sent:     rec.sent.Load(),
 		Seconds:  took.Seconds(),

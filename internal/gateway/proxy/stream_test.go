@@ -15,8 +15,8 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 )
 
-func stream(b *table.Backend, hostnames ...string) table.StreamRoute {
-	return table.StreamRoute{Name: b.Name, Hostnames: hostnames, Backends: to(b).Backends}
+func stream(b *table.Backend, hostnames ...string) *table.StreamRoute {
+	return &table.StreamRoute{Name: b.ID.Name, Hostnames: hostnames, Backends: to(b).Backends}
 }
 
 func TestTCPAnswersAfterAHalfClose(t *testing.T) {
@@ -58,11 +58,11 @@ func TestOnePortPassesThroughAndTerminates(t *testing.T) {
 	}
 	g := start(t, proxy.Options{})
 	g.apply(
-		table.Listener{Protocol: table.TLSPassthrough, Hostname: "*.tenants.test", Streams: []table.StreamRoute{
+		table.Listener{Protocol: table.TLSPassthrough, Hostname: "*.tenants.test", Streams: []*table.StreamRoute{
 			stream(tenant("rest"), "*.tenants.test"), stream(tenant("a"), "a.tenants.test"), stream(tenant("younger"), "a.tenants.test"),
 		}},
 		https("web.test", cert, named("web", server(t, echo("web")))),
-		table.Listener{Protocol: table.TLSTerminate, Hostname: "tcp.test", Certificates: []tls.Certificate{cert}, Streams: []table.StreamRoute{
+		table.Listener{Protocol: table.TLSTerminate, Hostname: "tcp.test", Certificates: []tls.Certificate{cert}, Streams: []*table.StreamRoute{
 			stream(named("tcpEcho", tcpServer(t, tcpEcho))),
 		}},
 	)

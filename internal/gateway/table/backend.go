@@ -8,31 +8,45 @@ import (
 
 // BackendRef gives a backend its share of a rule's or a stream route's traffic.
 type BackendRef struct {
-	// Backend is nil for a reference that could not be resolved: its share of requests gets 500, and its share of
+	// Backend is zero for a reference that could not be resolved: its share of requests gets 500, and its share of
 	// connections is closed.
-	Backend *Backend
+	Backend BackendID
 	// Weight is relative to the other references. Zero gets no traffic.
 	Weight int32
 	// Filters apply after the rule's. Only Request and Response have an effect here.
 	Filters Filters
 }
 
-// Backend is one port of a Service, as the routes of one namespace see it.
-//
-// Name and Scope identify it from one table to the next, so that its connections and its health outlive a change.
-// Within a table, backends that agree in both must be equal.
-type Backend struct {
+// BackendID identifies a backend from one table to the next, so that its connections and its health outlive a change.
+type BackendID struct {
 	// Name labels metrics and logs, such as "namespace/service:port".
 	Name string
 	// Scope tells apart uses of one backend that can have different policies: it is the namespace of the route.
-	Scope    string
+	Scope string
+}
+
+// Backend is one port of a Service, as the routes of one namespace see it.
+type Backend struct {
+	ID       BackendID
 	Protocol BackendProtocol
 	// TLS, if set, encrypts requests to the backend. It has no effect on stream routes.
 	TLS *BackendTLS
+	// ProxyProtocol is the version of the PROXY protocol's header that begins each connection: 1, 2, or 0 for none.
+	ProxyProtocol byte
 	// Endpoints take new traffic, in any order. With none, requests get 503. One that was in the previous table and
 	// is not in this one drains.
-	Endpoints []netip.AddrPort
+	Endpoints []Endpoint
 	Policy    Policy
+}
+
+// Endpoint is one address of a backend.
+type Endpoint struct {
+	Address netip.AddrPort
+	// CheckPort, unless it is zero, takes the place of HealthCheck.Port. A named port can differ between pods.
+	CheckPort uint16
+	// NodeUnknown marks an endpoint that was ready when its node went silent. It gets traffic for as long as it passes
+	// the policy's health check or, without one, accepts connections.
+	NodeUnknown bool
 }
 
 // BackendProtocol is the version of HTTP that a backend speaks.
@@ -72,12 +86,15 @@ type Policy struct {
 // HealthCheckProtocol is how a health check is sent.
 type HealthCheckProtocol string
 
-// The values are LBPolicy's. The two that use TLS accept any certificate.
+// Those that use TLS accept any certificate.
 const (
+	// CheckTCP passes if a connection is accepted.
+	CheckTCP   HealthCheckProtocol = "TCP"
 	CheckHTTP  HealthCheckProtocol = "HTTP"
 	CheckHTTPS HealthCheckProtocol = "HTTPS"
-	// CheckHTTP2 is HTTP/2 over TLS, or in the clear for a backend that is spoken to in HTTP/2 in the clear.
+	// CheckHTTP2 is HTTP/2 over TLS, and CheckH2C is HTTP/2 in the clear.
 	CheckHTTP2 HealthCheckProtocol = "HTTP2"
+	CheckH2C   HealthCheckProtocol = "H2C"
 )
 
 // HealthCheck asks each endpoint for a path, and expects 200. Every field but Port must be set.

@@ -48,7 +48,7 @@ func (r *Request) Query() string {
 
 // Mirror sends a copy of Numerator in every Denominator requests to a backend, and ignores the answer.
 type Mirror struct {
-	Backend *Backend
+	Backend BackendID
 	// A zero Denominator means every request.
 	Numerator, Denominator int32
 }

@@ -13,8 +13,10 @@ type Route struct {
 	Hostnames []string
 	// GRPC marks a GRPCRoute: its backends are spoken to in HTTP/2 whatever their Protocol, and its matches rank by
 	// GRPCService and GRPCMethod.
-	GRPC  bool
-	Rules []Rule
+	GRPC bool
+	// KeepPaths forwards a path as it was sent rather than in normal form, if both forms match the same rule.
+	KeepPaths bool
+	Rules     []Rule
 }
 
 // Rule says what happens to the requests that satisfy any of its matches.
@@ -25,6 +27,17 @@ type Rule struct {
 	// Backends share the requests by weight. Without a redirect or a backend of any weight, the answer is 500.
 	Backends []BackendRef
 	Timeouts Timeouts
+	Retry    Retry
+}
+
+// Retry sends an idempotent request again after a failed connection, a BackendRequest timeout or one of Codes.
+type Retry struct {
+	// Attempts is how often at most. The zero Retry leaves it to the proxy, which sends a request again once, and
+	// only after a failed connection.
+	Attempts int
+	Codes    []int
+	// Backoff is the least time between two attempts.
+	Backoff time.Duration
 }
 
 // Timeouts bound a request until the end of its response, and give 504. Zero means no limit. Neither applies to a

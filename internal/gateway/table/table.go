@@ -1,8 +1,9 @@
 // Package table is the contract between the gateway's two halves: the graph makes a Table from Kubernetes objects,
 // and the proxy serves it. It knows nothing of Kubernetes.
 //
-// A Table, and all that it points to, must not change once it has been handed to the proxy. Successive tables may
-// share their parts.
+// A Table, and all that it points to, must not change once it has been handed to the proxy. Successive tables
+// should share the routes and backends that have not changed: the proxy tells them by their pointers, and works only on
+// the others.
 //
 // The maker of a table resolves references, intersects hostnames, and lists routes in the order that breaks ties:
 // the oldest first, then by name. The proxy applies the rest of the Gateway API's precedence: the most specific
@@ -18,6 +19,9 @@ import (
 // Table is everything that the gateway serves.
 type Table struct {
 	Listeners []Listener
+	// Backends has each backend that a route names, once. They stand apart from the routes, so that a change of
+	// endpoints changes no route.
+	Backends []*Backend
 }
 
 // Protocol is what a listener expects of its clients.
@@ -53,16 +57,19 @@ type Listener struct {
 	// Hostname is a lower-case name, a wildcard such as "*.example.com" that stands for one label or more, or empty
 	// for any. A request is matched against the routes of the most specific listener only.
 	Hostname string
+	// SourceRanges, unless it is nil, has the only clients that a TCP listener admits.
+	SourceRanges []netip.Prefix
 
 	// Certificates are for HTTPS and TLSTerminate. The first that suits the client is used, or else the first.
+	// Without any, the listener refuses every handshake, and still keeps its hostname from less specific listeners.
 	Certificates []tls.Certificate
 	// ClientValidation, if set, asks clients for a certificate.
 	ClientValidation *ClientValidation
 
 	// Routes are for HTTP and HTTPS. A request that matches none gets 404.
-	Routes []Route
+	Routes []*Route
 	// Streams are for the other protocols. A connection that matches none is closed.
-	Streams []StreamRoute
+	Streams []*StreamRoute
 }
 
 // ClientValidation says which client certificates a listener accepts.
@@ -78,6 +85,16 @@ type StreamRoute struct {
 	Name string
 	// Hostnames are server names, written as in Listener. None means any. TCP listeners use their first route.
 	Hostnames []string
+	// ProxyTargets select the route of a TLSPassthrough listener by the PROXY protocol's header, for a connection
+	// whose server name no route has. The first route with a target gets it.
+	ProxyTargets []ProxyTarget
 	// Backends share the connections by weight. Their filters are ignored.
 	Backends []BackendRef
+}
+
+// ProxyTarget is the destination in a PROXY protocol header or, if that is the zero address, one of its TLVs.
+type ProxyTarget struct {
+	Destination netip.Addr
+	TLVType     byte
+	TLVValue    string
 }

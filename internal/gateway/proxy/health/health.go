@@ -39,9 +39,7 @@ func (s State) String() string {
 type Checker struct {
 	Check    table.HealthCheck
 	Endpoint netip.AddrPort
-	// H2C sends an HTTP/2 check in the clear.
-	H2C  bool
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	Dial     func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Run checks at once, and then at every interval until ctx ends. Starting from state, it calls report for each
@@ -78,14 +76,22 @@ func (c Checker) once(ctx context.Context) error {
 	if c.Check.Port != 0 {
 		address = netip.AddrPortFrom(address.Addr(), c.Check.Port)
 	}
-	http2 := c.Check.Protocol == table.CheckHTTP2
+	if c.Check.Protocol == table.CheckTCP {
+		conn, err := c.Dial(ctx, "tcp", address.String())
+		if err == nil {
+			conn.Close()
+		}
+		return err
+	}
+	h2c := c.Check.Protocol == table.CheckH2C
+	http2 := h2c || c.Check.Protocol == table.CheckHTTP2
 	scheme, protocols := "http", new(http.Protocols)
-	if c.Check.Protocol == table.CheckHTTPS || http2 && !c.H2C {
+	if c.Check.Protocol == table.CheckHTTPS || http2 && !h2c {
 		scheme = "https"
 	}
 	protocols.SetHTTP1(!http2)
-	protocols.SetHTTP2(http2 && !c.H2C)
-	protocols.SetUnencryptedHTTP2(http2 && c.H2C)
+	protocols.SetHTTP2(http2 && !h2c)
+	protocols.SetUnencryptedHTTP2(h2c)
 	url := scheme + "://" + address.String() + "/" + strings.TrimPrefix(c.Check.Path, "/")
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {

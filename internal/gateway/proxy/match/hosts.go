@@ -4,6 +4,7 @@ package match
 
 import (
 	"iter"
+	"maps"
 	"strings"
 )
 
@@ -21,17 +22,33 @@ func (h *Hosts[T]) Ensure(pattern string, create func() T) T {
 	if h.names == nil {
 		h.names, h.suffixes = map[string]T{}, map[string]T{}
 	}
-	values := h.names
-	if suffix, wild := strings.CutPrefix(pattern, "*"); wild || pattern == "" {
-		values, pattern = h.suffixes, suffix
-		h.longestSuffix = max(h.longestSuffix, len(suffix))
+	values, key := h.place(pattern)
+	if key != pattern {
+		h.longestSuffix = max(h.longestSuffix, len(key))
 	}
-	value, ok := values[pattern]
+	value, ok := values[key]
 	if !ok {
 		value = create()
-		values[pattern] = value
+		values[key] = value
 	}
 	return value
+}
+
+// Without returns a copy that lacks some patterns.
+func (h *Hosts[T]) Without(patterns iter.Seq[string]) Hosts[T] {
+	rest := Hosts[T]{maps.Clone(h.names), maps.Clone(h.suffixes), h.longestSuffix}
+	for pattern := range patterns {
+		values, key := rest.place(pattern)
+		delete(values, key)
+	}
+	return rest
+}
+
+func (h *Hosts[T]) place(pattern string) (values map[string]T, key string) {
+	if suffix, wild := strings.CutPrefix(pattern, "*"); wild || pattern == "" {
+		return h.suffixes, suffix
+	}
+	return h.names, pattern
 }
 
 // Matching yields the values of the patterns that cover a name, from the most specific.

@@ -1,6 +1,7 @@
 package match
 
 import (
+	"iter"
 	"slices"
 	"strings"
 
@@ -35,6 +36,12 @@ func (r *Router[T]) Add(hostnames []string, matches []table.Match, rule T) {
 			r.hosts.Ensure(hostname, func() *paths[T] { return &paths[T]{} }).add(c)
 		}
 	}
+}
+
+// Without returns a copy that lacks the rules of some hostnames. The two share the others, so rules may be added to
+// the copy for those hostnames only.
+func (r *Router[T]) Without(hostnames iter.Seq[string]) Router[T] {
+	return Router[T]{r.hosts.Without(hostnames)}
 }
 
 // Find returns the rule with the highest precedence among those that a request satisfies.
