@@ -1,79 +1,144 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"io"
-	"net/http"
-	"os/exec"
-	"regexp"
-	"strconv"
+	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/usage"
 )
 
-const loadPath = "/api/v1/items/42"
-
-var client = &http.Client{Transport: &http.Transport{}}
-
-// get returns the headers of a pod's reply, or an error for any other answer.
-func (c *proxy) get(ctx context.Context, host string) (http.Header, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.address.String()+loadPath, nil)
-	if err != nil {
-		return nil, err
-	}
-	request.Host = host
-	response, err := client.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	n, err := io.Copy(io.Discard, response.Body)
-	if err == nil && (response.StatusCode != http.StatusOK || n != replyBytes) {
-		err = fmt.Errorf("%s answered %s with %d bytes", host, response.Status, n)
-	}
-	return response.Header, err
+// A tally counts calls.
+type tally struct {
+	right, failed int
+	firstFailure  error
 }
 
-// A load is one run of wrk.
-type load struct {
-	usage.Span
-	requests, failed int
-}
-
-func (a *testbed) load(ctx context.Context, c *proxy, length time.Duration) (load, error) {
-	var output []byte
-	cost, err := usage.During(c.PID(), func() (err error) {
-		output, err = exec.CommandContext(ctx, a.wrk, "-t1", fmt.Sprint("-c", connections), fmt.Sprintf("-d%.0fs", length.Seconds()),
-			"-H", "Host: "+webHost, "http://"+c.address.String()+loadPath).CombinedOutput()
-		return err
-	})
+func (t *tally) count(err error) {
 	if err != nil {
-		return load{}, fmt.Errorf("run wrk: %w\n%s", err, output)
+		t.add(tally{failed: 1, firstFailure: err})
+		return
 	}
-	l, err := parseWrk(string(output))
-	l.Span = cost
-	return l, err
+	t.right++
 }
 
-var (
-	wrkRequests = regexp.MustCompile(`([1-9]\d*) requests in`)
-	wrkFailures = regexp.MustCompile(`(?:connect|read|write|timeout|3xx responses:) (\d+)`)
-)
+func (t *tally) add(other tally) {
+	t.right += other.right
+	t.failed += other.failed
+	t.firstFailure = cmp.Or(t.firstFailure, other.firstFailure)
+}
 
-func parseWrk(output string) (l load, err error) {
-	requests := wrkRequests.FindStringSubmatch(output)
-	if requests == nil {
-		return l, fmt.Errorf("wrk completed no request:\n%s", output)
+// A call makes one request, and returns an error unless the reply is right to the last byte.
+type call func() error
+
+// A dialer connects to a proxy. The connection lasts as long as the context.
+type dialer func(ctx context.Context, proxy netip.Addr) (call, error)
+
+// A workload is a number of connections, each with a number of calls in flight.
+type workload struct {
+	connections, streams int
+	dial                 dialer
+}
+
+var http1Load = workload{connections, 1, smallGet.dial}
+
+// open returns a call for each stream.
+func (w workload) open(ctx context.Context, proxy netip.Addr) (calls []call, err error) {
+	dial := w.dial
+	if w.streams == 1 { // Clients that multiplex do it themselves.
+		dial = redialing(dial)
 	}
-	for _, failures := range wrkFailures.FindAllStringSubmatch(output, -1) {
-		n, err := strconv.Atoi(failures[1])
+	for range w.connections {
+		c, err := dial(ctx, proxy)
 		if err != nil {
-			return l, err
+			return nil, err
 		}
-		l.failed += n
+		for range w.streams {
+			calls = append(calls, c)
+		}
 	}
-	l.requests, err = strconv.Atoi(requests[1])
-	return l, err
+	return calls, nil
+}
+
+// redialing replaces the connection after a failure, so that what is left of one reply does not fail the next.
+func redialing(dial dialer) dialer {
+	return func(ctx context.Context, proxy netip.Addr) (call, error) {
+		var (
+			current call
+			hangUp  context.CancelFunc
+		)
+		connect := func() (err error) {
+			connCtx, cancel := context.WithCancel(ctx)
+			hangUp = cancel
+			current, err = dial(connCtx, proxy)
+			return err
+		}
+		return func() (err error) {
+			if current == nil {
+				err = connect()
+			}
+			if err == nil {
+				err = current()
+			}
+			if err != nil {
+				hangUp()
+				current = nil
+			}
+			return err
+		}, connect()
+	}
+}
+
+// inParallel runs a loop for each call, and adds up what they count.
+func inParallel(calls []call, loop func(call, *tally)) (total tally) {
+	var (
+		wg sync.WaitGroup
+		mu sync.Mutex
+	)
+	for _, c := range calls {
+		wg.Go(func() {
+			var t tally
+			loop(c, &t)
+			mu.Lock()
+			defer mu.Unlock()
+			total.add(t)
+		})
+	}
+	wg.Wait()
+	return total
+}
+
+// saturate repeats each call as soon as it returns.
+func saturate(ctx context.Context, calls []call, length time.Duration) tally {
+	ctx, cancel := context.WithTimeout(ctx, length)
+	defer cancel()
+	return inParallel(calls, func(c call, t *tally) {
+		for ok := true; ok; ok = ctx.Err() == nil {
+			t.count(c())
+		}
+	})
+}
+
+// warmUp lets the proxy open its connections to the pods. Only its failures count.
+func (a *testbed) warmUp(ctx context.Context, calls []call) tally {
+	t := saturate(ctx, calls, a.turn/8)
+	t.right = 0
+	return t
+}
+
+// cpu is the turn whose figure is the proxy's microseconds of CPU for a call, under as much load as it takes.
+func (w workload) cpu(ctx context.Context, a *testbed, c *proxy) (result, error) {
+	calls, err := w.open(ctx, c.address)
+	if err != nil {
+		return result{}, err
+	}
+	t := a.warmUp(ctx, calls)
+	span, err := usage.During(c.PID(), func() error {
+		t.add(saturate(ctx, calls, a.turn))
+		return nil
+	})
+	right := float64(t.right)
+	return result{tally: t, figure: float64(span.CPU.Microseconds()) / right, rate: right / span.Wall.Seconds()}, err
 }

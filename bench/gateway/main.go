@@ -1,14 +1,15 @@
-// Command gateway measures `holdfast gateway` beside Traefik and HAProxy.
+// Command gateway measures `holdfast gateway` beside HAProxy, and beside Traefik if it is given.
 //
-//	go run ./bench/gateway --traefik "$(which traefik)" --haproxy "$(which haproxy)"
+//	go run ./bench/gateway
+//	go run ./bench/gateway --holdfast bin/holdfast --rounds 3 --profiles profiles http2 'routes-*'
 //
-// It runs in a network namespace of its own, and needs wrk. holdfast and Traefik read the same objects from a real API
-// server, each in its own namespace; HAProxy reads a file. All run from start to end and serve the same pods, and load
-// goes to one at a time, in rounds whose order alternates, so that a drift in the machine falls on all alike. A second
-// holdfast, on a second cluster, has the many routes. Every figure comes from the kernel or from a client.
+// It runs in a network namespace of its own. holdfast and Traefik read the same objects from a real API server, each
+// in its own namespace; HAProxy reads a file. All serve the same pods, and load goes to one at a time. A second
+// holdfast, on a second cluster, has the many routes. Every figure comes from the kernel or from a client, and the
+// clients check every reply.
 //
 // Figures go to standard output as Markdown, and progress to standard error. The exit status is 1 if a target is
-// missed, and 2 if the run fails.
+// missed or a request to holdfast fails, and 2 if the run fails.
 package main
 
 import (
@@ -16,25 +17,12 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"slices"
+	"runtime/debug"
 
 	"github.com/holdfast-k8s/holdfast/bench/internal/report"
 	"github.com/holdfast-k8s/holdfast/bench/internal/workdir"
 	"github.com/holdfast-k8s/holdfast/internal/lab/netns"
 )
-
-type scenario struct {
-	name string
-	run  func(*testbed, context.Context) (*report.Report, error)
-}
-
-// Requests come first, so that the peak of memory is theirs.
-var scenarios = []scenario{
-	{"requests", (*testbed).measureRequests},
-	{"passthrough", (*testbed).measurePassthrough},
-	{"new-route", (*testbed).measureNewRoutes},
-	{"churn", (*testbed).measureChurn},
-}
 
 func main() { report.Main(run) }
 
@@ -43,61 +31,52 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-
-	if !netns.Inside() {
-		// No module can be downloaded from inside.
-		log.Print("building")
-		for _, pkg := range []string{"./cmd/holdfast", "./cmd/holdfast-lab"} {
-			if _, err := workdir.Build(ctx, pkg); err != nil {
-				return err
-			}
-		}
-		status, err := netns.Rerun(ctx)
-		if status != 0 {
-			os.Exit(status) // It has said why.
-		}
-		return err
-	}
-	if err := netns.SetUp(); err != nil {
-		return err
-	}
 	if opts.holdfast == "" {
+		log.Print("building holdfast")
 		if opts.holdfast, err = workdir.Build(ctx, "./cmd/holdfast"); err != nil {
 			return err
 		}
 	}
-	var missed bool
-	err = workdir.With(ctx, func(dir *workdir.Dir) (err error) {
-		missed, err = measure(ctx, dir, opts)
-		return err
-	})
-	if err != nil || !missed {
+	if !netns.Inside() {
+		return workdir.Rerun(ctx, netns.Rerun)
+	}
+	if err := netns.SetUp(); err != nil {
 		return err
 	}
-	return report.ErrMissed
+	// The clients and pods are in this process, and its collections would show in every proxy's latency.
+	debug.SetGCPercent(1000)
+
+	t := newTable(opts)
+	if err := workdir.With(ctx, func(dir *workdir.Dir) error { return fill(ctx, t, dir, opts) }); err != nil {
+		if len(t.Rows) > 0 {
+			fmt.Println(t.Markdown())
+		}
+		return err
+	}
+	return t.Print()
 }
 
-func measure(ctx context.Context, dir *workdir.Dir, opts options) (missed bool, err error) {
+func fill(ctx context.Context, t *table, dir *workdir.Dir, opts options) error {
 	l, err := dir.Lab("gateway")
 	if err != nil {
-		return false, err
+		return err
 	}
 	defer l.Close()
-	a, err := startTestbed(ctx, l, opts)
+	a, err := startTestbed(l, opts)
 	if err != nil {
-		return false, err
+		return err
 	}
-	for _, s := range scenarios {
-		if !slices.Contains(opts.scenarios, s.name) {
-			continue
-		}
-		log.Print("measuring ", s.name)
-		r, err := s.run(a, ctx)
+	for _, r := range opts.rows {
+		results, err := a.measure(ctx, r)
 		if err != nil {
-			return false, fmt.Errorf("%s: %w", s.name, err)
+			return fmt.Errorf("%s: %w", r.name, err)
 		}
-		fmt.Println(r.Markdown())
-		missed = missed || r.Missed()
+		t.add(r, results)
+		if opts.profiles != "" && !r.noProfile {
+			if err := a.saveProfiles(ctx, r); err != nil {
+				return fmt.Errorf("profile %s: %w", r.name, err)
+			}
+		}
 	}
-	return missed, nil
+	return nil
 }

@@ -18,12 +18,19 @@ import (
 	gatewayclient "sigs.k8s.io/gateway-api/pkg/client/clientset/versioned/typed/apis/v1"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/pki"
 )
 
 const (
-	webHost          = "web.bench.test"
-	bulkHost         = "bulk.bench.test"
+	domain      = ".bench.test"
+	webHost     = "web" + domain
+	grpcHost    = "grpc" + domain
+	filtersHost = "filters" + domain
+	bulkHost    = "bulk" + domain
+
 	routesPerService = 10
+	// movingService is the first Service of the crowd, and the name of its first route. It has one pod.
+	movingService = "crowd-0"
 )
 
 // objects are those of one proxy. Its namespace and its GatewayClass have the same name.
@@ -31,7 +38,6 @@ type objects struct {
 	cluster   *lab.Cluster
 	namespace string
 	routes    gatewayclient.HTTPRouteInterface
-	count     int // of HTTPRoutes before any is timed
 }
 
 const gatewayManifest = `
@@ -46,8 +52,8 @@ metadata: {name: bench, namespace: %[1]s}
 spec:
   gatewayClassName: %[1]s
   listeners:
-  - {name: web, port: 80, protocol: HTTP}
-  - {name: tls, port: 443, protocol: TLS, tls: {mode: Passthrough}}
+  - {name: web, port: %[5]d, protocol: HTTP}
+  - {name: tls, port: %[6]d, protocol: TLS, tls: {mode: Passthrough}}
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: TLSRoute
@@ -58,27 +64,102 @@ spec:
   rules: [{backendRefs: [{name: bulk, port: %[4]d}]}]
 `
 
-func (a *testbed) createObjects(ctx context.Context, cluster *lab.Cluster, name, controller string) (*objects, error) {
+// otherProtocolsManifest has what Traefik is not measured on.
+const otherProtocolsManifest = `
+apiVersion: v1
+kind: Secret
+metadata: {name: certificate, namespace: %[1]s}
+type: kubernetes.io/tls
+stringData: {tls.crt: %[2]q, tls.key: %[3]q}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {name: other, namespace: %[1]s}
+spec:
+  gatewayClassName: %[1]s
+  listeners:
+  - {name: https, port: %[4]d, protocol: HTTPS, tls: {certificateRefs: [{name: certificate}]}}
+  - {name: tcp, port: %[5]d, protocol: TCP}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: https, namespace: %[1]s}
+spec:
+  parentRefs: [{name: other, sectionName: https}]
+  hostnames: [` + webHost + `]
+  rules: [{backendRefs: [{name: web, port: %[6]d}]}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: TCPRoute
+metadata: {name: bulk, namespace: %[1]s}
+spec:
+  parentRefs: [{name: other, sectionName: tcp}]
+  rules: [{backendRefs: [{name: bulk, port: %[6]d}]}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: GRPCRoute
+metadata: {name: grpc, namespace: %[1]s}
+spec:
+  parentRefs: [{name: bench, sectionName: web}]
+  hostnames: [` + grpcHost + `]
+  rules: [{backendRefs: [{name: grpc, port: %[6]d}]}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: filters, namespace: %[1]s}
+spec:
+  parentRefs: [{name: bench, sectionName: web}]
+  hostnames: [` + filtersHost + `]
+  rules:
+  - matches: [{path: {value: /old}}]
+    backendRefs: [{name: web, port: %[6]d}]
+    filters:
+    - type: RequestHeaderModifier
+      requestHeaderModifier: {set: [{name: Set, value: "yes"}], add: [{name: Added, value: "yes"}], remove: [Removed]}
+    - type: URLRewrite
+      urlRewrite: {path: {type: ReplacePrefixMatch, replacePrefixMatch: /new}}
+    - type: ResponseHeaderModifier
+      responseHeaderModifier: {set: [{name: Filtered, value: "yes"}]}
+`
+
+// createObjects gives a proxy the Services, a route for HTTP/1.1 and one for SNI.
+func (a *testbed) createObjects(ctx context.Context, c *proxy, clusterName, name, controller string) error {
+	cluster, err := a.cluster(ctx, clusterName)
+	if err != nil {
+		return err
+	}
 	config := cluster.Config()
 	config.QPS, config.ContentType = -1, runtime.ContentTypeJSON
 	client, err := gatewayclient.NewForConfig(config)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	o := &objects{cluster: cluster, namespace: name, routes: client.HTTPRoutes(name), count: 1}
+	o := &objects{cluster: cluster, namespace: name, routes: client.HTTPRoutes(name)}
+	c.objects, c.config = o, o
 	if err := cluster.EnsureNamespace(ctx, name); err != nil {
-		return nil, err
+		return err
 	}
-	if err := o.createService(ctx, "web", a.web); err != nil {
-		return nil, err
+	for service, pods := range a.services {
+		if err := o.createService(ctx, service, pods); err != nil {
+			return err
+		}
 	}
-	if err := o.createService(ctx, "bulk", []netip.Addr{a.bulk}); err != nil {
-		return nil, err
+	if err := cluster.Apply(ctx, fmt.Appendf(nil, gatewayManifest, name, controller, bulkHost, podPort, httpPort, sniPort)); err != nil {
+		return err
 	}
-	if err := cluster.Apply(ctx, fmt.Appendf(nil, gatewayManifest, name, controller, bulkHost, podPort)); err != nil {
-		return nil, err
-	}
-	return o, o.createRoute(ctx, "web", webHost, "/", "web")
+	return o.addRoute(ctx, "web", webHost)
+}
+
+func (o *objects) createOtherProtocols(ctx context.Context, certificate pki.Pair) error {
+	return o.cluster.Apply(ctx, fmt.Appendf(nil, otherProtocolsManifest, o.namespace, certificate.Cert, certificate.Key, httpsPort, tcpPort, podPort))
+}
+
+func (o *objects) addRoute(ctx context.Context, name, host string) error {
+	return o.createRoute(ctx, name, host, "/", "web")
+}
+
+func (o *objects) moveEndpoint(ctx context.Context, to netip.Addr) error {
+	return o.setEndpoints(ctx, movingService, []netip.Addr{to})
 }
 
 func (o *objects) createService(ctx context.Context, name string, pods []netip.Addr) error {
@@ -126,31 +207,48 @@ func (o *objects) createRoute(ctx context.Context, name, host, prefix, service s
 	return err
 }
 
-// createRoutes brings the routes up to total. Half have a hostname of their own. The others have a longer prefix on the
-// hostname that takes the load, so they all outrank its route.
-func (o *objects) createRoutes(ctx context.Context, total int, pods []netip.Addr) error {
+// A crowdRoute is one of the many routes.
+type crowdRoute struct {
+	name, host, prefix, service string
+	pods                        []netip.Addr
+}
+
+// crowd returns the routes that, with the route web, make up the many. Half have a hostname of their own. The others
+// have a longer prefix on the hostname that takes the load, so they all outrank its route.
+func (a *testbed) crowd() []crowdRoute {
+	crowd := make([]crowdRoute, a.routes-1)
+	for i := range crowd {
+		name := fmt.Sprint("crowd-", i)
+		r := crowdRoute{name, name + domain, "/", fmt.Sprint("crowd-", i/routesPerService), a.services["web"]}
+		if i%2 == 1 {
+			r.host, r.prefix = webHost, "/api/"+name
+		}
+		if r.service == movingService {
+			r.pods = r.pods[:1]
+		}
+		crowd[i] = r
+	}
+	return crowd
+}
+
+func (o *objects) createCrowd(ctx context.Context, crowd []crowdRoute) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(16)
-	for i := range total - o.count {
+	for i, r := range crowd {
 		group.Go(func() error {
-			name, service := fmt.Sprint("crowd-", i), fmt.Sprint("crowd-", i/routesPerService)
 			if i%routesPerService == 0 {
-				if err := o.createService(ctx, service, pods); err != nil {
+				if err := o.createService(ctx, r.service, r.pods); err != nil {
 					return err
 				}
 			}
-			if i%2 == 0 {
-				return o.createRoute(ctx, name, name+".bench.test", "/", service)
-			}
-			return o.createRoute(ctx, name, webHost, "/api/"+name, service)
+			return o.createRoute(ctx, r.name, r.host, r.prefix, r.service)
 		})
 	}
-	o.count = total
 	return group.Wait()
 }
 
 // awaitAccepted watches, since lists of thousands of routes would slow the writes that it waits for.
-func (o *objects) awaitAccepted(ctx context.Context) error {
+func (o *objects) awaitAccepted(ctx context.Context, routes int) error {
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			return o.routes.List(ctx, options)
@@ -163,10 +261,10 @@ func (o *objects) awaitAccepted(ctx context.Context) error {
 		if parents := route.Status.Parents; len(parents) > 0 && meta.IsStatusConditionTrue(parents[0].Conditions, "Accepted") {
 			accepted[route.Name] = true
 		}
-		return len(accepted) == o.count, nil
+		return len(accepted) == routes, nil
 	})
 	if err != nil {
-		return fmt.Errorf("%d of %d routes are accepted: %w", len(accepted), o.count, err)
+		return fmt.Errorf("%d of %d routes are accepted: %w", len(accepted), routes, err)
 	}
 	return nil
 }

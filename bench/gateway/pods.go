@@ -2,66 +2,129 @@ package main
 
 import (
 	"context"
+	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/netip"
+	"strconv"
+	"sync"
 	"sync/atomic"
+
+	"golang.org/x/net/websocket"
+	"google.golang.org/grpc"
+	grpctesting "google.golang.org/grpc/interop/grpc_testing"
 )
 
 const podPort = 8080
 
-// A webPod answers every request with replyBytes.
+// The paths of a webPod.
+const (
+	smallPath    = "/api/v1/items/42"
+	largePath    = "/large"
+	uploadPath   = "/upload"
+	echoPath     = "/echo"
+	filteredPath = "/new/items"
+)
+
+// The bodies are random, so that bytes out of order are noticed.
+var small, large = randomBytes(1 << 10), randomBytes(1 << 20)
+
+func randomBytes(n int) []byte {
+	b := make([]byte, n)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b) // It never fails.
+	return b
+}
+
+// startPod serves at a new address until the lab closes.
+func (a *testbed) startPod(serve func(net.Listener) error, stop func()) (netip.Addr, error) {
+	a.lastPod = a.lastPod.Next()
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(a.lastPod, podPort)))
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	return a.lastPod, a.lab.Go(func(ctx context.Context) {
+		defer context.AfterFunc(ctx, func() { listener.Close(); stop() })()
+		_ = serve(listener) // Clients count the failures of a pod that has ended.
+	})
+}
+
+// A webPod speaks HTTP/1.1. It refuses a request that the proxy did not forward as it should.
 type webPod struct {
 	address  netip.Addr
-	server   *http.Server
+	server   http.Server
 	requests atomic.Int64
 }
 
-func (a *testbed) listenAsPod() (netip.Addr, net.Listener, error) {
-	a.lastPod = a.lastPod.Next()
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(a.lastPod, podPort)))
-	return a.lastPod, listener, err
+func (a *testbed) startWebPod() (pod *webPod, err error) {
+	pod = new(webPod)
+	pod.server.Handler = pod
+	pod.address, err = a.startPod(pod.server.Serve, func() { pod.server.Close() })
+	return pod, err
 }
 
-func (a *testbed) startWebPod() (*webPod, error) {
-	address, listener, err := a.listenAsPod()
-	if err != nil {
-		return nil, err
+var uploadBuffers = sync.Pool{New: func() any { return new([1 << 20]byte) }}
+
+func (p *webPod) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	p.requests.Add(1)
+	reply, right := small, r.Header.Get("X-Forwarded-For") != ""
+	switch r.URL.Path {
+	case smallPath:
+	case largePath:
+		reply = large
+	case filteredPath:
+		right = right && r.Header.Get("Set") != "" && r.Header.Get("Added") != "" && r.Header.Get("Removed") == ""
+	case uploadPath:
+		buffer := uploadBuffers.Get().(*[1 << 20]byte)
+		defer uploadBuffers.Put(buffer)
+		right = right && expectAll(r.Body, buffer[:], large) == nil
+	case echoPath:
+		websocket.Handler(echo).ServeHTTP(w, r)
+		return
+	default:
+		right = false
 	}
-	pod, reply := &webPod{address: address}, make([]byte, replyBytes)
-	pod.server = &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		pod.requests.Add(1)
-		w.Header().Set("Content-Type", "application/octet-stream")
-		_, _ = w.Write(reply) // The load generator counts failures.
-	})}
-	return pod, a.lab.Go(func(ctx context.Context) {
-		defer context.AfterFunc(ctx, func() { pod.server.Close() })()
-		_ = pod.server.Serve(listener) // It ends when the pod is stopped.
-	})
+	if !right {
+		w.WriteHeader(http.StatusBadRequest)
+		return
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Length", strconv.Itoa(len(reply)))
+	_, _ = w.Write(reply) // The client counts failures.
 }
 
-// startBulkPod starts a pod that sends without end to whoever connects.
-func (a *testbed) startBulkPod() error {
-	address, listener, err := a.listenAsPod()
-	if err != nil {
-		return err
-	}
-	a.bulk = address
-	return a.lab.Go(func(ctx context.Context) {
-		defer context.AfterFunc(ctx, func() { listener.Close() })()
-		block := make([]byte, bulkBlock)
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			// If the lab has closed, so will the listener.
-			_ = a.lab.Go(func(context.Context) {
-				defer conn.Close()
-				for err := error(nil); err == nil; {
-					_, err = conn.Write(block)
-				}
-			})
+func echo(socket *websocket.Conn) {
+	socket.PayloadType = websocket.BinaryFrame
+	_, _ = io.Copy(socket, socket) // The client counts failures.
+}
+
+type grpcPod struct {
+	grpctesting.UnimplementedBenchmarkServiceServer
+}
+
+func (grpcPod) UnaryCall(_ context.Context, request *grpctesting.SimpleRequest) (*grpctesting.SimpleResponse, error) {
+	return &grpctesting.SimpleResponse{Payload: &grpctesting.Payload{Body: small[:request.GetResponseSize()]}}, nil
+}
+
+func (a *testbed) startGRPCPod() (netip.Addr, error) {
+	server := grpc.NewServer()
+	grpctesting.RegisterBenchmarkServiceServer(server, grpcPod{})
+	return a.startPod(server.Serve, server.Stop)
+}
+
+// serveBulk sends the large body again and again to whoever connects.
+func (a *testbed) serveBulk(listener net.Listener) error {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return err
 		}
-	})
+		// If the lab has closed, so will the listener.
+		_ = a.lab.Go(func(context.Context) {
+			defer conn.Close()
+			for err := error(nil); err == nil; {
+				_, err = conn.Write(large)
+			}
+		})
+	}
 }

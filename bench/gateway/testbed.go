@@ -4,217 +4,204 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net/http"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/gatewayapi"
 	"github.com/holdfast-k8s/holdfast/internal/lab/netns"
+	"github.com/holdfast-k8s/holdfast/internal/lab/pki"
 )
 
-// A role is what a proxy stands for in the targets.
-type role int
+// A role is what a proxy stands for in the rows.
+type role string
 
 const (
-	holdfast role = iota
-	// manyRoutes is holdfast with many routes.
-	manyRoutes
-	traefik
-	haproxy
+	holdfast           role = "holdfast"
+	holdfastManyRoutes role = "holdfast with many routes"
+	traefik            role = "Traefik"
+	haproxy            role = "HAProxy"
+	haproxyManyRoutes  role = "HAProxy with many routes"
 	// splicing is HAProxy told to splice, which it does not by default.
-	splicing
+	splicing role = "HAProxy splicing"
 )
 
-// A proxy under test serves HTTP on port 80 of its address, and passes TLS through on port 443.
+// The ports of a proxy.
+const (
+	httpPort  = 80
+	sniPort   = 443
+	httpsPort = 8443
+	tcpPort   = 9000
+	pprofPort = 6060
+)
+
+// A proxy under test has an address of its own.
 type proxy struct {
 	*lab.Process
 	role    role
-	name    string
 	address netip.Addr
+	// launch sets Process.
+	launch  func(context.Context) error
+	config  configurer
 	objects *objects // nil for one that reads no cluster
+	// newRoutes and moves count the calls of config.
+	newRoutes, moves int
+}
+
+// start returns when the proxy serves.
+func (c *proxy) start(ctx context.Context) error {
+	if err := c.launch(ctx); err != nil {
+		return err
+	}
+	return c.Await(ctx, string(c.role)+" to serve", func(ctx context.Context) error { _, err := c.probe(ctx, webHost); return err })
+}
+
+var probeClient = &http.Client{Transport: &http.Transport{}}
+
+// probe returns the headers of a pod's reply, or an error for any other answer.
+func (c *proxy) probe(ctx context.Context, host string) (http.Header, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.address.String()+smallPath, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Host = host
+	response, err := probeClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	return response.Header, smallGet.check(response, make([]byte, len(small)))
 }
 
 // A testbed is the pods, and the proxies in front of them.
 type testbed struct {
 	options
-	lab     *lab.Lab
-	lastPod netip.Addr
-	web     []netip.Addr
-	bulk    netip.Addr
-	proxies []*proxy
+	lab         *lab.Lab
+	certificate pki.Pair
+	lastPod     netip.Addr
+	web         []*webPod
+	// services has the pods of each Service.
+	services map[string][]netip.Addr
+	clusters map[string]*lab.Cluster
+	proxies  map[role]*proxy
+	// capacity is the requests a second that holdfast can take, or zero until a row needs it.
+	capacity float64
 }
 
-func startTestbed(ctx context.Context, l *lab.Lab, opts options) (*testbed, error) {
-	ctx, cancel := context.WithTimeout(ctx, opts.patience)
-	defer cancel()
-	a := &testbed{options: opts, lab: l, lastPod: netns.Pods.Addr().Next()}
+func startTestbed(l *lab.Lab, opts options) (*testbed, error) {
+	a := &testbed{
+		options: opts, lab: l, lastPod: netns.Pods.Addr().Next(),
+		services: map[string][]netip.Addr{}, clusters: map[string]*lab.Cluster{}, proxies: map[role]*proxy{},
+	}
 	for range 3 {
-		pod, err := a.startWebPod()
+		web, err := a.startWebPod()
 		if err != nil {
 			return nil, err
 		}
-		a.web = append(a.web, pod.address)
+		grpc, err := a.startGRPCPod()
+		if err != nil {
+			return nil, err
+		}
+		a.web = append(a.web, web)
+		a.services["web"], a.services["grpc"] = append(a.services["web"], web.address), append(a.services["grpc"], grpc)
 	}
-	if err := a.startBulkPod(); err != nil {
-		return nil, err
-	}
-
-	cluster, err := a.startCluster(ctx, "cluster")
+	bulk, err := a.startPod(a.serveBulk, func() {})
 	if err != nil {
 		return nil, err
 	}
-	for _, entry := range []struct {
-		role   role
-		name   string
-		wanted bool
-		start  func(context.Context, *proxy, *lab.Cluster) error
-	}{
-		{holdfast, "holdfast", true, a.startHoldfast},
-		{manyRoutes, fmt.Sprintf("holdfast, %d routes", opts.routes), opts.routes > 0, a.startManyRoutes},
-		{traefik, "Traefik", opts.traefik != "", a.startTraefik},
-		{haproxy, "HAProxy", opts.haproxy != "", a.startHAProxy},
-		{splicing, "HAProxy, splicing", opts.haproxy != "", a.startHAProxy},
-	} {
-		if !entry.wanted {
-			continue
-		}
-		log.Print("starting ", entry.name)
-		address := netns.Pool.Addr().As4()
-		address[3] = 10 + byte(entry.role)
-		c := &proxy{role: entry.role, name: entry.name, address: netip.AddrFrom4(address)}
-		if err := entry.start(ctx, c, cluster); err != nil {
-			return nil, fmt.Errorf("start %s: %w", c.name, err)
-		}
-		if err := c.Await(ctx, c.name+" to serve", func(ctx context.Context) error { _, err := c.get(ctx, webHost); return err }); err != nil {
-			return nil, err
-		}
-		a.proxies = append(a.proxies, c)
+	a.services["bulk"] = []netip.Addr{bulk}
+	authority, err := pki.NewAuthority("bench")
+	if err != nil {
+		return nil, err
 	}
-	return a, nil
+	a.certificate, err = authority.Server()
+	return a, err
 }
 
-func (a *testbed) startCluster(ctx context.Context, name string) (*lab.Cluster, error) {
+// proxy starts a proxy when a row first needs it. It returns nil for a peer whose program is lacking.
+func (a *testbed) proxy(ctx context.Context, r role) (*proxy, error) {
+	program, setUp := a.haproxy, a.setUpHAProxy
+	switch r {
+	case holdfast, holdfastManyRoutes:
+		program, setUp = a.holdfast, a.setUpHoldfast
+	case traefik:
+		program, setUp = a.traefik, a.setUpTraefik
+	default:
+	}
+	if program == "" || a.proxies[r] != nil {
+		return a.proxies[r], nil
+	}
+
+	log.Print("starting ", r)
+	ctx, cancel := context.WithTimeout(ctx, a.patience)
+	defer cancel()
+	address := netns.Pool.Addr().As4()
+	address[3] = 10 + byte(len(a.proxies))
+	c := &proxy{role: r, address: netip.AddrFrom4(address)}
+	a.proxies[r] = c
+	if err := setUp(ctx, c); err != nil {
+		return nil, fmt.Errorf("set up %s: %w", r, err)
+	}
+	if err := c.start(ctx); err != nil {
+		return nil, err
+	}
+	if r == holdfastManyRoutes {
+		// No turn is to be charged for writing them.
+		log.Print("waiting for the routes' statuses")
+		return c, c.objects.awaitAccepted(ctx, a.routes)
+	}
+	return c, nil
+}
+
+func (a *testbed) cluster(ctx context.Context, name string) (*lab.Cluster, error) {
+	if cluster := a.clusters[name]; cluster != nil {
+		return cluster, nil
+	}
 	cluster, err := a.lab.StartCluster(ctx, name, lab.ClusterOptions{})
 	if err != nil {
 		return nil, err
 	}
+	a.clusters[name] = cluster
 	// Traefik does not start without that of BackendTLSPolicy.
 	return cluster, gatewayapi.InstallCRDs(ctx, cluster, gatewayapi.Resources...)
 }
 
-func (a *testbed) startHoldfast(ctx context.Context, c *proxy, cluster *lab.Cluster) (err error) {
-	if c.objects, err = a.createObjects(ctx, cluster, "holdfast", "holdfast.dev/gateway"); err != nil {
+func (a *testbed) setUpHoldfast(ctx context.Context, c *proxy) error {
+	name, args := "cluster", []string{"--bind-address=" + c.address.String()}
+	if a.profiles != "" {
+		args = append(args, "--pprof-bind-addr="+netip.AddrPortFrom(c.address, pprofPort).String())
+	}
+	if c.role == holdfastManyRoutes {
+		// At the default rate, the statuses alone would take 100 s.
+		name, args = "crowded", append(args, "--kube-api-qps=1000")
+	}
+	if err := a.createObjects(ctx, c, name, "holdfast", "holdfast.dev/gateway"); err != nil {
 		return err
 	}
-	return a.runHoldfast(ctx, c, cluster)
-}
-
-func (a *testbed) runHoldfast(ctx context.Context, c *proxy, cluster *lab.Cluster, args ...string) error {
-	replica, err := gatewayapi.Start(ctx, cluster, a.holdfast, "holdfast-"+cluster.Name, append(args, "--bind-address="+c.address.String())...)
-	if err != nil {
-		return err
-	}
-	c.Process = replica.Process
-	return nil
-}
-
-// startManyRoutes returns when every route has its status, so that no turn is charged for writing them.
-func (a *testbed) startManyRoutes(ctx context.Context, c *proxy, _ *lab.Cluster) error {
-	cluster, err := a.startCluster(ctx, "crowded")
-	if err != nil {
-		return err
-	}
-	if c.objects, err = a.createObjects(ctx, cluster, "holdfast", "holdfast.dev/gateway"); err != nil {
-		return err
-	}
-	if err := c.objects.createRoutes(ctx, a.routes, a.web); err != nil {
-		return err
-	}
-	log.Print("waiting for the routes' statuses")
-	// At the default rate, that wait alone would be 100 s.
-	if err := a.runHoldfast(ctx, c, cluster, "--kube-api-qps=1000"); err != nil {
-		return err
-	}
-	return c.objects.awaitAccepted(ctx)
-}
-
-func (a *testbed) startTraefik(ctx context.Context, c *proxy, cluster *lab.Cluster) (err error) {
-	if c.objects, err = a.createObjects(ctx, cluster, "traefik", "traefik.io/gateway-controller"); err != nil {
-		return err
-	}
-	c.Process, err = a.lab.Start("traefik", "env", "-u", "KUBERNETES_SERVICE_HOST", "KUBECONFIG="+cluster.KubeconfigPath(), a.traefik,
-		"--global.checknewversion=false",
-		"--global.sendanonymoususage=false",
-		"--entrypoints.web.address="+c.address.String()+":80",
-		"--entrypoints.tls.address="+c.address.String()+":443",
-		"--providers.kubernetesgateway.namespaces="+c.objects.namespace,
-	)
-	return err
-}
-
-const haproxyConfig = `
-global
-  maxconn 1000
-defaults
-  timeout connect 2s
-  timeout client 1m
-  timeout server 1m
-listen web
-  mode http
-  bind %[1]s:80
-  option forwardfor
-  balance roundrobin
-%[2]s
-frontend tls
-  mode tcp
-  bind %[1]s:443
-  tcp-request inspect-delay 5s
-  tcp-request content accept if { req.ssl_hello_type 1 }
-  use_backend bulk if { req.ssl_sni -i %[3]s }
-backend bulk
-  mode tcp
-  %[4]s
-  server bulk %[5]s:%[6]d
-`
-
-func (a *testbed) startHAProxy(_ context.Context, c *proxy, _ *lab.Cluster) error {
-	var servers strings.Builder
-	for i, address := range a.web {
-		fmt.Fprintf(&servers, "  server web%d %s:%d\n", i, address, podPort)
-	}
-	name, option := "haproxy", ""
-	if c.role == splicing {
-		name, option = "haproxy-splicing", "option splice-response"
-	}
-	config, err := a.lab.WriteFile(name+".cfg", fmt.Appendf(nil, haproxyConfig, c.address, &servers, bulkHost, option, a.bulk, podPort))
-	if err != nil {
-		return err
-	}
-	c.Process, err = a.lab.Start(name, a.haproxy, "-db", "-f", config)
-	return err
-}
-
-// withRole returns the running proxies that have one of the roles.
-func (a *testbed) withRole(roles ...role) []*proxy {
-	return slices.DeleteFunc(slices.Clone(a.proxies), func(c *proxy) bool { return !slices.Contains(roles, c.role) })
-}
-
-// inRounds gives each proxy a turn to warm up, which is not recorded, and then one in each round.
-func inRounds[T any](rounds int, proxies []*proxy, turn func(*proxy) (T, error)) (map[role][]T, error) {
-	results := map[role][]T{}
-	order := slices.Clone(proxies)
-	for round := range rounds + 1 {
-		for _, c := range order {
-			result, err := turn(c)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", c.name, err)
-			}
-			if round > 0 {
-				results[c.role] = append(results[c.role], result)
-			}
+	c.launch = func(ctx context.Context) error {
+		replica, err := gatewayapi.Start(ctx, c.objects.cluster, a.holdfast, "holdfast-"+name, append(args, strings.Fields(a.holdfastArgs)...)...)
+		if err == nil {
+			c.Process = replica.Process
 		}
-		slices.Reverse(order)
+		return err
 	}
-	return results, nil
+	if c.role == holdfastManyRoutes {
+		return c.objects.createCrowd(ctx, a.crowd())
+	}
+	return c.objects.createOtherProtocols(ctx, a.certificate)
+}
+
+func (a *testbed) setUpTraefik(ctx context.Context, c *proxy) error {
+	c.launch = func(context.Context) (err error) {
+		c.Process, err = a.lab.Start("traefik", "env", "-u", "KUBERNETES_SERVICE_HOST", "KUBECONFIG="+c.objects.cluster.KubeconfigPath(), a.traefik,
+			"--global.checknewversion=false",
+			"--global.sendanonymoususage=false",
+			"--entrypoints.web.address="+netip.AddrPortFrom(c.address, httpPort).String(),
+			"--entrypoints.tls.address="+netip.AddrPortFrom(c.address, sniPort).String(),
+			"--providers.kubernetesgateway.namespaces="+c.objects.namespace,
+		)
+		return err
+	}
+	return a.createObjects(ctx, c, "cluster", "traefik", "traefik.io/gateway-controller")
 }
