@@ -25,7 +25,7 @@ const revisionPatch = `[{"op": "add", "path": "/spec/rules/0/filters", "value": 
 // churn keeps up a load while the route is changed, and a pod replaced, again and again. Its figure is how many of the
 // new pods got a request: no failure proves nothing if the changes fell behind, or passed the proxy by.
 func churn(ctx context.Context, a *testbed, c *proxy) (got result, err error) {
-	calls, err := http1Load.open(ctx, c.address)
+	calls, err := http1Clients.open(ctx, c.address)
 	if err != nil {
 		return got, err
 	}

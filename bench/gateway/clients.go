@@ -66,7 +66,7 @@ var (
 	smallGet    = get(webHost, smallPath, "", small)
 	closingGet  = get(webHost, smallPath, "Connection: close\r\n", small)
 	largeGet    = get(webHost, largePath, "", large)
-	filteredGet = exchange{get(filtersHost, "/old/items", "Removed: yes\r\n", nil).request, small, "Filtered"}
+	filteredGet = exchange{get(filtersHost, unfilteredPath, "Removed: yes\r\n", nil).request, small, "Filtered"}
 	largePost   = exchange{
 		request: fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n\r\n%s", uploadPath, webHost, len(large), large),
 		reply:   small,
@@ -170,7 +170,7 @@ func dialGRPC(ctx context.Context, proxy netip.Addr) (call, error) {
 	context.AfterFunc(ctx, func() { conn.Close() })
 	client := grpctesting.NewBenchmarkServiceClient(conn)
 	return func() error {
-		response, err := client.UnaryCall(ctx, &grpctesting.SimpleRequest{ResponseSize: int32(len(small))})
+		response, err := client.UnaryCall(ctx, grpcRequest)
 		if err == nil && !bytes.Equal(response.GetPayload().GetBody(), small) {
 			return errWrongBytes
 		}

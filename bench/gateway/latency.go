@@ -17,7 +17,7 @@ func tailLatency(ctx context.Context, a *testbed, c *proxy) (result, error) {
 			return result{}, err
 		}
 	}
-	calls, err := http1Load.open(ctx, c.address)
+	calls, err := http1Clients.open(ctx, c.address)
 	if err != nil {
 		return result{}, err
 	}

@@ -42,7 +42,7 @@ type workload struct {
 	dial                 dialer
 }
 
-var http1Load = workload{connections, 1, smallGet.dial}
+var http1Clients = workload{connections, 1, smallGet.dial}
 
 // open returns a call for each stream.
 func (w workload) open(ctx context.Context, proxy netip.Addr) (calls []call, err error) {
@@ -130,14 +130,19 @@ func (a *testbed) warmUp(ctx context.Context, calls []call) tally {
 
 // cpu is the turn whose figure is the proxy's microseconds of CPU for a call, under as much load as it takes.
 func (w workload) cpu(ctx context.Context, a *testbed, c *proxy) (result, error) {
+	return w.cpuUnder(ctx, a, c, func(calls []call) (tally, error) { return saturate(ctx, calls, a.turn), nil })
+}
+
+func (w workload) cpuUnder(ctx context.Context, a *testbed, c *proxy, load func([]call) (tally, error)) (result, error) {
 	calls, err := w.open(ctx, c.address)
 	if err != nil {
 		return result{}, err
 	}
 	t := a.warmUp(ctx, calls)
 	span, err := usage.During(c.PID(), func() error {
-		t.add(saturate(ctx, calls, a.turn))
-		return nil
+		loaded, err := load(calls)
+		t.add(loaded)
+		return err
 	})
 	right := float64(t.right)
 	return result{tally: t, figure: float64(span.CPU.Microseconds()) / right, rate: right / span.Wall.Seconds()}, err

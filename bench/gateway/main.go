@@ -3,10 +3,9 @@
 //	go run ./bench/gateway
 //	go run ./bench/gateway --holdfast bin/holdfast --rounds 3 --profiles profiles http2 'routes-*'
 //
-// It runs in a network namespace of its own. holdfast and Traefik read the same objects from a real API server, each
-// in its own namespace; HAProxy reads a file. All serve the same pods, and load goes to one at a time. A second
-// holdfast, on a second cluster, has the many routes. Every figure comes from the kernel or from a client, and the
-// clients check every reply.
+// It runs in a network namespace of its own, and needs h2load. holdfast and Traefik read the same objects from a real
+// API server, each in its own namespace; HAProxy reads a file. All serve the same pods, and load goes to one at a
+// time. A second holdfast, on a second cluster, has the many routes. Every figure comes from the kernel or a client.
 //
 // Figures go to standard output as Markdown, and progress to standard error. The exit status is 1 if a target is
 // missed or a request to holdfast fails, and 2 if the run fails.

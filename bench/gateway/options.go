@@ -54,7 +54,7 @@ func parseOptions(args []string) (o options, err error) {
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
-	if o.rounds <= 0 || min(o.turn, o.patience) <= 0 || o.routes < 2 {
+	if o.rounds <= 0 || min(o.turn, o.patience) < time.Millisecond || o.routes < 2 {
 		return o, errors.New("--rounds, --turn and --patience must be positive, and --routes at least 2")
 	}
 	o.rows, err = selectRows(flags.Args())

@@ -20,11 +20,12 @@ const podPort = 8080
 
 // The paths of a webPod.
 const (
-	smallPath    = "/api/v1/items/42"
-	largePath    = "/large"
-	uploadPath   = "/upload"
-	echoPath     = "/echo"
-	filteredPath = "/new/items"
+	smallPath  = "/api/v1/items/42"
+	largePath  = "/large"
+	uploadPath = "/upload"
+	echoPath   = "/echo"
+	// filteredPath is what the filters make of unfilteredPath.
+	unfilteredPath, filteredPath = "/old/items", "/new/items"
 )
 
 // The bodies are random, so that bytes out of order are noticed.
@@ -98,12 +99,20 @@ func echo(socket *websocket.Conn) {
 	_, _ = io.Copy(socket, socket) // The client counts failures.
 }
 
+var (
+	grpcRequest  = &grpctesting.SimpleRequest{ResponseSize: int32(len(small))}
+	grpcResponse = &grpctesting.SimpleResponse{Payload: &grpctesting.Payload{Body: small}}
+)
+
 type grpcPod struct {
 	grpctesting.UnimplementedBenchmarkServiceServer
 }
 
 func (grpcPod) UnaryCall(_ context.Context, request *grpctesting.SimpleRequest) (*grpctesting.SimpleResponse, error) {
-	return &grpctesting.SimpleResponse{Payload: &grpctesting.Payload{Body: small[:request.GetResponseSize()]}}, nil
+	if request.GetResponseSize() != grpcRequest.GetResponseSize() {
+		return nil, errWrongBytes
+	}
+	return grpcResponse, nil
 }
 
 func (a *testbed) startGRPCPod() (netip.Addr, error) {
