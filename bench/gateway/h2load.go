@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os/exec"
+	"regexp"
 	"strings"
 
 	grpctesting "google.golang.org/grpc/interop/grpc_testing"
@@ -52,9 +53,16 @@ func grpcFrame(message proto.Message) []byte {
 }
 
 func (h h2load) cpu(ctx context.Context, a *testbed, c *proxy) (result, error) {
+	calls, err := h.open(ctx, c.address)
+	if err != nil {
+		return result{}, err
+	}
+	// The warm-up says how many requests fill a turn. Given a duration instead, h2load does not count as failed
+	// the requests of a connection that the proxy refuses.
+	warm := a.warmUp(ctx, calls)
 	args := append([]string{
 		fmt.Sprintf("%s://%s%s", h.scheme, netip.AddrPortFrom(c.address, h.port), h.path), "--header=:authority: " + h.host,
-		fmt.Sprint("--clients=", h.connections), fmt.Sprint("--max-concurrent-streams=", h.streams), fmt.Sprintf("--duration=%dms", a.turn.Milliseconds()),
+		fmt.Sprint("--clients=", h.connections), fmt.Sprint("--max-concurrent-streams=", h.streams), fmt.Sprint("--requests=", (warm.right+warm.failed)*warmUpsPerTurn),
 	}, h.flags...)
 	if h.request != nil {
 		path, err := a.lab.WriteFile("request", h.request)
@@ -63,7 +71,7 @@ func (h h2load) cpu(ctx context.Context, a *testbed, c *proxy) (result, error) {
 		}
 		args = append(args, "--data="+path)
 	}
-	return h.cpuUnder(ctx, a, c, func([]call) (tally, error) {
+	return c.cpuUnder(warm, func() (tally, error) {
 		output, err := exec.CommandContext(ctx, "h2load", args...).CombinedOutput()
 		if err != nil {
 			return tally{}, fmt.Errorf("run h2load: %w\n%s", err, output)
@@ -72,29 +80,24 @@ func (h h2load) cpu(ctx context.Context, a *testbed, c *proxy) (result, error) {
 	})
 }
 
+var h2loadCounts = regexp.MustCompile(`(?s)\nrequests: (\d+) total,.* (\d+) succeeded,.*status codes: (\d+) 2xx,.*\((\d+)\) data`)
+
 // parseH2load also fails the replies whose bytes are lacking, since a gRPC error has the status 200.
 func parseH2load(output string, replyBytes int) (t tally, err error) {
-	var total, started, done, succeeded, ok, received int
-	scan := func(after, format string, into ...any) error {
-		_, rest, _ := strings.Cut(output, after)
-		_, err := fmt.Sscanf(rest, format, into...)
-		return err
+	match := h2loadCounts.FindStringSubmatch(output)
+	if match == nil {
+		return t, fmt.Errorf("h2load gave no counts:\n%s", output)
 	}
-	var rounded string
-	if err := errors.Join(
-		scan("\nrequests: ", "%d total, %d started, %d done, %d succeeded, %d failed", &total, &started, &done, &succeeded, &t.failed),
-		scan("\nstatus codes: ", "%d 2xx", &ok),
-		scan("%), ", "%s (%d) data", &rounded, &received),
-	); err != nil || done == 0 {
-		return t, errors.Join(fmt.Errorf("h2load completed no request:\n%s", output), err)
+	var total, succeeded, ok, received int
+	if _, err := fmt.Sscan(strings.Join(match[1:], " "), &total, &succeeded, &ok, &received); err != nil {
+		return t, err
 	}
 	t.right = min(succeeded, ok, received/replyBytes)
-	t.failed += succeeded - t.right
-	if received > started*replyBytes {
-		t.failed++
+	if received > total*replyBytes {
+		t.right-- // At least one reply was too long.
 	}
-	if t.failed > 0 {
-		t.firstFailure = errors.New(output)
+	if t.failed = total - t.right; t.failed > 0 {
+		t.firstFailure = errors.New(strings.TrimSpace(match[0]))
 	}
 	return t, nil
 }

@@ -51,6 +51,8 @@ frontend tcp
 var haproxyBackendLines = map[string]string{
 	"bulk": "  mode tcp\n",
 	"grpc": "  default-server proto h2\n",
+	// HAProxy 2.6 would go on using its connections to a server's old address.
+	movingService: "  option http-server-close\n  http-reuse never\n",
 	"filters": `  http-request set-header Set yes
   http-request add-header Added yes
   http-request del-header Removed

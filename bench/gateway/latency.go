@@ -27,8 +27,9 @@ func tailLatency(ctx context.Context, a *testbed, c *proxy) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
+	rate := float64(t.right) / time.Since(began).Seconds()
 	t.add(warm)
-	return result{tally: t, figure: milliseconds(stats.Percentile(latencies, 99)), rate: float64(t.right) / time.Since(began).Seconds()}, nil
+	return result{tally: t, figure: milliseconds(stats.Percentile(latencies, 99)), rate: rate}, nil
 }
 
 func (a *testbed) measureCapacity(ctx context.Context) (float64, error) {

@@ -121,29 +121,29 @@ func saturate(ctx context.Context, calls []call, length time.Duration) tally {
 	})
 }
 
-// warmUp lets the proxy open its connections to the pods. Only its failures count.
+const warmUpsPerTurn = 8
+
+// warmUp lets the proxy open its connections to the pods.
 func (a *testbed) warmUp(ctx context.Context, calls []call) tally {
-	t := saturate(ctx, calls, a.turn/8)
-	t.right = 0
-	return t
+	return saturate(ctx, calls, a.turn/warmUpsPerTurn)
 }
 
 // cpu is the turn whose figure is the proxy's microseconds of CPU for a call, under as much load as it takes.
 func (w workload) cpu(ctx context.Context, a *testbed, c *proxy) (result, error) {
-	return w.cpuUnder(ctx, a, c, func(calls []call) (tally, error) { return saturate(ctx, calls, a.turn), nil })
-}
-
-func (w workload) cpuUnder(ctx context.Context, a *testbed, c *proxy, load func([]call) (tally, error)) (result, error) {
 	calls, err := w.open(ctx, c.address)
 	if err != nil {
 		return result{}, err
 	}
-	t := a.warmUp(ctx, calls)
-	span, err := usage.During(c.PID(), func() error {
-		loaded, err := load(calls)
-		t.add(loaded)
+	return c.cpuUnder(a.warmUp(ctx, calls), func() (tally, error) { return saturate(ctx, calls, a.turn), nil })
+}
+
+func (c *proxy) cpuUnder(warmUp tally, load func() (tally, error)) (result, error) {
+	var t tally
+	span, err := usage.During(c.PID(), func() (err error) {
+		t, err = load()
 		return err
 	})
 	right := float64(t.right)
+	t.add(warmUp)
 	return result{tally: t, figure: float64(span.CPU.Microseconds()) / right, rate: right / span.Wall.Seconds()}, err
 }

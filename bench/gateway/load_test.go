@@ -35,7 +35,7 @@ func TestOnlyTheRightReplyPasses(t *testing.T) {
 
 func TestParseH2load(t *testing.T) {
 	const format = `finished in 1.00s, 100.00 req/s, 1.00MB/s
-requests: 100 total, 104 started, 100 done, %d succeeded, %d failed, 0 errored, 0 timeout
+requests: 100 total, 100 started, 100 done, %d succeeded, %d failed, 0 errored, 0 timeout
 status codes: %d 2xx, 0 3xx, 0 4xx, 0 5xx
 traffic: 2.00KB (2048) total, 500B (500) headers (space savings 90.00%%), 1.00KB (%d) data
 `
@@ -43,11 +43,11 @@ traffic: 2.00KB (2048) total, 500B (500) headers (space savings 90.00%%), 1.00KB
 		output        string
 		right, failed int
 	}{
-		"some still in flight": {fmt.Sprintf(format, 100, 0, 102, 1015), 100, 0},
-		"errors":               {fmt.Sprintf(format, 90, 10, 90, 930), 90, 10},
-		"redirects":            {fmt.Sprintf(format, 100, 0, 95, 1000), 95, 5},
-		"gRPC errors":          {fmt.Sprintf(format, 100, 0, 100, 970), 97, 3},
-		"too many bytes":       {fmt.Sprintf(format, 100, 0, 100, 1100), 100, 1},
+		"all right":      {fmt.Sprintf(format, 100, 0, 100, 1000), 100, 0},
+		"errors":         {fmt.Sprintf(format, 90, 10, 90, 930), 90, 10},
+		"redirects":      {fmt.Sprintf(format, 100, 0, 95, 1000), 95, 5},
+		"gRPC errors":    {fmt.Sprintf(format, 100, 0, 100, 970), 97, 3},
+		"too many bytes": {fmt.Sprintf(format, 100, 0, 100, 1001), 99, 1},
 	} {
 		if got, err := parseH2load(c.output, 10); err != nil || got.right != c.right || got.failed != c.failed {
 			t.Errorf("%s: got %d right, %d failed, %v", name, got.right, got.failed, err)
