@@ -13,8 +13,9 @@ import (
 
 // proxyFlags configure the gateway's data plane.
 type proxyFlags struct {
-	limits  proxy.Limits
-	trusted []string
+	limits                proxy.Limits
+	trusted, proxySenders []string
+	logAll                bool
 }
 
 // A limitFlag is a setting that must be positive: no limit can be turned off.
@@ -51,18 +52,26 @@ func (f *proxyFlags) register(flags *pflag.FlagSet) {
 		flags.DurationVar(l.value, l.name, *l.value, l.usage)
 	}
 	flags.StringSliceVar(&f.trusted, "trusted-proxies", nil, "prefixes of the clients whose forwarding headers are believed (default: none)")
+	flags.StringSliceVar(&f.proxySenders, "proxy-protocol-from", nil, "prefixes of the load balancers whose connections begin with a PROXY protocol header (default: none)")
+	flags.BoolVar(&f.logAll, "access-log", false, "log every request and connection to standard output, with the reason for each failure")
 }
 
 func (f *proxyFlags) parse() (proxy.Options, error) {
-	opts := proxy.Options{Limits: f.limits}
-	for _, text := range f.trusted {
+	trusted, trustedErr := parsePrefixes("trusted-proxies", f.trusted)
+	senders, sendersErr := parsePrefixes("proxy-protocol-from", f.proxySenders)
+	opts := proxy.Options{Limits: f.limits, TrustedProxies: trusted, ProxyProtocolFrom: senders, LogAll: f.logAll}
+	return opts, errors.Join(trustedErr, sendersErr, checkPositive(f.counts()), checkPositive(f.timeouts()))
+}
+
+func parsePrefixes(flag string, texts []string) (prefixes []netip.Prefix, err error) {
+	for _, text := range texts {
 		prefix, err := netip.ParsePrefix(text)
 		if err != nil {
-			return opts, fmt.Errorf("--trusted-proxies: %w", err)
+			return nil, fmt.Errorf("--%s: %w", flag, err)
 		}
-		opts.TrustedProxies = append(opts.TrustedProxies, prefix)
+		prefixes = append(prefixes, prefix)
 	}
-	return opts, errors.Join(checkPositive(f.counts()), checkPositive(f.timeouts()))
+	return prefixes, nil
 }
 
 func checkPositive[T int | time.Duration](limits []limitFlag[T]) error {

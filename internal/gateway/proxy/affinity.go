@@ -12,20 +12,13 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
-// affinity pins a request or a connection to an endpoint. The zero affinity takes the next in turn.
+// affinity pins a request or a connection to an endpoint. The zero affinity leaves the choice to the load.
 type affinity struct {
 	key    balance.Key
 	pinned bool
 }
 
 func pinTo(identity string) affinity { return affinity{key: balance.KeyOf(identity), pinned: true} }
-
-func (a affinity) pick(p *balance.Picker, eligible func(int) bool) (int, bool) {
-	if a.pinned {
-		return p.For(a.key, eligible)
-	}
-	return p.Next(eligible)
-}
 
 // addressAffinity leaves out the address that the client connected to, because it can differ between replicas.
 func addressAffinity(t table.AffinityType, client netip.AddrPort) affinity {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,10 +23,13 @@ var errNoEndpoint = errors.New("no healthy endpoint")
 // backend lives for as long as tables name it. Requests read its current endpoints rather than their table's, so
 // that none is sent to an endpoint that has left meanwhile.
 type backend struct {
-	proxy           *Proxy
-	id              table.BackendID
-	current         atomic.Pointer[endpointSet]
-	connectFailures atomic.Uint64
+	proxy       *Proxy
+	id          table.BackendID
+	current     atomic.Pointer[endpointSet]
+	retryBudget retryBudget
+	ejecting    sync.Mutex // lets one endpoint at a time count the others
+
+	connectFailures, ejections, retries atomic.Uint64
 
 	// known also holds the endpoints that are on a draining timeout, in case they come back. The proxy's lock guards it.
 	known map[netip.AddrPort]*endpoint
@@ -89,43 +93,58 @@ func (b *backend) retire() {
 	}
 }
 
-// attempt calls use with one endpoint after another, for as long as it fails with upstream.ErrNotSent. It returns the
-// endpoint that was tried last, if any.
-func (b *backend) attempt(ctx context.Context, pin affinity, use func(*endpoint) error) (*endpoint, error) {
+// attempt calls use with one endpoint after another, for as long as it fails with upstream.ErrUnreachable. It returns
+// the endpoint that was tried last. failed, unless it is nil, has failed the same request before.
+func (b *backend) attempt(ctx context.Context, pin affinity, failed *endpoint, use func(*endpoint) error) (*endpoint, error) {
 	var (
-		tried []*endpoint
-		last  *endpoint
-		err   = errNoEndpoint
+		unreachable []*endpoint
+		giveUp      time.Time
+		last        = failed
+		err         = errNoEndpoint
 	)
-	giveUp := time.Now().Add(connectBudget * b.proxy.limits.ConnectTimeout)
+	if pin.pinned {
+		failed = nil // One broken connection is no reason to lose a session.
+	}
 	for {
-		e := b.current.Load().pick(pin, tried)
+		e := b.current.Load().pick(pin, failed, unreachable)
 		if e == nil {
 			return last, err
 		}
+		e.waiting.Add(1)
 		last, err = e, use(e)
-		if !errors.Is(err, upstream.ErrNotSent) || ctx.Err() != nil {
+		e.waiting.Add(-1)
+		if err == nil || !errors.Is(err, upstream.ErrUnreachable) || ctx.Err() != nil {
 			return last, err
 		}
-		b.connectFailures.Add(1)
-		e.markUnreachable(err)
-		if time.Now().After(giveUp) {
+		e.unreachable(err)
+		if unreachable = append(unreachable, e); len(unreachable) == 1 {
+			giveUp = time.Now().Add((connectBudget - 1) * b.proxy.limits.ConnectTimeout)
+		} else if time.Now().After(giveUp) {
 			return last, err
 		}
-		tried = append(tried, e)
 	}
 }
 
-// pick prefers endpoints that are known to work. One that is yet to pass a check, or has just refused a connection, is
+// pick prefers endpoints that are known to work. One that is yet to pass a check, has just failed, or is ejected, is
 // still better than an error.
-func (r *endpointSet) pick(pin affinity, tried []*endpoint) *endpoint {
+func (r *endpointSet) pick(pin affinity, failed *endpoint, unreachable []*endpoint) *endpoint {
 	for _, acceptable := range [...]func(*endpoint) bool{
-		func(e *endpoint) bool { return e.state() == health.Healthy && !e.recentlyUnreachable() },
-		func(e *endpoint) bool { return e.state() != health.Unhealthy && !e.recentlyUnreachable() },
+		func(e *endpoint) bool { return e.state() == health.Healthy && !e.ejected() && e != failed },
+		func(e *endpoint) bool { return e.state() != health.Unhealthy && !e.ejected() && e != failed },
+		func(e *endpoint) bool { return e.state() != health.Unhealthy && !e.ejected() },
 		func(e *endpoint) bool { return e.state() != health.Unhealthy },
 	} {
-		eligible := func(i int) bool { return acceptable(r.endpoints[i]) && !slices.Contains(tried, r.endpoints[i]) }
-		if i, ok := pin.pick(r.picker, eligible); ok {
+		eligible := func(i int) bool { return acceptable(r.endpoints[i]) && !slices.Contains(unreachable, r.endpoints[i]) }
+		var (
+			i  int
+			ok bool
+		)
+		if pin.pinned {
+			i, ok = r.picker.For(pin.key, eligible)
+		} else {
+			i, ok = r.picker.LeastLoaded(eligible, func(i int) int32 { return r.endpoints[i].waiting.Load() })
+		}
+		if ok {
 			return r.endpoints[i]
 		}
 	}

@@ -1,70 +1,60 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
 	"net/http"
 	"os"
 	"sync"
-	"sync/atomic"
-	"time"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/upstream"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/message"
 )
 
-// smallBody is the largest body that is read before an endpoint is chosen. It can then go out in the same write as
-// the headers, and again if an HTTP/2 endpoint declines it.
-const smallBody = 32 << 10
+const (
+	// smallBody is the largest body that is read before an endpoint is chosen. It can then go out in the same write as
+	// the headers.
+	smallBody = 32 << 10
+	// maxReplayed is how much of a larger body is kept, so that the request can be sent again.
+	maxReplayed = 64 << 10
+)
 
-// lingerFor is how long net/http may go on discarding a body that nobody wants. Closing a connection with bytes unread
-// resets it, which can cost the client the response.
-const lingerFor = 500 * time.Millisecond
-
-// requestBody reads a client's body within the stall timeout. Whoever sends it on does so from another goroutine, and
-// may close it at any time, even after the handler has returned and the ResponseWriter must be left alone.
+// requestBody is a client's body, which each try reads from its start, in a goroutine of its own.
 type requestBody struct {
-	x        *exchange
-	control  *http.ResponseController
-	mayPause bool // the client may pause for as long as it likes
-	trailer  http.Header
-	ended    atomic.Bool
+	x *exchange
+	// trailer has the announced names from the start, and their values once err is io.EOF.
+	trailer http.Header
 
-	reading sync.Mutex // held during a Read
+	reading sync.Mutex // held while the client's body is read
 
 	mu     sync.Mutex
+	reader *bodyReader // the only one that may read
+	// err is io.EOF, or the client's fault.
+	err    error
 	closed bool
-	err    error // the client's fault
-	// kept is a copy for mirrors while keeping is true.
+	// kept has all that was read, until that exceeds keep and is dropped.
 	kept    []byte
-	keeping bool
+	keep    int
+	dropped bool
 }
 
-func newRequestBody(x *exchange) *requestBody {
-	b := &requestBody{x: x, control: http.NewResponseController(x.w)}
-	// Otherwise net/http would discard the rest of the body when a response begins. Here and below, the controller
-	// fails only for an unknown ResponseWriter or a closed connection, which a read then reports.
-	_ = b.control.EnableFullDuplex()
-	return b
+// bodyReader is one try's message.Stream.
+type bodyReader struct {
+	body   *requestBody
+	offset int // in what is kept
 }
 
-// attach makes b the body of out, and reports whether it could. If not, either the client failed or ctx's deadline
-// has passed.
-func (b *requestBody) attach(ctx context.Context, out *upstream.Request, keepCopy bool) bool {
-	r := b.x.r
-	if 0 < r.ContentLength && r.ContentLength <= smallBody && len(r.Trailer) == 0 {
-		if _, limited := ctx.Deadline(); limited {
-			defer context.AfterFunc(ctx, func() {
-				if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-					b.Close()
-				}
-			})()
-		}
-		// Memory is taken as the bytes arrive, not on the client's word.
-		var err error
-		out.Body, err = io.ReadAll(b)
-		return err == nil
+// attach makes b the body of the outgoing request, and reports whether it could. If not, either the client failed or
+// ctx's deadline has passed.
+func (b *requestBody) attach(ctx context.Context) bool {
+	x, r := b.x, b.x.r
+	b.reader = &bodyReader{body: b}
+	// A client that expects 100 Continue sends nothing until the endpoint asks for it.
+	if 0 < r.ContentLength && r.ContentLength <= smallBody && len(r.Trailer) == 0 && r.Header["Expect"] == nil {
+		return b.readWhole(ctx)
 	}
+
 	for name := range r.Trailer {
 		if !isForwardingHeader(name) {
 			if b.trailer == nil {
@@ -74,92 +64,152 @@ func (b *requestBody) attach(ctx context.Context, out *upstream.Request, keepCop
 		}
 	}
 	// Only this can be a gRPC stream. Towards HTTP/1.1, each paused stream would hold a connection.
-	b.mayPause = r.ProtoMajor == 2 && out.HTTP2 && r.ContentLength < 0
-	b.keeping = keepCopy
-	out.Stream, out.StreamLength, out.Trailer = b, r.ContentLength, b.trailer
+	if x.out.HTTP2 && r.ContentLength < 0 {
+		x.w.AllowPauses()
+	}
+	switch {
+	case len(x.rule.mirrors) > 0:
+		b.keep = maxMirroredBody
+	case x.out.HTTP2 || x.isIdempotent():
+		b.keep = maxReplayed
+	}
+	x.out.Stream, x.out.StreamLength, x.out.Trailers = b.reader, r.ContentLength, message.Names(b.trailer)
 	return true
 }
 
-func (b *requestBody) Read(p []byte) (int, error) {
+func (b *requestBody) readWhole(ctx context.Context) bool {
+	if _, limited := ctx.Deadline(); limited {
+		defer context.AfterFunc(ctx, b.close)()
+	}
+	// Memory is taken as the bytes arrive, not on the client's word.
+	whole := bytes.NewBuffer(make([]byte, 0, min(b.x.r.ContentLength, 4<<10)+bytes.MinRead))
+	_, err := whole.ReadFrom(b.reader)
+	b.x.out.Body = whole.Bytes()
+	return err == nil
+}
+
+func (r *bodyReader) Trailer() http.Header { return r.body.trailer }
+
+// Read may find the reader of an earlier try still waiting for the client. What that gets is kept for this one.
+func (r *bodyReader) Read(p []byte) (int, error) {
+	if n, err := r.replay(p); n > 0 || err != nil {
+		return n, err
+	}
+	b := r.body
 	b.reading.Lock()
 	defer b.reading.Unlock()
-	if b.ended.Load() {
-		return 0, io.EOF
+	if n, err := r.replay(p); n > 0 || err != nil {
+		return n, err
 	}
-	if !b.beforeRead() {
-		return 0, http.ErrBodyReadAfterClose
-	}
+	b.trim()
 	n, err := b.x.r.Body.Read(p)
 	b.x.countReceived(int64(n))
-	b.afterRead(p[:n], err)
+	r.note(p[:n], err)
 	return n, err
 }
 
-func (b *requestBody) beforeRead() bool {
+// replay returns nothing if the client's body has to be read.
+func (r *bodyReader) replay(p []byte) (int, error) {
+	b := r.body
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.closed && !b.mayPause {
-		_ = b.control.SetReadDeadline(time.Now().Add(b.x.proxy.limits.StallTimeout))
+	switch {
+	case b.closed || b.reader != r:
+		return 0, http.ErrBodyReadAfterClose
+	case r.offset >= len(b.kept):
+		return 0, b.err
 	}
-	return !b.closed
+	n := copy(p, b.kept[r.offset:])
+	r.offset += n
+	return n, nil
 }
 
-func (b *requestBody) afterRead(read []byte, err error) {
+// trim drops what is kept if that is too much, and the current reader has no more need of it.
+func (b *requestBody) trim() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if (b.keep == 0 || len(b.kept) > b.keep) && b.reader.offset >= len(b.kept) {
+		b.kept, b.dropped = nil, true
+	}
+}
+
+func (r *bodyReader) note(read []byte, err error) {
+	b := r.body
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
 		return
 	}
-	if !b.mayPause {
-		// The wait for the endpoint to take these bytes is not the client's doing.
-		_ = b.control.SetReadDeadline(time.Time{})
-	}
-	if b.keeping = b.keeping && len(b.kept)+len(read) <= maxMirroredBody; b.keeping {
+	if !b.dropped {
 		b.kept = append(b.kept, read...)
+		r.offset = len(b.kept)
 	}
-	if errors.Is(err, io.EOF) {
+	if b.err = err; errors.Is(err, io.EOF) {
 		for name := range b.trailer {
 			b.trailer[name] = b.x.r.Trailer[name]
 		}
-		b.ended.Store(true)
-	} else if err != nil {
-		b.err = err
 	}
 }
 
-// Close interrupts a Read.
-func (b *requestBody) Close() error {
+// rewind gives the outgoing request the body from its start, and reports whether that is still there.
+func (b *requestBody) rewind() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.closed && !b.ended.Load() {
-		_ = b.control.SetReadDeadline(time.Unix(1, 0))
+	if b.dropped {
+		return false
 	}
-	b.closed = true
-	return nil
+	b.reader = &bodyReader{body: b}
+	b.x.out.Stream = b.reader
+	return true
+}
+
+// commit says that there will be no more tries.
+func (b *requestBody) commit() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.x.rule.mirrors) == 0 {
+		b.keep = 0
+	}
+}
+
+// close interrupts a Read.
+func (b *requestBody) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.closed {
+		b.closed = true
+		b.x.r.Body.Close()
+	}
 }
 
 // finish returns once nothing uses the client's request any more.
 func (b *requestBody) finish() {
-	b.Close()
+	b.close()
 	b.reading.Lock()
 	defer b.reading.Unlock()
-	if b.x.r.ProtoMajor == 1 && !b.ended.Load() {
-		_ = b.control.SetReadDeadline(time.Now().Add(lingerFor))
-	}
+}
+
+func (b *requestBody) hasEnded() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return errors.Is(b.err, io.EOF)
 }
 
 // failure says how the client failed to deliver the body, if it did.
-func (b *requestBody) failure() failure {
+func (b *requestBody) failure(ctx context.Context) failure {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	switch {
-	case b.err == nil:
+	switch gone := errors.Is(ctx.Err(), context.Canceled); {
+	case gone && b.x.proxy.ctx.Err() != nil:
+		return shuttingDown
+	case gone:
+		return clientGone
+	case b.err == nil, errors.Is(b.err, io.EOF):
 		return noFailure
 	case errors.Is(b.err, os.ErrDeadlineExceeded):
 		return slowClient
-	case b.x.r.Context().Err() != nil:
-		return clientGone
 	default:
+		b.x.cause = b.err
 		return badRequest
 	}
 }
@@ -169,5 +219,6 @@ func (b *requestBody) copyOfWhole() ([]byte, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// A reader that knows the length need not read on to the end.
-	return b.kept, b.keeping && (b.ended.Load() || int64(len(b.kept)) == b.x.r.ContentLength)
+	whole := errors.Is(b.err, io.EOF) || int64(len(b.kept)) == b.x.r.ContentLength
+	return b.kept, whole && !b.dropped && len(b.kept) <= maxMirroredBody
 }

@@ -15,6 +15,18 @@ type portConfig struct {
 	protocol  table.Protocol
 	listeners match.Hosts[*listener]
 	names     []string
+	// passthrough are those of the listeners, in the table's order, that relay TLS untouched.
+	passthrough []*listener
+}
+
+// claimant returns the listener with a route for a PROXY protocol header's target, if there is one.
+func (c *portConfig) claimant(o *origin) *listener {
+	for _, l := range c.passthrough {
+		if o.find(l.byProxyTarget) != nil {
+			return l
+		}
+	}
+	return nil
 }
 
 // listener is all the table's listeners for one hostname of a portConfig.
@@ -23,7 +35,7 @@ type listener struct {
 	protocol table.Protocol
 	port     uint16
 	tls      *termination // nil unless the listener ends TLS
-	sources  []netip.Prefix
+	sources  prefixes     // nil admits all
 	*routing
 }
 
@@ -99,6 +111,9 @@ func (c *compilation) addListener(spec *table.Listener) error {
 		l := &listener{name: spec.Name, protocol: spec.Protocol, port: cmp.Or(spec.Port, spec.Address.Port()), sources: spec.SourceRanges}
 		if spec.Protocol == table.HTTPS || spec.Protocol == table.TLSTerminate {
 			l.tls = newTermination(spec)
+		}
+		if spec.Protocol == table.TLSPassthrough {
+			config.passthrough = append(config.passthrough, l)
 		}
 		c.listeners[id], c.routes[id] = l, new(routeLists)
 		return l

@@ -2,57 +2,66 @@ package proxy
 
 import (
 	"context"
+	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"net"
 	"net/netip"
-	"sync"
+	"os"
 	"sync/atomic"
 	"time"
 )
 
+// stallChecks is how often, within the stall timeout, a write that waits is tried again.
+const stallChecks = 4
+
 // clientConn is an admitted connection. It counts against the limits, and keeps Run waiting, until it is closed.
 type clientConn struct {
-	net.Conn // hides the methods of tcp that would bypass Read and Write
-	tcp      *net.TCPConn
-	peer     netip.AddrPort
-	peerIP   string
-	release  func()
+	net.Conn    // hides the methods of tcp that would bypass Read and Write
+	tcp         *net.TCPConn
+	socket      *socket
+	stopClosing func() bool
+	closed      atomic.Bool
 
-	// pending was read to find the server name, and is read again by the handshake.
+	// peer is the client, also if a PROXY protocol header names it.
+	peer   netip.AddrPort
+	peerIP string
+	origin origin
+
+	// pending has been read to find out what the connection is for, and is read again.
 	pending    []byte
 	serverName string
-	// termination is that of the listener that did the handshake, or nil on a connection in the clear.
+	// termination is that of the listener that did the handshake. It and secured are nil on a connection in the clear.
 	termination *termination
+	secured     *tls.Conn
 	// verifiedBy are the last authorities, other than the handshake's, that the client's certificate has satisfied.
 	verifiedBy atomic.Pointer[x509.CertPool]
-	// stallTimeout bounds each write, unless it is zero. It is changed only while nothing else uses the connection.
+	// stallTimeout bounds a write that makes no progress, unless it is zero.
 	stallTimeout time.Duration
 }
 
 // admit returns nil, having closed the connection, if it is one too many.
 func (s *socket) admit(tcp *net.TCPConn) *clientConn {
-	p := s.proxy
-	remote, _ := tcp.RemoteAddr().(*net.TCPAddr) // A nil one gives the zero address.
-	address := remote.AddrPort().Addr().Unmap().WithZone("")
-	if !p.admit(&p.connections, address) {
+	p, peer := s.proxy, addrPort(tcp.RemoteAddr())
+	if !p.admit(&p.connections, peer.Addr()) {
 		tcp.Close()
 		return nil
 	}
-	p.traffic.begin() // It cannot refuse, as the socket is a task.
+	p.traffic.Add(1)
 	s.open.Add(1)
-	stopClosing := context.AfterFunc(p.ctx, func() { tcp.Close() })
 	return &clientConn{
-		Conn:   tcp,
-		tcp:    tcp,
-		peer:   netip.AddrPortFrom(address, remote.AddrPort().Port()),
-		peerIP: address.String(),
-		release: sync.OnceFunc(func() {
-			stopClosing()
-			p.connections.release(clientOf(address))
-			s.open.Done()
-			p.traffic.end()
-		}),
+		Conn:        tcp,
+		tcp:         tcp,
+		socket:      s,
+		stopClosing: context.AfterFunc(p.ctx, func() { tcp.Close() }),
+		peer:        peer,
+		peerIP:      peer.Addr().String(),
 	}
+}
+
+func addrPort(address net.Addr) netip.AddrPort {
+	tcp, _ := address.(*net.TCPAddr) // A nil one gives the zero address.
+	return netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap().WithZone(""), tcp.AddrPort().Port())
 }
 
 func (c *clientConn) Read(p []byte) (int, error) {
@@ -66,18 +75,47 @@ func (c *clientConn) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (c *clientConn) Write(p []byte) (int, error) {
-	if c.stallTimeout > 0 {
-		if err := c.tcp.SetWriteDeadline(time.Now().Add(c.stallTimeout)); err != nil {
-			return 0, err
+// unread puts back what has been read.
+func (c *clientConn) unread(p []byte) { c.pending = append(p, c.pending...) }
+
+// limitWrites must be called while nothing else uses the connection. Zero lifts the limit.
+func (c *clientConn) limitWrites(stallTimeout time.Duration) {
+	var deadline time.Time
+	if c.stallTimeout = stallTimeout; stallTimeout > 0 {
+		deadline = time.Now() // Write sets the next.
+	}
+	_ = c.tcp.SetWriteDeadline(deadline) // Only a closed connection refuses.
+}
+
+// Write judges a stall by the bytes that the kernel takes. Waiting for the socket to be writable would not do: that
+// needs a third of its buffer to be free, which takes a slow but steady client minutes.
+func (c *clientConn) Write(p []byte) (written int, err error) {
+	for fruitless := 0; ; fruitless++ {
+		n, err := c.tcp.Write(p[written:])
+		if written += n; n > 0 {
+			fruitless = 0
+		}
+		if c.stallTimeout == 0 || !errors.Is(err, os.ErrDeadlineExceeded) || fruitless == stallChecks {
+			return written, err
+		}
+		if err := c.tcp.SetWriteDeadline(time.Now().Add(c.stallTimeout / stallChecks)); err != nil {
+			return written, err
 		}
 	}
-	return c.tcp.Write(p)
 }
+
+// NetConn lets package tcp reach the socket.
+func (c *clientConn) NetConn() net.Conn { return c.tcp }
 
 func (c *clientConn) CloseWrite() error { return c.tcp.CloseWrite() }
 
 func (c *clientConn) Close() error {
-	defer c.release()
-	return c.tcp.Close()
+	err := c.tcp.Close()
+	if p := c.socket.proxy; !c.closed.Swap(true) {
+		c.stopClosing()
+		p.connections.release(clientOf(c.peer.Addr()))
+		c.socket.open.Done()
+		p.traffic.Done()
+	}
+	return err
 }

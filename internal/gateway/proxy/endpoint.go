@@ -14,10 +14,6 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
-// avoidFor is how long others are preferred to an endpoint that could not be reached. Without it, every request
-// whose turn falls on a vanished pod would wait for the connect timeout.
-const avoidFor = 5 * time.Second
-
 var errDrained = errors.New("the endpoint was removed, and its draining timeout has passed")
 
 // endpoint is one address of a backend.
@@ -28,16 +24,19 @@ type endpoint struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
-	pool          atomic.Pointer[upstream.Pool]
-	health        atomic.Pointer[atomic.Int32] // a health.State; nil without a health check
-	unreachableAt atomic.Pointer[time.Time]
+	pool   atomic.Pointer[upstream.Pool]
+	health atomic.Pointer[atomic.Int32] // a health.State; nil without a health check
+	standing
+	// waiting counts the requests that have no response yet. How long a client then takes to read is not the pod's doing.
+	waiting atomic.Int32
 
 	// The proxy's lock guards the rest.
-	tls       *table.BackendTLS
-	check     table.HealthCheck
-	stopCheck context.CancelFunc // nil unless a checker runs
-	retired   bool
-	deadline  *time.Timer // of draining
+	tls           *table.BackendTLS
+	check         table.HealthCheck
+	proxyProtocol byte               // of the checker
+	stopCheck     context.CancelFunc // nil unless a checker runs
+	retired       bool
+	deadline      *time.Timer // of draining
 }
 
 func newEndpoint(b *backend, address netip.AddrPort) *endpoint {
@@ -59,6 +58,8 @@ func (e *endpoint) configure(spec *table.Backend, listing table.Endpoint) {
 			Dial:           p.dial,
 			TLS:            backendTLSConfig(spec.TLS),
 			ConnectTimeout: p.limits.ConnectTimeout,
+			Go:             p.spawn,
+			Silent:         e.silent,
 		}))
 		if old != nil {
 			old.Retire()
@@ -71,9 +72,9 @@ func (e *endpoint) configure(spec *table.Backend, listing table.Endpoint) {
 	case check == nil:
 		e.stopChecking()
 		e.health.Store(nil)
-	case e.stopCheck == nil || e.check != *check:
+	case e.stopCheck == nil || e.check != *check || e.proxyProtocol != spec.ProxyProtocol:
 		e.stopChecking()
-		e.check = *check
+		e.check, e.proxyProtocol = *check, spec.ProxyProtocol
 		e.startChecking()
 	}
 }
@@ -105,7 +106,7 @@ func (e *endpoint) startChecking() {
 	e.health.Store(current)
 
 	p := e.backend.proxy
-	checker := health.Checker{Check: e.check, Endpoint: e.address, Dial: p.dial}
+	checker := health.Checker{Check: e.check, Endpoint: e.address, Dial: p.dial.WithPreface(ownPreface(e.proxyProtocol))}
 	ctx, cancel := context.WithCancel(e.ctx)
 	e.stopCheck = cancel
 	p.checks.Go(func() {
@@ -132,18 +133,6 @@ func (e *endpoint) state() health.State {
 		return health.State(current.Load())
 	}
 	return health.Healthy
-}
-
-func (e *endpoint) markUnreachable(cause error) {
-	if !e.recentlyUnreachable() {
-		e.logger().Info("Endpoint cannot be reached", "cause", cause.Error())
-	}
-	e.unreachableAt.Store(new(time.Now()))
-}
-
-func (e *endpoint) recentlyUnreachable() bool {
-	at := e.unreachableAt.Load()
-	return at != nil && time.Since(*at) < avoidFor
 }
 
 // retire lets what is open finish, within timeout if there is one. It reports whether a timeout is running.

@@ -3,10 +3,15 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
+	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/match"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/message"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/upstream"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
@@ -14,71 +19,84 @@ import (
 // exchange is one request on its way to an endpoint, and the response on its way back.
 type exchange struct {
 	requestRecord
-	socket *socket
-	conn   *clientConn
-	w      http.ResponseWriter
-	r      *http.Request
-	body   *requestBody // nil if the request has none
+	conn *clientConn
+	w    message.Responder
+	r    *http.Request
+	body *requestBody // nil if the request has none
+	grpc bool
 
 	matched match.Request
+	rule    *rule
 	// filtered is what the filters see and change.
 	filtered table.Request
 	// The rule's filters come before the target's.
 	filters [2]*table.Filters
+	upgrade string // the protocol that the client asks for, if any
+	pin     affinity
 	cookie  *http.Cookie // of affinity, if the client needs one
 	out     upstream.Request
-	status  int // zero until the response has begun
+	ignored int // how often an endpoint has ignored the request
+
+	// header is what filters have put into the response before there was one. It is mostly nil.
+	header http.Header
+	status int // zero until the response has begun
 }
 
-// ServeHTTP routes a request by the socket's current portConfig.
-func (s *socket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	p := s.proxy
-	if !p.traffic.begin() {
-		panic(http.ErrAbortHandler)
-	}
-	defer p.traffic.end()
-
-	conn := r.Context().Value(connKey{}).(*clientConn)
+// Serve routes a request by the socket's current portConfig.
+func (c *clientConn) Serve(ctx context.Context, w message.Responder, r *http.Request) {
+	p := c.socket.proxy
 	x := &exchange{
-		requestRecord: requestRecord{proxy: p, began: time.Now(), client: p.trusted.client(conn.peer, r.Header), meter: &p.metrics.unrouted},
-		socket:        s,
-		conn:          conn,
+		requestRecord: requestRecord{proxy: p, began: time.Now(), client: p.trusted.client(c.peer, r.Header), meter: &p.metrics.unrouted},
+		conn:          c,
 		w:             w,
 		r:             r,
+		grpc:          isGRPC(r),
 		filters:       [2]*table.Filters{noFilters, noFilters},
 	}
+	defer func() {
+		if value := recover(); value != nil {
+			p.log.Error(fmt.Errorf("%v", value), "A request caused a panic", "stack", string(debug.Stack()))
+		}
+	}()
 	if r.ContentLength != 0 {
-		x.body = newRequestBody(x)
+		x.body = &requestBody{x: x}
 		defer x.body.finish()
 	}
 
-	switch peer := conn.peer.Addr(); {
+	switch peer := c.peer.Addr(); {
 	case r.ProtoMajor == 1: // one to a connection, and those are limited
-		x.serve()
+		x.serve(ctx)
 	case p.admit(&p.streams, peer):
 		defer p.streams.release(clientOf(peer))
-		x.serve()
+		x.serve(ctx)
 	default:
 		x.failure = overloaded
 	}
-
-	brokeOff := x.failure != noFailure && x.status != 0 && x.status != http.StatusSwitchingProtocols
 	if x.status == 0 {
-		x.status = failures[x.failure].status
-		x.finishHeader()
-		x.failure.answer(w, r)
+		x.answerFailure()
 	}
 	x.reportRequest(r, x.matched.Path, x.status)
-	if brokeOff {
-		// Returning would end the response properly, and the client would take a part for the whole.
-		panic(http.ErrAbortHandler)
+}
+
+// Malformed reports what did not get as far as Serve.
+func (c *clientConn) Malformed(status int, cause error) {
+	p := c.socket.proxy
+	rec := requestRecord{proxy: p, began: time.Now(), client: c.peer, meter: &p.metrics.unrouted, failure: badRequest, cause: cause}
+	if status == http.StatusRequestTimeout {
+		rec.failure = slowClient
 	}
+	rec.reportRequest(&http.Request{Proto: "HTTP"}, "", status)
 }
 
 // serve either begins a response, or names a failure, or both.
-func (x *exchange) serve() {
-	if !x.parse() {
-		x.failure = badRequest
+func (x *exchange) serve(ctx context.Context) {
+	if x.r.Method == http.MethodOptions && x.r.RequestURI == "*" { // It concerns the server, and no route.
+		x.answer(http.StatusOK, "")
+		return
+	}
+	sentPath, err := x.parse()
+	if err != nil {
+		x.failure, x.cause = badRequest, err
 		return
 	}
 	l, refusal := x.findListener()
@@ -87,39 +105,43 @@ func (x *exchange) serve() {
 	}
 	x.listener = l.name
 	// First, so that rules see the forwarding headers that the backend will.
-	upgrade := x.sanitizeRequest()
-	found, ok := l.rules.Find(&x.matched)
+	x.sanitizeRequest()
+	found, ok := x.findRule(l, sentPath)
 	if !ok {
 		x.failure = noRoute
 		return
 	}
 
 	rule := found.Rule
-	x.filters[0] = &rule.Filters
+	x.rule, x.filters[0] = rule, &rule.Filters
 	x.filtered = table.Request{
 		HTTP: x.r, Scheme: x.scheme(), Hostname: x.matched.Hostname, Port: l.port, Host: x.r.Host, Path: x.matched.Path, Rest: found.Rest,
 	}
 	x.setTarget(rule.targets, &rule.targets.none)
 	for _, f := range rule.Filters.Answer {
-		if status := f.Answer(&x.filtered, x.w.Header()); status != 0 {
-			x.answer(status)
+		if status := f.Answer(&x.filtered, x.ownHeader()); status != 0 {
+			x.answer(status, "")
 			return
 		}
 	}
 	target := rule.targets.next()
 	x.setTarget(rule.targets, target)
-	x.filters[1] = target.filters
-	x.forward(rule, upgrade)
+	if x.filters[1] = target.filters; x.backend == nil {
+		x.failure = invalidBackend
+		return
+	}
+	x.forward(ctx)
 }
 
-func (x *exchange) parse() bool {
+// parse returns the path as it was sent.
+func (x *exchange) parse() (string, error) {
 	r := x.r
 	// EscapedPath alone would decode an escaped slash in a path that also has a character that needs escaping.
-	escaped := r.URL.RawPath
-	if escaped == "" {
-		escaped = cmp.Or(r.URL.EscapedPath(), "/")
+	sent := r.URL.RawPath
+	if sent == "" {
+		sent = cmp.Or(r.URL.EscapedPath(), "/")
 	}
-	path, err := match.NormalPath(escaped)
+	path, err := match.NormalPath(sent)
 	x.matched = match.Request{
 		Hostname:  match.Hostname(r.Host),
 		Authority: r.Host,
@@ -128,12 +150,17 @@ func (x *exchange) parse() bool {
 		RawQuery:  r.URL.RawQuery,
 		Header:    r.Header,
 	}
-	return err == nil && r.Method != http.MethodConnect && r.URL.Opaque == "" &&
-		upstream.ValidLine(r.Method, r.RequestURI, r.Host)
+	switch {
+	case r.Method == http.MethodConnect:
+		err = errors.New("CONNECT is not supported")
+	case r.URL.Opaque != "" || !message.ValidLine(r.Method, r.RequestURI, r.Host):
+		err = errors.New("the method, the target or the host is invalid")
+	}
+	return sent, err
 }
 
 func (x *exchange) findListener() (*listener, failure) {
-	config, handshake := x.socket.config.Load(), x.conn.termination
+	config, handshake := x.conn.socket.config.Load(), x.conn.termination
 	l := config.listeners.Best(x.matched.Hostname)
 	switch {
 	case l == nil:
@@ -143,99 +170,27 @@ func (x *exchange) findListener() (*listener, failure) {
 	case handshake != nil && l != config.listeners.Best(x.conn.serverName):
 		// The handshake was another listener's, with its certificate and its demands on the client.
 		return nil, misdirected
-	case handshake != nil && l.protocol == table.HTTPS && x.conn.satisfies(l.tls.validation, x.r.TLS):
+	case handshake != nil && l.protocol == table.HTTPS && x.conn.satisfies(l.tls.validation):
 		return l, noFailure
 	default:
 		// The listener has changed since the connection was made. A new connection will fit it.
-		x.w.Header().Set("Connection", "close")
+		x.w.CloseAfter()
 		return nil, misdirected
 	}
 }
 
-func (x *exchange) forward(rule *rule, upgrade string) {
-	if x.backend == nil {
-		x.failure = invalidBackend
-		return
+// findRule matches the normal path. A route that keeps paths gets the one that was sent instead, unless a backend could
+// read that as another rule's.
+func (x *exchange) findRule(l *listener, sentPath string) (match.Found[*rule], bool) {
+	found, ok := l.rules.Find(&x.matched)
+	if !ok || !found.Rule.route.KeepPaths || sentPath == x.matched.Path || strings.Contains(x.r.URL.Path+"/", "/../") {
+		return found, ok
 	}
-	spec := x.backend.current.Load().spec
-	ctx := x.r.Context()
-	if timeout := shortest(rule.Timeouts.Request, rule.Timeouts.BackendRequest, spec.Policy.Timeout); timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, x.began.Add(timeout))
-		defer cancel()
+	asSent := x.matched
+	asSent.Path = sentPath
+	if kept, ok := l.rules.Find(&asSent); ok && kept.Rule == found.Rule {
+		x.matched.Path = sentPath
+		return kept, true
 	}
-
-	var pin affinity
-	pin, x.cookie = requestAffinity(spec.Policy.Affinity, x.r, x.client)
-	if x.cookie != nil {
-		x.cookie.Secure = x.filtered.Scheme == "https"
-	}
-	x.prepare(upgrade)
-	x.out.HTTP2 = upgrade == "" && (rule.route.GRPC || spec.Protocol == table.HTTP2)
-	if x.body != nil && !x.body.attach(ctx, &x.out, len(rule.mirrors) > 0) {
-		x.failure = cmp.Or(x.body.failure(), timedOut)
-		return
-	}
-	switch {
-	case len(rule.mirrors) == 0 || upgrade != "":
-	case x.out.Stream == nil:
-		x.mirror(rule)
-	default:
-		defer x.mirror(rule)
-	}
-
-	var (
-		response *http.Response
-		err      error
-	)
-	x.endpoint, err = x.backend.attempt(ctx, pin, func(e *endpoint) (err error) {
-		response, err = e.pool.Load().RoundTrip(ctx, &x.out) //nolint:bodyclose // It is closed below.
-		return err
-	})
-	if err != nil {
-		x.failRequest(ctx, err)
-		return
-	}
-	defer response.Body.Close()
-	if tunnel, ok := response.Body.(*upstream.Tunnel); ok {
-		x.switchProtocols(response, tunnel, upgrade)
-	} else {
-		x.respond(ctx, response)
-	}
-}
-
-// failRequest blames the client if it was its body that broke.
-func (x *exchange) failRequest(ctx context.Context, err error) {
-	if x.body != nil {
-		x.failure = x.body.failure()
-	}
-	if x.failure == noFailure {
-		x.fail(ctx, err)
-	}
-}
-
-// prepare makes the outgoing request, except for its body.
-func (x *exchange) prepare(upgrade string) {
-	r := x.r
-	for _, filters := range x.filters {
-		for _, f := range filters.Request {
-			f.EditRequest(&x.filtered)
-		}
-	}
-	x.out = upstream.Request{Method: r.Method, Host: x.filtered.Host, Target: x.filtered.Path + x.filtered.Query(), Header: r.Header}
-	if upgrade != "" {
-		r.Header.Set("Connection", "Upgrade")
-		r.Header.Set("Upgrade", upgrade)
-	}
-}
-
-// shortest returns the least of the timeouts that are set, or zero.
-func shortest(timeouts ...time.Duration) time.Duration {
-	var least time.Duration
-	for _, timeout := range timeouts {
-		if timeout > 0 && (least == 0 || timeout < least) {
-			least = timeout
-		}
-	}
-	return least
+	return found, true
 }

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"net/http"
-	"strconv"
 	"strings"
 )
 
@@ -31,15 +30,6 @@ const (
 // statusClientGone is nginx's code for a request that nobody waited for. No client sees it.
 const statusClientGone = 499
 
-// The status codes of gRPC that the proxy gives.
-const (
-	grpcCanceled         = 1
-	grpcDeadlineExceeded = 4
-	grpcUnimplemented    = 12
-	grpcInternal         = 13
-	grpcUnavailable      = 14
-)
-
 var failures = [failureKinds]struct {
 	name             string
 	status, grpcCode int
@@ -61,15 +51,4 @@ var failures = [failureKinds]struct {
 
 func (f failure) String() string { return failures[f].name }
 
-// answer tells the client the kind of failure and no more, since an error's text can name an endpoint.
-func (f failure) answer(w http.ResponseWriter, r *http.Request) {
-	text := strings.ReplaceAll(f.String(), "_", " ")
-	if contentType := r.Header.Get("Content-Type"); r.ProtoMajor == 2 && strings.HasPrefix(contentType, "application/grpc") {
-		w.Header().Set("Content-Type", "application/grpc")
-		w.Header().Set("Grpc-Status", strconv.Itoa(failures[f].grpcCode))
-		w.Header().Set("Grpc-Message", text)
-		w.WriteHeader(http.StatusOK)
-		return
-	}
-	http.Error(w, text, failures[f].status)
-}
+func (f failure) text() string { return strings.ReplaceAll(f.String(), "_", " ") }

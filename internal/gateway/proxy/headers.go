@@ -37,17 +37,19 @@ func isForwardingHeader(name string) bool {
 	return strings.HasPrefix(name, "X-Forwarded-")
 }
 
-// sanitizeRequest turns the client's headers into those to forward, and returns the upgrade that they asked for. The
-// proxy's own are added last, so that a client cannot have them removed by naming them in Connection.
-func (x *exchange) sanitizeRequest() (upgrade string) {
+// sanitizeRequest turns the client's headers into those to forward. The proxy's own are added last, so that a client
+// cannot have them removed by naming them in Connection.
+func (x *exchange) sanitizeRequest() {
 	header := x.r.Header
-	upgrade = requestedUpgrade(x.r)
+	x.upgrade = requestedUpgrade(x.r)
 	takesTrailers := httpguts.HeaderValuesContainsToken(header["Te"], "trailers")
 	removeHopByHop(header)
 	if takesTrailers {
 		header["Te"] = []string{"trailers"} // gRPC servers insist on it.
 	}
-	delete(header, "Expect") // net/http answers it when the body is first read.
+	if !x.r.ProtoAtLeast(1, 1) {
+		delete(header, "Expect") // RFC 9110, section 10.1.1
+	}
 
 	chain := x.conn.peerIP
 	if !x.proxy.trusted.contains(x.conn.peer.Addr()) {
@@ -59,12 +61,28 @@ func (x *exchange) sanitizeRequest() (upgrade string) {
 	} else if earlier := header["X-Forwarded-For"]; len(earlier) > 0 {
 		chain = strings.Join(earlier, ", ") + ", " + chain
 	}
-	values := []string{chain, x.scheme(), x.r.Host}
+	values := []string{chain, x.scheme(), x.r.Host, via(x.r)}
 	header["X-Forwarded-For"], header["X-Forwarded-Proto"] = values[0:1:1], values[1:2:2]
 	if header["X-Forwarded-Host"] == nil {
 		header["X-Forwarded-Host"] = values[2:3:3]
 	}
-	return upgrade
+	if earlier := header["Via"]; earlier != nil {
+		header["Via"] = append(earlier, values[3])
+	} else {
+		header["Via"] = values[3:4:4]
+	}
+}
+
+// via names the gateway, and the version in which it got a request (RFC 9110, section 7.6.3).
+func via(r *http.Request) string {
+	switch {
+	case r.ProtoMajor == 2:
+		return "2 holdfast"
+	case r.ProtoMinor == 0:
+		return "1.0 holdfast"
+	default:
+		return "1.1 holdfast"
+	}
 }
 
 // scheme is the one that the client used.
@@ -80,15 +98,15 @@ func (x *exchange) scheme() string {
 	return "http"
 }
 
-type trustedProxies []netip.Prefix
+type prefixes []netip.Prefix
 
-func (t trustedProxies) contains(address netip.Addr) bool {
+func (t prefixes) contains(address netip.Addr) bool {
 	return slices.ContainsFunc(t, func(p netip.Prefix) bool { return p.Contains(address) })
 }
 
-// client follows X-Forwarded-For back from the peer for as long as trusted proxies wrote it. The port is zero for a
+// client follows X-Forwarded-For back from the peer for as long as proxies in t wrote it. The port is zero for a
 // client that is known only from there.
-func (t trustedProxies) client(peer netip.AddrPort, header http.Header) netip.AddrPort {
+func (t prefixes) client(peer netip.AddrPort, header http.Header) netip.AddrPort {
 	if !t.contains(peer.Addr()) {
 		return peer
 	}

@@ -190,7 +190,7 @@ func TestForwardingHeaders(t *testing.T) {
 		g := between(t, http1, http1, proxy.Options{}, echo("a"))
 		seen := g.raw(forged + "Connection: X-Forwarded-For, X-Hop\r\nX-Hop: 1\r\nKeep-Alive: 1\r\n\r\n").seen()
 		expect(t, "headers", fmt.Sprint(seen.Header),
-			"map[X-Forwarded-For:[127.0.0.1] X-Forwarded-Host:[example.test] X-Forwarded-Proto:[http]]")
+			"map[Via:[1.1 holdfast] X-Forwarded-For:[127.0.0.1] X-Forwarded-Host:[example.test] X-Forwarded-Proto:[http]]")
 	})
 	t.Run("from a trusted proxy", func(t *testing.T) {
 		g := between(t, http1, http1, proxy.Options{TrustedProxies: loopback}, echo("a"))

@@ -24,6 +24,9 @@ var (
 
 	endpointsDesc       = describe("endpoints", "Endpoints, by health.", "backend", "scope", "state")
 	connectFailuresDesc = describe("connect_failures_total", "Failed attempts to reach an endpoint.", "backend", "scope")
+	ejectedDesc         = describe("ejected_endpoints", "Endpoints that are avoided because requests to them have failed.", "backend", "scope")
+	ejectionsDesc       = describe("ejections_total", "Ejections of endpoints.", "backend", "scope")
+	retriesDesc         = describe("retries_total", "Requests sent again after an endpoint may have acted on them.", "backend", "scope")
 
 	connectionsDesc = describe("open_connections", "Open connections of clients.")
 	refusedDesc     = describe("refused_connections_total", "Connections closed before they were routed.", "reason")
@@ -33,18 +36,19 @@ var (
 // metrics is a collector that reads the current table's meters. So the series of a route go when the route does, even
 // if requests to it are still open.
 type metrics struct {
-	connections   *slots[netip.Prefix]
-	accessLog     *accesslog.Log
-	unrouted      meter
-	badHandshakes atomic.Uint64
-	meters        meters
-	backends      atomic.Pointer[[]*backend]
+	connections *slots[netip.Prefix]
+	accessLog   *accesslog.Log
+	unrouted    meter
+	refusals    [refusalKinds]atomic.Uint64
+	meters      meters
+	backends    atomic.Pointer[[]*backend]
 }
 
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		requestsDesc, durationDesc, streamsDesc, bytesDesc, failuresDesc,
-		endpointsDesc, connectFailuresDesc, connectionsDesc, refusedDesc, droppedDesc,
+		endpointsDesc, connectFailuresDesc, ejectedDesc, ejectionsDesc, retriesDesc,
+		connectionsDesc, refusedDesc, droppedDesc,
 	} {
 		out <- desc
 	}
@@ -62,7 +66,10 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	s.gauge(connectionsDesc, m.connections.inUse())
 	s.counter(refusedDesc, m.connections.overTotal.Load(), "max_connections")
 	s.counter(refusedDesc, m.connections.overKey.Load(), "max_connections_per_client")
-	s.counter(refusedDesc, m.badHandshakes.Load(), "tls_handshake")
+	s.counter(refusedDesc, m.refusals[badHandshake].Load(), badHandshake.String())
+	for _, optional := range []refusal{badProxyHeader, notInSourceRanges} {
+		s.counterIfUsed(refusedDesc, &m.refusals[optional], optional.String())
+	}
 	if m.accessLog != nil {
 		s.counter(droppedDesc, m.accessLog.Dropped())
 	}
@@ -114,9 +121,17 @@ func (s scrape) meter(m *meter) {
 
 func (s scrape) backend(b *backend) {
 	var byState [health.Unhealthy + 1]int
+	ejected := 0
 	for _, e := range b.current.Load().endpoints {
-		byState[e.state()]++
+		if byState[e.state()]++; e.ejected() {
+			ejected++
+		}
 	}
+	if ejections := b.ejections.Load(); ejections > 0 {
+		s.counter(ejectionsDesc, ejections, b.id.Name, b.id.Scope)
+		s.gauge(ejectedDesc, ejected, b.id.Name, b.id.Scope)
+	}
+	s.counterIfUsed(retriesDesc, &b.retries, b.id.Name, b.id.Scope)
 	for state, n := range byState {
 		if n > 0 || health.State(state) == health.Healthy {
 			s.gauge(endpointsDesc, n, b.id.Name, b.id.Scope, health.State(state).String())

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/balance"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/message"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/upstream"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
@@ -38,23 +39,24 @@ func (p *Proxy) newMirrors(specs []table.Mirror) (mirrors []mirror) {
 }
 
 // mirror sends copies of the outgoing request in the background. A streamed body must have been sent by now.
-func (x *exchange) mirror(rule *rule) {
-	request := upstream.Request{
+func (x *exchange) mirror() {
+	request := upstream.Request{Request: message.Request{
 		Method: x.out.Method,
 		Host:   x.out.Host,
 		Target: x.out.Target,
 		Header: x.out.Header.Clone(),
 		Body:   x.out.Body,
-	}
+	}}
 	if x.out.Stream != nil {
 		var whole bool
 		if request.Body, whole = x.body.copyOfWhole(); !whole {
 			return
 		}
 	}
-	for _, m := range rule.mirrors {
+	for _, m := range x.rule.mirrors {
 		if choice, ok := m.share.Next(); ok && choice == 0 {
-			request.HTTP2 = rule.route.GRPC || m.backend.current.Load().spec.Protocol == table.HTTP2
+			spec := m.backend.current.Load().spec
+			request.HTTP2, request.Preface = x.rule.route.GRPC || spec.Protocol == table.HTTP2, x.conn.preface(spec.ProxyProtocol)
 			x.proxy.sendCopy(m.backend, request)
 		}
 	}
@@ -64,20 +66,23 @@ func (p *Proxy) sendCopy(to *backend, request upstream.Request) {
 	if !p.mirrors.take(to.id.Scope, maxMirrors, maxMirrorsPerScope) {
 		return
 	}
-	p.traffic.spawn(func() {
+	p.traffic.Add(1)
+	p.spawn(func() {
+		defer p.traffic.Done()
 		defer p.mirrors.release(to.id.Scope)
 		ctx, cancel := context.WithTimeout(p.ctx, mirrorTimeout)
 		defer cancel()
-		_, err := to.attempt(ctx, affinity{}, func(e *endpoint) error {
+		_, err := to.attempt(ctx, affinity{}, nil, func(e *endpoint) error {
 			response, err := e.pool.Load().RoundTrip(ctx, &request)
 			if err != nil {
 				return err
 			}
-			defer response.Body.Close()
-			if _, switched := response.Body.(*upstream.Tunnel); !switched {
-				// Reading to the end lets the connection be used again.
-				_, err = io.Copy(io.Discard, io.LimitReader(response.Body, maxMirroredBody))
+			if response.Tunnel != nil {
+				return response.Tunnel.Close()
 			}
+			defer response.Body.Close()
+			// Reading to the end lets the connection be used again.
+			_, err = io.Copy(io.Discard, io.LimitReader(response.Body, maxMirroredBody))
 			return err
 		})
 		if err != nil {

@@ -18,13 +18,17 @@ type Options struct {
 	Limits Limits
 	// TrustedProxies are the clients whose Forwarded and X-Forwarded-* headers are believed and passed on.
 	TrustedProxies []netip.Prefix
+	// ProxyProtocolFrom are the senders whose connections begin with a PROXY protocol header, which is believed.
+	ProxyProtocolFrom []netip.Prefix
 	// Dial opens every connection to an endpoint, those of health checks included. Nil means a net.Dialer.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Registerer receives the metrics, unless it is nil.
 	Registerer prometheus.Registerer
 	// AccessLog receives a line of JSON for each request or connection that a policy samples, unless it is nil.
 	AccessLog io.Writer
-	Logger    logr.Logger
+	// LogAll gives AccessLog all of them, whatever the policies say, and also those that reach no backend.
+	LogAll bool
+	Logger logr.Logger
 }
 
 // Limits bound what clients and endpoints can make the proxy wait for or hold. A zero field takes its value from

@@ -16,11 +16,13 @@ import (
 	"github.com/go-logr/logr"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/accesslog"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/tcp"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/upstream"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
-// sweepInterval is how often idle connections to endpoints are checked for expiry.
-const sweepInterval = 5 * time.Second
+// trimInterval is how often idle workers are ended.
+const trimInterval = 5 * time.Second
 
 // endpointStall ends the requests to a node that has vanished. Keep-alives do not: they pause while data is unacknowledged.
 const endpointStall = time.Minute
@@ -29,12 +31,16 @@ var errStopped = errors.New("the gateway is shutting down")
 
 // Proxy serves the table that it was last given, for as long as it runs.
 type Proxy struct {
-	limits    Limits
-	trusted   trustedProxies
-	dial      func(ctx context.Context, network, address string) (net.Conn, error)
-	log       logr.Logger
-	accessLog *accesslog.Log // nil if there is none
-	metrics   *metrics
+	limits       Limits
+	trusted      prefixes
+	proxySenders prefixes
+	dial         upstream.Dialer
+	log          logr.Logger
+	accessLog    *accesslog.Log // nil if there is none
+	logAll       bool
+	metrics      *metrics
+	workers      workers
+	spawn        func(func()) // that of workers, which is passed around
 
 	connections slots[netip.Prefix]
 	streams     slots[netip.Prefix] // HTTP/2 requests, each of which can take a connection to an endpoint
@@ -43,9 +49,8 @@ type Proxy struct {
 	// ctx ends when the time for draining has run out, which closes every client's connection.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	// traffic counts sockets, connections and requests; checks counts health checkers.
-	traffic tasks
-	checks  sync.WaitGroup
+	// traffic counts sockets, connections and mirrored requests; checks counts health checkers.
+	traffic, checks sync.WaitGroup
 
 	mu       sync.Mutex
 	sockets  map[netip.AddrPort]*socket
@@ -63,23 +68,25 @@ func New(options Options) (*Proxy, error) {
 		return nil, err
 	}
 	p := &Proxy{
-		limits:   limits,
-		trusted:  options.TrustedProxies,
-		log:      options.Logger,
-		sockets:  map[netip.AddrPort]*socket{},
-		backends: map[table.BackendID]*backend{},
+		limits:       limits,
+		trusted:      options.TrustedProxies,
+		proxySenders: options.ProxyProtocolFrom,
+		log:          options.Logger,
+		sockets:      map[netip.AddrPort]*socket{},
+		backends:     map[table.BackendID]*backend{},
 	}
+	p.spawn = p.workers.spawn
 	dial := options.Dial
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}
 	p.dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
-		limitStall(conn, endpointStall)
+		tcp.LimitStall(conn, endpointStall)
 		return conn, err
 	}
 	if options.AccessLog != nil {
-		p.accessLog = accesslog.New(options.AccessLog)
+		p.accessLog, p.logAll = accesslog.New(options.AccessLog), options.LogAll
 	}
 	p.metrics = &metrics{connections: &p.connections, accessLog: p.accessLog}
 	p.metrics.backends.Store(new([]*backend))
@@ -176,25 +183,15 @@ func (p *Proxy) Run(ctx context.Context) error {
 		defer p.accessLog.Close()
 	}
 
-	ticker := time.NewTicker(sweepInterval)
+	ticker := time.NewTicker(trimInterval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
-			p.sweep()
+			p.workers.trim()
 		case <-ctx.Done():
 			p.drain()
 			return nil
-		}
-	}
-}
-
-func (p *Proxy) sweep() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, b := range p.backends {
-		for _, e := range b.current.Load().endpoints {
-			e.pool.Load().Sweep()
 		}
 	}
 }
@@ -208,7 +205,7 @@ func (p *Proxy) drain() {
 	p.mu.Unlock()
 
 	deadline := time.AfterFunc(p.limits.DrainTimeout, func() { p.cancel(errStopped) })
-	p.traffic.finish()
+	p.traffic.Wait()
 	deadline.Stop()
 	p.cancel(errStopped)
 
@@ -218,4 +215,5 @@ func (p *Proxy) drain() {
 	}
 	p.mu.Unlock()
 	p.checks.Wait()
+	p.workers.stop()
 }

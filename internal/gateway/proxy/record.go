@@ -26,7 +26,10 @@ type requestRecord struct {
 	endpoint *endpoint // likewise
 
 	received, sent atomic.Int64
+	retries        int
 	failure        failure
+	// cause is the error behind the failure, if it tells more. It is for the access log, and never for the client.
+	cause error
 }
 
 func (rec *requestRecord) setTarget(from *targets, to *target) {
@@ -51,18 +54,24 @@ func (rec *requestRecord) fail(ctx context.Context, err error) {
 		rec.failure = shuttingDown
 	case errors.Is(err, errNoEndpoint):
 		rec.failure = noEndpoint
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+	case isOverdue(ctx):
 		rec.failure = timedOut
-	case errors.Is(err, upstream.ErrNotSent) && ctx.Err() == nil:
-		rec.failure = unreachable
+	case errors.Is(err, upstream.ErrUnreachable) && ctx.Err() == nil:
+		rec.failure, rec.cause = unreachable, err
 	case rec.endpoint.ctx.Err() != nil:
 		rec.failure = drained
 	case ctx.Err() != nil:
 		rec.failure = clientGone
 	default:
-		rec.failure = badResponse
+		rec.failure, rec.cause = badResponse, err
 		rec.endpoint.logger().V(1).Info("Endpoint failed a request", "route", rec.route, "cause", err.Error())
 	}
+}
+
+// isOverdue reads the clock, since an endpoint that has the same deadline may act before the context's timer does.
+func isOverdue(ctx context.Context) bool {
+	deadline, limited := ctx.Deadline()
+	return limited && !time.Now().Before(deadline)
 }
 
 func (rec *requestRecord) reportRequest(r *http.Request, path string, status int) {
@@ -84,9 +93,13 @@ func (rec *requestRecord) reportStream(protocol, serverName string) {
 	}
 }
 
-// sample returns the start of an entry for the access log, or nil if the backend's policy wants none.
+func (rec *requestRecord) isSampled() bool {
+	return rec.proxy.accessLog != nil && rec.backend != nil && rand.Int32N(1_000_000) < rec.backend.policy().LogsPerMillion
+}
+
+// sample returns the start of an entry for the access log, or nil if none is wanted.
 func (rec *requestRecord) sample(took time.Duration) *accesslog.Entry {
-	if rec.proxy.accessLog == nil || rec.backend == nil || rand.Int32N(1_000_000) >= rec.backend.policy().LogsPerMillion {
+	if !rec.proxy.logAll && !rec.isSampled() {
 		return nil
 	}
 	entry := &accesslog.Entry{
@@ -94,11 +107,17 @@ func (rec *requestRecord) sample(took time.Duration) *accesslog.Entry {
 		Client:   rec.client.Addr().String(),
 		Listener: rec.listener,
 		Route:    rec.route,
-		Backend:  rec.backend.id.Name,
+		Retries:  rec.retries,
 		Received: rec.received.Load(),
 		Sent:     rec.sent.Load(),
 		Seconds:  took.Seconds(),
 		Failure:  rec.failure.String(),
+	}
+	if rec.cause != nil {
+		entry.Cause = rec.cause.Error()
+	}
+	if rec.backend != nil {
+		entry.Backend = rec.backend.id.Name
 	}
 	if rec.endpoint != nil {
 		entry.Endpoint = rec.endpoint.address.String()

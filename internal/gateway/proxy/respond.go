@@ -4,24 +4,74 @@ import (
 	"context"
 	"errors"
 	"io"
-	"maps"
 	"net/http"
 	"os"
+	"strconv"
 	"time"
 
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/buffer"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/message"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
-// answer sends a response of the proxy's own, without a body.
-func (x *exchange) answer(status int) {
+func (x *exchange) ownHeader() http.Header {
+	if x.header == nil {
+		x.header = http.Header{}
+	}
+	return x.header
+}
+
+// answer sends a response of the proxy's own.
+func (x *exchange) answer(status int, text string) {
+	head := &message.Head{Status: status, Header: x.ownHeader(), Length: int64(len(text))}
+	if !x.grpc {
+		head.Header.Set("Content-Length", strconv.Itoa(len(text)))
+	}
+	x.begin(head)
+	_ = x.w.End([]byte(text), nil) // The record is about why there was no other answer.
+}
+
+// answerFailure tells the client the kind of failure and no more, since an error's text can name an endpoint.
+func (x *exchange) answerFailure() {
+	header, status := x.ownHeader(), failures[x.failure].status
+	switch {
+	case x.failure == clientGone:
+	case x.grpc:
+		x.failure.setGRPCStatus(header).Set("Content-Type", "application/grpc")
+		x.answer(http.StatusOK, "")
+	default:
+		header.Set("Content-Type", "text/plain; charset=utf-8")
+		header.Set("X-Content-Type-Options", "nosniff")
+		x.answer(status, x.failure.text()+"\n")
+	}
 	x.status = status
-	x.finishHeader()
-	x.w.WriteHeader(status)
+}
+
+// Inform passes on an endpoint's informational response.
+func (x *exchange) Inform(status int, header http.Header) {
+	removeHopByHop(header)
+	x.w.Inform(status, header)
+}
+
+func (x *exchange) begin(head *message.Head) {
+	x.status = head.Status
+	x.finishHeader(head.Header)
+	if x.conn.socket.retired.Load() {
+		x.w.CloseAfter()
+	}
+	x.w.Begin(head)
 }
 
 // finishHeader makes the changes that every response gets, whether an endpoint's or the proxy's own.
-func (x *exchange) finishHeader() {
-	header := x.w.Header()
+func (x *exchange) finishHeader(header http.Header) {
+	for name, values := range x.header {
+		if header[name] == nil {
+			header[name] = values
+		}
+	}
+	if !x.grpc && header["Date"] == nil { // RFC 9110, section 6.6.1
+		header["Date"] = []string{time.Now().UTC().Format(http.TimeFormat)}
+	}
 	for _, editors := range [...][]table.ResponseEditor{x.filters[0].Response, x.filters[1].Response, x.filters[0].LastResponse} {
 		for _, f := range editors {
 			f.EditResponse(&x.filtered, header)
@@ -30,85 +80,65 @@ func (x *exchange) finishHeader() {
 	if x.cookie != nil && x.failure == noFailure && !setsCookie(header, x.cookie.Name) {
 		header.Add("Set-Cookie", x.cookie.String())
 	}
-	// In HTTP/1.1 the unread rest of a body would precede the next request. In HTTP/2 net/http turns the header
-	// into a GOAWAY.
-	if x.socket.retired.Load() || x.r.ProtoMajor == 1 && x.body != nil && !x.body.ended.Load() {
-		header.Set("Connection", "close")
-	}
 }
 
-func (x *exchange) respond(ctx context.Context, response *http.Response) {
+// respond passes on each part of a body before it waits for the next. The head goes with the first part and the end
+// with the last, so a short response takes one write.
+func (x *exchange) respond(ctx context.Context, response *message.Response) {
+	if x.body != nil {
+		x.body.commit()
+	}
 	removeHopByHop(response.Header)
-	header := x.w.Header()
-	// Present but empty keeps net/http from guessing one.
-	header["Content-Type"] = nil
-	maps.Copy(header, response.Header)
-	for name := range response.Trailer {
-		header.Add("Trailer", name)
-		delete(header, "Content-Length") // In HTTP/1.1 only a chunked body has trailers.
-	}
-	x.answer(response.StatusCode)
+	x.begin(&response.Head)
 
-	if x.copyBody(ctx, response); x.failure == noFailure {
-		for name, values := range response.Trailer {
-			header[http.TrailerPrefix+name] = values
-		}
-	}
-}
-
-// copyBody passes on each part of a body before it waits for the next. The last part is left to net/http, which can
-// then send a short response in one write, and a gRPC error in the one frame that its clients expect.
-func (x *exchange) copyBody(ctx context.Context, response *http.Response) {
-	var buffer copyBuffer
-	defer buffer.release()
-
-	// The client of a watch needs the headers before the first event.
-	if response.ContentLength < 0 && !x.send(nil, true) {
+	body := response.Body
+	// The client of a watch needs the head before the first event.
+	if response.Length < 0 && !body.Ready() && !x.sent(nil, x.w.Write(nil)) {
 		return
 	}
+	var parts buffer.Reader
+	defer parts.Release()
 	for {
-		part, err := buffer.read(response.Body)
-		ended := errors.Is(err, io.EOF)
-		if !x.send(part, !ended) || ended {
+		switch part, err := parts.Next(body); {
+		case errors.Is(err, io.EOF):
+			trailer := body.Trailer()
+			if x.grpc {
+				x.judge(http.StatusOK, trailer)
+			}
+			body.Close() // The client's next request can then have the same connection.
+			x.sent(part, x.w.End(part, trailer))
 			return
-		}
-		if err != nil {
-			x.failRequest(ctx, err)
+		case !x.sent(part, x.w.Write(part)):
+			return
+		case err != nil:
+			x.breakOff(ctx, err, response.Length)
 			return
 		}
 	}
 }
 
-// send writes to the client, and reports whether it could.
-func (x *exchange) send(p []byte, more bool) bool {
-	control := http.NewResponseController(x.w)
-	// An HTTP/2 client can stall one stream while its connection stays active. The deadline is left running after the
-	// last part, for the flush that follows the handler. Setting it fails only for an unknown ResponseWriter.
-	if x.r.ProtoMajor == 2 {
-		_ = control.SetWriteDeadline(time.Now().Add(x.proxy.limits.StallTimeout))
-		if more {
-			defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
-		}
+// breakOff leaves the response unended, so that the client cannot take a part for the whole. gRPC can say why.
+func (x *exchange) breakOff(ctx context.Context, err error, length int64) {
+	if x.failRequest(ctx, err); x.failure == badResponse && x.grpc {
+		x.endpoint.failed(x.failure.String())
 	}
+	if x.grpc && length < 0 {
+		_ = x.w.End(nil, x.failure.setGRPCStatus(http.Header{})) // The request has failed either way.
+	}
+}
 
-	var err error
-	if len(p) > 0 {
-		var n int
-		n, err = x.w.Write(p)
-		x.countSent(int64(n))
-	}
-	if err == nil && more {
-		err = control.Flush()
-	}
+// sent takes the result of a write to the client, and reports whether it has succeeded.
+func (x *exchange) sent(part []byte, err error) bool {
 	switch {
 	case err == nil:
+		x.countSent(int64(len(part)))
 		return true
 	case x.proxy.ctx.Err() != nil:
 		x.failure = shuttingDown
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		x.failure = slowClient
 	default:
-		x.failure = clientGone
+		x.failure, x.cause = clientGone, err
 	}
 	return false
 }

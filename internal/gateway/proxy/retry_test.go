@@ -7,9 +7,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	frames "golang.org/x/net/http2"
 
@@ -51,31 +53,127 @@ func TestConnectTimesOut(t *testing.T) {
 	g.awaitMetric(1, "failures_total", "unreachable")
 }
 
-// net/http's transport would repeat both of these requests.
-func TestRequestThatBreaksAReusedConnectionIsNotRepeated(t *testing.T) {
-	for _, r := range []*http.Request{
-		request(http.MethodGet, "/crash", nil),
-		request(http.MethodPost, "/crash", strings.NewReader("body"), "Idempotency-Key", "1"),
-	} {
-		var crashes atomic.Int32
-		crashing := func(conn *net.TCPConn) {
-			for reader := bufio.NewReader(conn); ; fmt.Fprint(conn, "HTTP/1.1 204 OK\r\n\r\n") {
-				r, err := http.ReadRequest(reader)
-				if err != nil {
-					return
-				}
-				if r.URL.Path == "/crash" {
-					crashes.Add(1)
-					return
-				}
+// crashingServer answers each connection's requests, until it hangs up on one for /crash.
+func crashingServer(crashes *atomic.Int32) func(*net.TCPConn) {
+	return func(conn *net.TCPConn) {
+		for reader := bufio.NewReader(conn); ; fmt.Fprint(conn, "HTTP/1.1 204 OK\r\n\r\n") {
+			r, err := http.ReadRequest(reader)
+			if err != nil {
+				return
+			}
+			if r.URL.Path == "/crash" {
+				crashes.Add(1)
+				return
 			}
 		}
+	}
+}
+
+func TestOnlyAnIdempotentRequestIsRepeatedAndOnlyOnce(t *testing.T) {
+	for r, deliveries := range map[*http.Request]int32{
+		request(http.MethodGet, "/crash", nil):                                                  2,
+		request(http.MethodDelete, "/crash", nil):                                               2,
+		request(http.MethodPost, "/crash", strings.NewReader("body"), "Idempotency-Key", "1"):   1,
+		request(http.MethodPatch, "/crash", nil):                                                1,
+		request(http.MethodGet, "/crash", nil, "Connection", "upgrade", "Upgrade", "websocket"): 1,
+	} {
+		var crashes atomic.Int32
 		g := start(t, proxy.Options{})
-		g.serve(to(named("backend", tcpServer(t, crashing), tcpServer(t, crashing))))
+		g.serve(to(named("backend", tcpServer(t, crashingServer(&crashes)), tcpServer(t, crashingServer(&crashes)))))
 		g.spread(2)
 		expect(t, "status", g.do(r).status, http.StatusBadGateway)
-		expect(t, "deliveries", crashes.Load(), 1)
+		expect(t, "deliveries of a "+r.Method, crashes.Load(), deliveries)
 	}
+}
+
+// The endpoint hangs up whenever a second request arrives, as one whose keep-alive ends at that moment does.
+func TestRequestThatCrossesTheEndOfAKeepAliveSucceeds(t *testing.T) {
+	g := start(t, proxy.Options{})
+	g.serve(to(named("backend", tcpServer(t, func(conn *net.TCPConn) {
+		reader := bufio.NewReader(conn)
+		if r, err := http.ReadRequest(reader); err == nil {
+			body, _ := io.ReadAll(r.Body)
+			fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+			_, _ = reader.ReadByte()
+		}
+	}))))
+	for i := range 60 {
+		text := strings.Repeat("0123456789", []int{0, 1, 4000}[i%3])
+		body := []io.Reader{strings.NewReader(text), unsized(text)}[i%2]
+		answer := g.do(request(http.MethodPut, "/", body))
+		expect(t, "status", answer.status, http.StatusOK)
+		expect(t, "the body arrived whole", answer.body == text, true)
+	}
+	expect(t, "some were sent again", g.metric("retries_total") > 0, true)
+}
+
+func TestBodyThatIsNoLongerKeptIsNotSentAgain(t *testing.T) {
+	var deliveries atomic.Int32
+	g := start(t, proxy.Options{})
+	g.serve(to(named("backend", server(t, func(_ http.ResponseWriter, r *http.Request) {
+		deliveries.Add(1)
+		_, _ = io.Copy(io.Discard, r.Body)
+		panic(http.ErrAbortHandler)
+	}))))
+	expect(t, "status", g.do(request(http.MethodPut, "/", strings.NewReader(strings.Repeat("x", 1<<20)))).status, http.StatusBadGateway)
+	expect(t, "deliveries", deliveries.Load(), 1)
+}
+
+func TestRetriesHaveABudget(t *testing.T) {
+	const requests, saved = 1000, 250
+	var crashes atomic.Int32
+	g := start(t, proxy.Options{})
+	g.serve(to(named("backend", tcpServer(t, crashingServer(&crashes)))))
+	for range requests {
+		g.get("/crash")
+	}
+	if retries := crashes.Load() - requests; retries < saved || retries > saved+requests/5 {
+		t.Errorf("%d requests were sent again", retries)
+	}
+}
+
+func TestRuleRetries(t *testing.T) {
+	eachVersion(t, func(t *testing.T, client, endpoint version) {
+		var deliveries atomic.Int32
+		g := start(t, proxy.Options{})
+		g.client = g.newClient(client, nil)
+		rule := to(endpoint.spokenBy(named("backend", server(t, func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			if failures, _ := strconv.Atoi(r.FormValue("failures")); int(deliveries.Add(1)) <= failures {
+				status, _ := strconv.Atoi(r.FormValue("status"))
+				w.WriteHeader(status)
+			}
+			_, _ = w.Write(body)
+		}))))
+		rule.Retry = table.Retry{Attempts: 2, Codes: []int{503}, Backoff: brief / 10}
+		g.serve(rule)
+
+		for _, c := range []struct {
+			method, query      string
+			status, deliveries int
+		}{
+			{http.MethodPut, "failures=2&status=503", 200, 3},
+			{http.MethodPut, "failures=3&status=503", 503, 3},
+			{http.MethodPut, "failures=1&status=500", 500, 1},
+			{http.MethodPost, "failures=1&status=503", 503, 1},
+		} {
+			deliveries.Store(0)
+			began := time.Now()
+			answer := g.do(request(c.method, "/?"+c.query, unsized("body")))
+			expect(t, c.method+" "+c.query, fmt.Sprint(answer.status, deliveries.Load(), answer.body), fmt.Sprint(c.status, c.deliveries, "body"))
+			expect(t, "it backed off", time.Since(began) >= time.Duration(c.deliveries-1)*rule.Retry.Backoff, true)
+		}
+	})
+}
+
+func TestRuleRetriesAfterABackendRequestTimeout(t *testing.T) {
+	t.Parallel()
+	g := start(t, proxy.Options{})
+	rule := to(named("backend", server(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }), server(t, echo("quick"))))
+	rule.Retry, rule.Timeouts.BackendRequest = table.Retry{Attempts: 100}, 5*brief
+	g.serve(rule)
+	expect(t, "answers", fmt.Sprint(g.spread(2)), "map[quick:2]")
+	expect(t, "one was sent again", g.metric("retries_total") > 0, true)
 }
 
 func TestSpoiledIdleConnectionIsNotUsed(t *testing.T) {
@@ -142,8 +240,11 @@ func TestHTTP2RequestIsRepeatedOnlyIfItWasIgnored(t *testing.T) {
 			b.Protocol = table.HTTP2
 			g := start(t, proxy.Options{})
 			g.serve(to(b))
-			expect(t, "status", g.do(request(http.MethodPost, "/", strings.NewReader("body"))).status, c.status)
-			expect(t, "deliveries", deliveries.Load(), c.deliveries)
+			for _, body := range []io.Reader{strings.NewReader("body"), unsized("body")} {
+				deliveries.Store(0)
+				expect(t, "status", g.do(request(http.MethodPost, "/", body)).status, c.status)
+				expect(t, "deliveries", deliveries.Load(), c.deliveries)
+			}
 		})
 	}
 }

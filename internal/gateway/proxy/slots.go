@@ -34,10 +34,27 @@ func (s *slots[K]) take(key K, maxTotal, maxPerKey int) bool {
 	return true
 }
 
+// move counts a slot under another key, unless that would break its limit.
+func (s *slots[K]) move(from, to K, maxPerKey int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if from != to && s.byKey[to] >= maxPerKey {
+		s.overKey.Add(1)
+		return false
+	}
+	s.byKey[to]++
+	s.forget(from)
+	return true
+}
+
 func (s *slots[K]) release(key K) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.total--
+	s.forget(key)
+}
+
+func (s *slots[K]) forget(key K) {
 	if s.byKey[key]--; s.byKey[key] == 0 {
 		delete(s.byKey, key)
 	}
@@ -54,11 +71,15 @@ func clientOf(address netip.Addr) netip.Prefix {
 	return netip.PrefixFrom(address, min(address.BitLen(), 64)).Masked()
 }
 
-// admit takes a slot for a client's connection or HTTP/2 request. A trusted proxy has no limit of its own.
+// admit takes a slot for a client's connection or HTTP/2 request.
 func (p *Proxy) admit(from *slots[netip.Prefix], address netip.Addr) bool {
-	perClient := p.limits.MaxConnectionsPerClient
-	if p.trusted.contains(address) {
-		perClient = p.limits.MaxConnections
+	return from.take(clientOf(address), p.limits.MaxConnections, p.limitOf(address))
+}
+
+// limitOf gives no limit of its own to a proxy that speaks for many clients.
+func (p *Proxy) limitOf(address netip.Addr) int {
+	if p.trusted.contains(address) || p.proxySenders.contains(address) {
+		return p.limits.MaxConnections
 	}
-	return from.take(clientOf(address), p.limits.MaxConnections, perClient)
+	return p.limits.MaxConnectionsPerClient
 }

@@ -11,10 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/match"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/relay"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/sni"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/message"
 )
 
 const (
@@ -31,7 +28,7 @@ type socket struct {
 	listener  *net.TCPListener
 	config    atomic.Pointer[portConfig]
 	handshake *tls.Config
-	toHTTP    *handoff
+	http      message.ServerConfig
 	retired   atomic.Bool
 	open      sync.WaitGroup // client connections
 }
@@ -45,14 +42,22 @@ func (p *Proxy) listen(address netip.AddrPort, config *portConfig) (*socket, err
 	if err != nil {
 		return nil, err
 	}
+	closing, askToClose := context.WithCancel(context.Background())
 	s := &socket{
 		proxy:     p,
 		listener:  listener.(*net.TCPListener),
 		handshake: newHandshakeConfig(),
-		toHTTP:    newHandoff(listener.Addr()),
+		http: message.ServerConfig{
+			MaxHeaderBytes: p.limits.MaxHeaderBytes,
+			HeaderTimeout:  p.limits.HeaderTimeout,
+			StallTimeout:   p.limits.StallTimeout,
+			IdleTimeout:    p.limits.IdleTimeout,
+			Closing:        closing,
+			Go:             p.spawn,
+		},
 	}
 	s.config.Store(config)
-	p.traffic.spawn(s.run)
+	p.traffic.Go(func() { s.run(askToClose) })
 	return s, nil
 }
 
@@ -62,21 +67,12 @@ func (s *socket) retire() {
 	s.listener.Close()
 }
 
-func (s *socket) run() {
-	p, server := s.proxy, s.newServer()
-	p.traffic.spawn(func() { _ = server.Serve(s.toHTTP) }) // It ends only when it is shut down.
+// run accepts until the socket is retired, and then asks the HTTP connections to close.
+func (s *socket) run(askToClose context.CancelFunc) {
+	defer askToClose()
 	s.accept()
-
-	grace, cancel := context.WithTimeout(p.ctx, closeGrace)
-	defer cancel()
-	p.traffic.spawn(func() {
-		s.open.Wait()
-		cancel()
-	})
-	<-grace.Done()
-	if err := server.Shutdown(p.ctx); err != nil {
-		server.Close()
-	}
+	defer time.AfterFunc(closeGrace, askToClose).Stop()
+	s.open.Wait()
 }
 
 func (s *socket) accept() {
@@ -93,60 +89,9 @@ func (s *socket) accept() {
 			time.Sleep(acceptPause)
 		default:
 			if conn := s.admit(tcp); conn != nil {
-				s.proxy.traffic.spawn(func() { s.dispatch(conn) })
+				s.proxy.spawn(conn.dispatch)
 			}
 		}
 		failing = err != nil
 	}
-}
-
-func (s *socket) dispatch(conn *clientConn) {
-	switch config := s.config.Load(); config.protocol {
-	case table.HTTP:
-		conn.stallTimeout = s.proxy.limits.StallTimeout
-		s.toHTTP.give(conn)
-	case table.TCP:
-		defer conn.Close()
-		s.proxy.serveStream(config.listeners.Best(""), "", conn, relay.End{Conn: conn.tcp})
-	default:
-		s.dispatchTLS(conn)
-	}
-}
-
-func (s *socket) dispatchTLS(conn *clientConn) {
-	p := s.proxy
-	tooSlow := time.AfterFunc(p.limits.HeaderTimeout, func() { conn.tcp.Close() })
-	defer tooSlow.Stop()
-	refuse := func() {
-		p.metrics.badHandshakes.Add(1)
-		conn.Close()
-	}
-
-	serverName, hello, err := sni.Read(conn.tcp)
-	serverName = match.Hostname(serverName)
-	l := s.config.Load().listeners.Best(serverName)
-	if err != nil || l == nil || !usesTLS(l.protocol) {
-		refuse()
-		return
-	}
-	if l.protocol == table.TLSPassthrough {
-		tooSlow.Stop()
-		defer conn.Close()
-		p.serveStream(l, serverName, conn, relay.End{Conn: conn.tcp, Pending: hello})
-		return
-	}
-
-	conn.pending, conn.serverName, conn.termination = hello, serverName, l.tls
-	secured := tls.Server(conn, s.handshake)
-	if err := secured.HandshakeContext(p.ctx); err != nil || !tooSlow.Stop() {
-		refuse()
-		return
-	}
-	if l.protocol == table.TLSTerminate {
-		defer secured.Close()
-		p.serveStream(l, serverName, conn, relay.End{Conn: secured})
-		return
-	}
-	conn.stallTimeout = p.limits.StallTimeout
-	s.toHTTP.give(secured)
 }

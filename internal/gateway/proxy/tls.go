@@ -47,15 +47,15 @@ func (t *termination) validatesAs(v *table.ClientValidation) bool {
 }
 
 // satisfies reports whether a connection's client is acceptable to v, which may be newer than the handshake.
-func (c *clientConn) satisfies(v *table.ClientValidation, state *tls.ConnectionState) bool {
+func (c *clientConn) satisfies(v *table.ClientValidation) bool {
 	switch {
 	case c.termination.validatesAs(v):
 		return true
-	case state == nil || v.Roots == nil:
+	case v.Roots == nil:
 		return false
 	case c.verifiedBy.Load() == v.Roots:
 		return true
-	case verifyChain(state.PeerCertificates, v.Roots, x509.ExtKeyUsageClientAuth) != nil:
+	case verifyChain(c.secured.ConnectionState().PeerCertificates, v.Roots, x509.ExtKeyUsageClientAuth) != nil:
 		return false
 	}
 	c.verifiedBy.Store(v.Roots)

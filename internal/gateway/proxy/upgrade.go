@@ -1,16 +1,14 @@
 package proxy
 
 import (
-	"bytes"
-	"maps"
+	"errors"
 	"net/http"
 	"strings"
-	"time"
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/message"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/relay"
-	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/upstream"
 )
 
 // requestedUpgrade returns the protocol that a client asks to switch to, such as WebSocket or kubectl's SPDY.
@@ -33,38 +31,20 @@ func requestedUpgrade(r *http.Request) string {
 }
 
 // switchProtocols passes on a 101, and then relays.
-func (x *exchange) switchProtocols(response *http.Response, tunnel *upstream.Tunnel, requested string) {
-	granted := response.Header.Get("Upgrade")
-	if granted == "" || !httpguts.HeaderValuesContainsToken([]string{requested}, granted) {
-		x.failure = badResponse
+func (x *exchange) switchProtocols(response *message.Response) {
+	defer response.Tunnel.Close()
+	header, granted := response.Header, response.Header.Get("Upgrade")
+	if granted == "" || !httpguts.HeaderValuesContainsToken([]string{x.upgrade}, granted) {
+		x.failure, x.cause = badResponse, errors.New("the endpoint switched to a protocol that was not asked for")
 		return
 	}
-	removeHopByHop(response.Header)
-	header := x.w.Header()
-	maps.Copy(header, response.Header)
-	x.finishHeader()
+	removeHopByHop(header)
+	x.finishHeader(header)
 	header.Set("Connection", "Upgrade")
 	header.Set("Upgrade", granted)
 
 	x.status = http.StatusSwitchingProtocols
-	conn, buffered, err := http.NewResponseController(x.w).Hijack()
-	if err != nil {
-		x.failure = clientGone
-		return
+	if early, err := x.w.Upgrade(header); x.sent(nil, err) {
+		x.join(x.conn.relayEnd(early), relay.End{Conn: response.Tunnel, Pending: response.Pending})
 	}
-	defer conn.Close()
-	// From here on it is a stream, on which only a policy sets a timeout.
-	x.conn.stallTimeout = 0
-	if err := conn.SetDeadline(time.Time{}); err != nil {
-		x.failure = clientGone
-		return
-	}
-
-	// Neither a write to memory nor a peek at what is buffered can fail.
-	head := bytes.NewBufferString("HTTP/1.1 101 Switching Protocols\r\n")
-	_ = header.Write(head)
-	head.WriteString("\r\n")
-	head.Write(tunnel.Pending)
-	early, _ := buffered.Peek(buffered.Reader.Buffered())
-	x.join(relay.End{Conn: conn, Pending: early}, relay.End{Conn: tunnel.Conn, Pending: head.Bytes()})
 }

@@ -38,6 +38,8 @@ type Entry struct {
 	Sent      int64     `json:"bytesSent"`
 	Seconds   float64   `json:"durationSeconds"`
 	Failure   string    `json:"failure,omitempty"`
+	Cause     string    `json:"cause,omitempty"`
+	Retries   int       `json:"retries,omitempty"`
 }
 
 // Log queues entries for a writer.
@@ -88,7 +90,7 @@ func (l *Log) Run() {
 
 // cut copies what it keeps, since a part of a string holds on to the whole.
 func (e *Entry) cut() {
-	for _, text := range []*string{&e.Method, &e.Host, &e.Path, &e.UserAgent} {
+	for _, text := range []*string{&e.Method, &e.Host, &e.Path, &e.UserAgent, &e.Cause} {
 		*text = strings.Clone((*text)[:min(len(*text), maxText)])
 	}
 }

@@ -1,4 +1,4 @@
-// Package balance chooses: among backends by weight, and among endpoints in turn or by a client's key.
+// Package balance chooses: among backends by weight, and among endpoints by load or by a client's key.
 package balance
 
 import (
@@ -36,6 +36,18 @@ func (p *Picker) Next(eligible func(int) bool) (int, bool) {
 		}
 	}
 	return 0, false
+}
+
+// LeastLoaded returns the endpoint whose turn it is, unless another that is chosen at random has less load. Comparing
+// only two is enough to spare a slow endpoint, and does not send everything to one that has just arrived.
+func (p *Picker) LeastLoaded(eligible func(int) bool, load func(int) int32) (int, bool) {
+	next, ok := p.Next(eligible)
+	if n := len(p.seeds); ok && n > 1 && load(next) > 0 {
+		if other := (next + 1 + rand.IntN(n-1)) % n; load(other) < load(next) && eligible(other) {
+			return other, true
+		}
+	}
+	return next, ok
 }
 
 // For returns the eligible endpoint that a key belongs to, by rendezvous hashing. The choice depends on nothing but

@@ -9,11 +9,16 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/buffer"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/tcp"
 )
 
 const (
-	bufferSize = 16 << 10
+	// spliceFrom is the size of a read that shows a stream to be busy.
+	spliceFrom = 16 << 10
 	// splicePeriod is how long the kernel copies before the relay checks again whether the stream is busy.
 	splicePeriod = time.Second
 	// halfBrokenTimeout is how long one direction may go on after the other has broken. A peer that answers and hangs up
@@ -38,7 +43,7 @@ type End struct {
 
 // Join relays until both ends have finished sending, ctx ends, or, unless idle is zero, neither has sent anything for
 // that long. When one end finishes the other is told so, and can still answer; but once b has finished, a may be silent
-// only for linger. Join closes both connections.
+// only for linger. A reset is passed on as one, so that nobody takes a part for the whole. Join closes both connections.
 //
 // It returns the cause of ctx, ErrIdle or ErrLingered if that ended the relay. A peer that closes or resets is no error.
 func Join(ctx context.Context, a, b End, idle, linger time.Duration) error {
@@ -70,9 +75,19 @@ func Join(ctx context.Context, a, b End, idle, linger time.Duration) error {
 		count(n)
 	}
 
+	// The kernel tells of a reset only once. If a write learns of it, the read of the same connection merely ends.
+	var wasReset atomic.Bool
 	direction := func(to net.Conn, from End) {
 		err := pump(to, from, progress)
-		if closeErr := closeWrite(to); err != nil || closeErr != nil {
+		failed, _ := errors.AsType[*net.OpError](err)
+		switch reset := errors.Is(err, syscall.ECONNRESET); {
+		case reset && failed != nil && failed.Op == "write":
+			wasReset.Store(true)
+			broken.Reset(halfBrokenTimeout)
+		case reset || wasReset.Load():
+			tcp.Reset(to)
+			tcp.Reset(from.Conn)
+		case errors.Join(err, tcp.CloseWrite(to)) != nil:
 			broken.Reset(halfBrokenTimeout)
 		}
 	}
@@ -85,13 +100,6 @@ func Join(ctx context.Context, a, b End, idle, linger time.Duration) error {
 	directions.Wait()
 	lingering.Load().Stop()
 	return context.Cause(ctx)
-}
-
-func closeWrite(conn net.Conn) error {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
 }
 
 // pump copies until the source ends, and calls progress, unless it is nil, whenever bytes have moved.
@@ -116,13 +124,15 @@ func pump(to net.Conn, from End, progress func()) error {
 
 	source, plainSource := from.Conn.(*net.TCPConn)
 	sink, plainSink := to.(*net.TCPConn)
-	buffer := make([]byte, bufferSize)
+	var parts buffer.Reader
+	defer parts.Release()
 	for {
-		n, err := from.Conn.Read(buffer)
-		if err := write(buffer[:n]); err != nil {
+		part, err := parts.Next(from.Conn)
+		if err := write(part); err != nil {
 			return err
 		}
-		if err == nil && n == len(buffer) && plainSource && plainSink && progress == nil {
+		if err == nil && len(part) >= spliceFrom && plainSource && plainSink && progress == nil {
+			parts.Release()
 			err = splice(sink, source, from.Count)
 		}
 		if errors.Is(err, io.EOF) {

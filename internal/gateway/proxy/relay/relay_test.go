@@ -30,19 +30,22 @@ func pair(t *testing.T) (near, far *net.TCPConn) {
 	return near, far
 }
 
+// firstPart is more than a relay reads before it splices, and less than loopback takes without a reader.
+const firstPart = 72 << 10
+
 func TestNothingIsLostWhenASpliceEnds(t *testing.T) {
 	a, client := pair(t)
 	b, server := pair(t)
-	sent := make([]byte, 4*bufferSize)
+	sent := make([]byte, 2*firstPart)
 	_, _ = rand.Read(sent)
 	// With more than a buffer waiting, the relay splices. It counts those bytes when the spell is over.
-	if _, err := client.Write(sent[:2*bufferSize]); err != nil {
+	if _, err := client.Write(sent[:firstPart]); err != nil {
 		t.Fatal(err)
 	}
 	var counted atomic.Int64
 	spellOver, joined := make(chan struct{}), make(chan error)
 	count := func(n int64) {
-		if counted.Add(n) == 2*bufferSize && n > 0 {
+		if counted.Add(n) == firstPart && n > 0 {
 			close(spellOver)
 		}
 	}
@@ -52,7 +55,7 @@ func TestNothingIsLostWhenASpliceEnds(t *testing.T) {
 	go func() {
 		select {
 		case <-spellOver:
-			_, _ = client.Write(sent[2*bufferSize:])
+			_, _ = client.Write(sent[firstPart:])
 		case <-time.After(30 * time.Second):
 		}
 		client.Close()

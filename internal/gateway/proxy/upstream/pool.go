@@ -1,158 +1,134 @@
-// Package upstream sends requests to one endpoint, over connections that it keeps.
+// Package upstream keeps the connections to one endpoint, and sends requests over them.
 //
-// It stands in for http.Transport, which sends a request again when a reused connection breaks before the answer, or
-// when an HTTP/2 stream is reset with a protocol error. In both cases the endpoint may have acted on the first. Here a
-// request is sent again only if the endpoint has said that it ignored it.
+// It never sends a request twice: whether that is safe is for the caller to say.
 package upstream
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/h1"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/message"
 )
 
-const (
-	// idleTimeout is shorter than the 5 s after which common servers hang up. A request sent just as the server
-	// closes cannot be told from one that crashed it, and so would fail.
-	idleTimeout = 4 * time.Second
-	// sharedIdleTimeout is longer because an HTTP/2 server says which requests it has ignored when it hangs up.
-	sharedIdleTimeout = 90 * time.Second
-	maxIdle           = 1024
-	maxHeaderBytes    = 1 << 20
-)
+const maxIdle = 1024
 
-// ErrNotSent marks the failure of a request that the endpoint has certainly not acted on, and whose body is intact.
-var ErrNotSent = errors.New("request not sent")
+// ErrUnreachable marks the failure to connect. The request has not been sent, and its body is intact.
+var ErrUnreachable = errors.New("cannot connect")
 
-// Config says how to reach an endpoint.
-type Config struct {
-	Address string
-	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
-	// TLS is nil for requests in the clear.
-	TLS *tls.Config
-	// ConnectTimeout includes the TLS handshake.
-	ConnectTimeout time.Duration
-}
-
-// Request is a request in the form in which it is sent.
+// Request is a request, and what kind of connection it needs.
 type Request struct {
-	HTTP2  bool
-	Method string
-	Host   string
-	// Target is the escaped path, with the query if there is one.
-	Target string
-	// Header's framing fields are ignored.
-	Header http.Header
-
-	// Body is the whole body, unless Stream is set.
-	Body []byte
-	// Stream is a body of StreamLength bytes, or of unknown length if that is negative. Closing it must interrupt a
-	// Read. It is not closed if the request is not sent.
-	Stream       io.ReadCloser
-	StreamLength int64
-	// Trailer has its names from the start, and its values once Stream has ended.
-	Trailer http.Header
+	message.Request
+	HTTP2 bool
+	// Preface begins the connection, which only requests with the same one can share.
+	Preface string
+	// Fresh asks for an HTTP/1.1 connection that has not been used before.
+	Fresh bool
 }
 
 // Pool holds the connections to one endpoint. It is safe for concurrent use.
 type Pool struct {
 	config Config
 	ctx    context.Context
-	// dialing is held while an HTTP/2 connection is opened, so that a burst of requests shares it.
-	dialing chan struct{}
 
-	mu      sync.Mutex
-	idle    []*http1Conn // from the longest idle
-	shared  []*http2Conn
-	retired bool
+	mu     sync.Mutex
+	open   map[*conn]struct{}
+	idle   []*conn // for HTTP/1.1, from the longest idle
+	shared []*conn // for HTTP/2
+	// dialing has the HTTP/2 connections that are being opened, by preface, so that a burst of requests shares one.
+	dialing  map[string]*dial
+	checking bool // a timer runs
+	retired  bool
 }
 
 // NewPool returns an empty pool. When ctx ends, its HTTP connections are closed, busy or not.
 func NewPool(ctx context.Context, config Config) *Pool {
-	return &Pool{config: config, ctx: ctx, dialing: make(chan struct{}, 1)}
+	return &Pool{config: config, ctx: ctx}
 }
 
-// RoundTrip sends a request, and returns the final response. The caller must close its body. The body of a 101 is a
-// *Tunnel, on which ctx has no effect.
-func (p *Pool) RoundTrip(ctx context.Context, request *Request) (*http.Response, error) {
-	if request.HTTP2 {
+// RoundTrip sends a request, and returns the final response.
+func (p *Pool) RoundTrip(ctx context.Context, request *Request) (*message.Response, error) {
+	switch {
+	case !message.ValidLine(request.Method, request.Target, request.Host):
+		return nil, errors.New("invalid method, target or host")
+	case p.ctx.Err() != nil:
+		return nil, unreachable(context.Cause(p.ctx))
+	case request.HTTP2:
 		return p.roundTrip2(ctx, request)
 	}
-	return p.roundTrip1(ctx, request)
-}
 
-// Connect opens a plain connection, which is the caller's to close. Its errors are ErrNotSent.
-func (p *Pool) Connect(ctx context.Context) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, p.config.ConnectTimeout)
-	defer cancel()
-	return p.dial(ctx)
-}
-
-func (p *Pool) dial(ctx context.Context) (net.Conn, error) {
-	if p.ctx.Err() != nil {
-		return nil, notSent(context.Cause(p.ctx))
+	for !request.Fresh {
+		c := p.takeIdle(request.Preface)
+		if c == nil {
+			break
+		}
+		if response, err := c.http1.RoundTrip(ctx, &request.Request); !errors.Is(err, h1.ErrSpoiled) {
+			return response, err
+		}
 	}
-	conn, err := p.config.Dial(ctx, "tcp", p.config.Address)
+	c, err := p.connect(ctx, request.Preface, false)
 	if err != nil {
-		return nil, notSent(err)
+		return nil, err
 	}
-	return conn, nil
+	return c.http1.RoundTrip(ctx, &request.Request)
 }
 
-// secure returns conn itself if the pool has no TLS. It closes conn if it fails.
-func (p *Pool) secure(ctx context.Context, conn net.Conn, protocol string) (net.Conn, error) {
-	if p.config.TLS == nil {
-		return conn, nil
+// takeIdle returns the connection that was used last, so that the others can expire.
+func (p *Pool) takeIdle(preface string) *conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, c := range slices.Backward(p.idle) {
+		if c.preface == preface {
+			p.idle, c.idle = slices.Delete(p.idle, i, i+1), false
+			return c
+		}
 	}
-	config := p.config.TLS.Clone()
-	config.NextProtos = []string{protocol}
-	secured := tls.Client(conn, config)
-	if err := secured.HandshakeContext(ctx); err != nil {
-		conn.Close()
-		return nil, notSent(err)
-	}
-	return secured, nil
+	return nil
 }
 
-func notSent(err error) error {
-	return fmt.Errorf("%w: %w", ErrNotSent, err)
+// finish takes back an HTTP/1.1 connection.
+func (p *Pool) finish(c *conn, outcome h1.Outcome) {
+	p.mu.Lock()
+	keep := outcome == h1.Reusable && !p.retired && len(p.idle) < maxIdle
+	if keep {
+		p.idle, c.idle, c.idleFor = append(p.idle, c), true, 0
+	} else {
+		delete(p.open, c)
+	}
+	p.mu.Unlock()
+	switch {
+	case outcome == h1.Upgraded:
+		c.release()
+	case !keep:
+		c.close()
+	}
 }
 
-// Retire closes the idle connections, and from now on every other as soon as it is idle.
+// Retire closes the idle connections, and from now on every other when it is idle.
 func (p *Pool) Retire() {
 	p.mu.Lock()
 	p.retired = true
+	expired := p.expire(0)
 	p.mu.Unlock()
-	p.Sweep()
+	closeAll(expired)
 }
 
-// Sweep closes the connections that have been idle for too long.
-func (p *Pool) Sweep() {
-	var stale []func()
+// add makes a new connection known.
+func (p *Pool) add(c *conn) {
 	p.mu.Lock()
-	p.idle = slices.DeleteFunc(p.idle, func(c *http1Conn) bool {
-		if !p.retired && time.Since(c.idleSince) < idleTimeout {
-			return false
-		}
-		stale = append(stale, c.close)
-		return true
-	})
-	p.shared = slices.DeleteFunc(p.shared, func(c *http2Conn) bool {
-		if c.requests > 0 || !p.retired && c.Err() == nil && time.Since(c.idleSince) < sharedIdleTimeout {
-			return false
-		}
-		stale = append(stale, c.close)
-		return true
-	})
-	p.mu.Unlock()
-	for _, closeConn := range stale {
-		closeConn()
+	defer p.mu.Unlock()
+	if p.open == nil {
+		p.open = map[*conn]struct{}{}
+	}
+	p.open[c] = struct{}{}
+	if c.http2 != nil {
+		p.shared = append(p.shared, c)
+	}
+	if !p.checking {
+		p.checking = true
+		time.AfterFunc(checkInterval, p.check)
 	}
 }
