@@ -55,7 +55,7 @@ gateway:
     requests: {cpu: 250m, memory: 128Mi}
   # The GatewayClass to create, or "" for none.
   className: holdfast
-  # The addresses in statuses. By default, that of the leading pod.
+  # The addresses in statuses. By default, those of the Service.
   addresses: []
   hostNetwork: false
   # How long open requests get when a pod stops.

@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -21,6 +23,7 @@ type gatewayFlags struct {
 	addressing   addressingFlags
 	proxy        proxyFlags
 	serviceSyncs int
+	stateDir     string
 	accessLog    io.Writer
 }
 
@@ -31,7 +34,7 @@ func newGatewayCommand() *cobra.Command {
 		Short: "Serve Gateways, and Services of type LoadBalancer",
 		Long: `The gateway is a Gateway API controller and its proxy in one process. It serves the
 GatewayClasses whose controllerName is holdfast.dev/gateway, and the Services whose
-loadBalancerClass is. An LBPolicy sets health checks, affinity, timeouts and logs.
+loadBalancerClass is. Policies set health checks, affinity, timeouts and logs.
 
 Access logs go to standard output, and all else to standard error.`,
 		Args: cobra.NoArgs,
@@ -50,16 +53,33 @@ func (f *gatewayFlags) register(flags *pflag.FlagSet) {
 	f.addressing.register(flags)
 	f.proxy.register(flags)
 	flags.IntVar(&f.serviceSyncs, "concurrent-service-syncs", 1, "Services of type LoadBalancer whose status may be written at once")
+	flags.StringVar(&f.stateDir, "state-dir", "", "where the table and its TLS keys are saved for a restart, or \"none\" (default: holdfast in the user's cache directory)")
 }
 
 func (f *gatewayFlags) describe(log klog.Logger) (daemon.Spec, error) {
 	setDefaultGCPercent(gatewayGCPercent)
 	opts, err := f.options()
+	opts.StateDir = stateDir(f.stateDir, log)
 	opts.Proxy.AccessLog, opts.Proxy.Logger = f.accessLog, log
 	return daemon.Spec{Name: "gateway", Lease: gateway.LeaseName, New: func(runtime daemon.Runtime) (daemon.Part, error) {
 		opts.Runtime = runtime
 		return gateway.New(opts)
 	}}, err
+}
+
+func stateDir(flag string, log klog.Logger) string {
+	switch flag {
+	case "none":
+		return ""
+	case "":
+		cache, err := os.UserCacheDir()
+		if err != nil {
+			log.Info("Not saving the table, so a restart needs the API server. Set --state-dir", "cause", err.Error())
+			return ""
+		}
+		return filepath.Join(cache, "holdfast")
+	}
+	return flag
 }
 
 func (f *gatewayFlags) options() (opts gateway.Options, err error) {

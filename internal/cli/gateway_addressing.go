@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"github.com/spf13/pflag"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -14,13 +15,14 @@ import (
 // addressingFlags say where the gateway listens.
 type addressingFlags struct {
 	pool, advertise []string
-	bind            string
+	bind, service   string
 }
 
 func (f *addressingFlags) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.pool, "address-pool", nil, "local addresses, prefixes or ranges (A-B), of which each Gateway and Service gets its own")
 	flags.StringVar(&f.bind, "bind-address", "", "without a pool, the address that all listeners share (default: all addresses)")
 	flags.StringSliceVar(&f.advertise, "advertise-address", nil, "without a pool, the addresses in statuses (default: --bind-address, or that of the default route)")
+	flags.StringVar(&f.service, "advertise-service", "", "without a pool or --advertise-address, the NAMESPACE/NAME of a Service in front of the gateway, whose addresses go in statuses")
 }
 
 func (f *addressingFlags) parse() (a graph.Addressing, err error) {
@@ -46,8 +48,12 @@ func (f *addressingFlags) parse() (a graph.Addressing, err error) {
 		}
 		a.Advertise = append(a.Advertise, addr)
 	}
-	if len(a.Advertise) == 0 {
-		a.Advertise = reachableAt(a.Bind)
+	if len(a.Advertise) > 0 {
+		return a, nil
+	}
+	a.Advertise = reachableAt(a.Bind)
+	if a.Service.Namespace, a.Service.Name, _ = strings.Cut(f.service, "/"); f.service != "" && (a.Service.Namespace == "" || a.Service.Name == "" || strings.Contains(a.Service.Name, "/")) {
+		return a, fmt.Errorf("--advertise-service: %q is not NAMESPACE/NAME", f.service)
 	}
 	return a, nil
 }

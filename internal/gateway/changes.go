@@ -3,49 +3,34 @@ package gateway
 import (
 	"sync"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
 	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
-// everything stands for a change that matters to any graph.
-var everything graph.Ref
-
-// changes collects what has changed since the last build began.
-//
-// Whether a change matters is decided when it is taken, not when it arrives: the
-// build that is running by then may be the first to depend on it.
+// changes collects the latest version of each object that has changed since the last update began.
 type changes struct {
 	arrived worker.Signal
 
-	mu   sync.Mutex
-	refs sets.Set[graph.Ref]
+	mu      sync.Mutex
+	objects map[graph.Ref]graph.Object
 }
 
-func newChanges() *changes { return &changes{arrived: worker.NewSignal(), refs: sets.New[graph.Ref]()} }
+func newChanges() *changes {
+	return &changes{arrived: worker.NewSignal(), objects: map[graph.Ref]graph.Object{}}
+}
 
-func (c *changes) add(ref graph.Ref) {
+// add takes nil for an object that is gone.
+func (c *changes) add(ref graph.Ref, obj graph.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.refs.Insert(ref)
+	c.objects[ref] = obj
 	c.arrived.Send()
 }
 
-// take clears the changes, and reports whether g needs a new build. A nil g always does.
-func (c *changes) take(g *graph.Graph) bool {
+func (c *changes) take() map[graph.Ref]graph.Object {
 	c.mu.Lock()
-	refs := c.refs
-	c.refs = sets.New[graph.Ref]()
-	c.mu.Unlock()
-
-	if g == nil || refs.Has(everything) {
-		return true
-	}
-	for ref := range refs {
-		if g.DependsOn(ref) {
-			return true
-		}
-	}
-	return false
+	defer c.mu.Unlock()
+	objects := c.objects
+	c.objects = map[graph.Ref]graph.Object{}
+	return objects
 }

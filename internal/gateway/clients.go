@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	networkingv1 "github.com/holdfast-k8s/holdfast/api/networking/v1"
 	"github.com/holdfast-k8s/holdfast/api/networking/v1alpha1"
 	"github.com/holdfast-k8s/holdfast/internal/kube/throttle"
 )
@@ -18,12 +19,14 @@ import (
 // clients has one for each API group that the gateway reads. Generated clientsets
 // would fill their schemes at the start of every holdfast command.
 type clients struct {
-	core, discovery, gateway, policy rest.Interface
+	core, discovery, gateway, lbPolicy, gkePolicy rest.Interface
+	// pods has a rate limit of its own, since a meltdown makes it busy.
+	pods rest.Interface
 }
 
 func newClients(config *rest.Config) (clients, error) {
 	scheme := runtime.NewScheme()
-	install := runtime.NewSchemeBuilder(corev1.AddToScheme, discoveryv1.AddToScheme, gatewayv1.Install, v1alpha1.AddToScheme)
+	install := runtime.NewSchemeBuilder(corev1.AddToScheme, discoveryv1.AddToScheme, gatewayv1.Install, v1alpha1.AddToScheme, networkingv1.AddToScheme)
 	if err := install.AddToScheme(scheme); err != nil {
 		return clients{}, err
 	}
@@ -44,7 +47,9 @@ func newClients(config *rest.Config) (clients, error) {
 		core:      group(corev1.SchemeGroupVersion, "/api", runtime.ContentTypeProtobuf),
 		discovery: group(discoveryv1.SchemeGroupVersion, "/apis", runtime.ContentTypeProtobuf),
 		gateway:   group(schema.GroupVersion(gatewayv1.GroupVersion), "/apis", runtime.ContentTypeJSON),
-		policy:    group(v1alpha1.GroupVersion, "/apis", runtime.ContentTypeJSON),
+		lbPolicy:  group(v1alpha1.GroupVersion, "/apis", runtime.ContentTypeJSON),
+		gkePolicy: group(networkingv1.GroupVersion, "/apis", runtime.ContentTypeJSON),
+		pods:      group(corev1.SchemeGroupVersion, "/api", runtime.ContentTypeProtobuf),
 	}
 	return c, err
 }

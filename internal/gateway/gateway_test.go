@@ -17,6 +17,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	networkingv1 "github.com/holdfast-k8s/holdfast/api/networking/v1"
 	"github.com/holdfast-k8s/holdfast/api/networking/v1alpha1"
 	"github.com/holdfast-k8s/holdfast/internal/daemon"
 	"github.com/holdfast-k8s/holdfast/internal/daemon/election"
@@ -34,7 +35,7 @@ const (
 )
 
 func newFakeCluster() *kubetest.Cluster {
-	return kubetest.NewCluster(corev1.AddToScheme, discoveryv1.AddToScheme, gatewayv1.Install, v1alpha1.AddToScheme)
+	return kubetest.NewCluster(corev1.AddToScheme, discoveryv1.AddToScheme, gatewayv1.Install, v1alpha1.AddToScheme, networkingv1.AddToScheme)
 }
 
 // fakeProxy opens no socket.
@@ -106,6 +107,24 @@ func TestOnlyAMissingCRDCountsAsNoObjects(t *testing.T) {
 	}
 }
 
+func TestPermissionsThatAnOlderRoleLacks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster()
+		for _, resource := range []string{"nodes", "listenersets", "healthcheckpolicies", "gcpbackendpolicies"} {
+			c.Refuse("GET "+resource, http.StatusForbidden)
+		}
+		// The fake takes discovery for a request for the resource "apis".
+		c.Refuse("GET apis", http.StatusServiceUnavailable)
+		g, _ := start(t, c, new(fakeProxy))
+		time.Sleep(time.Minute)
+		expect(t, "ready while there may be a policy that guards a Service", g.Ready(), false)
+
+		c.Refuse("GET apis", http.StatusNotFound)
+		time.Sleep(unreachableInterval)
+		expect(t, "ready without its CRD", g.Ready(), true)
+	})
+}
+
 func TestOnlyChangesThatMatterBuildATable(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, p := newFakeCluster(), new(fakeProxy)
@@ -120,7 +139,8 @@ func TestOnlyChangesThatMatterBuildATable(t *testing.T) {
 		expect(t, "its backend is served", p.table.Load().Listeners[0].Routes[0].Rules[0].Backends[0].Backend != table.BackendID{}, true)
 		expect(t, "another Service", buildsAfter(fmt.Sprintf(service, "other")), false)
 		expect(t, "a route of the same generation", buildsAfter(route), false)
-		expect(t, "a class", buildsAfter(class), true)
+		expect(t, "a class of the same generation", buildsAfter(class), false)
+		expect(t, "another class", buildsAfter(strings.Replace(class, "uid: a", "uid: z", 1)), true)
 	})
 }
 

@@ -10,6 +10,8 @@ type metrics struct {
 	applySeconds prometheus.Histogram
 	unserved     prometheus.Gauge
 	leader       prometheus.Gauge
+	fromDisk     prometheus.Gauge
+	failedSaves  prometheus.Counter
 	failedWrites *prometheus.CounterVec
 }
 
@@ -28,6 +30,14 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		leader: factory.NewGauge(prometheus.GaugeOpts{
 			Name: "holdfast_gateway_leader",
 			Help: "1 while this replica writes statuses.",
+		}),
+		fromDisk: factory.NewGauge(prometheus.GaugeOpts{
+			Name: "holdfast_gateway_serving_saved_table",
+			Help: "1 while this replica serves the table from its disk, and has yet to read the cluster.",
+		}),
+		failedSaves: factory.NewCounter(prometheus.CounterOpts{
+			Name: "holdfast_gateway_table_save_failures_total",
+			Help: "Writes of the table to disk that failed.",
 		}),
 		failedWrites: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "holdfast_gateway_status_write_failures_total",

@@ -3,12 +3,15 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"slices"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -26,95 +29,84 @@ const (
 	requestTimeout      = 30 * time.Second
 )
 
-// A resource caches all objects of one kind.
-type resource[T informer.Object] struct {
-	client rest.Interface
-	name   string // the plural in URLs
-	into   *[]T   // its field of cluster.listed
-
+// A resource watches all objects of one kind.
+type resource struct {
+	client        rest.Interface
+	name          string // the plural in URLs
+	example       runtime.Object
 	fieldSelector string
-	// trim, if set, drops from an object what no build reads.
-	trim func(T)
-	// affects names what a change of an object affects. Nil means everything.
-	affects func(T) graph.Ref
-	// sameInput, if set, recognizes an update that needs no build, such as a status that
-	// the gateway wrote itself.
-	sameInput func(old, updated T) bool
-	// status, if set, is the kind's method of [graph.Statuses].
-	status func(graph.Statuses, T) T
-	// writers is how many statuses are written at once. Zero means one.
-	writers int
+	// writers is how many statuses are written at once. Zero is for a kind without.
+	writers     int
+	ifForbidden forbiddenPolicy
 
-	informer   *informer.Informer[T]
+	informer   informer.Runner
 	synced     chan struct{}
 	markSynced func()
 }
 
-func (r *resource[T]) init(c *cluster) {
-	var none T
+// A forbiddenPolicy says what the gateway does without the permission to list a kind.
+type forbiddenPolicy int
+
+const (
+	// wait is the rule: a table built without the kind would drop routes that exist.
+	wait forbiddenPolicy = iota
+	skip
+	// skipIfAbsent asks discovery, since RBAC also refuses a kind that does not exist.
+	skipIfAbsent
+)
+
+func (r *resource) init(changes *changes) {
 	source := cache.NewListWatchFromClient(r.client, r.name, metav1.NamespaceAll, fields.ParseSelectorOrDie(r.fieldSelector))
-	r.informer = informer.New(source, none, r.trimmed, informer.Options[T]{Changed: func(change informer.Change[T]) {
-		switch {
-		case r.sameInput != nil && change.Old != none && change.New != none && r.sameInput(change.Old, change.New):
-			c.statusStale.Send()
-		case r.affects == nil || change.Missed:
-			c.changes.add(everything)
-		default:
-			c.changes.add(r.affects(cmp.Or(change.Old, change.New)))
-			c.changes.add(r.affects(cmp.Or(change.New, change.Old)))
-		}
+	trim := func(obj runtime.Object) graph.Object { return graph.Trim(obj.(graph.Object)) }
+	r.informer = informer.New(source, r.example, trim, informer.Options[graph.Object]{Changed: func(change informer.Change[graph.Object]) {
+		changes.add(graph.RefOf(cmp.Or(change.New, change.Old)), change.New)
 	}})
 	r.synced = make(chan struct{})
 	r.markSynced = sync.OnceFunc(func() { close(r.synced) })
 }
 
-func (r *resource[T]) trimmed(obj T) T {
-	obj.SetManagedFields(nil)
-	if r.trim != nil {
-		r.trim(obj)
-	}
-	return obj
-}
+func (r *resource) kind() graph.Kind { return graph.RefOf(r.example.(graph.Object)).Kind }
 
-func (r *resource[T]) list() { *r.into = r.informer.List() }
+// Synced is closed once the kind has been read, or has been skipped.
+func (r *resource) Synced() <-chan struct{} { return r.synced }
 
-// Synced is closed once the kind has been read, or its CRD has been found missing.
-func (r *resource[T]) Synced() <-chan struct{} { return r.synced }
-
-// Run keeps the cache current until ctx ends.
-func (r *resource[T]) Run(ctx context.Context) {
+// Run reports changes until ctx ends.
+func (r *resource) Run(ctx context.Context) {
 	if r.awaitServed(ctx) {
 		informer.RunAll(ctx, []informer.Runner{r.informer}, r.markSynced)
 	}
 }
 
-// awaitServed waits until the kind can be listed. Meanwhile a kind without a CRD counts as
-// synced. A forbidden one does not: a table built without it would drop routes that exist.
-func (r *resource[T]) awaitServed(ctx context.Context) bool {
+// awaitServed waits until the kind can be listed. Meanwhile a kind that is skipped counts as synced.
+func (r *resource) awaitServed(ctx context.Context) bool {
 	log := klog.FromContext(ctx).WithValues("resource", r.name, "version", r.client.APIVersion().String())
-	for logged, absent := false, false; ; {
-		wait := absentInterval
+	for logged, skipped := false, false; ; {
+		pause := absentInterval
 		switch err := r.client.Get().Resource(r.name).Param("limit", "1").Timeout(requestTimeout).Do(ctx).Error(); {
 		case ctx.Err() != nil:
 			return false
 		case err == nil:
-			if absent {
-				log.Info("Watching a kind whose CRD has been installed")
+			if skipped {
+				log.Info("Watching a kind that was skipped")
 			}
 			return true
-		case apierrors.IsNotFound(err) && (absent || r.reachesAPIServer(ctx)):
-			if !absent {
-				log.Info("Skipping a kind whose CRD is not installed")
-				absent = true
-				r.markSynced()
-			}
-		case !absent:
-			if wait = unreachableInterval; !logged {
-				log.Error(err, "Cannot list a kind; serving nothing until that works")
+		case skipped:
+		case apierrors.IsNotFound(err) && r.reachesAPIServer(ctx), apierrors.IsForbidden(err) && r.ifForbidden != wait && r.isAbsent(ctx):
+			log.Info("Skipping a kind whose CRD is not installed")
+			skipped = true
+		case apierrors.IsForbidden(err) && r.ifForbidden == skip:
+			log.Error(err, "Skipping a kind that the gateway may not list")
+			skipped = true
+		default:
+			if pause = unreachableInterval; !logged {
+				log.Error(err, "Cannot list a kind; no new table is served until that works")
 				logged = true
 			}
 		}
-		if worker.Sleep(ctx, wait) != nil {
+		if skipped {
+			r.markSynced()
+		}
+		if worker.Sleep(ctx, pause) != nil {
 			return false
 		}
 	}
@@ -122,7 +114,19 @@ func (r *resource[T]) awaitServed(ctx context.Context) bool {
 
 // reachesAPIServer tells a kind that does not exist from a load balancer that has
 // lost its route, and answers 404 to everything.
-func (r *resource[T]) reachesAPIServer(ctx context.Context) bool {
+func (r *resource) reachesAPIServer(ctx context.Context) bool {
 	err := r.client.Get().AbsPath("/version").Timeout(requestTimeout).Do(ctx).Error()
 	return err == nil || apierrors.IsForbidden(err)
+}
+
+func (r *resource) isAbsent(ctx context.Context) bool {
+	if r.client.APIVersion().Group == "" {
+		return false
+	}
+	body, err := r.client.Get().AbsPath("/apis", r.client.APIVersion().String()).Timeout(requestTimeout).DoRaw(ctx)
+	var served metav1.APIResourceList
+	if err != nil || json.Unmarshal(body, &served) != nil {
+		return apierrors.IsNotFound(err)
+	}
+	return !slices.ContainsFunc(served.APIResources, func(resource metav1.APIResource) bool { return resource.Name == r.name })
 }

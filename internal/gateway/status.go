@@ -7,7 +7,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
@@ -15,15 +14,37 @@ import (
 )
 
 const (
-	// comparePause keeps each write of a burst from causing a comparison of all statuses.
-	comparePause = 50 * time.Millisecond
-	// firstRetry and lastRetry bound the wait before a failed write is tried again.
+	// firstRetry and lastRetry bound the wait before a failed request is tried again.
 	firstRetry, lastRetry = 100 * time.Millisecond, 30 * time.Second
 	// retryAfterChange is that wait once an object has changed, which may have fixed the cause.
 	retryAfterChange = time.Second
 )
 
-// writeStatuses compares every status with what is served, after each change. So it also
+// statusQueues have the objects whose status is to be checked. They are nil unless the replica leads.
+type statusQueues map[graph.Kind]*worker.Queue[graph.Ref]
+
+func (queues statusQueues) add(refs []graph.Ref) {
+	for _, ref := range refs {
+		switch queue := queues[ref.Kind]; {
+		case queue == nil:
+		case queue.NumRequeues(ref) == 0:
+			queue.Add(ref)
+		default:
+			queue.AddAfter(ref, retryAfterChange)
+		}
+	}
+}
+
+func (g *Gateway) writeStatusesWhileLeading(ctx context.Context) {
+	g.elector.WhileLeading(ctx, func(leading context.Context) {
+		leading, stop := context.WithCancel(leading)
+		defer stop()
+		defer context.AfterFunc(ctx, stop)()
+		g.writeStatuses(leading)
+	})
+}
+
+// writeStatuses checks every status once, and again whenever its object or the graph changes it. So it also
 // repairs one that someone else overwrote, or that the last leader never wrote.
 func (g *Gateway) writeStatuses(ctx context.Context) {
 	klog.FromContext(ctx).Info("Writing statuses as the leader")
@@ -31,70 +52,47 @@ func (g *Gateway) writeStatuses(ctx context.Context) {
 	defer g.metrics.leader.Set(0)
 
 	var wg sync.WaitGroup
-	defer wg.Wait()
-	var writers []func()
-	for _, r := range g.cluster.resources {
-		writers = append(writers, r.startStatusWriter(ctx, g, &wg))
-	}
-	for ctx.Err() == nil {
-		if g.served.Load() != nil {
-			for _, queueStale := range writers {
-				queueStale()
-			}
-		}
-		_ = worker.Sleep(ctx, comparePause)
-		select {
-		case <-ctx.Done():
-		case <-g.cluster.statusStale:
+	queues := statusQueues{}
+	for _, r := range g.cluster.resources() {
+		if r.writers > 0 {
+			queue := worker.New(worker.Options{Workers: r.writers, FirstRetry: firstRetry, LastRetry: lastRetry},
+				func(ctx context.Context, ref graph.Ref) error { return g.writeStatus(ctx, r, ref) })
+			queues[r.kind()] = queue
+			wg.Go(func() { queue.Run(ctx) })
 		}
 	}
+	g.setStatusQueues(queues)
+	wg.Wait()
+	g.setStatusQueues(nil)
 }
 
+func (g *Gateway) setStatusQueues(queues statusQueues) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.statusQueues = queues
+	queues.add(g.statuses().Refs())
+}
+
+// statuses needs the lock.
 func (g *Gateway) statuses() graph.Statuses {
-	served := g.served.Load()
-	return graph.Statuses{Graph: served.graph, Unserved: served.unserved, Now: metav1.Now()}
+	return graph.Statuses{Graph: g.graph, Unserved: g.unserved, Now: metav1.Now()}
 }
 
-// startStatusWriter returns a function that queues each object whose status is wrong.
-func (r *resource[T]) startStatusWriter(ctx context.Context, g *Gateway, wg *sync.WaitGroup) (queueStale func()) {
-	if r.status == nil {
-		return func() {}
-	}
-	queue := worker.New(worker.Options{Workers: max(1, r.writers), FirstRetry: firstRetry, LastRetry: lastRetry},
-		func(ctx context.Context, name cache.ObjectName) error { return r.writeStatus(ctx, g, name) })
-	wg.Go(func() { queue.Run(ctx) })
-	return func() {
-		var upToDate T
-		statuses := g.statuses()
-		for _, obj := range r.informer.List() {
-			if r.status(statuses, obj) == upToDate {
-				continue
-			}
-			if name := cache.MetaObjectToName(obj); queue.NumRequeues(name) == 0 {
-				queue.Add(name)
-			} else {
-				queue.AddAfter(name, retryAfterChange)
-			}
-		}
-	}
-}
-
-// writeStatus computes the status again, since object and graph may have changed in the queue.
-func (r *resource[T]) writeStatus(ctx context.Context, g *Gateway, name cache.ObjectName) error {
-	obj, found := r.informer.Get(name)
-	if !found {
+func (g *Gateway) writeStatus(ctx context.Context, r *resource, ref graph.Ref) error {
+	g.mu.RLock()
+	obj := g.statuses().Of(ref)
+	g.mu.RUnlock()
+	if obj == nil {
 		return nil
 	}
-	var upToDate T
-	if obj = r.status(g.statuses(), obj); obj == upToDate {
-		return nil
-	}
-	err := r.client.Put().NamespaceIfScoped(name.Namespace, name.Namespace != "").
-		Resource(r.name).Name(name.Name).SubResource("status").Body(obj).Timeout(requestTimeout).Do(ctx).Error()
-	// A conflict or a missing object means that the cache is behind. It catches up before the retry.
-	if err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+	err := r.client.Put().NamespaceIfScoped(ref.Namespace, ref.Namespace != "").
+		Resource(r.name).Name(ref.Name).SubResource("status").Body(obj).Timeout(requestTimeout).Do(ctx).Error()
+	switch {
+	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+		return nil // The watch is behind. What it brings next has the status checked again.
+	case err != nil && ctx.Err() == nil:
 		g.metrics.failedWrites.WithLabelValues(r.name).Inc()
-		klog.FromContext(ctx).Error(err, "Cannot write a status; will try again", "resource", r.name, "name", name.String())
+		klog.FromContext(ctx).Error(err, "Cannot write a status; will try again", "resource", r.name, "name", ref.NamespacedName.String())
 	}
 	return err
 }

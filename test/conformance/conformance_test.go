@@ -70,7 +70,8 @@ func startCluster(t *testing.T) *lab.Cluster {
 	logs := new(podLogs)
 	_, err = fleet.Start(ctx, cluster, fleet.Options{Count: 2, Programs: echoPrograms(cluster.Client, logs), API: logs.kubeletAPI()})
 	labtest.Must(t, err)
-	labtest.Must(t, gatewayapi.InstallCRDs(ctx, cluster, gatewayapi.Resources...))
+	// The standard channel has no retry.
+	labtest.Must(t, gatewayapi.InstallChannel(ctx, cluster, "experimental", gatewayapi.Resources...))
 	_, err = gatewayapi.Start(ctx, cluster, labtest.Holdfast(t), "gateway", "--address-pool="+netns.Pool.String())
 	labtest.Must(t, err)
 

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	networkingv1 "github.com/holdfast-k8s/holdfast/api/networking/v1"
 	"github.com/holdfast-k8s/holdfast/api/networking/v1alpha1"
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 	"github.com/holdfast-k8s/holdfast/internal/lab/gatewayapi"
@@ -37,7 +38,7 @@ func newRig(t *testing.T) *rig {
 	labtest.Must(t, gatewayapi.InstallCRDs(t.Context(), r.Cluster, "gatewayclasses", "gateways", "httproutes"))
 
 	kinds := runtime.NewScheme()
-	install := runtime.NewSchemeBuilder(scheme.AddToScheme, gatewayv1.Install, v1alpha1.AddToScheme)
+	install := runtime.NewSchemeBuilder(scheme.AddToScheme, gatewayv1.Install, v1alpha1.AddToScheme, networkingv1.AddToScheme)
 	labtest.Must(t, install.AddToScheme(kinds))
 	c, err := client.New(r.Cluster.Config(), client.Options{Scheme: kinds})
 	labtest.Must(t, err)
@@ -56,10 +57,12 @@ func (r *rig) inNamespace(t *testing.T) *rig { return &rig{r.InNamespace(t), r.c
 // try applies an object, of which body is the YAML after the metadata.
 func (r *rig) try(kind, name, metadata, body string) error {
 	version := map[string]string{
-		"Service":       "v1",
-		"Secret":        "v1",
-		"EndpointSlice": "discovery.k8s.io/v1",
-		"LBPolicy":      v1alpha1.GroupVersion.String(),
+		"Service":           "v1",
+		"Secret":            "v1",
+		"EndpointSlice":     "discovery.k8s.io/v1",
+		"GCPBackendPolicy":  networkingv1.GroupVersion.String(),
+		"HealthCheckPolicy": networkingv1.GroupVersion.String(),
+		"LBPolicy":          v1alpha1.GroupVersion.String(),
 	}[kind]
 	return r.Cluster.Apply(r.Context(), fmt.Appendf(nil, "apiVersion: %s\nkind: %s\nmetadata: {namespace: %s, name: %s, %s}\n%s",
 		cmp.Or(version, gatewayv1.GroupVersion.String()), kind, r.Namespace, name, metadata, body))

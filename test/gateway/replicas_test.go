@@ -14,6 +14,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
+	"github.com/holdfast-k8s/holdfast/internal/lab/gatewayapi"
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 )
 
@@ -68,6 +69,8 @@ func TestTwoReplicas(t *testing.T) {
 
 	t.Log("Without the API server the last table is served, also once the Lease is lost.")
 	awaitAnswers(t, secondURL, backends[0])
+	credentials, err := r.Cluster.ServiceAccount(t.Context(), gatewayapi.Namespace, "holdfast-gateway")
+	labtest.Must(t, err)
 	r.Cluster.StopAPIServer()
 	labtest.Eventually(t, "leadership to end", func(ctx context.Context) error {
 		labtest.Must(t, errors.Join(answeredBy(secondURL, backends[0])(ctx), second.Ready(ctx)))
@@ -75,11 +78,25 @@ func TestTwoReplicas(t *testing.T) {
 	})
 	labtest.Must(t, errors.Join(answeredBy(secondURL, backends[0])(t.Context()), second.Ready(t.Context())))
 
+	t.Log("A replica that is killed and started meanwhile serves its last table.")
+	labtest.Must(t, second.Signal(syscall.SIGKILL))
+	awaitRefused(t, secondAddress+":80")
+	second, err = r.Cluster.Lab().StartReplica(t.Context(), "restarted", gatewayapi.Part(r.Cluster, labtest.Holdfast(t), credentials, "--bind-address="+secondAddress))
+	labtest.Must(t, err)
+	fromDisk := func(want float64) labtest.Check {
+		return func(ctx context.Context) error {
+			got, err := second.Metric(ctx, "serving_saved_table")
+			return labtest.Expect(err, got == want, "serving_saved_table is %v", got)
+		}
+	}
+	r.Now(answeredBy(secondURL, backends[0]), fromDisk(1))
+
 	t.Log("With it back, changes count again.")
 	labtest.Must(t, r.Cluster.StartAPIServer(t.Context()))
 	r.route("web", "/moved")
 	awaitStatus(t, secondURL, http.StatusNotFound)
 	awaitAnswers(t, secondURL+"/moved", backends[0])
+	r.Now(fromDisk(0))
 }
 
 // expectNoWrites would catch a standby that writes, and a leader that rewrites.

@@ -75,6 +75,7 @@ func (b *backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // A caller opens a new connection for each request.
 type caller struct {
 	from    netip.Addr // zero for any
+	host    string     // empty for that of the URL
 	header  http.Header
 	cookies http.CookieJar
 }
@@ -85,6 +86,7 @@ func (v caller) open(ctx context.Context, url string) (*http.Response, error) {
 		return nil, err
 	}
 	maps.Copy(req.Header, v.header)
+	req.Host = v.host
 	dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: v.from.AsSlice()}}
 	client := http.Client{Jar: v.cookies, Timeout: labtest.Patience, Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}}
 	return client.Do(req)

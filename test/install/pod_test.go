@@ -85,6 +85,9 @@ func (r rig) admit(spec corev1.PodSpec, ip string) *corev1.Pod {
 func (r rig) filesOf(volume corev1.Volume, pod *corev1.Pod) map[string]string {
 	r.Helper()
 	core := r.Cluster.Client.CoreV1()
+	if volume.EmptyDir != nil {
+		return nil
+	}
 	if volume.ConfigMap != nil {
 		config, err := core.ConfigMaps(namespace).Get(r.Context(), volume.ConfigMap.Name, metav1.GetOptions{})
 		r.Must(err)

@@ -58,6 +58,7 @@ func TestRealChart(t *testing.T) {
 	_, err = cluster.Helm(ctx, "install", "holdfast", chart, "--namespace="+namespace, "--values=testdata/values.yaml",
 		"--set=image.repository="+realnodes.ReleaseRepository, "--set=gateway.service.type=NodePort", "--wait", "--timeout=3m")
 	r.Must(err)
+	r.ApplyFile("testdata/gateway.yaml")
 	r.ApplyFile("testdata/workloads.yaml")
 
 	t.Run("parts", func(t *testing.T) {

@@ -56,7 +56,11 @@ func testFaults(t *testing.T, kind lab.NodeKind) {
 
 // startFixture starts a cluster that marks no node, so that all that changes is a kubelet's work.
 func startFixture(t *testing.T, kind lab.NodeKind, count int) fixture {
-	opts := lab.ClusterOptions{ControllerManager: &lab.ControllerManagerOptions{Grace: time.Hour}, Scheduler: true}
+	return startFixtureWithGrace(t, kind, count, time.Hour)
+}
+
+func startFixtureWithGrace(t *testing.T, kind lab.NodeKind, count int, grace time.Duration) fixture {
+	opts := lab.ClusterOptions{ControllerManager: &lab.ControllerManagerOptions{Grace: grace}, Scheduler: true}
 	cluster, err := labtest.New(t).StartCluster(starting(t), "faults", opts)
 	labtest.Must(t, err)
 	nodes, err := kind(starting(t), cluster, lab.NodeOptions{Count: count, LeaseDurationSeconds: int32(4 * renewal / time.Second)})

@@ -3,7 +3,7 @@ All the objects of a part. Takes root, part, values (the part's), rights and arg
   config     the text of its config file
   container  fields in place of those of a `holdfast` command
   pod        more fields of the pod's spec
-  sysctls
+  sysctls, volumes, volumeMounts
   metricsPort, publicPorts  for its NetworkPolicy
   apart      true if replicas may share a node only where there are too few nodes
   honorTaints  true if a node whose taints keep the replicas off does not count as a place for one
@@ -15,8 +15,8 @@ All the objects of a part. Takes root, part, values (the part's), rights and arg
 {{- $container := mergeOverwrite (include "holdfast.command" . | fromYaml) (.container | default dict) }}
 {{- include "holdfast.account" . }}
 {{- include "holdfast.networkPolicy" (set (omit .) "metricsPort" (.metricsPort | default "metrics")) }}
-{{- $volumes := .values.volumes | default list }}
-{{- $mounts := .values.volumeMounts | default list }}
+{{- $volumes := concat (.values.volumes | default list) (.volumes | default list) }}
+{{- $mounts := concat (.values.volumeMounts | default list) (.volumeMounts | default list) }}
 {{- with .rights.lease }}
 {{- /* Helm would refuse one that it did not create: dependency-watchdog's, or that of a part run by hand. */}}
 {{- $found := lookup "coordination.k8s.io/v1" "Lease" $.root.Release.Namespace . }}

@@ -4,7 +4,8 @@ release: Helm deletes no CRD that is a hook, and a rollback applies none. A hook
 cluster has been asked, and has no such CRD or has one that nobody but this chart has written.
 */}}
 {{- $stamp := "holdfast.dev/chart-version" }}
-{{- $wanted := dict "LBPolicy" .Values.gateway.enabled "RecommenderCheckpoint" .Values.recommender.enabled }}
+{{- $wanted := dict "RecommenderCheckpoint" .Values.recommender.enabled }}
+{{- range list "LBPolicy" "GCPBackendPolicy" "HealthCheckPolicy" }}{{ $_ := set $wanted . $.Values.gateway.enabled }}{{ end }}
 {{- if and .Values.crds.install (lookup "v1" "Namespace" "" "kube-system") }}
 {{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
 {{- $crd := $.Files.Get $path | fromYaml }}

@@ -4,10 +4,15 @@
 {{- fail "set gateway.drainSeconds in place of --drain-timeout, so that the kubelet waits for as long" }}
 {{- end }}
 {{- $drain := .drainSeconds | default 25 | int }}
-{{- $_ := set $part "args" (list (printf "--drain-timeout=%ds" $drain)) }}
-{{- with .addresses }}
-{{- $_ := printf "--advertise-address=%s" (join "," .) | append $part.args | set $part "args" }}
+{{- $_ := set $part "args" (list (printf "--drain-timeout=%ds" $drain) "--state-dir=/var/run/holdfast") }}
+{{- if .addresses }}
+{{- $_ := printf "--advertise-address=%s" (join "," .addresses) | append $part.args | set $part "args" }}
+{{- else if and .service.ports (not .hostNetwork) }}
+{{- $_ := printf "--advertise-service=%s/%s" $.Release.Namespace (include "holdfast.name" $part) | append $part.args | set $part "args" }}
 {{- end }}
+{{- /* The saved table has TLS keys, so it stays in memory, as a mounted Secret does. */}}
+{{- $_ := set $part "volumes" (list (dict "name" "table" "emptyDir" (dict "medium" "Memory"))) }}
+{{- $_ := set $part "volumeMounts" (list (dict "name" "table" "mountPath" "/var/run/holdfast")) }}
 {{- /* The ports close at SIGTERM, so the Service gets 5 s to drop the pod first. Exiting gets 5 s more. */}}
 {{- $_ := set $part "container" (fromYaml "lifecycle: {preStop: {sleep: {seconds: 5}}}") }}
 {{- $_ := set $part "pod" (dict "terminationGracePeriodSeconds" (add 5 $drain 5)) }}

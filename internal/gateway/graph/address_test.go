@@ -3,6 +3,7 @@ package graph_test
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -44,10 +45,11 @@ func newPoolWorld(entry string) *world {
 // why it has none.
 func (w *world) writeAddresses() map[string]string {
 	addresses := map[string]string{}
-	s := w.statuses()
-	for i, g := range w.Gateways {
-		if updated := s.Gateway(g); updated != nil {
-			g, w.Gateways[i] = updated, updated
+	w.writeStatuses()
+	for _, obj := range w.objects {
+		g, ok := obj.(*gatewayv1.Gateway)
+		if !ok {
+			continue
 		}
 		addresses[g.Name] = remarkable(g.Status.Conditions)
 		for _, address := range g.Status.Addresses {
@@ -62,16 +64,14 @@ func TestAddressesAreDistinctAndStable(t *testing.T) {
 	for i := range 9 {
 		w.gateway(fmt.Sprint("apps/g", i), open)
 	}
-	replica := *w
-	replica.Gateways = slices.Clone(w.Gateways)
-	slices.Reverse(replica.Gateways)
+	replica := w.replica()
 
 	first := w.writeAddresses()
 	expect(t, "on another replica", replica.writeAddresses(), first)
 	expect(t, "distinct results", len(slices.Compact(slices.Sorted(maps.Values(first)))), 9)
 	expect(t, "the youngest", first["g8"], "Programmed=False:AddressNotAssigned")
 
-	w.Gateways = w.Gateways[1:]
+	delete(w.objects, ref("Gateway", "apps/g0"))
 	first["g8"] = first["g0"]
 	delete(first, "g0")
 	expect(t, "once the oldest is deleted", w.writeAddresses(), first)
@@ -83,8 +83,9 @@ func TestNobodyTakesAnAddressThatIsHeld(t *testing.T) {
 	w.gateway("apps/holder", open)
 	before := w.writeAddresses()
 
-	older.Spec.Addresses = []gatewayv1.GatewaySpecAddress{{Value: before["holder"]}}
-	w.Gateways[0] = older
+	edit(w, older, func(g *gatewayv1.Gateway) {
+		g.Spec.Addresses = []gatewayv1.GatewaySpecAddress{{Value: before["holder"]}}
+	})
 	expect(t, "addresses", w.writeAddresses(), map[string]string{"holder": before["holder"], "older": "Programmed=False:AddressNotUsable"})
 }
 
@@ -94,16 +95,16 @@ func TestLoadBalancerServices(t *testing.T) {
 		spec, conditions string
 		served           []string
 	}{
-		"TCP":               {`ports: [{port: 80}, {port: 81}]`, "", []string{"192.0.2.7:80", "192.0.2.7:81"}},
-		"UDP too":           {`ports: [{port: 53}, {port: 53, protocol: UDP}]`, notProgrammed + "UnsupportedProtocol", []string{"192.0.2.7:53"}},
-		"a chosen address":  {`ports: [{port: 80}], loadBalancerIP: 192.0.2.7`, "", []string{"192.0.2.7:80"}},
-		"a foreign address": {`ports: [{port: 80}], loadBalancerIP: 192.0.2.8`, notProgrammed + "AddressNotUsable", nil},
-		"source ranges":     {`ports: [{port: 80}], loadBalancerSourceRanges: [10.0.0.0/8]`, notProgrammed + "UnsupportedValue", nil},
+		"TCP":                  {`ports: [{port: 80}, {port: 81}]`, "", []string{"192.0.2.7:80", "192.0.2.7:81"}},
+		"UDP too":              {`ports: [{port: 53}, {port: 53, protocol: UDP}]`, notProgrammed + "UnsupportedProtocol", []string{"192.0.2.7:53"}},
+		"a chosen address":     {`ports: [{port: 80}], loadBalancerIP: 192.0.2.7`, "", []string{"192.0.2.7:80"}},
+		"a foreign address":    {`ports: [{port: 80}], loadBalancerIP: 192.0.2.8`, notProgrammed + "AddressNotUsable", nil},
+		"a range that is none": {`ports: [{port: 80}], loadBalancerSourceRanges: [10.0.0.0]`, notProgrammed + "UnsupportedValue", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newPoolWorld("192.0.2.7")
-			theirs := add(w, &w.Services, "apps/theirs", `spec: {type: LoadBalancer, ports: [{port: 1}]}`)
-			service := add(w, &w.Services, "apps/lb", `spec: {type: LoadBalancer, loadBalancerClass: holdfast.dev/gateway, `+c.spec+`}`)
+			theirs := add[corev1.Service](w, "apps/theirs", `spec: {type: LoadBalancer, ports: [{port: 1}]}`)
+			service := add[corev1.Service](w, "apps/lb", `spec: {type: LoadBalancer, loadBalancerClass: holdfast.dev/gateway, `+c.spec+`}`)
 			var served []string
 			for _, l := range w.listeners() {
 				served = append(served, l.Address.String())
@@ -119,5 +120,39 @@ func TestLoadBalancerServices(t *testing.T) {
 			written.Spec.Type = corev1.ServiceTypeClusterIP
 			expect(t, "conditions of a former load balancer", len(w.statuses().Service(written).Status.Conditions), 0)
 		})
+	}
+}
+
+func TestSourceRanges(t *testing.T) {
+	const annotated = `metadata: {annotations: {service.beta.kubernetes.io/load-balancer-source-ranges: "10.1.0.0/16, fd00::/8"}}`
+	for _, c := range []struct{ metadata, ranges, want string }{
+		{"metadata: {}", "", "[]"},
+		{"metadata: {}", `" 10.0.0.1/8 "`, "[10.0.0.0/8]"},
+		{annotated, "", "[10.1.0.0/16 fd00::/8]"},
+		{annotated, "10.2.0.0/16", "[10.2.0.0/16]"},
+	} {
+		w := newWorld()
+		add[corev1.Service](w, "apps/lb", fmt.Sprintf(`{%s, spec: {type: LoadBalancer, loadBalancerClass: holdfast.dev/gateway,
+			ports: [{port: 80}], loadBalancerSourceRanges: [%s]}}`, c.metadata, c.ranges))
+		ranges := w.listeners()[0].SourceRanges
+		expect(t, "ranges", fmt.Sprint(ranges), c.want)
+		expect(t, "open to all", ranges == nil, c.want == "[]")
+	}
+}
+
+func TestStatusesHaveTheAddressOfTheServiceInFront(t *testing.T) {
+	w := newWorld()
+	w.Addressing = graph.Addressing{Advertise: []netip.Addr{netip.MustParseAddr("10.128.0.5")}, Service: ref("", "system/gateway").NamespacedName}
+	g := w.gateway("apps/main", open)
+	for _, c := range []struct{ service, want string }{
+		{"spec: {clusterIPs: [None]}", "IPAddress 10.128.0.5"},
+		{"spec: {clusterIPs: [10.96.0.9]}", "IPAddress 10.96.0.9"},
+		{"{spec: {clusterIPs: [10.96.0.9]}, status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}}", "IPAddress 192.0.2.1"},
+		{"{spec: {clusterIPs: [10.96.0.9]}, status: {loadBalancer: {ingress: [{hostname: lb.test}]}}}", "Hostname lb.test"},
+	} {
+		add[corev1.Service](w, "system/gateway", c.service)
+		w.writeStatuses()
+		address := current(w, g).Status.Addresses[0]
+		expect(t, c.service, string(*address.Type)+" "+address.Value, c.want)
 	}
 }

@@ -1,7 +1,7 @@
 package graph
 
 import (
-	"net/netip"
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -16,130 +16,124 @@ import (
 // appProtocolH2C marks a Service's port as speaking HTTP/2 in the clear.
 const appProtocolH2C = "kubernetes.io/h2c"
 
-type backendKey struct {
-	policyTarget
-	port int32
+// A backend is a port of a Service, as the routes of one namespace see it. Routes know it only by its ID, so that no
+// change of endpoints reaches them.
+type backend struct {
+	id      table.BackendID
+	service Ref
+	port    int32
 }
 
 // backendRef keeps the weight of a reference that does not resolve, so that its
 // share of the traffic fails rather than landing on the others.
-func (t *translation) backendRef(ref gatewayv1.BackendRef) table.BackendRef {
-	backend, p := t.resolve(ref.BackendObjectReference)
+func (t translation) backendRef(ref gatewayv1.BackendRef) table.BackendRef {
+	id, p := t.resolve(ref.BackendObjectReference)
 	t.noteUnresolved(p)
-	resolved := table.BackendRef{Weight: ptr.Deref(ref.Weight, 1)}
-	if backend != nil {
-		resolved.Backend = backend.ID
-	}
-	return resolved
+	return table.BackendRef{Backend: id, Weight: ptr.Deref(ref.Weight, 1)}
 }
 
-func (t *translation) resolve(ref gatewayv1.BackendObjectReference) (*table.Backend, *problem) {
-	to := newRef(Kind(valueOr(ref.Kind, string(KindService))), valueOr(ref.Namespace, t.from.namespace), string(ref.Name))
-	if valueOr(ref.Group, corev1.GroupName) != corev1.GroupName || to.Kind != KindService {
-		return nil, newProblem(gatewayv1.RouteReasonInvalidKind, "%s is not a Service of the core group", to)
+func (t translation) resolve(ref gatewayv1.BackendObjectReference) (none table.BackendID, _ *problem) {
+	to := newRef(Kind(valueOr(ref.Kind, string(kindService))), valueOr(ref.Namespace, t.Namespace), string(ref.Name))
+	if valueOr(ref.Group, corev1.GroupName) != corev1.GroupName || to.Kind != kindService {
+		return none, newProblem(gatewayv1.RouteReasonInvalidKind, "%s is not a Service of the core group", to)
 	}
-	if !t.permits(t.from, to) {
-		return nil, notPermitted(to)
+	if !t.permits(referrer{t.Kind, t.Namespace}, to) {
+		return none, notPermitted(to)
 	}
-	service := t.services.find(to)
+	service := get[*corev1.Service](t.Graph, to)
 	if service == nil {
-		return nil, newProblem(gatewayv1.RouteReasonBackendNotFound, "There is no %s", to)
+		return none, newProblem(gatewayv1.RouteReasonBackendNotFound, "There is no %s", to)
 	}
 	// It would let a route reach whatever the gateway can (CVE-2021-25740).
 	if service.Spec.Type == corev1.ServiceTypeExternalName {
-		return nil, newProblem(gatewayv1.RouteReasonUnsupportedValue, "%s is of type ExternalName, which is not supported", to)
+		return none, newProblem(gatewayv1.RouteReasonUnsupportedValue, "%s is of type ExternalName, which is not supported", to)
 	}
-	number := ptr.Deref(ref.Port, 0)
-	i := slices.IndexFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Port == number && isTCP(port) })
-	if i < 0 {
-		return nil, newProblem(gatewayv1.RouteReasonBackendNotFound, "%s has no TCP port %d", to, number)
+	port, found := tcpPort(service, ptr.Deref(ref.Port, 0))
+	if !found {
+		return none, newProblem(gatewayv1.RouteReasonBackendNotFound, "%s has no TCP port %d", to, port.Port)
 	}
-	port := service.Spec.Ports[i]
-	if policies := t.tlsPoliciesOf(to, port); len(policies) > 0 && t.from.kind.carriesHTTP() {
-		t.tlsPolicies = append(t.tlsPolicies, policies...)
+	if policies := t.tlsPoliciesOf(to, port); len(policies) > 0 && t.Kind.carriesHTTP() {
+		t.route.tlsPolicies = append(t.route.tlsPolicies, policies...)
 		if policies[0].invalid != nil {
-			return nil, newProblem(gatewayv1.BackendTLSPolicyReasonNoValidCACertificate, "The BackendTLSPolicy of %s is invalid", to)
+			return none, newProblem(gatewayv1.BackendTLSPolicyReasonNoValidCACertificate, "The BackendTLSPolicy of %s is invalid", to)
 		}
 	}
-	return t.backend(t.from.namespace, service, port), nil
+	return t.useBackend(t.Namespace, service, port)
 }
 
-// backend returns a port of a Service as the routes of one namespace see it.
-func (b *build) backend(scope string, service *corev1.Service, port corev1.ServicePort) *table.Backend {
-	key := backendKey{policyTarget{scope, RefTo(KindService, service)}, port.Port}
-	if backend := b.backends[key]; backend != nil {
-		return backend
+// useBackend has a backend made, and kept for as long as any part uses it.
+func (g *Graph) useBackend(scope string, service *corev1.Service, port corev1.ServicePort) (none table.BackendID, _ *problem) {
+	to := RefOf(service)
+	if p := g.guardOf(scope, to); p != nil {
+		return none, p
 	}
-	b.consulted.Insert(key.service)
-	backend := &table.Backend{
-		ID:        table.BackendID{Name: nameOf(service).String() + ":" + strconv.Itoa(int(port.Port)), Scope: scope},
-		Endpoints: endpoints(ofPrimaryFamily(service, b.slices[key.service]), port.Name),
-		Policy:    b.policies[key.policyTarget],
+	// Without the header, a backend that expects one would believe whatever a client sends in its place.
+	if _, err := parseProxyProtocol(service, port); err != nil {
+		return none, newProblem(gatewayv1.RouteReasonUnsupportedValue, "%s has an invalid annotation %v", to, err)
 	}
+	ref := newRef(partBackend, scope, to.NamespacedName.String()+":"+strconv.Itoa(int(port.Port)))
+	if g.read(ref); g.backends[ref] == nil {
+		g.backends[ref] = &backend{table.BackendID{Name: ref.Name, Scope: scope}, to, port.Port}
+	}
+	return g.backends[ref].id, nil
+}
+
+// makeBackend keeps the table's backends in the order of their IDs.
+func (g *Graph) makeBackend(c *cell) {
+	b, next := g.backends[c.ref], &g.update.next
+	i, listed := slices.BinarySearchFunc(next.Backends, b.id, func(x *table.Backend, id table.BackendID) int {
+		return cmp.Or(cmp.Compare(x.ID.Name, id.Name), cmp.Compare(x.ID.Scope, id.Scope))
+	})
+	delete(g.wake, c)
+	var made []*table.Backend
+	if c.used {
+		made = append(made, g.newBackend(b))
+	} else {
+		delete(g.backends, c.ref)
+	}
+	end := i
+	if listed {
+		if end++; c.used && keepIfEqual(next.Backends[i], made[0]) != made[0] {
+			return
+		}
+	}
+	if !g.update.ownsBackends {
+		next.Backends, g.update.ownsBackends = slices.Clone(next.Backends), true
+	}
+	next.Backends = slices.Replace(next.Backends, i, end, made...)
+}
+
+// newBackend relies on useBackend's callers: they would have let go of it if the Service or the port were gone.
+func (g *Graph) newBackend(b *backend) *table.Backend {
+	service := get[*corev1.Service](g, b.service)
+	port, _ := tcpPort(service, b.port)
+	backend := &table.Backend{ID: b.id}
+	backend.ProxyProtocol, _ = parseProxyProtocol(service, port)
 	if valueOr(port.AppProtocol, "") == appProtocolH2C {
 		backend.Protocol = table.HTTP2
 	}
-	if policies := b.tlsPoliciesOf(key.service, port); len(policies) > 0 {
+	if policies := g.tlsPoliciesOf(b.service, port); len(policies) > 0 {
 		backend.TLS = &policies[0].settings
 	}
-	if check := backend.Policy.HealthCheck; check != nil && check.Protocol == table.CheckHTTP2 && backend.Protocol == table.HTTP2 && backend.TLS == nil {
-		backend.Policy.HealthCheck = new(*check)
-		backend.Policy.HealthCheck.Protocol = table.CheckH2C
+
+	endpointSlices := ofPrimaryFamily(service, members[*discoveryv1.EndpointSlice](g, b.service.as(groupSlices)))
+	var check *healthCheck
+	backend.Policy, check = g.policyOf(b.id.Scope, b.service)
+	checkPort := check.portIn(service)
+	if check != nil {
+		backend.Policy.HealthCheck = check.suitedTo(backend, endpointSlices, port, checkPort)
 	}
-	b.backends[key] = backend
-	b.graph.Table.Backends = append(b.graph.Table.Backends, backend)
+	backend.Endpoints = g.endpoints(endpointSlices, port, checkPort)
 	return backend
 }
 
-func isTCP(port corev1.ServicePort) bool {
-	return port.Protocol == "" || port.Protocol == corev1.ProtocolTCP
-}
-
-// ofPrimaryFamily keeps each pod of a dual-stack Service from counting twice.
-func ofPrimaryFamily(service *corev1.Service, all []*discoveryv1.EndpointSlice) []*discoveryv1.EndpointSlice {
-	if len(service.Spec.IPFamilies) == 0 {
-		return all
-	}
-	primary := slices.DeleteFunc(slices.Clone(all), func(slice *discoveryv1.EndpointSlice) bool {
-		return string(slice.AddressType) != string(service.Spec.IPFamilies[0]) || len(slice.Endpoints) == 0
-	})
-	if len(primary) == 0 {
-		return all
-	}
-	return primary
-}
-
-// endpoints returns those that are ready. If none is, it falls back as kube-proxy
-// does on those that are terminating but still serve.
-func endpoints(endpointSlices []*discoveryv1.EndpointSlice, portName string) []table.Endpoint {
-	var ready, leaving []table.Endpoint
-	for _, slice := range endpointSlices {
-		i := slices.IndexFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool { return valueOr(p.Name, "") == portName && p.Port != nil })
-		// The API server keeps loopback and link-local addresses out of a slice, but
-		// would take one as a name.
-		if i < 0 || slice.AddressType == discoveryv1.AddressTypeFQDN {
-			continue
-		}
-		for _, endpoint := range slice.Endpoints {
-			if len(endpoint.Addresses) == 0 {
-				continue
-			}
-			addr, err := netip.ParseAddr(endpoint.Addresses[0]) // The others have no meaning.
-			if err != nil {
-				continue
-			}
-			switch at, c := (table.Endpoint{Address: netip.AddrPortFrom(addr, uint16(*slice.Ports[i].Port))}), endpoint.Conditions; {
-			case ptr.Deref(c.Ready, true):
-				ready = append(ready, at)
-			case ptr.Deref(c.Serving, true) && ptr.Deref(c.Terminating, false):
-				leaving = append(leaving, at)
-			}
+func tcpPort(service *corev1.Service, number int32) (_ corev1.ServicePort, found bool) {
+	for _, port := range service.Spec.Ports {
+		if port.Port == number && isTCP(port.Protocol) {
+			return port, true
 		}
 	}
-	if len(ready) == 0 {
-		ready = leaving
-	}
-	// An endpoint that moves between slices is in both for a moment.
-	slices.SortFunc(ready, func(x, y table.Endpoint) int { return x.Address.Compare(y.Address) })
-	return slices.Compact(ready)
+	return corev1.ServicePort{Port: number}, false
 }
+
+func isTCP(protocol corev1.Protocol) bool { return protocol == "" || protocol == corev1.ProtocolTCP }

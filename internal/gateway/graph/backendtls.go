@@ -14,15 +14,15 @@ import (
 // maxAncestors is how many entries the status of a BackendTLSPolicy can have.
 const maxAncestors = 16
 
-// A tlsPolicy is a BackendTLSPolicy. Unlike an LBPolicy, an invalid one still claims
+// A tlsPolicy is a BackendTLSPolicy. Unlike the other policies, an invalid one still claims
 // its target: requests then fail, rather than go out in the clear.
 type tlsPolicy struct {
-	object   *gatewayv1.BackendTLSPolicy
+	revision
 	settings table.BackendTLS
 
 	invalid, conflict, unresolved *problem
 	// ancestors are the Gateways with a route to one of its targets.
-	ancestors []*gateway
+	ancestors []*parent
 }
 
 // A tlsTarget is a port of a Service by its name, or with no name all its ports.
@@ -31,27 +31,39 @@ type tlsTarget struct {
 	port    string
 }
 
-func (b *build) addTLSPolicies(objects []*gatewayv1.BackendTLSPolicy) {
-	oldestFirst := func(x, y *gatewayv1.BackendTLSPolicy) int { return byAge(&x.ObjectMeta, &y.ObjectMeta) }
-	for _, object := range slices.SortedFunc(slices.Values(objects), oldestFirst) {
-		policy := b.newTLSPolicy(object)
-		b.graph.tlsPolicies[revisionOf(object)] = policy
-		for _, ref := range object.Spec.TargetRefs {
-			if ref.Group != corev1.GroupName || Kind(ref.Kind) != KindService {
-				continue
-			}
-			target := tlsTarget{newRef(KindService, object.Namespace, string(ref.Name)), valueOr(ref.SectionName, "")}
-			if older := b.tlsPolicies[target]; len(older) > 0 {
-				policy.conflict = newProblem(gatewayv1.PolicyReasonConflicted, "The older policy %s applies to %s", older[0].object.Name, target.service)
-			}
-			b.tlsPolicies[target] = append(b.tlsPolicies[target], policy)
+func tlsTargets(object *gatewayv1.BackendTLSPolicy) (targets []tlsTarget) {
+	for _, ref := range object.Spec.TargetRefs {
+		if ref.Group == corev1.GroupName && Kind(ref.Kind) == kindService {
+			targets = append(targets, tlsTarget{newRef(kindService, object.Namespace, string(ref.Name)), valueOr(ref.SectionName, "")})
 		}
 	}
+	return targets
 }
 
-func (b *build) newTLSPolicy(object *gatewayv1.BackendTLSPolicy) *tlsPolicy {
+// tlsPoliciesOn returns those with exactly this target, from the oldest.
+func (g *Graph) tlsPoliciesOn(target tlsTarget) []*gatewayv1.BackendTLSPolicy {
+	return slices.DeleteFunc(members[*gatewayv1.BackendTLSPolicy](g, target.service.as(groupTLSPolicies)),
+		func(object *gatewayv1.BackendTLSPolicy) bool { return !slices.Contains(tlsTargets(object), target) })
+}
+
+func (g *Graph) makeTLSPolicy(c *cell) {
+	delete(g.tlsPolicies, c.ref)
+	if object, _ := c.object.(*gatewayv1.BackendTLSPolicy); object != nil {
+		policy := g.newTLSPolicy(object)
+		for _, target := range tlsTargets(object) {
+			if oldest := g.tlsPoliciesOn(target)[0]; oldest != object {
+				policy.conflict = newProblem(gatewayv1.PolicyReasonConflicted, "The older policy %s applies to %s", oldest.Name, target.service)
+			}
+		}
+		g.tlsPolicies[c.ref] = policy
+	}
+	g.changed(c)
+	g.update.needsLayout = true
+}
+
+func (g *Graph) newTLSPolicy(object *gatewayv1.BackendTLSPolicy) *tlsPolicy {
 	spec := object.Spec.Validation
-	policy := &tlsPolicy{object: object, settings: table.BackendTLS{ServerName: string(spec.Hostname)}}
+	policy := &tlsPolicy{revision: revisionOf(object), settings: table.BackendTLS{ServerName: string(spec.Hostname)}}
 	for _, name := range spec.SubjectAltNames {
 		policy.settings.AltNames = append(policy.settings.AltNames, cmp.Or(string(name.Hostname), string(name.URI)))
 	}
@@ -63,7 +75,7 @@ func (b *build) newTLSPolicy(object *gatewayv1.BackendTLSPolicy) *tlsPolicy {
 	for _, ref := range spec.CACertificateRefs {
 		refs = append(refs, gatewayv1.ObjectReference{Group: ref.Group, Kind: ref.Kind, Name: ref.Name})
 	}
-	policy.settings.Roots, policy.unresolved = b.authorities(object.Namespace, refs, string(gatewayv1.BackendTLSPolicyReasonInvalidKind))
+	policy.settings.Roots, policy.unresolved = g.authorities(object.Namespace, refs, string(gatewayv1.BackendTLSPolicyReasonInvalidKind))
 	if policy.settings.Roots == nil {
 		policy.invalid = newProblem(gatewayv1.BackendTLSPolicyReasonNoValidCACertificate, "No authority is left to check the backend's certificate against")
 	}
@@ -71,25 +83,39 @@ func (b *build) newTLSPolicy(object *gatewayv1.BackendTLSPolicy) *tlsPolicy {
 }
 
 // tlsPoliciesOf returns all that target a port. The first is the one that applies.
-func (b *build) tlsPoliciesOf(service Ref, port corev1.ServicePort) []*tlsPolicy {
-	general := b.tlsPolicies[tlsTarget{service, ""}]
-	if port.Name == "" {
-		return general
+func (g *Graph) tlsPoliciesOf(service Ref, port corev1.ServicePort) []*tlsPolicy {
+	objects := g.tlsPoliciesOn(tlsTarget{service, ""})
+	if port.Name != "" {
+		objects = append(g.tlsPoliciesOn(tlsTarget{service, port.Name}), objects...)
 	}
-	return slices.Concat(b.tlsPolicies[tlsTarget{service, port.Name}], general)
+	var policies []*tlsPolicy
+	for _, object := range objects {
+		policies = append(policies, g.tlsPolicies[g.read(RefOf(object)).ref])
+	}
+	return policies
 }
 
-func (p *tlsPolicy) usedBy(g *gateway) {
-	if !slices.Contains(p.ancestors, g) {
-		p.ancestors = append(p.ancestors, g)
+func (g *Graph) findAncestors() {
+	for ref, policy := range g.tlsPolicies {
+		policy.ancestors = nil
+		g.restate(ref)
+	}
+	for _, r := range g.routes {
+		for _, policy := range r.tlsPolicies {
+			for _, a := range r.attachments {
+				if gateway := a.listener.parent.gateway; a.served() && !slices.Contains(policy.ancestors, gateway) {
+					policy.ancestors = append(policy.ancestors, gateway)
+				}
+			}
+		}
 	}
 }
 
 // BackendTLSPolicy updates a BackendTLSPolicy's status. Its entries differ from a
 // route's only in the names of their fields.
 func (s Statuses) BackendTLSPolicy(object *gatewayv1.BackendTLSPolicy) *gatewayv1.BackendTLSPolicy {
-	policy := s.Graph.tlsPolicies[revisionOf(object)]
-	if policy == nil {
+	policy := s.Graph.tlsPolicies[RefOf(object)]
+	if policy == nil || policy.revision != revisionOf(object) {
 		return nil
 	}
 	var have, want []gatewayv1.RouteParentStatus
@@ -102,7 +128,7 @@ func (s Statuses) BackendTLSPolicy(object *gatewayv1.BackendTLSPolicy) *gatewayv
 	}
 	for _, g := range policy.ancestors[:min(len(policy.ancestors), max(0, room))] {
 		want = append(want, gatewayv1.RouteParentStatus{
-			ParentRef:      gatewayv1.ParentReference{Namespace: new(gatewayv1.Namespace(g.object.Namespace)), Name: gatewayv1.ObjectName(g.object.Name)},
+			ParentRef:      gatewayv1.ParentReference{Namespace: new(gatewayv1.Namespace(g.Namespace)), Name: gatewayv1.ObjectName(g.Name)},
 			ControllerName: ControllerName,
 			Conditions: []metav1.Condition{
 				condition(gatewayv1.PolicyConditionAccepted, object.Generation, cmp.Or(policy.conflict, policy.invalid)),

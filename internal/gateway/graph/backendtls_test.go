@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 )
 
@@ -11,10 +12,10 @@ func TestBackendTLSPolicies(t *testing.T) {
 	w := newWorld()
 	w.certificates()
 	w.gateway("apps/main", open)
-	add(w, &w.Services, "apps/s", `spec: {ports: [{name: a, port: 1}, {name: b, port: 2}, {name: c, port: 3}]}`)
+	add[corev1.Service](w, "apps/s", `spec: {ports: [{name: a, port: 1}, {name: b, port: 2}, {name: c, port: 3}]}`)
 	w.route("apps/r", `{backendRefs: [{name: s, port: 1}, {name: s, port: 2}, {name: s, port: 3}]}`)
 	policy := func(name, port, authority string) *gatewayv1.BackendTLSPolicy {
-		return add(w, &w.TLSPolicies, "apps/"+name, fmt.Sprintf(`spec: {targetRefs: [{kind: Service, name: s, sectionName: %s}],
+		return add[gatewayv1.BackendTLSPolicy](w, "apps/"+name, fmt.Sprintf(`spec: {targetRefs: [{kind: Service, name: s, sectionName: %s}],
 			validation: {hostname: %s, caCertificateRefs: [{kind: ConfigMap, name: %s}]}}`, port, name, authority))
 	}
 	want := map[*gatewayv1.BackendTLSPolicy]string{}

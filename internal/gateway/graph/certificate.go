@@ -10,76 +10,102 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
+// listenerTLS is what is wrong with a listener's certificates and authorities.
+type listenerTLS struct {
+	unresolved *problem
+	// Each is set if none of its references resolved.
+	noCertificate, noAuthority *problem
+}
+
+// makeTLS completes a parent's listeners. It is a part of its own, so that a renewed certificate touches no route.
+func (g *Graph) makeTLS(c *cell) {
+	p := g.parents[c.ref.as(map[Kind]Kind{partGatewayTLS: kindGateway, partSetTLS: kindListenerSet}[c.ref.Kind])]
+	if p == nil {
+		return
+	}
+	for _, l := range p.listeners {
+		if l.tls, l.Certificates = (listenerTLS{}), nil; l.endsTLS() {
+			g.addCertificates(l)
+		}
+		if l.Protocol == table.HTTPS {
+			g.addClientValidation(l)
+		}
+	}
+	g.update.needsLayout = true
+}
+
 // addCertificates keeps a listener serving for as long as one of its certificates is good.
-func (b *build) addCertificates(g *gatewayv1.Gateway, l *listener) {
+func (g *Graph) addCertificates(l *listener) {
 	var refs []gatewayv1.SecretObjectReference
 	if l.spec.TLS != nil {
 		refs = l.spec.TLS.CertificateRefs
 	}
 	for _, ref := range refs {
-		certificate, p := b.certificate(g.Namespace, ref)
-		if l.unresolved = cmp.Or(l.unresolved, p); p == nil {
-			l.Certificates = append(l.Certificates, certificate)
+		certificate, p := g.certificate(referrer{l.parent.Kind, l.parent.Namespace}, ref)
+		if l.tls.unresolved = cmp.Or(l.tls.unresolved, p); certificate != nil {
+			l.Certificates = append(l.Certificates, *certificate)
 		}
 	}
 	if len(l.Certificates) == 0 {
-		l.unresolved = cmp.Or(l.unresolved, newProblem(gatewayv1.ListenerReasonInvalidCertificateRef, "There is no certificateRef"))
-		l.noCertificate = l.unresolved
+		l.tls.unresolved = cmp.Or(l.tls.unresolved, newProblem(gatewayv1.ListenerReasonInvalidCertificateRef, "There is no certificateRef"))
+		l.tls.noCertificate = l.tls.unresolved
 	}
 }
 
-func (b *build) certificate(namespace string, ref gatewayv1.SecretObjectReference) (tls.Certificate, *problem) {
+// certificate returns both a certificate and a problem if a Secret was good, and is no longer.
+func (g *Graph) certificate(from referrer, ref gatewayv1.SecretObjectReference) (*tls.Certificate, *problem) {
 	const invalid = gatewayv1.ListenerReasonInvalidCertificateRef
-	to := newRef(Kind(valueOr(ref.Kind, string(KindSecret))), valueOr(ref.Namespace, namespace), string(ref.Name))
+	to := newRef(Kind(valueOr(ref.Kind, string(KindSecret))), valueOr(ref.Namespace, from.namespace), string(ref.Name))
 	if valueOr(ref.Group, corev1.GroupName) != corev1.GroupName || to.Kind != KindSecret {
-		return tls.Certificate{}, newProblem(invalid, "%s is not a Secret of the core group", to)
+		return nil, newProblem(invalid, "%s is not a Secret of the core group", to)
 	}
-	if !b.permits(referrer{kindGateway, namespace}, to) {
-		return tls.Certificate{}, notPermitted(to)
+	if !g.permits(from, to) {
+		return nil, notPermitted(to)
 	}
-	secret := b.secrets.find(to)
+	secret := get[*corev1.Secret](g, to)
 	if secret == nil {
-		return tls.Certificate{}, newProblem(invalid, "There is no %s of type %s", to, corev1.SecretTypeTLS)
+		return nil, newProblem(invalid, "There is no %s of type %s", to, corev1.SecretTypeTLS)
 	}
-	certificate, err := b.keyPairs.get(secret, parseKeyPair)
-	if err != nil {
-		return tls.Certificate{}, newProblem(invalid, "%s: %v", to, err)
+	switch certificate, err := parseOrKeep(g, secret, parseKeyPair); {
+	case err == nil:
+		return certificate, nil
+	case certificate == nil:
+		return nil, newProblem(invalid, "%s: %v", to, err)
+	default:
+		return certificate, newProblem(invalid, "The last good certificate is still served. %s: %v", to, err)
 	}
-	return certificate, nil
 }
 
-func parseKeyPair(secret *corev1.Secret) (tls.Certificate, error) {
-	return tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
+func parseKeyPair(secret Object) (*tls.Certificate, error) {
+	data := secret.(*corev1.Secret).Data
+	certificate, err := tls.X509KeyPair(data[corev1.TLSCertKey], data[corev1.TLSPrivateKeyKey])
+	return &certificate, err
 }
 
-// addClientValidation refuses a listener that is left with no authority, which
-// would otherwise admit every client.
-func (b *build) addClientValidation(g *gatewayv1.Gateway, l *listener) {
-	validation := frontendValidation(g, l.spec.Port)
+// addClientValidation takes the certificates from a listener that is left with no
+// authority, so that it refuses every client rather than admit them all.
+func (g *Graph) addClientValidation(l *listener) {
+	validation := frontendValidation(l.parent.spec, l.spec.Port)
 	if validation == nil {
 		return
 	}
-	roots, unresolved := b.authorities(g.Namespace, validation.CACertificateRefs, string(gatewayv1.ListenerReasonInvalidCACertificateKind))
-	l.unresolved = cmp.Or(l.unresolved, unresolved)
+	roots, unresolved := g.authorities(l.parent.gateway.Namespace, validation.CACertificateRefs, string(gatewayv1.ListenerReasonInvalidCACertificateKind))
+	l.tls.unresolved = cmp.Or(l.tls.unresolved, unresolved)
 	if roots == nil {
-		l.refused = newProblem(gatewayv1.ListenerReasonNoValidCACertificate, "No authority is left to check clients' certificates against")
+		l.Certificates = nil
+		l.tls.noAuthority = newProblem(gatewayv1.ListenerReasonNoValidCACertificate, "No authority is left to check clients' certificates against")
 	}
 	l.ClientValidation = &table.ClientValidation{Roots: roots, Optional: validation.Mode == gatewayv1.AllowInsecureFallback}
 }
 
-func frontendValidation(g *gatewayv1.Gateway, port gatewayv1.PortNumber) *gatewayv1.FrontendTLSValidation {
-	if g.Spec.TLS == nil || g.Spec.TLS.Frontend == nil {
+func frontendValidation(spec *gatewayv1.GatewaySpec, port gatewayv1.PortNumber) *gatewayv1.FrontendTLSValidation {
+	if spec.TLS == nil || spec.TLS.Frontend == nil {
 		return nil
 	}
-	for _, override := range g.Spec.TLS.Frontend.PerPort {
+	for _, override := range spec.TLS.Frontend.PerPort {
 		if override.Port == port {
 			return override.TLS.Validation
 		}
 	}
-	return g.Spec.TLS.Frontend.Default.Validation
-}
-
-// notPermitted has the reason that listeners and routes share.
-func notPermitted(to Ref) *problem {
-	return newProblem(gatewayv1.RouteReasonRefNotPermitted, "No ReferenceGrant allows the reference to %s", to)
+	return spec.TLS.Frontend.Default.Validation
 }

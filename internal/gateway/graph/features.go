@@ -41,6 +41,7 @@ var claimedFeatures = []features.FeatureName{
 	features.SupportHTTPRouteRequestMultipleMirrors,
 	features.SupportHTTPRouteRequestPercentageMirror,
 	features.SupportHTTPRouteRequestTimeout,
+	features.SupportListenerSet,
 	features.SupportTLSRouteModeMixed,
 	features.SupportTLSRouteModeTerminate,
 }

@@ -15,7 +15,7 @@ import (
 // A filter that the gateway cannot apply may be the one that checks who is calling.
 // So the requests that it would see get 500: they neither skip it, nor fall through
 // to another rule.
-func (t *translation) action(filters []gatewayv1.HTTPRouteFilter, backends []gatewayv1.HTTPBackendRef) table.Rule {
+func (t translation) action(filters []gatewayv1.HTTPRouteFilter, backends []gatewayv1.HTTPBackendRef) table.Rule {
 	var rule table.Rule
 	var ok bool
 	if rule.Filters, ok = t.filters(filters); !ok {
@@ -34,7 +34,7 @@ func (t *translation) action(filters []gatewayv1.HTTPRouteFilter, backends []gat
 	return rule
 }
 
-func (t *translation) filters(specs []gatewayv1.HTTPRouteFilter) (filters table.Filters, ok bool) {
+func (t translation) filters(specs []gatewayv1.HTTPRouteFilter) (filters table.Filters, ok bool) {
 	for _, spec := range specs {
 		if spec.RequestMirror != nil {
 			if mirror := t.mirror(spec.RequestMirror); mirror.Backend != (table.BackendID{}) {
@@ -48,9 +48,9 @@ func (t *translation) filters(specs []gatewayv1.HTTPRouteFilter) (filters table.
 	return filters, true
 }
 
-func (t *translation) noteUnresolved(p *problem) { t.unresolved = cmp.Or(t.unresolved, p) }
+func (t translation) noteUnresolved(p *problem) { t.unresolved = cmp.Or(t.unresolved, p) }
 
-func (t *translation) mirror(spec *gatewayv1.HTTPRequestMirrorFilter) table.Mirror {
+func (t translation) mirror(spec *gatewayv1.HTTPRequestMirrorFilter) table.Mirror {
 	mirror := table.Mirror{Backend: t.backendRef(gatewayv1.BackendRef{BackendObjectReference: spec.BackendRef}).Backend}
 	switch {
 	case spec.Percent != nil:

@@ -3,8 +3,13 @@ package graph_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 	"github.com/holdfast-k8s/holdfast/internal/lab/pki"
 )
@@ -13,14 +18,19 @@ import (
 func (w *world) certificates() {
 	authority := kubetest.Must(pki.NewAuthority("test"))
 	for _, name := range []string{"apps/good", "vault/good"} {
-		add(w, &w.Secrets, name, "").Data = map[string][]byte{"tls.crt": authority.Cert, "tls.key": authority.Key}
+		add[corev1.Secret](w, name, "").Data = map[string][]byte{"tls.crt": authority.Cert, "tls.key": authority.Key}
 	}
-	add(w, &w.Secrets, "apps/bad", "").Data = map[string][]byte{"tls.crt": authority.Cert}
-	add(w, &w.ConfigMaps, "apps/ca", "").Data = map[string]string{"ca.crt": string(authority.Cert)}
+	add[corev1.Secret](w, "apps/bad", "").Data = map[string][]byte{"tls.crt": authority.Cert}
+	add[corev1.ConfigMap](w, "apps/ca", "").Data = map[string]string{"ca.crt": string(authority.Cert)}
 }
 
 func https(refs string) string {
 	return `{name: https, port: 443, protocol: HTTPS, tls: {certificateRefs: [` + refs + `]}}`
+}
+
+// usable leaves out the listeners that only keep their hostname.
+func usable(listeners []table.Listener) []table.Listener {
+	return slices.DeleteFunc(slices.Clone(listeners), func(l table.Listener) bool { return l.Protocol == table.HTTPS && len(l.Certificates) == 0 })
 }
 
 const idle = " Programmed=False:Invalid"
@@ -55,7 +65,7 @@ func TestListeners(t *testing.T) {
 			w.certificates()
 			g := w.gateway("apps/main", c.listeners)
 			expect(t, "conditions", remarkable(w.statuses().Gateway(g).Status.Listeners[0].Conditions), c.first)
-			expect(t, "listeners served", len(w.listeners()), c.served)
+			expect(t, "listeners served", len(usable(w.listeners())), c.served)
 		})
 	}
 }
@@ -71,7 +81,7 @@ func TestGatewayConditions(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld()
-			g := add(w, &w.Gateways, "apps/main", `spec: {gatewayClassName: ours, `+c.spec+`}`)
+			g := add[gatewayv1.Gateway](w, "apps/main", `spec: {gatewayClassName: ours, `+c.spec+`}`)
 			updated := w.statuses().Gateway(g)
 			expect(t, "conditions", remarkable(updated.Status.Conditions), c.want)
 			expect(t, "a second update", w.statuses().Gateway(updated), nil)
@@ -81,11 +91,11 @@ func TestGatewayConditions(t *testing.T) {
 
 func TestAnotherControllersGatewayIsLeftAlone(t *testing.T) {
 	w := newWorld()
-	class := add(w, &w.GatewayClasses, "/theirs", `spec: {controllerName: example.com/other}`)
-	g := add(w, &w.Gateways, "apps/main", `spec: {gatewayClassName: theirs, listeners: [`+open+`]}`)
+	class := add[gatewayv1.GatewayClass](w, "/theirs", `spec: {controllerName: example.com/other}`)
+	g := add[gatewayv1.Gateway](w, "apps/main", `spec: {gatewayClassName: theirs, listeners: [`+open+`]}`)
 	route := w.route("apps/a", `{}`)
 	s := w.statuses()
-	if s.GatewayClass(class) != nil || s.Gateway(g) != nil || s.HTTPRoute(route) != nil || len(w.listeners()) > 0 {
+	if s.GatewayClass(class) != nil || s.Gateway(g) != nil || routeStatus(s, route) != nil || len(w.listeners()) > 0 {
 		t.Error("it was served, or given a status")
 	}
 }
@@ -94,9 +104,9 @@ func TestClientValidationFailsClosed(t *testing.T) {
 	for authority, served := range map[string]bool{"ca": true, "absent": false} {
 		w := newWorld()
 		w.certificates()
-		add(w, &w.Gateways, "apps/main", fmt.Sprintf(`spec: {gatewayClassName: ours, listeners: [%s],
+		add[gatewayv1.Gateway](w, "apps/main", fmt.Sprintf(`spec: {gatewayClassName: ours, listeners: [%s],
 			tls: {frontend: {default: {validation: {caCertificateRefs: [{kind: ConfigMap, name: %s}]}}}}}`, https(`{name: good}`), authority))
-		listeners := w.listeners()
+		listeners := usable(w.listeners())
 		expect(t, "served with the authority "+authority, len(listeners) == 1, served)
 		for _, l := range listeners {
 			if l.ClientValidation == nil || l.ClientValidation.Optional {
@@ -128,10 +138,10 @@ func TestGatewaysOnOneAddress(t *testing.T) {
 func TestAServiceCannotTakeAGatewaysPort(t *testing.T) {
 	w := newWorld()
 	const balancer = `spec: {type: LoadBalancer, loadBalancerClass: holdfast.dev/gateway, ports: [{port: %d}]}`
-	older := add(w, &w.Services, "tenant/older", fmt.Sprintf(balancer, 80))
+	older := add[corev1.Service](w, "tenant/older", fmt.Sprintf(balancer, 80))
 	g := w.gateway("apps/main", open)
-	first := add(w, &w.Services, "tenant/z", fmt.Sprintf(balancer, 81))
-	second := add(w, &w.Services, "tenant/a", fmt.Sprintf(balancer, 81))
+	first := add[corev1.Service](w, "tenant/z", fmt.Sprintf(balancer, 81))
+	second := add[corev1.Service](w, "tenant/a", fmt.Sprintf(balancer, 81))
 
 	const displaced = "holdfast.dev/Programmed=False:PortUnavailable"
 	s := w.statuses()
@@ -145,7 +155,7 @@ func TestAPortInUseShowsInTheStatus(t *testing.T) {
 	w := newWorld()
 	g := w.gateway("apps/main", open)
 	s := w.statuses()
-	s.Unserved = map[string]error{s.Graph.Table.Listeners[0].Name: errors.New("address already in use")}
+	s.Unserved = map[string]error{w.listeners()[0].Name: errors.New("address already in use")}
 	status := s.Gateway(g).Status
 	expect(t, "the listener", remarkable(status.Listeners[0].Conditions), "Accepted=False:PortUnavailable"+idle)
 	expect(t, "the Gateway", remarkable(status.Conditions), "Accepted=False:ListenersNotValid"+idle)

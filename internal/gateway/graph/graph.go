@@ -1,26 +1,28 @@
 // Package graph turns Kubernetes objects into the table that the proxy serves and
-// the statuses that describe it. It does no I/O and reads no clock, and the order
-// of its input does not matter, so replicas that see the same objects agree.
+// the statuses that describe it. It does no I/O, and reads no clock.
 //
-// Each build starts from nothing: no mistake of one can outlast the next.
+// The graph has a part for each Gateway, ListenerSet, policy, route and backend. A
+// part is made by a plain function that reads objects and earlier parts through the
+// store, which notes each read. So an update makes again just the parts whose inputs
+// have changed. What parts must settle among themselves, such as who has a hostname,
+// is the layout: one pass over all listeners and routes, which endpoints never cause.
+//
+// The result depends on the objects alone, and not on their order, so replicas agree.
+// It has three exceptions, which all remember the past: who held a name before its
+// status said so, the last valid version of a policy or a Secret, and when an endpoint
+// stopped being ready.
 package graph
 
 import (
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
-	"regexp"
 	"slices"
 	"strings"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
-	"github.com/holdfast-k8s/holdfast/api/networking/v1alpha1"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
@@ -28,123 +30,202 @@ import (
 // the loadBalancerClass of its Services.
 const ControllerName = "holdfast.dev/gateway"
 
-// Objects are the state of a cluster. A build changes none of them, and nobody
-// else may afterwards.
-type Objects struct {
-	GatewayClasses  []*gatewayv1.GatewayClass
-	Gateways        []*gatewayv1.Gateway
-	HTTPRoutes      []*gatewayv1.HTTPRoute
-	GRPCRoutes      []*gatewayv1.GRPCRoute
-	TLSRoutes       []*gatewayv1.TLSRoute
-	TCPRoutes       []*gatewayv1.TCPRoute
-	ReferenceGrants []*gatewayv1.ReferenceGrant
-	Policies        []*v1alpha1.LBPolicy
-	TLSPolicies     []*gatewayv1.BackendTLSPolicy
-	Namespaces      []*corev1.Namespace
-	Services        []*corev1.Service
-	EndpointSlices  []*discoveryv1.EndpointSlice
-	Secrets         []*corev1.Secret
-	ConfigMaps      []*corev1.ConfigMap
-}
-
-// A Graph is the result of one build. It never changes.
+// A Graph is what the gateway makes of a cluster. Only the methods of [Statuses] may be called concurrently.
 type Graph struct {
-	Table *table.Table
+	store
+	addressing Addressing
 
-	classes     map[revision]metav1.Condition
-	gateways    map[revision]*gateway
-	routes      map[revision][]gatewayv1.RouteParentStatus
-	policies    map[revision]metav1.Condition
-	tlsPolicies map[revision]*tlsPolicy
-	balancers   map[types.UID]*balancer
-	consulted   sets.Set[Ref]
+	parents     map[Ref]*parent
+	policies    map[Ref]*policy
+	tlsPolicies map[Ref]*tlsPolicy
+	balancers   []*balancer // from the oldest
+	// advertised is what statuses say if there is no pool.
+	advertised []string
+	routes     []*route // from the oldest
+	backends   map[Ref]*backend
+
+	// contested means that the last layout settled a conflict, so that the records in statuses matter.
+	contested bool
+	lastValid map[Ref]Object
+	unready   map[Ref]map[string]*unreadyEndpoint // by EndpointSlice and address
+	// wake has the backends that change with time, and when.
+	wake    map[*cell]time.Time
+	unsaved sets.Set[Ref]
+
+	table  *table.Table
+	update update
 }
 
-// DependsOn reports whether the build looked for an object, found or not. Most of
-// a cluster's Services, Secrets and ConfigMaps can change without a new build.
-func (g *Graph) DependsOn(ref Ref) bool { return g.consulted.Has(ref) }
+// An update is the working state of Graph.Update.
+type update struct {
+	Result
+	now         time.Time
+	needsLayout bool
+	// next is the table that is being made, and ownsBackends whether its list is no longer the last table's.
+	next         table.Table
+	ownsBackends bool
+}
 
-// A revision is one spec of one object. A build's result applies to no other revision.
+// A Result is what an update has led to.
+type Result struct {
+	// Table is the same pointer as last time if nothing has changed.
+	Table *table.Table
+	// Restated are the objects whose status may have become wrong.
+	Restated []Ref
+	// Ask names pods. Each should be read once, and passed to a later update.
+	Ask []types.NamespacedName
+	// Again, unless it is zero, is when to update even if no object has changed.
+	Again time.Time
+}
+
+// New returns the graph of an empty cluster.
+func New(addressing Addressing) *Graph {
+	g := &Graph{
+		store:       store{cells: map[Ref]*cell{}, stale: map[Kind]sets.Set[*cell]{}},
+		addressing:  addressing,
+		parents:     map[Ref]*parent{},
+		policies:    map[Ref]*policy{},
+		tlsPolicies: map[Ref]*tlsPolicy{},
+		backends:    map[Ref]*backend{},
+		lastValid:   map[Ref]Object{},
+		unready:     map[Ref]map[string]*unreadyEndpoint{},
+		wake:        map[*cell]time.Time{},
+		unsaved:     sets.New[Ref](),
+		table:       new(table.Table),
+	}
+	g.useChanged = g.noteUse
+	g.markStale(g.cell(Ref{Kind: groupBalancers}))
+	return g
+}
+
+// Update takes the objects that have changed, with nil for one that is gone. An invalid
+// object is no error: its status says what is wrong, and the others are served.
+func (g *Graph) Update(now time.Time, changes map[Ref]Object) Result {
+	g.update = update{now: now, next: *g.table}
+	defer func() { g.update = update{} }()
+	for ref, obj := range changes {
+		g.put(g.cell(ref), obj)
+	}
+	for c, at := range g.wake {
+		if !now.Before(at) {
+			g.markStale(c)
+		}
+	}
+
+	// Each step reads only objects, and what the steps before it have made.
+	g.refresh(g.makeParent, kindGateway, kindListenerSet)
+	g.refresh(g.makeTLS, partGatewayTLS, partSetTLS)
+	g.refresh(g.makeTLSPolicy, kindTLSPolicy)
+	g.refresh(g.attachPolicy, policyKinds...)
+	g.refresh(g.makeBalancers, groupBalancers)
+	g.refresh(g.makeRoute, routeKinds...)
+	g.refresh(g.makeBackend, partBackend)
+	if g.update.needsLayout {
+		g.update.next.Listeners = g.layOut()
+	}
+
+	for ref := range changes {
+		if c := g.cells[ref]; c != nil && ref.Kind == KindPod && !c.used {
+			g.put(c, nil) // The answer came too late.
+		}
+	}
+	for _, at := range g.wake {
+		if g.update.Again.IsZero() || at.Before(g.update.Again) {
+			g.update.Again = at
+		}
+	}
+	if g.update.needsLayout || g.update.ownsBackends {
+		g.table = new(g.update.next)
+	}
+	g.update.Table = g.table
+	return g.update.Result
+}
+
+func (g *Graph) put(c *cell, obj Object) {
+	old := c.object
+	if g.inUse(c) {
+		g.unsaved.Insert(c.ref)
+	}
+	if obj == nil || old != nil && old.GetUID() != obj.GetUID() {
+		delete(g.lastValid, c.ref)
+	}
+	if sameSpec(old, obj) {
+		c.object = obj
+		g.update.needsLayout = g.update.needsLayout || g.contested && c.ref.Kind != kindNode || !slices.Equal(addressesInStatus(old), addressesInStatus(obj))
+	} else {
+		if g.set(c, obj); c.ref.Kind.hasPart() {
+			g.markStale(c)
+		}
+		if _, isSlice := cmp.Or(old, obj).(*discoveryv1.EndpointSlice); isSlice {
+			g.noteReadiness(c.ref, old, obj)
+		}
+	}
+	if slices.Contains(policyKinds, c.ref.Kind) {
+		g.readPolicy(c)
+	}
+	if g.inUse(c) {
+		g.unsaved.Insert(c.ref)
+	}
+	g.restate(c.ref)
+	g.prune(c)
+}
+
+// hasPart reports whether each object of a kind is made into a part.
+func (k Kind) hasPart() bool {
+	return k == kindGateway || k == kindListenerSet || k == kindTLSPolicy ||
+		slices.Contains(routeKinds, k) || slices.Contains(policyKinds, k)
+}
+
+func (k Kind) hasStatus() bool { return k.hasPart() || k == kindGatewayClass || k == kindService }
+
+func (g *Graph) restate(ref Ref) {
+	if ref.Kind.hasStatus() {
+		g.update.Restated = append(g.update.Restated, ref)
+	}
+}
+
+// noteUse starts and ends what exists only while something reads it.
+func (g *Graph) noteUse(c *cell) {
+	switch {
+	case c.ref.Kind == partBackend:
+		g.markStale(c)
+	case c.ref.Kind.hasPart():
+	case c.object != nil:
+		g.unsaved.Insert(c.ref)
+		if !c.used {
+			delete(g.lastValid, c.ref)
+			if c.ref.Kind == KindPod {
+				c.object = nil
+			}
+		}
+	}
+	for _, member := range c.members {
+		g.unsaved.Insert(member.ref)
+	}
+}
+
+// A revision is one spec of one object. A part applies to no other revision.
 type revision struct {
 	uid        types.UID
 	generation int64
 }
 
-func revisionOf(obj metav1.Object) revision { return revision{obj.GetUID(), obj.GetGeneration()} }
+func revisionOf(obj Object) revision { return revision{obj.GetUID(), obj.GetGeneration()} }
 
-// A Builder builds graphs, one at a time. Between builds it keeps only what is
-// slow to parse.
-type Builder struct {
-	Addressing Addressing
-
-	keyPairs  memo[*corev1.Secret, tls.Certificate]
-	certPools memo[string, *x509.CertPool]
-	regexps   memo[string, *regexp.Regexp]
+// An age is the order in which the Gateway API settles conflicts.
+type age struct {
+	created int64
+	Ref
 }
 
-// A build is the working state of Builder.Build.
-type build struct {
-	*Builder
-	*index
-	graph *Graph
+func ageOf(obj Object) age { return age{obj.GetCreationTimestamp().Unix(), RefOf(obj)} }
 
-	gateways    map[types.NamespacedName]*gateway
-	policies    map[policyTarget]table.Policy
-	tlsPolicies map[tlsTarget][]*tlsPolicy // from the oldest
-	backends    map[backendKey]*table.Backend
-}
-
-// Build makes a graph. An invalid object is no error: its status says what is
-// wrong, and the others are served.
-func (builder *Builder) Build(objects Objects) *Graph {
-	defer builder.keyPairs.sweep()
-	defer builder.certPools.sweep()
-	defer builder.regexps.sweep()
-	b := &build{
-		Builder:     builder,
-		index:       newIndex(objects),
-		gateways:    map[types.NamespacedName]*gateway{},
-		policies:    map[policyTarget]table.Policy{},
-		tlsPolicies: map[tlsTarget][]*tlsPolicy{},
-		backends:    map[backendKey]*table.Backend{},
+// compare puts the older first.
+func (a age) compare(b age) int {
+	if a.created != b.created {
+		return cmp.Compare(a.created, b.created)
 	}
-	b.graph = &Graph{
-		Table:       &table.Table{},
-		classes:     map[revision]metav1.Condition{},
-		gateways:    map[revision]*gateway{},
-		routes:      make(map[revision][]gatewayv1.RouteParentStatus, len(objects.HTTPRoutes)),
-		policies:    map[revision]metav1.Condition{},
-		tlsPolicies: map[revision]*tlsPolicy{},
-		balancers:   map[types.UID]*balancer{},
-		consulted:   b.consulted,
-	}
-
-	b.addPolicies(objects.Policies)
-	b.addTLSPolicies(objects.TLSPolicies)
-	gateways := fromOldest(b.addGateways(objects.GatewayClasses, objects.Gateways))
-	balancers := fromOldest(b.addBalancers(objects.Services))
-	b.Addressing.assign(fromOldest(slices.Concat(gateways, balancers)))
-	b.addRoutes(objects)
-	// Gateways come first, or any tenant could edit an old Service to take their ports.
-	b.graph.Table.Listeners = shareSockets(slices.Concat(gateways, balancers))
-	return b.graph
-}
-
-func fromOldest(frontends []*frontend) []*frontend {
-	slices.SortStableFunc(frontends, func(x, y *frontend) int { return byAge(x.owner, y.owner) })
-	return frontends
-}
-
-// byAge is the order in which the Gateway API settles every conflict.
-func byAge(x, y *metav1.ObjectMeta) int {
-	if order := x.CreationTimestamp.Compare(y.CreationTimestamp.Time); order != 0 {
-		return order
-	}
-	return cmp.Or(strings.Compare(x.Namespace, y.Namespace), strings.Compare(x.Name, y.Name))
-}
-
-func nameOf(obj metav1.Object) types.NamespacedName {
-	return types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
+	return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
 }
 
 // valueOr returns an optional field of the API as a plain string.

@@ -7,14 +7,14 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
-func (t *translation) grpcRule(spec *gatewayv1.GRPCRouteRule) (table.Rule, error) {
+func (t translation) grpcRule(spec *gatewayv1.GRPCRouteRule) (table.Rule, error) {
 	var backends []gatewayv1.HTTPBackendRef
 	for _, ref := range spec.BackendRefs {
 		backends = append(backends, gatewayv1.HTTPBackendRef{BackendRef: ref.BackendRef, Filters: filter.FromGRPC(ref.Filters)})
 	}
 	rule := t.action(filter.FromGRPC(spec.Filters), backends)
 	for _, m := range spec.Matches {
-		match, err := t.grpcMatch(m)
+		match, err := grpcMatch(m)
 		if err != nil {
 			return rule, err
 		}
@@ -23,9 +23,9 @@ func (t *translation) grpcRule(spec *gatewayv1.GRPCRouteRule) (table.Rule, error
 	return rule, nil
 }
 
-func (t *translation) grpcMatch(spec gatewayv1.GRPCRouteMatch) (match table.Match, err error) {
+func grpcMatch(spec gatewayv1.GRPCRouteMatch) (match table.Match, err error) {
 	for _, header := range spec.Headers {
-		if match.Headers, err = t.appendHeaderMatch(match.Headers, string(header.Name), valueOr(header.Type, exact), header.Value); err != nil {
+		if match.Headers, err = appendHeaderMatch(match.Headers, string(header.Name), valueOr(header.Type, exact), header.Value); err != nil {
 			return match, err
 		}
 	}
@@ -36,7 +36,7 @@ func (t *translation) grpcMatch(spec gatewayv1.GRPCRouteMatch) (match table.Matc
 		if valueOr(value, "") == "" {
 			return nil, nil
 		}
-		m, err := t.valueMatch("", valueOr(spec.Method.Type, exact), *value)
+		m, err := valueMatch("", valueOr(spec.Method.Type, exact), *value)
 		return &m, err
 	}
 	if match.GRPCService, err = part(spec.Method.Service); err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -11,50 +12,84 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
-// A listener is one of a Gateway's. Routes attach to it even if it is invalid, so
+// A listener is one of a parent's. Routes attach to it even if it is invalid, so
 // that its status tells how many are affected.
 type listener struct {
 	port
-	spec *gatewayv1.Listener
+	parent *parent
+	spec   *gatewayv1.Listener
 
 	kinds []Kind
 	// admits reports whether routes of a namespace may attach.
-	admits   func(namespace string) bool
-	attached int32
+	admits func(namespace string) bool
+	// refused and conflict keep it from having a port.
+	refused, conflict, wrongKind *problem
+	tls                          listenerTLS
 
-	refused, conflict, unresolved *problem
-	// noCertificate is set if none of its references resolved.
-	noCertificate *problem
+	// The rest is the layout's.
+
+	attachments []*attachment // from the oldest
+	attached    int32
+	overlap     *problem
+	// held is whether the last layout gave it its port and its hostname.
+	held     bool
+	standing standing
 }
 
 // invalid says why the listener cannot be served, wherever that may be.
-func (l *listener) invalid() *problem { return cmp.Or(l.refused, l.conflict, l.noCertificate) }
+func (l *listener) invalid() *problem {
+	return cmp.Or(l.refused, l.conflict, l.tls.noAuthority, l.tls.noCertificate)
+}
 
-func (b *build) newListener(g *gateway, spec *gatewayv1.Listener) *listener {
-	l := &listener{spec: spec, admits: b.admission(g.object.Namespace, spec.AllowedRoutes)}
-	l.Name, l.Port, l.Hostname = g.name+"/"+string(spec.Name), uint16(spec.Port), valueOr(spec.Hostname, "")
+// competes reports whether the listener is still in the running for its port and hostname. One without a certificate
+// is, or a wildcard's backends would answer in its name.
+func (l *listener) competes() bool {
+	return cmp.Or(l.parent.refused, l.refused, l.conflict, l.displaced) == nil && len(l.parent.gateway.bound) > 0
+}
 
+func (l *listener) endsTLS() bool {
+	return l.Protocol == table.HTTPS || l.Protocol == table.TLSTerminate
+}
+
+func (g *Graph) addListeners(p *parent, prefix string, specs []gatewayv1.Listener) {
+	for i := range specs {
+		l := g.newListener(p, &specs[i])
+		l.Name = prefix + "/" + string(l.spec.Name)
+		p.listeners = append(p.listeners, l)
+	}
+	markConflicts(p.listeners)
+}
+
+func (g *Graph) newListener(p *parent, spec *gatewayv1.Listener) *listener {
+	l := &listener{parent: p, spec: spec}
+	l.Port, l.Hostname = uint16(spec.Port), valueOr(spec.Hostname, "")
 	switch spec.Protocol {
 	case gatewayv1.HTTPProtocolType:
 		l.Protocol, l.kinds = table.HTTP, []Kind{kindHTTPRoute, kindGRPCRoute}
 	case gatewayv1.HTTPSProtocolType:
 		l.Protocol, l.kinds = table.HTTPS, []Kind{kindHTTPRoute, kindGRPCRoute}
-		b.addCertificates(g.object, l)
-		b.addClientValidation(g.object, l)
 	case gatewayv1.TLSProtocolType:
 		l.Protocol, l.kinds = table.TLSPassthrough, []Kind{kindTLSRoute}
 		if spec.TLS == nil || valueOr(spec.TLS.Mode, "") != string(gatewayv1.TLSModePassthrough) {
 			l.Protocol = table.TLSTerminate
-			b.addCertificates(g.object, l)
 		}
 	case gatewayv1.TCPProtocolType:
 		l.Protocol, l.kinds = table.TCP, []Kind{kindTCPRoute}
 	default:
 		l.refused = newProblem(gatewayv1.ListenerReasonUnsupportedProtocol, "Protocol %s is not supported", spec.Protocol)
 	}
-	if spec.AllowedRoutes != nil && len(spec.AllowedRoutes.Kinds) > 0 {
-		l.restrictKinds(spec.AllowedRoutes.Kinds)
+	l.socket = g.addressing.socketOf(&p.gateway.frontend, &l.Listener)
+
+	var allowed gatewayv1.RouteNamespaces
+	if spec.AllowedRoutes != nil {
+		if spec.AllowedRoutes.Namespaces != nil {
+			allowed = *spec.AllowedRoutes.Namespaces
+		}
+		if len(spec.AllowedRoutes.Kinds) > 0 {
+			l.restrictKinds(spec.AllowedRoutes.Kinds)
+		}
 	}
+	l.admits = g.admission(p.Namespace, valueOr(allowed.From, string(gatewayv1.NamespacesFromSame)), allowed.Selector)
 	return l
 }
 
@@ -64,7 +99,7 @@ func (l *listener) restrictKinds(allowed []gatewayv1.RouteGroupKind) {
 	for _, gk := range allowed {
 		switch kind := Kind(gk.Kind); {
 		case valueOr(gk.Group, gatewayv1.GroupName) != gatewayv1.GroupName || !slices.Contains(possible, kind):
-			l.unresolved = cmp.Or(l.unresolved, newProblem(gatewayv1.ListenerReasonInvalidRouteKinds,
+			l.wrongKind = cmp.Or(l.wrongKind, newProblem(gatewayv1.ListenerReasonInvalidRouteKinds,
 				"A listener of protocol %s takes no %s", l.spec.Protocol, kind))
 		case !slices.Contains(l.kinds, kind):
 			l.kinds = append(l.kinds, kind)
@@ -72,18 +107,15 @@ func (l *listener) restrictKinds(allowed []gatewayv1.RouteGroupKind) {
 	}
 }
 
-func (b *build) admission(home string, allowed *gatewayv1.AllowedRoutes) func(namespace string) bool {
-	from := gatewayv1.NamespacesFromSame
-	if allowed != nil && allowed.Namespaces != nil && allowed.Namespaces.From != nil {
-		from = *allowed.Namespaces.From
-	}
-	switch from {
+// admission returns a test of namespaces. It reads a Namespace on behalf of whoever calls it.
+func (g *Graph) admission(home, from string, labelSelector *metav1.LabelSelector) func(namespace string) bool {
+	switch from := gatewayv1.FromNamespaces(from); from {
 	case gatewayv1.NamespacesFromAll:
 		return func(string) bool { return true }
 	case gatewayv1.NamespacesFromSelector:
-		selector, err := metav1.LabelSelectorAsSelector(allowed.Namespaces.Selector)
+		selector, err := metav1.LabelSelectorAsSelector(labelSelector)
 		return func(name string) bool {
-			namespace := b.namespaces.find(newRef(KindNamespace, "", name))
+			namespace := get[*corev1.Namespace](g, newRef(kindNamespace, "", name))
 			return err == nil && namespace != nil && selector.Matches(labels.Set(namespace.Labels))
 		}
 	default:
@@ -91,14 +123,13 @@ func (b *build) admission(home string, allowed *gatewayv1.AllowedRoutes) func(na
 	}
 }
 
-// markConflicts picks no winner among the listeners of one Gateway: the Gateway
-// API forbids that.
+// markConflicts picks no winner among the listeners of one parent: the Gateway API forbids that.
 func markConflicts(listeners []*listener) {
 	for _, l := range listeners {
 		for _, other := range listeners {
 			switch {
 			case l == other || l.Port != other.Port || l.Protocol == "" || other.Protocol == "":
-			case !compatible(l.Protocol, other.Protocol):
+			case l.socket != other.socket:
 				l.conflict = newProblem(gatewayv1.ListenerReasonProtocolConflict, "Listener %s has port %d for %s", other.spec.Name, l.Port, other.spec.Protocol)
 			case l.Hostname == other.Hostname:
 				l.conflict = newProblem(gatewayv1.ListenerReasonHostnameConflict, "Listener %s has the same port and hostname", other.spec.Name)

@@ -18,12 +18,12 @@ const (
 	regularExpression = string(gatewayv1.PathMatchRegularExpression)
 )
 
-func (t *translation) valueMatch(name, how, value string) (table.ValueMatch, error) {
+func valueMatch(name, how, value string) (table.ValueMatch, error) {
 	switch how {
 	case exact:
 		return table.ValueMatch{Name: name, Value: value}, nil
 	case regularExpression:
-		re, err := t.regexps.get(value, compileAnchored)
+		re, err := compileAnchored(value)
 		return table.ValueMatch{Name: name, Regexp: re}, err
 	default:
 		return table.ValueMatch{}, fmt.Errorf("matches of type %s are not supported", how)
@@ -31,11 +31,11 @@ func (t *translation) valueMatch(name, how, value string) (table.ValueMatch, err
 }
 
 // appendHeaderMatch ignores all but the first match of a header, as the Gateway API requires.
-func (t *translation) appendHeaderMatch(matches []table.ValueMatch, name, how, value string) ([]table.ValueMatch, error) {
+func appendHeaderMatch(matches []table.ValueMatch, name, how, value string) ([]table.ValueMatch, error) {
 	if slices.ContainsFunc(matches, func(m table.ValueMatch) bool { return strings.EqualFold(m.Name, name) }) {
 		return matches, nil
 	}
-	match, err := t.valueMatch(name, how, value)
+	match, err := valueMatch(name, how, value)
 	return append(matches, match), err
 }
 

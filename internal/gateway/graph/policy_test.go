@@ -5,13 +5,15 @@ import (
 	"testing"
 	"time"
 
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
 	"github.com/holdfast-k8s/holdfast/api/networking/v1alpha1"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
 // policy adds one for apps/web.
 func (w *world) policy(name, settings string) *v1alpha1.LBPolicy {
-	return add(w, &w.Policies, name, `spec: {targetRef: {kind: Service, namespace: apps, name: web}, default: {`+settings+`}}`)
+	return add[v1alpha1.LBPolicy](w, name, `spec: {targetRef: {kind: Service, namespace: apps, name: web}, default: {`+settings+`}}`)
 }
 
 // policyOf returns that of the first backend of the nth route.
@@ -45,14 +47,14 @@ func TestPolicySettings(t *testing.T) {
 			Affinity: table.Affinity{Type: table.AffinityHTTPCookie, Name: "session", CookieTTL: 60 * s},
 		},
 		`healthCheck: {}`: {HealthCheck: &table.HealthCheck{
-			Protocol: table.CheckHTTP, Path: "/", Interval: 5 * s, Timeout: 5 * s, HealthyThreshold: 2, UnhealthyThreshold: 2,
+			Protocol: table.CheckHTTP, OrGRPC: true, Path: "/", Interval: 5 * s, Timeout: 5 * s, HealthyThreshold: 2, UnhealthyThreshold: 2,
 		}},
 		`healthCheck: {checkIntervalSec: 2}`: {HealthCheck: &table.HealthCheck{
-			Protocol: table.CheckHTTP, Path: "/", Interval: 2 * s, Timeout: 2 * s, HealthyThreshold: 2, UnhealthyThreshold: 2,
+			Protocol: table.CheckHTTP, OrGRPC: true, Path: "/", Interval: 2 * s, Timeout: 2 * s, HealthyThreshold: 2, UnhealthyThreshold: 2,
 		}},
 		`healthCheck: {type: HTTP2, port: 9, requestPath: /ok, checkIntervalSec: 30, healthyThreshold: 3, unhealthyThreshold: 4}`: {
 			HealthCheck: &table.HealthCheck{
-				Protocol: table.CheckHTTP2, Port: 9, Path: "/ok", Interval: 30 * s, Timeout: 5 * s, HealthyThreshold: 3, UnhealthyThreshold: 4,
+				Protocol: table.CheckHTTP2, OrGRPC: true, Port: 9, Path: "/ok", Interval: 30 * s, Timeout: 5 * s, HealthyThreshold: 3, UnhealthyThreshold: 4,
 			},
 		},
 	} {
@@ -98,7 +100,7 @@ func TestAnInvalidPolicySaysWhyAndHarmsNothing(t *testing.T) {
 
 func TestPolicyTargets(t *testing.T) {
 	w := newPolicyWorld()
-	add(w, &w.ReferenceGrants, "apps/grant", `spec: {to: [{kind: Service}], from: [
+	add[gatewayv1.ReferenceGrant](w, "apps/grant", `spec: {to: [{kind: Service}], from: [
 		{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: guest},
 		{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: plain}]}`)
 	for _, namespace := range []string{"guest", "plain"} {
@@ -108,8 +110,8 @@ func TestPolicyTargets(t *testing.T) {
 	want[w.policy("guest/p", `timeoutSec: 1`)] = ""
 	want[w.policy("apps/older", `timeoutSec: 2`)] = ""
 	want[w.policy("apps/newer", `timeoutSec: 3`)] = "Attached=False:Conflicted"
-	want[add(w, &w.Policies, "plain/p", `spec: {targetRef: {kind: Service, name: web}}`)] = "Attached=False:TargetNotFound"
-	want[add(w, &w.Policies, "apps/p", `spec: {targetRef: {kind: Gateway, name: main}}`)] = "Attached=False:Invalid"
+	want[add[v1alpha1.LBPolicy](w, "plain/p", `spec: {targetRef: {kind: Service, name: web}}`)] = "Attached=False:TargetNotFound"
+	want[add[v1alpha1.LBPolicy](w, "apps/p", `spec: {targetRef: {kind: Gateway, name: main}}`)] = "Attached=False:Invalid"
 
 	for policy, conditions := range want {
 		expect(t, policy.Namespace+"/"+policy.Name, remarkable(w.statuses().Policy(policy).Status.Conditions), conditions)
@@ -124,6 +126,6 @@ func TestAPolicyTellsNothingOfANamespaceThatGrantsNothing(t *testing.T) {
 	policy := w.policy("stranger/p", `timeoutSec: 1`)
 	present := w.statuses().Policy(policy).Status.Conditions
 	expect(t, "conditions", remarkable(present), "Attached=False:TargetNotFound")
-	w.Services = nil
+	delete(w.objects, ref("Service", "apps/web"))
 	expect(t, "conditions without the Service", w.statuses().Policy(policy).Status.Conditions, present)
 }

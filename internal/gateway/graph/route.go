@@ -2,176 +2,173 @@ package graph
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
-// A route is an object of any of the four kinds.
+// A route is an object of any of the four kinds that names one of our parents.
 type route struct {
-	kind      Kind
-	meta      *metav1.ObjectMeta
-	parents   []gatewayv1.ParentReference
-	hostnames []gatewayv1.Hostname
-	// translate is called only for a route that names one of our Gateways.
-	translate func(*translation)
-}
-
-// A translation is the rules of one route in the table's terms.
-type translation struct {
-	*build
-	from referrer
-
-	rules    []table.Rule       // of an HTTPRoute or a GRPCRoute
-	backends []table.BackendRef // of a TLSRoute or a TCPRoute
+	age
+	revision
+	*content
+	// parents are those that are ours.
+	parents     []routeParent
+	attachments []*attachment
 	// tlsPolicies target the backends of the rules.
 	tlsPolicies []*tlsPolicy
 	// Each is the first problem of its sort.
 	unresolved, dropped *problem
 }
 
-func (b *build) addRoutes(objects Objects) {
-	routes := make([]*route, 0, len(objects.HTTPRoutes))
-	for _, r := range objects.HTTPRoutes {
-		routes = append(routes, &route{kindHTTPRoute, &r.ObjectMeta, r.Spec.ParentRefs, r.Spec.Hostnames, func(t *translation) {
-			addRules(t, r.Spec.Rules, t.httpRule)
-		}})
-	}
-	for _, r := range objects.GRPCRoutes {
-		routes = append(routes, &route{kindGRPCRoute, &r.ObjectMeta, r.Spec.ParentRefs, r.Spec.Hostnames, func(t *translation) {
-			addRules(t, r.Spec.Rules, t.grpcRule)
-		}})
-	}
-	for _, r := range objects.TLSRoutes {
-		routes = append(routes, &route{kindTLSRoute, &r.ObjectMeta, r.Spec.ParentRefs, r.Spec.Hostnames, func(t *translation) {
-			for _, rule := range r.Spec.Rules {
-				t.addStreamBackends(rule.BackendRefs)
-			}
-		}})
-	}
-	for _, r := range objects.TCPRoutes {
-		routes = append(routes, &route{kindTCPRoute, &r.ObjectMeta, r.Spec.ParentRefs, nil, func(t *translation) {
-			for _, rule := range r.Spec.Rules {
-				t.addStreamBackends(rule.BackendRefs)
-			}
-		}})
-	}
-
-	slices.SortFunc(routes, func(x, y *route) int { return cmp.Or(byAge(x.meta, y.meta), cmp.Compare(x.kind, y.kind)) })
-	for _, r := range routes {
-		b.graph.routes[revisionOf(r.meta)] = b.attach(r)
-	}
+// content is a route in the table's terms.
+type content struct {
+	name      string
+	rules     []table.Rule       // of an HTTPRoute or a GRPCRoute
+	backends  []table.BackendRef // of a TLSRoute or a TCPRoute
+	keepPaths bool
+	targets   []table.ProxyTarget
 }
 
-// attach adds a route to the listeners that take it, and returns a status for each
-// of its parents that is ours.
-func (b *build) attach(r *route) []gatewayv1.RouteParentStatus {
-	var (
-		t        *translation
-		joined   []*listener
-		statuses []gatewayv1.RouteParentStatus
-	)
-	for _, ref := range r.parents {
-		g := b.parent(r, ref)
-		if g == nil {
-			continue
-		}
-		if t == nil {
-			t = &translation{build: b, from: referrer{r.kind, r.meta.Namespace}}
-			r.translate(t)
-		}
-		listeners, refused := g.listenersFor(r, ref)
-		if refused == nil && len(t.rules) == 0 && t.dropped != nil {
-			listeners, refused = nil, t.dropped
-		}
-		for _, l := range listeners {
-			// Two references can select one listener.
-			if !slices.Contains(joined, l) {
-				joined = append(joined, l)
-				l.add(r, t)
-			}
-			for _, policy := range t.tlsPolicies {
-				policy.usedBy(g)
-			}
-		}
-
-		conditions := []metav1.Condition{
-			condition(gatewayv1.RouteConditionAccepted, r.meta.Generation, refused),
-			condition(gatewayv1.RouteConditionResolvedRefs, r.meta.Generation, t.unresolved),
-		}
-		if refused == nil && t.dropped != nil {
-			conditions = append(conditions, warning(gatewayv1.RouteConditionPartiallyInvalid, r.meta.Generation, t.dropped))
-		}
-		statuses = append(statuses, gatewayv1.RouteParentStatus{ParentRef: ref, ControllerName: ControllerName, Conditions: conditions})
-	}
-	return statuses
+// A translation is a route that is being made.
+type translation struct {
+	*Graph
+	*route
 }
 
-// parent returns nil for anything but one of our Gateways.
-func (b *build) parent(r *route, ref gatewayv1.ParentReference) *gateway {
-	if valueOr(ref.Group, gatewayv1.GroupName) != gatewayv1.GroupName || ref.Kind != nil && Kind(*ref.Kind) != kindGateway {
+func (g *Graph) makeRoute(c *cell) {
+	var r *route
+	if c.object != nil {
+		r = g.newRoute(c.object)
+	}
+	old := c.route
+	if c.route = r; old == nil && r == nil {
+		return
+	}
+	if old != nil {
+		i := g.placeOf(old)
+		g.routes = slices.Delete(g.routes, i, i+1)
+	}
+	if r != nil {
+		g.routes = slices.Insert(g.routes, g.placeOf(r), r)
+		r.inherit(old)
+	}
+	g.restate(c.ref)
+	g.update.needsLayout = true
+}
+
+func (g *Graph) placeOf(r *route) int {
+	i, _ := slices.BinarySearchFunc(g.routes, r, func(x, y *route) int { return x.compare(y.age) })
+	return i
+}
+
+func (g *Graph) newRoute(object Object) *route {
+	t := translation{g, &route{age: ageOf(object), revision: revisionOf(object)}}
+	refs, hostnames, _ := partsOfRoute(object)
+	for i, ref := range refs {
+		if p := t.parentOf(ref); p != nil {
+			if t.content == nil {
+				t.translate(object)
+			}
+			t.attach(p, i, ref, hostnames)
+		}
+	}
+	if t.content == nil {
 		return nil
 	}
-	return b.gateways[types.NamespacedName{Namespace: valueOr(ref.Namespace, r.meta.Namespace), Name: string(ref.Name)}]
+	return t.route
 }
 
-// listenersFor blames the test that the most promising listener failed.
-func (g *gateway) listenersFor(r *route, ref gatewayv1.ParentReference) ([]*listener, *problem) {
-	var listeners []*listener
-	var selected, allowed bool
-	for _, l := range g.listeners {
-		if ref.SectionName != nil && *ref.SectionName != l.spec.Name || ref.Port != nil && *ref.Port != l.spec.Port {
-			continue
-		}
-		selected = true
-		if !slices.Contains(l.kinds, r.kind) || !l.admits(r.meta.Namespace) {
-			continue
-		}
-		allowed = true
-		if _, ok := intersect(l.Hostname, r.hostnames); ok {
-			listeners = append(listeners, l)
-		}
-	}
-	switch {
-	case !selected:
-		return nil, newProblem(gatewayv1.RouteReasonNoMatchingParent, "No listener has that name and port")
-	case !allowed:
-		return nil, newProblem(gatewayv1.RouteReasonNotAllowedByListeners, "No listener allows kind %s from namespace %s", r.kind, r.meta.Namespace)
-	case len(listeners) == 0:
-		return nil, newProblem(gatewayv1.RouteReasonNoMatchingListenerHostname, "No listener takes any of the hostnames")
-	}
-	return listeners, nil
-}
-
-func (l *listener) add(r *route, t *translation) {
-	l.attached++
-	name := string(r.kind) + "/" + r.meta.Namespace + "/" + r.meta.Name
-	hostnames, _ := intersect(l.Hostname, r.hostnames)
-	if r.kind.carriesHTTP() {
-		l.Routes = append(l.Routes, &table.Route{Name: name, Hostnames: hostnames, GRPC: r.kind == kindGRPCRoute, Rules: t.rules})
-	} else {
-		l.Streams = append(l.Streams, &table.StreamRoute{Name: name, Hostnames: hostnames, Backends: t.backends})
+// partsOfRoute returns what the four kinds have in common.
+func partsOfRoute(object Object) ([]gatewayv1.ParentReference, []gatewayv1.Hostname, *gatewayv1.RouteStatus) {
+	switch r := object.(type) {
+	case *gatewayv1.HTTPRoute:
+		return r.Spec.ParentRefs, r.Spec.Hostnames, &r.Status.RouteStatus
+	case *gatewayv1.GRPCRoute:
+		return r.Spec.ParentRefs, r.Spec.Hostnames, &r.Status.RouteStatus
+	case *gatewayv1.TLSRoute:
+		return r.Spec.ParentRefs, r.Spec.Hostnames, &r.Status.RouteStatus
+	default:
+		tcp := object.(*gatewayv1.TCPRoute)
+		return tcp.Spec.ParentRefs, nil, &tcp.Status.RouteStatus
 	}
 }
 
-func (t *translation) addStreamBackends(refs []gatewayv1.BackendRef) {
+// parentOf returns nil for anything but one of our parents.
+func (t translation) parentOf(ref gatewayv1.ParentReference) *parent {
+	kind := Kind(valueOr(ref.Kind, string(kindGateway)))
+	if valueOr(ref.Group, gatewayv1.GroupName) != gatewayv1.GroupName || kind != kindGateway && kind != kindListenerSet {
+		return nil
+	}
+	return t.parent(newRef(kind, valueOr(ref.Namespace, t.Namespace), string(ref.Name)))
+}
+
+func (t translation) translate(object Object) {
+	t.content = &content{name: string(t.Kind) + "/" + t.NamespacedName.String()}
+	var annotationErr error
+	switch object := object.(type) {
+	case *gatewayv1.HTTPRoute:
+		addRules(t, object.Spec.Rules, t.httpRule)
+		t.keepPaths, annotationErr = parseKeepPaths(object.Annotations)
+	case *gatewayv1.GRPCRoute:
+		addRules(t, object.Spec.Rules, t.grpcRule)
+	case *gatewayv1.TLSRoute:
+		for _, rule := range object.Spec.Rules {
+			t.addStreamBackends(rule.BackendRefs)
+		}
+		t.targets, annotationErr = parseProxyTargets(object.Annotations)
+	case *gatewayv1.TCPRoute:
+		for _, rule := range object.Spec.Rules {
+			t.addStreamBackends(rule.BackendRefs)
+		}
+	}
+	if annotationErr != nil {
+		t.noteUnresolved(newProblem(gatewayv1.RouteReasonUnsupportedValue, "Ignored the annotation %v", annotationErr))
+	}
+}
+
+func (t translation) addStreamBackends(refs []gatewayv1.BackendRef) {
 	for _, ref := range refs {
-		t.backends = append(t.backends, t.backendRef(ref))
+		t.content.backends = append(t.content.backends, t.backendRef(ref))
 	}
 }
 
 // addRules adds each of a route's rules, or says why it is dropped.
-func addRules[Spec any](t *translation, specs []Spec, translate func(*Spec) (table.Rule, error)) {
+func addRules[Spec any](t translation, specs []Spec, translate func(*Spec) (table.Rule, error)) {
 	for i := range specs {
 		if rule, err := translate(&specs[i]); err != nil {
 			// The Gateway API prescribes the first two words.
 			t.dropped = cmp.Or(t.dropped, newProblem(gatewayv1.RouteReasonUnsupportedValue, "Dropped Rule %d: %v", i, err))
 		} else {
 			t.rules = append(t.rules, rule)
+		}
+	}
+}
+
+// inherit remembers what the route held, and keeps the table's entries if they are still right.
+func (r *route) inherit(old *route) {
+	if old == nil || old.uid != r.uid {
+		return
+	}
+	sameContent := reflect.DeepEqual(r.content, old.content)
+	if sameContent {
+		r.content = old.content
+	}
+	for _, a := range r.attachments {
+		for _, o := range old.attachments {
+			if o.listener.socket != a.listener.socket {
+				continue
+			}
+			for i := range a.claims {
+				c := &a.claims[i]
+				c.held = c.held || slices.ContainsFunc(o.claims, func(had claim) bool { return had.held && had.name == c.name })
+			}
+			if sameContent && o.listener.Name == a.listener.Name {
+				a.http, a.stream = o.http, o.stream
+			}
 		}
 	}
 }

@@ -6,9 +6,11 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
-	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
@@ -25,7 +27,7 @@ func TestAttachment(t *testing.T) {
 	}{
 		"all that allow it":   {"apps", "", "", "", []string{"80 []"}},
 		"a narrower hostname": {"apps", "", "x.y.a.test, b.test", "", []string{"80 [x.y.a.test]"}},
-		"a wider hostname":    {"apps", "", `"*.test"`, "", []string{"80 [*.a.test]"}},
+		"a wider hostname":    {"apps", "", `"*.test"`, "", []string{"80 [*.test]"}},
 		"the bare domain":     {"apps", "", "a.test", "NoMatchingListenerHostname", nil},
 		"a longer label":      {"apps", "", "x.aa.test", "NoMatchingListenerHostname", nil},
 		"no such section":     {"apps", "sectionName: absent", "", "NoMatchingParent", nil},
@@ -36,14 +38,14 @@ func TestAttachment(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld()
-			add(w, &w.Namespaces, "/edge", `metadata: {labels: {edge: "yes"}}`)
+			add[corev1.Namespace](w, "/edge", `metadata: {labels: {edge: "yes"}}`)
 			w.gateway("apps/main", listeners)
-			route := add(w, &w.HTTPRoutes, c.namespace+"/r",
+			route := add[gatewayv1.HTTPRoute](w, c.namespace+"/r",
 				fmt.Sprintf(`spec: {parentRefs: [{namespace: apps, name: main, %s}], hostnames: [%s]}`, c.parent, c.hostnames))
 			if c.refused != "" {
 				c.refused = "Accepted=False:" + c.refused
 			}
-			expect(t, "conditions", remarkable(w.statuses().HTTPRoute(route).Status.Parents[0].Conditions), c.refused)
+			expect(t, "conditions", remarkable(routeStatus(w.statuses(), route).Status.Parents[0].Conditions), c.refused)
 			var got []string
 			for _, l := range w.listeners() {
 				for _, r := range l.Routes {
@@ -72,8 +74,8 @@ func TestBackendReferences(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld()
 			w.service("db/sql")
-			add(w, &w.Services, "apps/external", `spec: {type: ExternalName, ports: [{port: 80}]}`)
-			add(w, &w.ReferenceGrants, "db/grant", c.grant)
+			add[corev1.Service](w, "apps/external", `spec: {type: ExternalName, ports: [{port: 80}]}`)
+			add[gatewayv1.ReferenceGrant](w, "db/grant", c.grant)
 			w.gateway("apps/main", open)
 			route := w.route("apps/r", `{backendRefs: [{weight: 3, `+c.ref+`}]}`)
 			ref := w.listeners()[0].Routes[0].Rules[0].Backends[0]
@@ -82,7 +84,7 @@ func TestBackendReferences(t *testing.T) {
 			if c.unresolved != "" {
 				c.unresolved = "ResolvedRefs=False:" + c.unresolved
 			}
-			expect(t, "conditions", remarkable(w.statuses().HTTPRoute(route).Status.Parents[0].Conditions), c.unresolved)
+			expect(t, "conditions", remarkable(routeStatus(w.statuses(), route).Status.Parents[0].Conditions), c.unresolved)
 		})
 	}
 }
@@ -112,9 +114,9 @@ func TestEndpoints(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld()
-			add(w, &w.Services, "apps/s", `spec: {ipFamilies: [IPv4, IPv6], ports: [{name: http, port: 80}]}`)
+			add[corev1.Service](w, "apps/s", `spec: {ipFamilies: [IPv4, IPv6], ports: [{name: http, port: 80}]}`)
 			for i, text := range c.slices {
-				add(w, &w.EndpointSlices, fmt.Sprint("apps/s-", i), text)
+				add[discoveryv1.EndpointSlice](w, fmt.Sprint("apps/s-", i), text)
 			}
 			w.gateway("apps/main", open)
 			w.route("apps/r", `{backendRefs: [{name: s, port: 80}]}`)
@@ -133,9 +135,9 @@ func TestInvalidRules(t *testing.T) {
 		filters: [{type: ExtensionRef, extensionRef: {kind: Login, name: a}}]}`)
 
 	s := w.statuses()
-	expect(t, "partly", remarkable(s.HTTPRoute(partly).Status.Parents[0].Conditions), "PartiallyInvalid=True:UnsupportedValue")
-	expect(t, "wholly", remarkable(s.HTTPRoute(wholly).Status.Parents[0].Conditions), "Accepted=False:UnsupportedValue")
-	expect(t, "guarded", remarkable(s.HTTPRoute(guarded).Status.Parents[0].Conditions), "ResolvedRefs=False:InvalidKind")
+	expect(t, "partly", remarkable(routeStatus(s, partly).Status.Parents[0].Conditions), "PartiallyInvalid=True:UnsupportedValue")
+	expect(t, "wholly", remarkable(routeStatus(s, wholly).Status.Parents[0].Conditions), "Accepted=False:UnsupportedValue")
+	expect(t, "guarded", remarkable(routeStatus(s, guarded).Status.Parents[0].Conditions), "ResolvedRefs=False:InvalidKind")
 	routes := w.listeners()[0].Routes
 	expect(t, "rules left of the first", len(routes[0].Rules), 1)
 	expect(t, "a rule with an unknown filter", routes[1].Rules, []table.Rule{{Matches: []table.Match{{Path: table.PathMatch{Value: "/admin"}}}}})
@@ -164,75 +166,64 @@ func TestMirrors(t *testing.T) {
 func TestRouteStatus(t *testing.T) {
 	w := newWorld()
 	w.gateway("apps/main", open)
-	route := add(w, &w.HTTPRoutes, "apps/r", `{spec: {parentRefs: [{name: main}], rules: [`+toWeb+`]},
+	route := add[gatewayv1.HTTPRoute](w, "apps/r", `{spec: {parentRefs: [{name: main}], rules: [`+toWeb+`]},
 		status: {parents: [{parentRef: {name: theirs}, controllerName: example.com/other}]}}`)
 	theirs := route.Status.Parents[0]
 
-	written := w.statuses().HTTPRoute(route)
+	written := routeStatus(w.statuses(), route)
 	expect(t, "the input's entries", len(route.Status.Parents), 1)
 	expect(t, "the other controller's entry", written.Status.Parents[0], theirs)
 	expect(t, "observedGeneration", written.Status.Parents[1].Conditions[0].ObservedGeneration, route.Generation)
 	slices.Reverse(written.Status.Parents)
-	expect(t, "a second update", w.statuses().HTTPRoute(written), nil)
+	expect(t, "a second update", routeStatus(w.statuses(), written), nil)
 
 	edited := route.DeepCopy()
 	edited.Generation++
-	expect(t, "an update from a graph that is behind", w.statuses().HTTPRoute(edited), nil)
+	expect(t, "an update from a graph that is behind", routeStatus(w.statuses(), edited), nil)
 
-	w.Services = nil
+	delete(w.objects, ref("Service", "apps/web"))
 	later := w.statuses()
 	later.Now = metav1.NewTime(epoch.Add(time.Hour))
-	conditions := later.HTTPRoute(written).Status.Parents[1].Conditions
+	conditions := routeStatus(later, written).Status.Parents[1].Conditions
 	expect(t, "when Accepted last changed", conditions[0].LastTransitionTime.Time, epoch)
 	expect(t, "when ResolvedRefs last changed", conditions[1].LastTransitionTime, later.Now)
 
-	w.Gateways = nil
-	left := w.statuses().HTTPRoute(written).Status.Parents
+	delete(w.objects, ref("Gateway", "apps/main"))
+	left := routeStatus(w.statuses(), written).Status.Parents
 	expect(t, "entries once the Gateway is gone", len(left), 1)
 	expect(t, "the one that is left", left[0], theirs)
 }
 
-func TestTheOrderOfObjectsDoesNotMatter(t *testing.T) {
-	w := newWorld()
-	for _, name := range []string{"main", "b", "a"} {
-		w.gateway("apps/"+name, open)
-		w.route("apps/"+name, toWeb)
-	}
-	want := w.listeners()
-	expect(t, "the first route", want[0].Routes[0].Name, "HTTPRoute/apps/main")
-	slices.Reverse(w.Gateways)
-	slices.Reverse(w.HTTPRoutes)
-	expect(t, "listeners", w.listeners(), want)
-}
-
-func TestDependsOn(t *testing.T) {
-	w := newWorld()
-	w.gateway("apps/main", open+","+https(`{name: absent}`))
-	w.route("apps/r", `{backendRefs: [{name: web, port: 80}, {name: absent, port: 80}]}`)
-	g := w.Build(w.Objects)
-	ref := func(kind graph.Kind, name string) graph.Ref {
-		return graph.RefTo(kind, &metav1.ObjectMeta{Namespace: "apps", Name: name})
-	}
-	for ref, want := range map[graph.Ref]bool{
-		graph.ServiceOf(w.EndpointSlices[0]): true,
-		ref(graph.KindService, "absent"):     true,
-		ref(graph.KindSecret, "absent"):      true,
-		ref(graph.KindService, "unused"):     false,
-		ref(graph.KindSecret, "web"):         false,
-	} {
-		expect(t, ref.String(), g.DependsOn(ref), want)
-	}
-}
-
-func BenchmarkBuild(b *testing.B) {
+func TestRetryAndKeepPaths(t *testing.T) {
 	w := newWorld()
 	w.gateway("apps/main", open)
-	for i := range 5000 {
-		w.service(fmt.Sprint("apps/s", i))
-		w.route(fmt.Sprint("apps/r", i), fmt.Sprintf(`{matches: [{path: {value: /%d}}], backendRefs: [{name: s%[1]d, port: 80}]}`, i))
+	route := w.route("apps/r", `{retry: {codes: [502, 503], attempts: 3, backoff: 100ms}}, {retry: {}}, {}`)
+	served := w.listeners()[0].Routes[0]
+	for i, want := range []table.Retry{{Attempts: 3, Codes: []int{502, 503}, Backoff: 100 * time.Millisecond}, {Attempts: 1}, {}} {
+		expect(t, "retry", served.Rules[i].Retry, want)
 	}
-	b.ReportAllocs()
-	for b.Loop() {
-		w.Build(w.Objects)
+	expect(t, "keeps paths by default", served.KeepPaths, false)
+
+	for value, conditions := range map[string]string{"true": "", "false": "", "sure": "ResolvedRefs=False:UnsupportedValue"} {
+		annotated := route.DeepCopy() // An annotation makes no new generation.
+		annotated.Annotations = map[string]string{"holdfast.dev/keep-paths": value}
+		w.put(annotated)
+		expect(t, "keeps paths with "+value, w.listeners()[0].Routes[0].KeepPaths, value == "true")
+		expect(t, "conditions", remarkable(routeStatus(w.statuses(), annotated).Status.Parents[0].Conditions), conditions)
+	}
+}
+
+func TestProxyProtocolToABackend(t *testing.T) {
+	for value, want := range map[string]string{"": "[0 0]", "v2": "[2 2]", "81=v1": "[0 1]", "81=v1, v2": "[2 1]", "2": "[]", "http=v1": "[]"} {
+		w := newWorld()
+		add[corev1.Service](w, "apps/s", `{metadata: {annotations: {holdfast.dev/proxy-protocol: "`+value+`"}}, spec: {ports: [{port: 80}, {port: 81}]}}`)
+		w.gateway("apps/main", open)
+		route := w.route("apps/r", `{backendRefs: [{name: s, port: 80}, {name: s, port: 81}]}`)
+		var versions []byte
+		for _, b := range w.update().Table.Backends {
+			versions = append(versions, b.ProxyProtocol)
+		}
+		expect(t, value, fmt.Sprint(versions), want)
+		expect(t, "a problem is reported", remarkable(routeStatus(w.statuses(), route).Status.Parents[0].Conditions) != "", want == "[]")
 	}
 }

@@ -2,7 +2,10 @@ package graph
 
 import (
 	"cmp"
+	"net/netip"
+	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -13,88 +16,125 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
-// ServiceProgrammed is the condition of a Service whose ports are all served.
+// ServiceProgrammed is the condition that says whether a Service's ports are served.
 const ServiceProgrammed = "holdfast.dev/Programmed"
 
 // A balancer is a Service of type LoadBalancer with the controller's class.
 type balancer struct {
+	age
+	revision
 	frontend
+	ports []*port
 	// refused keeps the whole Service from being served, and skipped one port.
 	refused, skipped *problem
 }
 
-// IsBalancer reports whether the gateway is a Service's load balancer.
-func IsBalancer(service *corev1.Service) bool {
+func isBalancer(service *corev1.Service) bool {
 	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && valueOr(service.Spec.LoadBalancerClass, "") == ControllerName
 }
 
-// addBalancers returns those that are to be served.
-func (b *build) addBalancers(services []*corev1.Service) []*frontend {
-	var frontends []*frontend
-	for _, service := range services {
-		if !IsBalancer(service) {
-			continue
-		}
-		lb := b.newBalancer(service)
-		b.graph.balancers[service.UID] = lb
-		if lb.refused == nil {
-			frontends = append(frontends, &lb.frontend)
+// makeBalancers makes all that the layout needs from Services.
+func (g *Graph) makeBalancers(c *cell) {
+	streams := map[string]*table.StreamRoute{}
+	for _, lb := range g.balancers {
+		for _, p := range lb.ports {
+			streams[p.Name] = p.Streams[0]
 		}
 	}
-	return frontends
+	g.balancers = nil
+	for _, service := range members[*corev1.Service](g, c.ref) {
+		lb := g.newBalancer(service)
+		for _, p := range lb.ports {
+			p.Streams[0] = keepIfEqual(streams[p.Name], p.Streams[0])
+		}
+		g.balancers = append(g.balancers, lb)
+	}
+	g.advertised = g.sharedAddresses()
+	g.update.needsLayout = true
 }
 
-func (b *build) newBalancer(service *corev1.Service) *balancer {
-	b.consulted.Insert(RefTo(KindService, service))
-	// No namespace has a capital, so this is no Gateway's name.
-	lb := &balancer{frontend: frontend{name: "Service/" + nameOf(service).String(), owner: &service.ObjectMeta}}
+func (g *Graph) newBalancer(service *corev1.Service) *balancer {
+	lb := &balancer{age: ageOf(service), revision: revisionOf(service)}
+	lb.name = "Service/" + lb.NamespacedName.String() // No namespace has a capital, so this is no Gateway's name.
 	lb.requested, lb.refused = requestedAddresses([]gatewayv1.GatewaySpecAddress{{Value: service.Spec.LoadBalancerIP}})
-	for _, ingress := range service.Status.LoadBalancer.Ingress {
-		lb.inStatus = appendAddr(lb.inStatus, ingress.IP)
-	}
-	// To ignore the ranges would open to everyone what was meant for a few.
-	if len(service.Spec.LoadBalancerSourceRanges) > 0 || service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey] != "" {
-		lb.refused = newProblem(gatewayv1.ListenerReasonUnsupportedValue, "loadBalancerSourceRanges is not supported")
+	sources, invalid := sourceRanges(service)
+	if lb.refused = cmp.Or(lb.refused, invalid); lb.refused != nil {
+		return lb
 	}
 	for _, spec := range service.Spec.Ports {
-		if !isTCP(spec) {
+		if !isTCP(spec.Protocol) {
 			lb.skipped = newProblem(gatewayv1.ListenerReasonUnsupportedProtocol, "Port %d is %s, and only TCP is served", spec.Port, spec.Protocol)
 			continue
 		}
-		backends := []table.BackendRef{{Backend: b.backend(service.Namespace, service, spec).ID, Weight: 1}}
-		lb.ports = append(lb.ports, &port{Listener: table.Listener{
-			Name:     lb.name + "/" + strconv.Itoa(int(spec.Port)),
-			Port:     uint16(spec.Port),
-			Protocol: table.TCP,
-			Streams:  []*table.StreamRoute{{Name: lb.name, Backends: backends}},
-		}})
+		// Without a backend the port closes each connection, and the Service keeps its address.
+		backend, unusable := g.useBackend(service.Namespace, service, spec)
+		lb.skipped = cmp.Or(unusable, lb.skipped)
+		p := &port{Listener: table.Listener{
+			Name:         lb.name + "/" + strconv.Itoa(int(spec.Port)),
+			Port:         uint16(spec.Port),
+			Protocol:     table.TCP,
+			SourceRanges: sources,
+			Streams:      []*table.StreamRoute{{Name: lb.name, Backends: []table.BackendRef{{Backend: backend, Weight: 1}}}},
+		}}
+		p.socket = g.addressing.socketOf(&lb.frontend, &p.Listener)
+		lb.ports = append(lb.ports, p)
 	}
 	return lb
+}
+
+// sourceRanges reads the field, or else the annotation that it has replaced. To ignore a
+// mistake in either would open to everyone what was meant for a few.
+func sourceRanges(service *corev1.Service) (prefixes []netip.Prefix, invalid *problem) {
+	texts := service.Spec.LoadBalancerSourceRanges
+	if len(texts) == 0 {
+		texts = items(service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey])
+	}
+	for _, text := range texts {
+		prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
+		if err != nil {
+			return nil, newProblem(gatewayv1.ListenerReasonUnsupportedValue, "loadBalancerSourceRanges: %q is not a prefix such as 192.0.2.0/24", text)
+		}
+		prefixes = append(prefixes, prefix.Masked())
+	}
+	return prefixes, nil
+}
+
+// appendBalancers gives Services the ports that are left.
+func (g *Graph) appendBalancers(listeners []table.Listener, taken occupancy) []table.Listener {
+	for _, lb := range g.balancers {
+		for _, p := range lb.ports {
+			if p.entries, p.displaced = nil, nil; len(lb.bound) > 0 && (!taken.takePort(p) || !taken.takeHostname(p)) {
+				p.displaced = portUnavailable(p)
+			} else {
+				listeners = p.appendTo(listeners, lb.bound)
+			}
+		}
+		g.restate(lb.Ref)
+	}
+	return listeners
 }
 
 // Service updates a Service's status. When one stops being a load balancer, the API
 // server clears its addresses, which leaves only the condition to remove.
 func (s Statuses) Service(service *corev1.Service) *corev1.Service {
 	updated := *service
-	switch lb := s.Graph.balancers[service.UID]; {
-	case !IsBalancer(service):
+	switch i, known := slices.BinarySearchFunc(s.Graph.balancers, ageOf(service), (*balancer).compare); {
+	case !isBalancer(service):
 		if meta.FindStatusCondition(service.Status.Conditions, ServiceProgrammed) == nil {
 			return nil
 		}
 		updated.Status.Conditions = merged(service.Status.Conditions, nil, s.Now, ServiceProgrammed)
-	case lb == nil:
+	case !known:
 		return nil
 	default:
+		lb := s.Graph.balancers[i]
 		ingress, p := lb.status(s.Unserved)
-		programmed := condition(gatewayv1.GatewayConditionProgrammed, lb.owner.Generation, p)
+		programmed := condition(gatewayv1.GatewayConditionProgrammed, lb.generation, p)
 		programmed.Type = ServiceProgrammed
 		updated.Status.Conditions = merged(service.Status.Conditions, []metav1.Condition{programmed}, s.Now)
 		updated.Status.LoadBalancer.Ingress = ingress
 	}
-	if equality.Semantic.DeepEqual(service.Status, updated.Status) {
-		return nil
-	}
-	return &updated
+	return ifChanged(&updated, !equality.Semantic.DeepEqual(service.Status, updated.Status))
 }
 
 func (lb *balancer) status(unserved map[string]error) ([]corev1.LoadBalancerIngress, *problem) {
@@ -107,9 +147,13 @@ func (lb *balancer) status(unserved map[string]error) ([]corev1.LoadBalancerIngr
 		p = cmp.Or(p, port.unavailable(unserved))
 	}
 	var ingress []corev1.LoadBalancerIngress
-	for _, addr := range lb.advertised {
-		// In the default mode kube-proxy would take the address's traffic for itself.
-		ingress = append(ingress, corev1.LoadBalancerIngress{IP: addr.String(), IPMode: new(corev1.LoadBalancerIPModeProxy)})
+	for _, address := range lb.advertised {
+		point := corev1.LoadBalancerIngress{Hostname: address}
+		if isIP(address) {
+			// In the default mode kube-proxy would take the address's traffic for itself.
+			point = corev1.LoadBalancerIngress{IP: address, IPMode: new(corev1.LoadBalancerIPModeProxy)}
+		}
+		ingress = append(ingress, point)
 	}
 	return ingress, p
 }

@@ -10,84 +10,159 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 )
 
+func (s Statuses) parentOf(object Object) *parent {
+	if p := s.Graph.parents[RefOf(object)]; p != nil && p.revision == revisionOf(object) {
+		return p
+	}
+	return nil
+}
+
 // Gateway updates a Gateway's status.
 func (s Statuses) Gateway(object *gatewayv1.Gateway) *gatewayv1.Gateway {
-	g := s.Graph.gateways[revisionOf(object)]
-	if g == nil {
+	p := s.parentOf(object)
+	if p == nil {
 		return nil
 	}
-	var status gatewayv1.GatewayStatus
-	for _, addr := range g.advertised {
-		status.Addresses = append(status.Addresses, gatewayv1.GatewayStatusAddress{Type: new(gatewayv1.IPAddressType), Value: addr.String()})
+	status := gatewayv1.GatewayStatus{
+		Listeners:  s.listeners(p, object),
+		Conditions: merged(object.Status.Conditions, p.gatewayConditions(s.Unserved), s.Now, string(gatewayv1.GatewayConditionInsecureFrontendValidationMode)),
 	}
-	for _, l := range g.listeners {
-		listener := g.listenerStatus(l, s.Unserved)
-		var have []metav1.Condition
-		if i := slices.IndexFunc(object.Status.Listeners, func(old gatewayv1.ListenerStatus) bool { return old.Name == listener.Name }); i >= 0 {
-			have = object.Status.Listeners[i].Conditions
+	for _, address := range p.advertised {
+		kind := gatewayv1.HostnameAddressType
+		if isIP(address) {
+			kind = gatewayv1.IPAddressType
 		}
-		listener.Conditions = merged(have, listener.Conditions, s.Now, string(gatewayv1.ListenerConditionConflicted))
-		status.Listeners = append(status.Listeners, listener)
+		status.Addresses = append(status.Addresses, gatewayv1.GatewayStatusAddress{Type: &kind, Value: address})
 	}
-	status.Conditions = merged(object.Status.Conditions, g.conditions(s.Unserved), s.Now, string(gatewayv1.GatewayConditionInsecureFrontendValidationMode))
-
-	if equality.Semantic.DeepEqual(object.Status, status) {
-		return nil
+	// Without sets the field stays out, since an older CRD would drop it at every write.
+	if len(p.sets) > 0 {
+		status.AttachedListenerSets = new(int32)
+		for _, set := range p.sets {
+			if set.accepted(s.Unserved).Status == metav1.ConditionTrue {
+				*status.AttachedListenerSets++
+			}
+		}
 	}
 	updated := *object
 	updated.Status = status
-	return &updated
+	return ifChanged(&updated, !equality.Semantic.DeepEqual(object.Status, status))
 }
 
-func (g *gateway) conditions(unserved map[string]error) []metav1.Condition {
-	generation := g.object.Generation
+// ListenerSet updates a ListenerSet's status.
+func (s Statuses) ListenerSet(object *gatewayv1.ListenerSet) *gatewayv1.ListenerSet {
+	p := s.parentOf(object)
+	if p == nil {
+		return nil
+	}
+	accepted := p.accepted(s.Unserved)
+	var notProgrammed *problem
+	if accepted.Status != metav1.ConditionTrue {
+		notProgrammed = &problem{accepted.Reason, accepted.Message}
+	} else if len(p.gateway.bound) == 0 {
+		notProgrammed = newProblem("ParentNotProgrammed", "The Gateway has no address")
+	}
+	want := []metav1.Condition{accepted, condition(gatewayv1.ListenerSetConditionProgrammed, p.generation, notProgrammed)}
+	status := gatewayv1.ListenerSetStatus{Conditions: merged(object.Status.Conditions, want, s.Now)}
+	for _, l := range s.listeners(p, object) {
+		status.Listeners = append(status.Listeners, gatewayv1.ListenerEntryStatus(l))
+	}
+	updated := *object
+	updated.Status = status
+	return ifChanged(&updated, !equality.Semantic.DeepEqual(object.Status, status))
+}
+
+func listenersInStatus(object Object) (listeners []gatewayv1.ListenerStatus) {
+	switch object := object.(type) {
+	case *gatewayv1.Gateway:
+		return object.Status.Listeners
+	case *gatewayv1.ListenerSet:
+		for _, l := range object.Status.Listeners {
+			listeners = append(listeners, gatewayv1.ListenerStatus(l))
+		}
+	}
+	return listeners
+}
+
+func (s Statuses) listeners(p *parent, object Object) (statuses []gatewayv1.ListenerStatus) {
+	old := listenersInStatus(object)
+	for _, l := range p.listeners {
+		var have []metav1.Condition
+		if i := slices.IndexFunc(old, func(status gatewayv1.ListenerStatus) bool { return status.Name == l.spec.Name }); i >= 0 {
+			have = old[i].Conditions
+		}
+		status := gatewayv1.ListenerStatus{Name: l.spec.Name, AttachedRoutes: l.attached, Conditions: merged(have, l.conditions(s.Unserved), s.Now,
+			string(gatewayv1.ListenerConditionConflicted), string(gatewayv1.ListenerConditionOverlappingTLSConfig))}
+		for _, kind := range l.kinds {
+			status.SupportedKinds = append(status.SupportedKinds, gatewayv1.RouteGroupKind{Group: new(gatewayv1.Group(gatewayv1.GroupName)), Kind: gatewayv1.Kind(kind)})
+		}
+		statuses = append(statuses, status)
+	}
+	return statuses
+}
+
+// accepted is true for as long as one listener is served.
+func (p *parent) accepted(unserved map[string]error) metav1.Condition {
 	var invalid []string
-	for _, l := range g.listeners {
+	for _, l := range p.listeners {
 		if cmp.Or(l.invalid(), l.unavailable(unserved)) != nil {
 			invalid = append(invalid, string(l.spec.Name))
 		}
 	}
-
-	accepted := condition(gatewayv1.GatewayConditionAccepted, generation, g.refused)
-	notProgrammed := g.noAddress
-	switch notValid := newProblem(gatewayv1.GatewayReasonListenersNotValid, "Listeners that are not served: %s", strings.Join(invalid, ", ")); {
-	case g.refused != nil:
-		notProgrammed = newProblem(gatewayv1.GatewayReasonInvalid, "%s", g.refused.message)
-	case len(invalid) == len(g.listeners):
-		accepted = condition(gatewayv1.GatewayConditionAccepted, generation, notValid)
-		notProgrammed = newProblem(gatewayv1.GatewayReasonInvalid, "No listener is served")
-	case len(invalid) > 0:
-		accepted = warning(gatewayv1.GatewayConditionAccepted, generation, notValid)
+	if p.refused != nil || len(invalid) == 0 {
+		return condition(gatewayv1.GatewayConditionAccepted, p.generation, p.refused)
 	}
+	notValid := newProblem(gatewayv1.GatewayReasonListenersNotValid, "Listeners that are not served: %s", strings.Join(invalid, ", "))
+	if len(invalid) == len(p.listeners) {
+		return condition(gatewayv1.GatewayConditionAccepted, p.generation, notValid)
+	}
+	return warning(gatewayv1.GatewayConditionAccepted, p.generation, notValid)
+}
 
-	conditions := []metav1.Condition{accepted, condition(gatewayv1.GatewayConditionProgrammed, generation, notProgrammed)}
-	if slices.ContainsFunc(g.listeners, func(l *listener) bool { return l.ClientValidation != nil && l.ClientValidation.Optional }) {
-		conditions = append(conditions, warning(gatewayv1.GatewayConditionInsecureFrontendValidationMode, generation,
+func (p *parent) gatewayConditions(unserved map[string]error) []metav1.Condition {
+	accepted, notProgrammed := p.accepted(unserved), p.noAddress
+	if p.refused != nil {
+		notProgrammed = newProblem(gatewayv1.GatewayReasonInvalid, "%s", p.refused.message)
+	} else if accepted.Status != metav1.ConditionTrue {
+		notProgrammed = newProblem(gatewayv1.GatewayReasonInvalid, "No listener is served")
+	}
+	conditions := []metav1.Condition{accepted, condition(gatewayv1.GatewayConditionProgrammed, p.generation, notProgrammed)}
+	if slices.ContainsFunc(p.listeners, func(l *listener) bool { return l.ClientValidation != nil && l.ClientValidation.Optional }) {
+		conditions = append(conditions, warning(gatewayv1.GatewayConditionInsecureFrontendValidationMode, p.generation,
 			newProblem(gatewayv1.GatewayReasonConfigurationChanged, "Clients without a valid certificate are admitted")))
 	}
 	return conditions
 }
 
-func (g *gateway) listenerStatus(l *listener, unserved map[string]error) gatewayv1.ListenerStatus {
-	generation := g.object.Generation
-	unavailable := l.unavailable(unserved)
+func (l *listener) conditions(unserved map[string]error) []metav1.Condition {
+	generation, unavailable, conflict := l.parent.generation, l.unavailable(unserved), l.conflict
+	if l.displaced != nil && l.displaced.reason != string(gatewayv1.ListenerReasonPortUnavailable) {
+		conflict = l.displaced
+	}
 	var notProgrammed *problem
-	if p := cmp.Or(g.refused, l.invalid(), unavailable); p != nil {
+	switch p := cmp.Or(l.parent.refused, l.invalid(), unavailable); {
+	case conflict != nil && l.parent.Kind == kindListenerSet:
+		notProgrammed = conflict
+	case p != nil:
 		notProgrammed = newProblem(gatewayv1.ListenerReasonInvalid, "%s", p.message)
-	} else if len(g.bound) == 0 {
+	case len(l.parent.gateway.bound) == 0:
 		notProgrammed = newProblem(gatewayv1.ListenerReasonPending, "The Gateway has no address")
 	}
 
-	status := gatewayv1.ListenerStatus{Name: l.spec.Name, AttachedRoutes: l.attached, Conditions: []metav1.Condition{
-		condition(gatewayv1.ListenerConditionAccepted, generation, cmp.Or(l.refused, l.conflict, unavailable)),
-		condition(gatewayv1.ListenerConditionResolvedRefs, generation, l.unresolved),
+	accepted := condition(gatewayv1.ListenerConditionAccepted, generation, cmp.Or(l.refused, l.conflict, l.tls.noAuthority, unavailable))
+	if record := newRecord(site{l.socket, l.Hostname}); l.held && accepted.Message == "" {
+		accepted.Message = record
+	} else if l.held && l.tls.noAuthority != nil {
+		accepted.Message += ". " + record
+	}
+	conditions := []metav1.Condition{
+		accepted,
+		condition(gatewayv1.ListenerConditionResolvedRefs, generation, cmp.Or(l.tls.unresolved, l.wrongKind)),
 		condition(gatewayv1.ListenerConditionProgrammed, generation, notProgrammed),
-	}}
-	if l.conflict != nil {
-		status.Conditions = append(status.Conditions, warning(gatewayv1.ListenerConditionConflicted, generation, l.conflict))
 	}
-	for _, kind := range l.kinds {
-		status.SupportedKinds = append(status.SupportedKinds, gatewayv1.RouteGroupKind{Group: new(gatewayv1.Group(gatewayv1.GroupName)), Kind: gatewayv1.Kind(kind)})
+	if conflict != nil {
+		conditions = append(conditions, warning(gatewayv1.ListenerConditionConflicted, generation, conflict))
+	} else if l.overlap != nil {
+		conditions = append(conditions, warning(gatewayv1.ListenerConditionOverlappingTLSConfig, generation, l.overlap))
 	}
-	return status
+	return conditions
 }

@@ -69,7 +69,7 @@ type BackendTLS struct {
 	Roots *x509.CertPool
 }
 
-// Policy is what an LBPolicy asks for, with the defaults filled in. The zero value is a backend without a policy.
+// Policy is what a Service's policies ask for, with the defaults filled in. The zero value is a backend without a policy.
 type Policy struct {
 	// Timeout bounds a whole response, or the silence on an upgraded connection or a stream. Zero means no limit.
 	Timeout time.Duration
@@ -95,14 +95,31 @@ const (
 	// CheckHTTP2 is HTTP/2 over TLS, and CheckH2C is HTTP/2 in the clear.
 	CheckHTTP2 HealthCheckProtocol = "HTTP2"
 	CheckH2C   HealthCheckProtocol = "H2C"
+	// CheckGRPC is gRPC's health checking protocol in the clear, and CheckGRPCS is that over TLS.
+	CheckGRPC  HealthCheckProtocol = "GRPC"
+	CheckGRPCS HealthCheckProtocol = "GRPCS"
 )
 
-// HealthCheck asks each endpoint for a path, and expects 200. Every field but Port must be set.
+// HealthCheck asks each endpoint whether it is healthy. Over HTTP, only 200 says so. The times and the thresholds must
+// be set.
 type HealthCheck struct {
 	Protocol HealthCheckProtocol
 	// Port is the endpoint's own if zero.
-	Port               uint16
-	Path               string
+	Port uint16
+	Path string
+	// Host is the Host header, and ServerName is for TLS. Each is optional.
+	Host, ServerName string
+	// Request is what a TCP check sends. Response must begin its answer, or be in the first KiB of an HTTP body.
+	Request, Response string
+	GRPCService       string
+	// ProxyHeader begins each check with a header of the PROXY protocol, version 1.
+	ProxyHeader bool
+
+	// OrGRPC and OrPorts are for an endpoint that accepts a connection but does not understand the check. It is asked in
+	// gRPC, and then on each of those ports up to the first zero. The first way that passes is used from then on.
+	OrGRPC  bool
+	OrPorts [4]uint16
+
 	Interval           time.Duration
 	Timeout            time.Duration
 	HealthyThreshold   int

@@ -9,8 +9,11 @@ import (
 type Route struct {
 	// Name labels metrics and logs, such as "HTTPRoute/namespace/name".
 	Name string
-	// Hostnames are written as in Listener. None means all that the listener takes.
+	// Hostnames are written as in Listener. None means all that the listener takes. One may be wider than
+	// the listener's, and then ranks as the wildcard that it is.
 	Hostnames []string
+	// Owner, unless empty, keeps requests for Hostnames that match no rule from the wider hostnames of other owners.
+	Owner string
 	// GRPC marks a GRPCRoute: its backends are spoken to in HTTP/2 whatever their Protocol, and its matches rank by
 	// GRPCService and GRPCMethod.
 	GRPC bool

@@ -2,6 +2,7 @@ package gatewayapi
 
 import (
 	"context"
+	"path/filepath"
 
 	"github.com/holdfast-k8s/holdfast/internal/lab"
 )
@@ -24,5 +25,11 @@ func Start(ctx context.Context, cluster *lab.Cluster, binary, name string, args 
 	if err != nil {
 		return nil, err
 	}
-	return cluster.Lab().StartReplica(ctx, name, lab.Part{Binary: binary, Command: "gateway", Credentials: credentials, Namespace: Namespace, Args: args})
+	return cluster.Lab().StartReplica(ctx, name, Part(cluster, binary, credentials, args...))
+}
+
+// Part says how to run a replica. It saves its table in the lab's directory.
+func Part(cluster *lab.Cluster, binary string, credentials lab.Credentials, args ...string) lab.Part {
+	args = append([]string{"--state-dir=" + filepath.Join(cluster.Lab().Dir(), "gateway")}, args...)
+	return lab.Part{Binary: binary, Command: "gateway", Credentials: credentials, Namespace: Namespace, Args: args}
 }

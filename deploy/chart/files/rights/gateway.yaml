@@ -1,18 +1,19 @@
 # The gateway's rights, in all namespaces and in its own.
 lease: holdfast-gateway
 cluster:
-  - {apiGroups: [""], resources: [namespaces, services, secrets, configmaps], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, nodes, services, secrets, configmaps], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [services/status], verbs: [update]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - apiGroups: [gateway.networking.k8s.io]
-    resources: [gatewayclasses, gateways, httproutes, grpcroutes, tlsroutes, tcproutes, referencegrants, backendtlspolicies]
+    resources: [gatewayclasses, gateways, listenersets, httproutes, grpcroutes, tlsroutes, tcproutes, referencegrants, backendtlspolicies]
     verbs: [list, watch]
   - apiGroups: [gateway.networking.k8s.io]
     resources: [gatewayclasses/status, gateways/status, httproutes/status, grpcroutes/status, tlsroutes/status, tcproutes/status,
-      backendtlspolicies/status]
+      listenersets/status, backendtlspolicies/status]
     verbs: [update]
-  - {apiGroups: [networking.gke.io], resources: [lbpolicies], verbs: [list, watch]}
-  - {apiGroups: [networking.gke.io], resources: [lbpolicies/status], verbs: [update]}
+  - {apiGroups: [networking.gke.io], resources: [lbpolicies, gcpbackendpolicies, healthcheckpolicies], verbs: [list, watch]}
+  - {apiGroups: [networking.gke.io], resources: [lbpolicies/status, gcpbackendpolicies/status, healthcheckpolicies/status], verbs: [update]}
   # Live tuning.
   - {apiGroups: [customize.core.cnrm.cloud.google.com], resources: [controllerreconcilers], resourceNames: [holdfast-gateway], verbs: [get, list, watch]}
   - {apiGroups: [customize.core.cnrm.cloud.google.com], resources: [controllerreconcilers/status], resourceNames: [holdfast-gateway], verbs: [patch]}

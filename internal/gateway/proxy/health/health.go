@@ -2,14 +2,12 @@
 package health
 
 import (
+	"cmp"
 	"context"
-	"crypto/tls"
-	"fmt"
+	"errors"
 	"math/rand/v2"
 	"net"
-	"net/http"
 	"net/netip"
-	"strings"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
@@ -50,9 +48,9 @@ func (c Checker) Run(ctx context.Context, state State, report func(State, error)
 	wait := c.Check.Interval - rand.N(c.Check.Interval/4+1)
 	timer := time.NewTimer(wait)
 	defer timer.Stop()
-	for {
-		err := c.once(ctx)
-		if ctx.Err() != nil {
+	for ways := c.ways(); ; {
+		var err error
+		if ways, err = try(ctx, ways); ctx.Err() != nil {
 			return
 		}
 		if record.add(err == nil, c.Check) {
@@ -67,63 +65,44 @@ func (c Checker) Run(ctx context.Context, state State, report func(State, error)
 	}
 }
 
-// once uses a connection of its own, because an endpoint that no longer accepts any is not healthy.
-func (c Checker) once(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, c.Check.Timeout)
-	defer cancel()
-
-	address := c.Endpoint
+// ways returns the check as it was asked for, and then what to try if the endpoint does not understand that.
+func (c Checker) ways() []probe {
+	first := probe{HealthCheck: c.Check, address: c.Endpoint, dial: c.Dial}
 	if c.Check.Port != 0 {
-		address = netip.AddrPortFrom(address.Addr(), c.Check.Port)
+		first.address = netip.AddrPortFrom(c.Endpoint.Addr(), c.Check.Port)
 	}
-	if c.Check.Protocol == table.CheckTCP {
-		conn, err := c.Dial(ctx, "tcp", address.String())
-		if err == nil {
-			conn.Close()
+	ways := []probe{first}
+	if c.Check.OrGRPC {
+		grpc := first
+		if grpc.Protocol = table.CheckGRPC; first.overTLS() {
+			grpc.Protocol = table.CheckGRPCS
 		}
-		return err
+		ways = append(ways, grpc)
 	}
-	h2c := c.Check.Protocol == table.CheckH2C
-	http2 := h2c || c.Check.Protocol == table.CheckHTTP2
-	scheme, protocols := "http", new(http.Protocols)
-	if c.Check.Protocol == table.CheckHTTPS || http2 && !h2c {
-		scheme = "https"
+	for _, port := range c.Check.OrPorts {
+		if port != 0 && port != first.address.Port() {
+			other := first
+			other.address, other.alsoOpen = netip.AddrPortFrom(c.Endpoint.Addr(), port), first.address
+			ways = append(ways, other)
+		}
 	}
-	protocols.SetHTTP1(!http2)
-	protocols.SetHTTP2(http2 && !h2c)
-	protocols.SetUnencryptedHTTP2(h2c)
-	url := scheme + "://" + address.String() + "/" + strings.TrimPrefix(c.Check.Path, "/")
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	request.Header.Set("User-Agent", UserAgent)
+	return ways
+}
 
-	transport := &http.Transport{
-		DialContext: c.Dial,
-		Protocols:   protocols,
-		// A pod's certificate seldom names its address, and a check neither sends nor believes anything but a status.
-		TLSClientConfig:        &tls.Config{InsecureSkipVerify: true},
-		MaxResponseHeaderBytes: 64 << 10,
+// try runs each way until one is understood, and returns the ways to try next time.
+func try(ctx context.Context, ways []probe) ([]probe, error) {
+	var first error
+	for i, way := range ways {
+		err := way.run(ctx)
+		switch {
+		case err == nil:
+			return ways[i : i+1], nil
+		case errors.Is(err, errUnhealthy), i == 0 && errors.Is(err, errNoConnection):
+			return ways, err
+		}
+		first = cmp.Or(first, err)
 	}
-	conn, err := transport.NewClientConn(ctx, scheme, address.String())
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	response, err := conn.RoundTrip(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-
-	switch {
-	case http2 && response.ProtoMajor != 2:
-		return fmt.Errorf("answered in %s, not HTTP/2", response.Proto)
-	case response.StatusCode != http.StatusOK:
-		return fmt.Errorf("answered %d", response.StatusCode)
-	}
-	return nil
+	return ways, first
 }
 
 // record turns results into a State.

@@ -1,6 +1,7 @@
 package match
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"strings"
@@ -33,9 +34,15 @@ func (r *Router[T]) Add(hostnames []string, matches []table.Match, rule T) {
 	for _, m := range matches {
 		c := &candidate[T]{conditions: newConditions(m), rule: rule}
 		for _, hostname := range hostnames {
-			r.hosts.Ensure(hostname, func() *paths[T] { return &paths[T]{} }).add(c)
+			r.hosts.Ensure(hostname, newPaths[T]).add(c)
 		}
 	}
+}
+
+// Reserve keeps the requests for a hostname from the wider hostnames of other owners. The first owner counts.
+func (r *Router[T]) Reserve(hostname, owner string) {
+	p := r.hosts.Ensure(hostname, newPaths[T])
+	p.owner = cmp.Or(p.owner, owner)
 }
 
 // Without returns a copy that lacks the rules of some hostnames. The two share the others, so rules may be added to
@@ -46,7 +53,11 @@ func (r *Router[T]) Without(hostnames iter.Seq[string]) Router[T] {
 
 // Find returns the rule with the highest precedence among those that a request satisfies.
 func (r *Router[T]) Find(request *Request) (Found[T], bool) {
+	var owner string
 	for p := range r.hosts.Matching(request.Hostname) {
+		if owner = cmp.Or(owner, p.owner); p.owner != "" && p.owner != owner {
+			continue
+		}
 		if found, ok := p.find(request); ok {
 			return found, true
 		}
@@ -81,12 +92,15 @@ func (r ranking[T]) first(request *Request) *candidate[T] {
 
 // paths holds the candidates of one hostname pattern.
 type paths[T any] struct {
+	owner   string
 	exact   map[string]ranking[T]
 	regexps ranking[T]
 	// prefixes have no trailing slash, so the root is empty.
 	prefixes      map[string]ranking[T]
 	longestPrefix int
 }
+
+func newPaths[T any]() *paths[T] { return new(paths[T]) }
 
 func (p *paths[T]) add(c *candidate[T]) {
 	switch c.Path.Type {
