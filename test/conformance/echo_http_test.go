@@ -6,7 +6,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/websocket"
@@ -31,6 +35,21 @@ func serveUntil(ctx context.Context, l net.Listener, server *http.Server) error 
 	return server.Serve(l)
 }
 
+// attempts counts the requests with each uuid.
+var attempts sync.Map
+
+// failureFor returns responseCode until a request has failed succeedAfter times, and otherwise zero.
+func failureFor(query url.Values) (status int) {
+	failures, err := strconv.Atoi(query.Get("succeedAfter"))
+	if err != nil {
+		return 0
+	}
+	if count, _ := attempts.LoadOrStore(query.Get("uuid"), new(atomic.Int32)); int(count.(*atomic.Int32).Add(1)) <= failures {
+		status, _ = strconv.Atoi(query.Get("responseCode"))
+	}
+	return status
+}
+
 func (e echo) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	e.logs.record(e.pod, r)
 	if r.URL.Path == "/ws" {
@@ -38,6 +57,10 @@ func (e echo) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if delay, err := time.ParseDuration(r.URL.Query().Get("delay")); err == nil && !lab.Sleep(r.Context(), delay) {
+		return
+	}
+	if status := failureFor(r.URL.Query()); status != 0 {
+		w.WriteHeader(status)
 		return
 	}
 

@@ -49,7 +49,7 @@ func TestOneReplica(t *testing.T) {
 		"policy validation":  testPolicyValidation,
 		"policy status":      testPolicyStatus,
 		"health check":       testHealthCheck,
-		"GKE's policies":     testGKEPolicies,
+		"GKE policies":       testGKEPolicies,
 		"silent node":        testSilentNode,
 		"hostname":           testHostnameStays,
 		"timeout":            testTimeout,
