@@ -10,6 +10,8 @@ import (
 	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/tcp"
 )
 
 // stallChecks is how often, within the stall timeout, a write that waits is tried again.
@@ -17,7 +19,7 @@ const stallChecks = 4
 
 // clientConn is an admitted connection. It counts against the limits, and keeps Run waiting, until it is closed.
 type clientConn struct {
-	net.Conn    // hides the methods of tcp that would bypass Read and Write
+	net.Conn    // the direct way to tcp
 	tcp         *net.TCPConn
 	socket      *socket
 	stopClosing func() bool
@@ -41,32 +43,32 @@ type clientConn struct {
 }
 
 // admit returns nil, having closed the connection, if it is one too many.
-func (s *socket) admit(tcp *net.TCPConn) *clientConn {
-	p, peer := s.proxy, addrPort(tcp.RemoteAddr())
+func (s *socket) admit(accepted *net.TCPConn) *clientConn {
+	p, peer := s.proxy, addrPort(accepted.RemoteAddr())
 	if !p.admit(&p.connections, peer.Addr()) {
-		tcp.Close()
+		accepted.Close()
 		return nil
 	}
 	p.traffic.Add(1)
 	s.open.Add(1)
 	return &clientConn{
-		Conn:        tcp,
-		tcp:         tcp,
+		Conn:        tcp.Direct(accepted),
+		tcp:         accepted,
 		socket:      s,
-		stopClosing: context.AfterFunc(p.ctx, func() { tcp.Close() }),
+		stopClosing: context.AfterFunc(p.ctx, func() { accepted.Close() }),
 		peer:        peer,
 		peerIP:      peer.Addr().String(),
 	}
 }
 
 func addrPort(address net.Addr) netip.AddrPort {
-	tcp, _ := address.(*net.TCPAddr) // A nil one gives the zero address.
-	return netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap().WithZone(""), tcp.AddrPort().Port())
+	typed, _ := address.(*net.TCPAddr) // A nil one gives the zero address.
+	return netip.AddrPortFrom(typed.AddrPort().Addr().Unmap().WithZone(""), typed.AddrPort().Port())
 }
 
 func (c *clientConn) Read(p []byte) (int, error) {
 	if len(c.pending) == 0 {
-		return c.tcp.Read(p)
+		return c.Conn.Read(p)
 	}
 	n := copy(p, c.pending)
 	if c.pending = c.pending[n:]; len(c.pending) == 0 {
@@ -91,7 +93,7 @@ func (c *clientConn) limitWrites(stallTimeout time.Duration) {
 // needs a third of its buffer to be free, which takes a slow but steady client minutes.
 func (c *clientConn) Write(p []byte) (written int, err error) {
 	for fruitless := 0; ; fruitless++ {
-		n, err := c.tcp.Write(p[written:])
+		n, err := c.Conn.Write(p[written:])
 		if written += n; n > 0 {
 			fruitless = 0
 		}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/match"
@@ -42,10 +43,14 @@ type exchange struct {
 	status int // zero until the response has begun
 }
 
+// exchanges spare the collector a third of what a request would allocate.
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+
 // Serve routes a request by the socket's current portConfig.
 func (c *clientConn) Serve(ctx context.Context, w message.Responder, r *http.Request) {
 	p := c.socket.proxy
-	x := &exchange{
+	x := exchanges.Get().(*exchange)
+	*x = exchange{
 		requestRecord: requestRecord{proxy: p, began: time.Now(), client: p.trusted.client(c.peer, r.Header), meter: &p.metrics.unrouted},
 		conn:          c,
 		w:             w,
@@ -76,6 +81,9 @@ func (c *clientConn) Serve(ctx context.Context, w message.Responder, r *http.Req
 		x.answerFailure()
 	}
 	x.reportRequest(r, x.matched.Path, x.status)
+	if x.body == nil { // Otherwise an upload's goroutine may still have it.
+		exchanges.Put(x)
+	}
 }
 
 // Malformed reports what did not get as far as Serve.

@@ -29,7 +29,7 @@ func (w *firstFailure) check(t *testing.T) {
 	}
 }
 
-// options record the panics that net/http recovers from.
+// options record the panics that the proxy recovers from.
 func (w *firstFailure) options() proxy.Options {
 	return proxy.Options{Logger: funcr.New(func(_, line string) {
 		if strings.Contains(line, "caused a panic") {

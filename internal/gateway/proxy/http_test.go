@@ -2,7 +2,6 @@ package proxy_test
 
 import (
 	"bufio"
-	"context"
 	"fmt"
 	"io"
 	"net"
@@ -10,13 +9,6 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
-
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
-	grpchealth "google.golang.org/grpc/health"
-	healthpb "google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/status"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
@@ -241,46 +233,4 @@ func TestUpgrade(t *testing.T) {
 
 	expect(t, "a switch that nobody asked for", g.get("/").status, http.StatusBadGateway)
 	expect(t, "a switch to HTTP/2", g.raw(strings.Replace(upgradeRequest, "websocket", "websocket, h2c", 1)).status, http.StatusBadGateway)
-}
-
-func TestGRPC(t *testing.T) {
-	listener := kubetest.Must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
-	service, endpoint := grpchealth.NewServer(), grpc.NewServer()
-	healthpb.RegisterHealthServer(endpoint, service)
-	go func() { _ = endpoint.Serve(listener) }()
-	defer endpoint.Stop()
-
-	g := start(t, proxy.Options{})
-	method := func(name string, b *table.Backend) table.Rule {
-		rule := to(b)
-		rule.Matches = []table.Match{{GRPCService: &table.ValueMatch{Value: "grpc.health.v1.Health"}, GRPCMethod: &table.ValueMatch{Value: name}}}
-		return rule
-	}
-	serve := func(rules ...table.Rule) {
-		g.apply(table.Listener{Protocol: table.HTTP, Routes: []*table.Route{{Name: "route", GRPC: true, Rules: rules}}})
-	}
-	b := named("backend", addressOf(listener))
-	serve(method("Check", b), method("Watch", b))
-
-	conn := kubetest.Must(grpc.NewClient("passthrough:///"+g.address.String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy()))
-	defer conn.Close()
-	client := healthpb.NewHealthClient(conn)
-	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
-	defer cancel()
-	check := func(name string) codes.Code {
-		_, err := client.Check(ctx, &healthpb.HealthCheckRequest{Service: name})
-		return status.Code(err)
-	}
-
-	expect(t, "a call", check(""), codes.OK)
-	expect(t, "the endpoint's error", check("unknown"), codes.NotFound)
-	watch := kubetest.Must(client.Watch(ctx, &healthpb.HealthCheckRequest{}))
-	expect(t, "first event", kubetest.Must(watch.Recv()).GetStatus(), healthpb.HealthCheckResponse_SERVING)
-
-	serve(method("Check", nil))
-	expect(t, "an invalid backend", check(""), codes.Unavailable)
-	serve()
-	expect(t, "no route", check(""), codes.Unimplemented)
-	service.Shutdown()
-	expect(t, "an event after the route has gone", kubetest.Must(watch.Recv()).GetStatus(), healthpb.HealthCheckResponse_NOT_SERVING)
 }

@@ -95,6 +95,25 @@ func TestStalledDownloadIsCut(t *testing.T) {
 	})
 }
 
+// The socket's buffers hold megabytes, which this client does not drain within a stall timeout.
+func TestSlowButSteadyDownloadIsDelivered(t *testing.T) {
+	t.Parallel()
+	for _, v := range []version{http1, http2} {
+		t.Run(string(v[5:]), func(t *testing.T) {
+			t.Parallel()
+			const size, limit = 16 << 20, 2 * time.Second
+			g := between(t, v, http1, proxy.Options{Limits: proxy.Limits{StallTimeout: limit}}, func(w http.ResponseWriter, _ *http.Request) {
+				_, _ = w.Write(make([]byte, size))
+			})
+			download, read := g.open(request(http.MethodGet, "/", nil)), int64(0)
+			for began := time.Now(); time.Since(began) < limit*2; time.Sleep(brief) {
+				read += kubetest.Must(io.CopyN(io.Discard, download, 48<<10))
+			}
+			expect(t, "bytes", read+kubetest.Must(io.Copy(io.Discard, download)), size)
+		})
+	}
+}
+
 func TestClientThatLingersAfterItsEndpointIsCut(t *testing.T) {
 	t.Parallel()
 	const limit = time.Second

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -280,6 +281,30 @@ func TestAccessLog(t *testing.T) {
 		Endpoint: endpoints[0].String(), Protocol: "HTTP/1.1", Method: "POST", Host: "example.test", Path: "/a%0Ab",
 		UserAgent: agent, Status: 200, Received: 4, Sent: int64(len(answer.body)),
 	})
+}
+
+func TestAccessLogOfAllRoutesSaysWhy(t *testing.T) {
+	g := start(t, proxy.Options{LogAll: true})
+	g.serve(under("/sound", to(named("sound", echoes(t, 1)...))), under("/dead", to(named("dead", freeAddress(t)))))
+	for _, path := range []string{"/sound", "/dead", "/other"} {
+		g.get(path)
+	}
+	g.raw("GET / HTTP/1.1\r\nAuthorization secret\r\n\r\n")
+	g.apply(table.Listener{Protocol: table.TLSPassthrough})
+	g.raw("GET / HTTP/1.1\r\n\r\n")
+
+	log := strings.Join(g.finalLog(), "\n")
+	for _, want := range []string{
+		`"path":"/sound".*"status":200`,
+		`"status":503.*"failure":"unreachable","cause":".*connection refused"`,
+		`"status":404.*"failure":"no_route"`,
+		`"status":400.*"failure":"bad_request","cause":"the request cannot be parsed: malformed MIME header"`,
+		`"failure":"tls_handshake","cause":".*does not look like a TLS handshake"`,
+	} {
+		if !regexp.MustCompile(want).MatchString(log) {
+			t.Errorf("no line matches %s in\n%s", want, log)
+		}
+	}
 }
 
 func TestAccessLogOfAStream(t *testing.T) {

@@ -105,7 +105,6 @@ func (x *exchange) respond(ctx context.Context, response *message.Response) {
 			if x.grpc {
 				x.judge(http.StatusOK, trailer)
 			}
-			body.Close() // The client's next request can then have the same connection.
 			x.sent(part, x.w.End(part, trailer))
 			return
 		case !x.sent(part, x.w.Write(part)):

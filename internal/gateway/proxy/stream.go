@@ -55,7 +55,7 @@ func (c *clientConn) relayEnd(early []byte) relay.End {
 	if c.secured != nil {
 		return relay.End{Conn: c.secured, Pending: early}
 	}
-	end := relay.End{Conn: c.tcp, Pending: append(early, c.pending...)}
+	end := relay.End{Conn: c.Conn, Pending: append(early, c.pending...)}
 	c.pending = nil
 	return end
 }

@@ -9,6 +9,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/buffer"
@@ -21,6 +22,9 @@ var ErrSpoiled = errors.New("the idle connection cannot be used")
 
 // headRequest tells http.ReadResponse that no body follows.
 var headRequest = &http.Request{Method: http.MethodHead}
+
+// plainResponse stands for one that net/http has not parsed. It has no trailers, and does not close the connection.
+var plainResponse = new(http.Response)
 
 // Outcome is what a request leaves of a ClientConn.
 type Outcome int
@@ -72,18 +76,25 @@ type call struct {
 	message.Response
 	conn    *ClientConn
 	request *message.Request
-	release func() bool // from the request's context; nil once closed
+	release func() bool // from the request's context; nil once the connection has been given back
 
 	sendErr error
 	sent    atomic.Bool // in full
 
+	// body is either sized, or that of parsed.
+	body   io.Reader
+	sized  sizedBody
 	parsed *http.Response
 	ended  bool
+	plain  *plainReader
 }
+
+var calls = sync.Pool{New: func() any { return &call{plain: new(plainReader)} }}
 
 // RoundTrip sends a request, and returns the final response. ctx has no effect on a tunnel.
 func (c *ClientConn) RoundTrip(ctx context.Context, request *message.Request) (*message.Response, error) {
-	call := &call{conn: c, request: request, release: context.AfterFunc(ctx, c.abort)}
+	call := calls.Get().(*call)
+	call.conn, call.request, call.release = c, request, context.AfterFunc(ctx, c.abort)
 	c.call = call
 	c.awaiting.Store(true)
 	// A new connection is not checked, since TLS may still have session tickets to deliver.
@@ -102,7 +113,7 @@ func (c *ClientConn) RoundTrip(ctx context.Context, request *message.Request) (*
 		err = call.upgrade()
 	}
 	if err != nil {
-		call.Close()
+		defer call.Close()
 		return nil, errors.Join(call.sendErr, fmt.Errorf("reading the response: %w", err))
 	}
 	return &call.Response, nil
@@ -164,22 +175,30 @@ func (c *ClientConn) upload(stream message.Stream, length int64) bool {
 
 // receive counts informational responses against the limit on headers, so they cannot go on for ever.
 func (c *call) receive() error {
+	reader := c.conn.reader
+	c.conn.budget.N = message.MaxResponseHeaderBytes
+	defer func() { c.conn.budget.N = math.MaxInt64 }()
+	if _, err := reader.Peek(1); err != nil {
+		return err
+	}
 	var asked *http.Request
 	if c.request.Method == http.MethodHead {
 		asked = headRequest
+	} else if head, ok := c.plain.readResponse(reader); ok {
+		c.Head, c.sized, c.ended = head, sizedBody{reader, head.Length}, head.Length == 0
+		c.Body, c.body, c.parsed = c, &c.sized, plainResponse
+		return nil
 	}
-	c.conn.budget.N = message.MaxResponseHeaderBytes
 	for {
-		parsed, err := http.ReadResponse(c.conn.reader, asked) //nolint:bodyclose // That would read it to its end.
+		parsed, err := http.ReadResponse(reader, asked) //nolint:bodyclose // That would read it to its end.
 		switch {
 		case err != nil:
 			return err
 		case parsed.StatusCode < http.StatusContinue:
 			return fmt.Errorf("invalid status %d", parsed.StatusCode)
 		case parsed.StatusCode >= http.StatusOK, parsed.StatusCode == http.StatusSwitchingProtocols:
-			c.conn.budget.N = math.MaxInt64
 			c.Head = message.Head{Status: parsed.StatusCode, Header: parsed.Header, Length: parsed.ContentLength, Trailers: message.Names(parsed.Trailer)}
-			c.Body, c.parsed, c.ended = c, parsed, parsed.Body == http.NoBody
+			c.Body, c.body, c.parsed, c.ended = c, parsed.Body, parsed, parsed.Body == http.NoBody
 			return nil
 		case c.request.Informer != nil:
 			c.request.Informer.Inform(parsed.StatusCode, parsed.Header)
@@ -203,12 +222,16 @@ func takeBuffered(r *bufio.Reader) []byte {
 	return buffered
 }
 
-func (c *call) Read(p []byte) (int, error) {
-	if c.ended {
-		return 0, io.EOF
+// Read gives back the connection at the end of the body, so that the client's next request can have it.
+func (c *call) Read(p []byte) (n int, err error) {
+	if !c.ended {
+		n, err = c.body.Read(p)
+		c.ended = errors.Is(err, io.EOF)
 	}
-	n, err := c.parsed.Body.Read(p)
-	c.ended = errors.Is(err, io.EOF)
+	if c.ended {
+		c.finish()
+		err = io.EOF
+	}
 	return n, err
 }
 
@@ -216,8 +239,8 @@ func (c *call) Trailer() http.Header { return c.parsed.Trailer }
 
 func (c *call) Ready() bool { return c.ended || c.conn.reader.Buffered() > 0 }
 
-// Close keeps the connection only if both the request and the response ended exactly where they said they would.
-func (c *call) Close() {
+// finish keeps the connection only if both the request and the response ended exactly where they said they would.
+func (c *call) finish() {
 	if c.release == nil {
 		return
 	}
@@ -227,4 +250,11 @@ func (c *call) Close() {
 	}
 	c.release, c.conn.call = nil, nil
 	c.conn.done(outcome)
+}
+
+func (c *call) Close() {
+	if c.finish(); c.sent.Load() { // Otherwise an upload's goroutine may still have it.
+		*c = call{plain: c.plain}
+		calls.Put(c)
+	}
 }

@@ -57,6 +57,7 @@ type input struct {
 
 type parser struct {
 	reader *bufio.Reader
+	plain  plainReader
 	// head is the current request's as it was sent, and perhaps some of what follows.
 	head []byte
 	// readErr tells the connection's errors from the parser's.

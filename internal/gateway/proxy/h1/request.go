@@ -32,20 +32,30 @@ func (in *input) readRequest() (*http.Request, error) {
 		_, _ = in.reader.Discard(len(start) - len(bytes.TrimLeft(start, "\r\n")))
 	}
 
+	r, err := in.parse()
+	if in.timed = false; err != nil {
+		return nil, err
+	}
+	in.afterPost = r.Method == http.MethodPost
+	in.beginBody(r)
+	return r, nil
+}
+
+func (in *input) parse() (*http.Request, error) {
+	if _, err := in.reader.Peek(1); err != nil {
+		return nil, err
+	}
+	if r := in.plain.readRequest(in.reader); r != nil {
+		return r, nil
+	}
 	r, err := http.ReadRequest(in.reader)
-	in.timed = false
 	switch {
 	case in.readErr != nil:
 		return nil, in.readErr
 	case err != nil:
 		return nil, unparsable(err)
 	}
-	if err := check(r, in.head[:len(in.head)-in.reader.Buffered()]); err != nil {
-		return nil, err
-	}
-	in.afterPost = r.Method == http.MethodPost
-	in.beginBody(r)
-	return r, nil
+	return r, check(r, in.head[:len(in.head)-in.reader.Buffered()])
 }
 
 // unparsable keeps of net/http's error what precedes the client's words, which may hold credentials.

@@ -1,7 +1,7 @@
 // Package h1 carries HTTP/1.1, from clients and to endpoints.
 //
-// It stands in for net/http's Server and Transport, which hand each request between several goroutines. It parses
-// nothing itself: where a message ends is for http.ReadRequest and http.ReadResponse to say.
+// It stands in for net/http's Server and Transport, which hand each request between several goroutines. Messages
+// are parsed by http.ReadRequest and http.ReadResponse, except for those that leave nothing to interpretation.
 package h1
 
 import (

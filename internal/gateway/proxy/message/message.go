@@ -78,7 +78,7 @@ type Body interface {
 	Stream
 	// Ready reports whether some of the body, or its end, has arrived and is yet to be read.
 	Ready() bool
-	// Close may be called more than once.
+	// Close must be called once. Nothing of the Response may be used afterwards.
 	Close()
 }
 

@@ -29,7 +29,7 @@ type Handler interface {
 	// Serve answers a request. A response that it has not ended when it returns is broken off, so that the client cannot
 	// take a part for the whole. ctx ends when the client has gone.
 	//
-	// Another goroutine may read the body, but not after Serve has returned. Closing the body interrupts a Read. One that
+	// Another goroutine may read the body, but nothing may use r after Serve has returned. Closing the body interrupts a Read. One that
 	// the client has stalled fails with os.ErrDeadlineExceeded.
 	Serve(ctx context.Context, w Responder, r *http.Request)
 	// Malformed is told of what was refused with a status before it became a request.

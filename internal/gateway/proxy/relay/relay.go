@@ -122,8 +122,7 @@ func pump(to net.Conn, from End, progress func()) error {
 		return err
 	}
 
-	source, plainSource := from.Conn.(*net.TCPConn)
-	sink, plainSink := to.(*net.TCPConn)
+	source, sink := tcp.Plain(from.Conn), tcp.Plain(to)
 	var parts buffer.Reader
 	defer parts.Release()
 	for {
@@ -131,7 +130,7 @@ func pump(to net.Conn, from End, progress func()) error {
 		if err := write(part); err != nil {
 			return err
 		}
-		if err == nil && len(part) >= spliceFrom && plainSource && plainSink && progress == nil {
+		if err == nil && len(part) >= spliceFrom && source != nil && sink != nil && progress == nil {
 			parts.Release()
 			err = splice(sink, source, from.Count)
 		}

@@ -2,6 +2,7 @@
 package tcp
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -18,6 +19,15 @@ func Beneath(conn net.Conn) net.Conn {
 		}
 		conn = wrapper.NetConn()
 	}
+}
+
+// Plain returns the socket of a connection that leaves its bytes as they are, or else nil.
+func Plain(conn net.Conn) *net.TCPConn {
+	if _, secured := conn.(*tls.Conn); secured {
+		return nil
+	}
+	socket, _ := Beneath(conn).(*net.TCPConn)
+	return socket
 }
 
 // Abort closes a connection without a TLS alert, and so never waits for the peer.

@@ -80,7 +80,7 @@ func (p *Pool) Connect(ctx context.Context, preface string) (net.Conn, error) {
 	if err != nil {
 		return nil, unreachable(err)
 	}
-	return conn, nil
+	return tcp.Direct(conn), nil
 }
 
 func (p *Pool) connect(ctx context.Context, preface string, http2 bool) (*conn, error) {
