@@ -57,7 +57,6 @@ func (g *Graph) addListeners(p *parent, prefix string, specs []gatewayv1.Listene
 		l.Name = prefix + "/" + string(l.spec.Name)
 		p.listeners = append(p.listeners, l)
 	}
-	markConflicts(p.listeners)
 }
 
 func (g *Graph) newListener(p *parent, spec *gatewayv1.Listener) *listener {
@@ -123,7 +122,7 @@ func (g *Graph) admission(home, from string, labelSelector *metav1.LabelSelector
 	}
 }
 
-// markConflicts picks no winner among the listeners of one parent: the Gateway API forbids that.
+// markConflicts picks no winner among the listeners of one Gateway: the Gateway API forbids that.
 func markConflicts(listeners []*listener) {
 	for _, l := range listeners {
 		for _, other := range listeners {

@@ -13,7 +13,7 @@ import (
 func markOverlaps(listeners []*listener) {
 	byPort := map[uint16][]*listener{}
 	for _, l := range listeners {
-		if l.overlap = nil; l.endsTLS() {
+		if l.overlap = nil; l.endsTLS() && l.conflict == nil && l.displaced == nil {
 			byPort[l.Port] = append(byPort[l.Port], l)
 		}
 	}

@@ -79,6 +79,7 @@ func (g *Graph) newGateway(object *gatewayv1.Gateway) *parent {
 	}
 	p.refused = cmp.Or(classProblem(class), p.refused)
 	g.addListeners(p, p.frontend.name, object.Spec.Listeners)
+	markConflicts(p.listeners)
 	return p
 }
 
