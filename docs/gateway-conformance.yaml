@@ -1,6 +1,6 @@
 apiVersion: gateway.networking.k8s.io/v1
-date: "2026-12-31T12:13:19Z"
-gatewayAPIChannel: standard
+date: "2027-01-03T02:15:28Z"
+gatewayAPIChannel: experimental
 gatewayAPIVersion: v1.6.3
 implementation:
   contact:
@@ -16,41 +16,13 @@ profiles:
     result: success
     statistics:
       Failed: 0
-      Passed: 19
-      Skipped: 0
-  extended:
-    result: success
-    statistics:
-      Failed: 0
-      Passed: 6
-      Skipped: 0
-    supportedFeatures:
-    - GatewayAddressEmpty
-    - GatewayFrontendClientCertificateValidation
-    - GatewayFrontendClientCertificateValidationInsecureFallback
-    - GatewayHTTPListenerIsolation
-    - GatewayHTTPSListenerDetectMisdirectedRequests
-    - GatewayPort8080
-    - GatewayStaticAddresses
-    - TLSRouteModeMixed
-    - TLSRouteModeTerminate
-    unsupportedFeatures:
-    - GatewayBackendClientCertificate
-    - GatewayInfrastructure
-    - ListenerSet
-  name: GATEWAY-TLS
-  summary: Core tests succeeded. Extended tests succeeded.
-- core:
-    result: success
-    statistics:
-      Failed: 0
       Passed: 36
       Skipped: 0
   extended:
     result: success
     statistics:
       Failed: 0
-      Passed: 41
+      Passed: 54
       Skipped: 0
     supportedFeatures:
     - BackendTLSPolicy
@@ -84,14 +56,14 @@ profiles:
     - HTTPRouteRequestPercentageMirror
     - HTTPRouteRequestTimeout
     - HTTPRouteResponseHeaderModification
-    - HTTPRouteSchemeRedirect
-    unsupportedFeatures:
-    - GatewayBackendClientCertificate
-    - GatewayInfrastructure
     - HTTPRouteRetry
     - HTTPRouteRetryBackendTimeout
     - HTTPRouteRetryConnectionError
+    - HTTPRouteSchemeRedirect
     - ListenerSet
+    unsupportedFeatures:
+    - GatewayBackendClientCertificate
+    - GatewayInfrastructure
   name: GATEWAY-HTTP
   summary: Core tests succeeded. Extended tests succeeded.
 - core:
@@ -104,7 +76,7 @@ profiles:
     result: success
     statistics:
       Failed: 0
-      Passed: 2
+      Passed: 9
       Skipped: 0
     supportedFeatures:
     - GatewayAddressEmpty
@@ -114,10 +86,10 @@ profiles:
     - GatewayHTTPSListenerDetectMisdirectedRequests
     - GatewayPort8080
     - GatewayStaticAddresses
+    - ListenerSet
     unsupportedFeatures:
     - GatewayBackendClientCertificate
     - GatewayInfrastructure
-    - ListenerSet
   name: GATEWAY-GRPC
   summary: Core tests succeeded. Extended tests succeeded.
 - core:
@@ -130,7 +102,7 @@ profiles:
     result: success
     statistics:
       Failed: 0
-      Passed: 2
+      Passed: 9
       Skipped: 0
     supportedFeatures:
     - GatewayAddressEmpty
@@ -140,10 +112,38 @@ profiles:
     - GatewayHTTPSListenerDetectMisdirectedRequests
     - GatewayPort8080
     - GatewayStaticAddresses
+    - ListenerSet
     - TCPRoute
     unsupportedFeatures:
     - GatewayBackendClientCertificate
     - GatewayInfrastructure
-    - ListenerSet
   name: GATEWAY-TCP
+  summary: Core tests succeeded. Extended tests succeeded.
+- core:
+    result: success
+    statistics:
+      Failed: 0
+      Passed: 19
+      Skipped: 0
+  extended:
+    result: success
+    statistics:
+      Failed: 0
+      Passed: 14
+      Skipped: 0
+    supportedFeatures:
+    - GatewayAddressEmpty
+    - GatewayFrontendClientCertificateValidation
+    - GatewayFrontendClientCertificateValidationInsecureFallback
+    - GatewayHTTPListenerIsolation
+    - GatewayHTTPSListenerDetectMisdirectedRequests
+    - GatewayPort8080
+    - GatewayStaticAddresses
+    - ListenerSet
+    - TLSRouteModeMixed
+    - TLSRouteModeTerminate
+    unsupportedFeatures:
+    - GatewayBackendClientCertificate
+    - GatewayInfrastructure
+  name: GATEWAY-TLS
   summary: Core tests succeeded. Extended tests succeeded.
