@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -13,10 +15,6 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/daemon"
 	"github.com/holdfast-k8s/holdfast/internal/gateway"
 )
-
-// gatewayGCPercent trades a little memory for CPU. A proxy's live heap is so small
-// that at Go's default the collector runs many times a second under load.
-const gatewayGCPercent = 200
 
 type gatewayFlags struct {
 	daemon.Flags
@@ -40,7 +38,12 @@ Access logs go to standard output, and all else to standard error.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			f.accessLog = cmd.OutOrStdout()
-			return f.Run(cmd.Context(), f.describe)
+			ctx, stop := context.WithCancel(cmd.Context())
+			var pacer sync.WaitGroup
+			defer pacer.Wait()
+			defer stop()
+			pacer.Go(func() { paceGC(ctx) })
+			return f.Run(ctx, f.describe)
 		},
 	}
 	f.register(cmd.Flags())
@@ -57,7 +60,6 @@ func (f *gatewayFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *gatewayFlags) describe(log klog.Logger) (daemon.Spec, error) {
-	setDefaultGCPercent(gatewayGCPercent)
 	opts, err := f.options()
 	opts.StateDir = stateDir(f.stateDir, log)
 	opts.Proxy.AccessLog, opts.Proxy.Logger = f.accessLog, log

@@ -30,6 +30,8 @@ func newClients(config *rest.Config) (clients, error) {
 	if err := install.AddToScheme(scheme); err != nil {
 		return clients{}, err
 	}
+	config = rest.CopyConfig(config)
+	config.DisableCompression = true // Each watch would keep a decompressor.
 	connection, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return clients{}, err

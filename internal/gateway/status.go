@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/graph"
@@ -21,16 +22,16 @@ const (
 )
 
 // statusQueues have the objects whose status is to be checked. They are nil unless the replica leads.
-type statusQueues map[graph.Kind]*worker.Queue[graph.Ref]
+type statusQueues map[graph.Kind]*worker.Queue[types.NamespacedName]
 
 func (queues statusQueues) add(refs []graph.Ref) {
 	for _, ref := range refs {
 		switch queue := queues[ref.Kind]; {
 		case queue == nil:
-		case queue.NumRequeues(ref) == 0:
-			queue.Add(ref)
+		case queue.NumRequeues(ref.NamespacedName) == 0:
+			queue.Add(ref.NamespacedName)
 		default:
-			queue.AddAfter(ref, retryAfterChange)
+			queue.AddAfter(ref.NamespacedName, retryAfterChange)
 		}
 	}
 }
@@ -56,7 +57,7 @@ func (g *Gateway) writeStatuses(ctx context.Context) {
 	for _, r := range g.cluster.resources() {
 		if r.writers > 0 {
 			queue := worker.New(worker.Options{Workers: r.writers, FirstRetry: firstRetry, LastRetry: lastRetry},
-				func(ctx context.Context, ref graph.Ref) error { return g.writeStatus(ctx, r, ref) })
+				func(ctx context.Context, name types.NamespacedName) error { return g.writeStatus(ctx, r, name) })
 			queues[r.kind()] = queue
 			wg.Go(func() { queue.Run(ctx) })
 		}
@@ -78,21 +79,21 @@ func (g *Gateway) statuses() graph.Statuses {
 	return graph.Statuses{Graph: g.graph, Unserved: g.unserved, Now: metav1.Now()}
 }
 
-func (g *Gateway) writeStatus(ctx context.Context, r *resource, ref graph.Ref) error {
+func (g *Gateway) writeStatus(ctx context.Context, r *resource, name types.NamespacedName) error {
 	g.mu.RLock()
-	obj := g.statuses().Of(ref)
+	obj := g.statuses().Of(graph.Ref{Kind: r.kind(), NamespacedName: name})
 	g.mu.RUnlock()
 	if obj == nil {
 		return nil
 	}
-	err := r.client.Put().NamespaceIfScoped(ref.Namespace, ref.Namespace != "").
-		Resource(r.name).Name(ref.Name).SubResource("status").Body(obj).Timeout(requestTimeout).Do(ctx).Error()
+	err := r.client.Put().NamespaceIfScoped(name.Namespace, name.Namespace != "").
+		Resource(r.name).Name(name.Name).SubResource("status").Body(obj).Timeout(requestTimeout).Do(ctx).Error()
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
 		return nil // The watch is behind. What it brings next has the status checked again.
 	case err != nil && ctx.Err() == nil:
 		g.metrics.failedWrites.WithLabelValues(r.name).Inc()
-		klog.FromContext(ctx).Error(err, "Cannot write a status; will try again", "resource", r.name, "name", ref.NamespacedName.String())
+		klog.FromContext(ctx).Error(err, "Cannot write a status; will try again", "resource", r.name, "name", name.String())
 	}
 	return err
 }

@@ -42,7 +42,7 @@ func tlsTargets(object *gatewayv1.BackendTLSPolicy) (targets []tlsTarget) {
 
 // tlsPoliciesOn returns those with exactly this target, from the oldest.
 func (g *Graph) tlsPoliciesOn(target tlsTarget) []*gatewayv1.BackendTLSPolicy {
-	return slices.DeleteFunc(members[*gatewayv1.BackendTLSPolicy](g, target.service.as(groupTLSPolicies)),
+	return slices.DeleteFunc(members[*gatewayv1.BackendTLSPolicy](g, target.service.as(groupPolicies)),
 		func(object *gatewayv1.BackendTLSPolicy) bool { return !slices.Contains(tlsTargets(object), target) })
 }
 

@@ -47,11 +47,10 @@ const (
 
 // These are the kinds of the cells that stand for no object.
 const (
-	groupSlices      Kind = "EndpointSlices of"
-	groupPolicies    Kind = "policies of"
-	groupTLSPolicies Kind = "BackendTLSPolicies of"
-	groupGrants      Kind = "ReferenceGrants in"
-	groupBalancers   Kind = "load balancers"
+	groupSlices    Kind = "EndpointSlices of"
+	groupPolicies  Kind = "policies of"
+	groupGrants    Kind = "ReferenceGrants in"
+	groupBalancers Kind = "load balancers"
 
 	partGatewayTLS Kind = "TLS of Gateway"
 	partSetTLS     Kind = "TLS of ListenerSet"
@@ -114,6 +113,8 @@ func Trim(obj Object) Object {
 		return trimNode(obj)
 	case *corev1.Pod:
 		return trimPod(obj)
+	case *gatewayv1.HTTPRoute:
+		shareCommonValues(obj)
 	case *corev1.ConfigMap:
 		obj.BinaryData, obj.Data = nil, map[string]string{authorityKey: obj.Data[authorityKey]}
 	}
@@ -144,7 +145,7 @@ func groupsOf(obj Object) []Ref {
 	case *gatewayv1.BackendTLSPolicy:
 		var groups []Ref
 		for _, target := range tlsTargets(obj) {
-			if group := target.service.as(groupTLSPolicies); !slices.Contains(groups, group) {
+			if group := target.service.as(groupPolicies); !slices.Contains(groups, group) {
 				groups = append(groups, group)
 			}
 		}

@@ -78,7 +78,9 @@ func (g *Graph) readPolicy(c *cell) {
 // policiesOn returns those of a Service, from the oldest.
 func (g *Graph) policiesOn(service Ref) (policies []*policy) {
 	for _, object := range members[Object](g, service.as(groupPolicies)) {
-		policies = append(policies, g.policies[RefOf(object)])
+		if p := g.policies[RefOf(object)]; p != nil { // The others are BackendTLSPolicies.
+			policies = append(policies, p)
+		}
 	}
 	return policies
 }

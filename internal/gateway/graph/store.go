@@ -72,11 +72,13 @@ func get[T Object](g *Graph, ref Ref) T {
 	return obj
 }
 
-// members reads a group, and returns its objects from the oldest.
+// members reads a group, and returns its objects of one type from the oldest.
 func members[T Object](g *Graph, group Ref) []T {
 	var objects []T
 	for _, member := range g.read(group).members {
-		objects = append(objects, member.object.(T))
+		if obj, ok := member.object.(T); ok {
+			objects = append(objects, obj)
+		}
 	}
 	slices.SortFunc(objects, func(x, y T) int { return ageOf(x).compare(ageOf(y)) })
 	return objects

@@ -95,7 +95,8 @@ type paths[T any] struct {
 	owner   string
 	exact   map[string]ranking[T]
 	regexps ranking[T]
-	// prefixes have no trailing slash, so the root is empty.
+	// root has the prefix /, which is all that most hostnames have. The other prefixes have no trailing slash.
+	root          ranking[T]
 	prefixes      map[string]ranking[T]
 	longestPrefix int
 }
@@ -113,7 +114,10 @@ func (p *paths[T]) add(c *candidate[T]) {
 		if service := c.GRPCService; prefix == "" && service != nil && service.Regexp == nil {
 			prefix = service.Value
 		}
-		prefix = strings.TrimSuffix(TablePath(prefix), "/")
+		if prefix = strings.TrimSuffix(TablePath(prefix), "/"); prefix == "" {
+			p.root = p.root.with(c)
+			return
+		}
 		p.prefixes = addAt(p.prefixes, prefix, c)
 		p.longestPrefix = max(p.longestPrefix, len(prefix))
 	}
@@ -135,13 +139,16 @@ func (p *paths[T]) find(request *Request) (Found[T], bool) {
 	if c := p.regexps.first(request); c != nil {
 		return Found[T]{Rule: c.rule}, true
 	}
-	for end := min(len(path), p.longestPrefix); end >= 0; end-- {
+	for end := min(len(path), p.longestPrefix); end > 0; end-- {
 		if end < len(path) && path[end] != '/' {
 			continue
 		}
 		if c := p.prefixes[path[:end]].first(request); c != nil {
 			return Found[T]{Rule: c.rule, Rest: path[end:]}, true
 		}
+	}
+	if c := p.root.first(request); c != nil && (path == "" || path[0] == '/') {
+		return Found[T]{Rule: c.rule, Rest: path}, true
 	}
 	return Found[T]{}, false
 }
