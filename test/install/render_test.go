@@ -116,6 +116,7 @@ gateway:
   topologySpreadConstraints: [{topologyKey: rack}]
   service: {ports: []}
   drainSeconds: 120
+  addresses: [192.0.2.1]
 prober:
   enabled: true
   priorityClassName: mine
@@ -125,9 +126,13 @@ prober:
 	d := pick[appsv1.Deployment](t, m, "Deployment/holdfast-gateway").Spec
 	pod, c := d.Template.Spec, d.Template.Spec.Containers[0]
 	prober := pick[appsv1.Deployment](t, m, "Deployment/holdfast-prober").Spec.Template.Spec
+	if pod.Volumes[0].EmptyDir.Medium != "Memory" {
+		t.Error("the gateway's keys would reach the node's disk")
+	}
 	for what, ok := range map[string]bool{
 		"drain":       slices.Contains(c.Args, "--drain-timeout=120s") && *pod.TerminationGracePeriodSeconds > 120+c.Lifecycle.PreStop.Sleep.Seconds,
 		"volumes":     prober.Volumes[1].Secret.SecretName == "mine" && prober.Containers[0].VolumeMounts[1].MountPath == "/token",
+		"addresses":   slices.Contains(c.Args, "--advertise-address=192.0.2.1"),
 		"Job":         pick[batchv1.Job](t, m, "Job/holdfast-release").Spec.Template.Spec.PriorityClassName == "mine",
 		"image":       c.Image == "holdfast.invalid/holdfast@"+digest && pod.ImagePullSecrets[0].Name == "pull",
 		"hostNetwork": pod.HostNetwork && len(pod.SecurityContext.Sysctls) == 0 && d.Strategy.RollingUpdate.MaxSurge.IntValue() == 0,

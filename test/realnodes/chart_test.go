@@ -118,6 +118,11 @@ func testGateway(r fixture) {
 		unseen = slices.DeleteFunc(unseen, func(name string) bool { return name+"\n" == answer })
 		return labtest.Expect(err, len(unseen) == 0, "%q have not", unseen)
 	})
+	r.Eventually("each replica to have saved its table", r.pods(namespace, "app.kubernetes.io/component=gateway", 2, func(pod corev1.Pod) bool {
+		page, _ := r.get(r.Context(), "http://"+pod.Status.PodIP+":9643/metrics")
+		failures, err := lab.Metrics(page).Value("holdfast_gateway_table_save_failures_total")
+		return err == nil && failures == 0
+	}))
 }
 
 func testRecommender(r fixture) {

@@ -75,7 +75,7 @@ func (g *Graph) settleSocket(listeners []*listener) {
 	})
 	for _, s := range contested {
 		s.lost = slices.ContainsFunc(s.rivals, s.yieldsTo)
-		if s.granted = !s.lost; s.lost && !s.ofRoutes {
+		if s.granted = !s.lost && s.listener.displaced == nil; s.lost && !s.ofRoutes {
 			s.listener.displaced = newProblem(gatewayv1.ListenerReasonHostnameConflict,
 				"Another namespace holds %s, or a name that overlaps it", site{s.listener.socket, s.name})
 		}
@@ -98,10 +98,7 @@ func (p *party) takesFrom(holder *party) bool {
 	case holder.listener.parent.shares(holder.name):
 		return false
 	case p.host() == holder.host():
-		// Routes can take only from routes on the same listener. Those of its own namespace may add to any name, as a
-		// certificate's challenge does, and their wildcards are for tenants to pick names from.
-		return within && p.listener.Hostname == holder.listener.Hostname && p.tenant != "" && holder.tenant != "" &&
-			p.tenant != holder.tenant && p.tenant != p.host() && (holder.tenant != p.host() || p.name == holder.name)
+		return p.listener.Hostname == holder.listener.Hostname && p.takesFromTenant(holder)
 	case holder.tenant == p.host(), p.tenant == holder.host(), p.tenant != "" && p.tenant == holder.tenant:
 		return false // One namespace uses its name through two Gateways.
 	case p.ofRoutes:
@@ -116,6 +113,21 @@ func (p *party) takesFrom(holder *party) bool {
 		// Requests go to the most specific listener, whatever routes the others have.
 		return covers(p.name, holder.name) && covers(holder.listener.Hostname, p.name)
 	}
+}
+
+// takesFromTenant is takesFrom on one listener, where only routes compete.
+func (p *party) takesFromTenant(holder *party) bool {
+	switch {
+	case p.tenant == "" || holder.tenant == "" || p.tenant == holder.tenant:
+		return false
+	case p.tenant == p.host():
+		return false // The listener's own namespace may add to any name, as a certificate's challenge does.
+	case holder.tenant == p.host():
+		return covers(p.name, holder.name) // Its wildcards are for tenants to pick names from.
+	}
+	// A wider name counts too, or a tenant with *.com would shut out all that come later.
+	_, overlap := intersect(p.name, holder.name)
+	return overlap
 }
 
 // stakes are those on one socket.

@@ -133,18 +133,31 @@ func TestPathsThatTheOwnerLacksStayItsOwn(t *testing.T) {
 	expect(t, "another name", w.answers(80, "b.example", "/other"), "b/all")
 }
 
+func TestRoutesOfARefusedListenerHoldNothing(t *testing.T) {
+	w := newWorld()
+	w.gateway("a/main", open)
+	w.site("a/shop", "a/main", "shop.test", "/")
+	w.gateway("b/main", http(`"*.test"`))
+	w.site("b/blog", "b/main", "blog.test", "/")
+	w.writeStatuses()
+	w.site("a/blog", "a/main", "blog.test", "/")
+	w.always(func(w *world) { expect(t, "the route", w.answers(80, "blog.test", "/"), "a/blog") })
+}
+
 func TestTenantsOfOneGateway(t *testing.T) {
 	for name, c := range map[string]struct{ shared, first, firstNames, second, secondNames, answers, says string }{
-		"a longer path":              {"", "a", "shop.a.test", "b", "shop.a.test", "a", routeRefused},
-		"inside a wildcard":          {"", "a", `"*.a.test"`, "b", "shop.a.test", "a", routeRefused},
-		"a wildcard around it":       {"", "a", "shop.a.test", "b", `"*.a.test"`, "a", ""},
-		"one of two names":           {"", "a", "shop.a.test", "b", "shop.a.test, b.test", "a", "holdfast.dev/Conflicted=True:HostnameConflict"},
-		"one namespace":              {"", "a", "shop.a.test", "a", "shop.a.test", "a", ""},
-		"no hostnames":               {"", "a", "", "b", "", "b", ""},
-		"a shared name":              {"x.test, *.a.test", "a", "shop.a.test", "b", "shop.a.test", "b", ""},
-		"the Gateway's own name":     {"", "apps", "shop.a.test", "b", "shop.a.test", "apps", routeRefused},
-		"the Gateway's wildcard":     {"", "apps", `"*.a.test"`, "b", "shop.a.test", "b", ""},
-		"a certificate's challenge ": {"", "a", "shop.a.test", "apps", "shop.a.test", "apps", ""},
+		"a longer path":                    {"", "a", "shop.a.test", "b", "shop.a.test", "a", routeRefused},
+		"inside a wildcard":                {"", "a", `"*.a.test"`, "b", "shop.a.test", "a", routeRefused},
+		"a wildcard around it":             {"", "a", "shop.a.test", "b", `"*.a.test"`, "a", routeRefused},
+		"the Gateway's wildcard around it": {"", "a", "shop.a.test", "apps", `"*.a.test"`, "a", ""},
+		"a challenge inside a wildcard":    {"", "a", `"*.a.test"`, "apps", "shop.a.test", "apps", ""},
+		"one of two names":                 {"", "a", "shop.a.test", "b", "shop.a.test, b.test", "a", "holdfast.dev/Conflicted=True:HostnameConflict"},
+		"one namespace":                    {"", "a", "shop.a.test", "a", "shop.a.test", "a", ""},
+		"no hostnames":                     {"", "a", "", "b", "", "b", ""},
+		"a shared name":                    {"x.test, *.a.test", "a", "shop.a.test", "b", "shop.a.test", "b", ""},
+		"the Gateway's own name":           {"", "apps", "shop.a.test", "b", "shop.a.test", "apps", routeRefused},
+		"the Gateway's wildcard":           {"", "apps", `"*.a.test"`, "b", "shop.a.test", "b", ""},
+		"a certificate's challenge ":       {"", "a", "shop.a.test", "apps", "shop.a.test", "apps", ""},
 	} {
 		for _, secondsAge := range []int{200, 10} {
 			t.Run(fmt.Sprint(name, secondsAge), func(t *testing.T) {
@@ -181,7 +194,7 @@ func TestAnOlderTenantCannotAddAnothersName(t *testing.T) {
 			expect(t, "the other's", w.answers(443, "new.test", ""), "new/api")
 		})
 		conflicted := meta.FindStatusCondition(current(w, older).Status.Parents[0].Conditions, "holdfast.dev/Conflicted")
-		expect(t, "the reason", conflicted.Message, "Another namespace holds tls://new.test:443, or a wildcard for it")
+		expect(t, "the reason", conflicted.Message, "Another namespace holds tls://new.test:443, or a name that overlaps it")
 		misled.objects = w.objects
 		expect(t, "that replica, once the leader has written", misled.answers(443, "new.test", ""), "new/api")
 	}
@@ -234,7 +247,7 @@ func TestAnHTTPRouteAndAGRPCRouteShareNoHostname(t *testing.T) {
 		"a wildcard":                   {"apps", `"*.test"`, "a.test", "", refused},
 		"none":                         {"apps", "", "", "", refused},
 		"different ones":               {"apps", "a.test", "b.test", "", ""},
-		"another namespace had it":     {"other", `"*.test"`, "a.test", refused, ""},
+		"another namespace had it":     {"other", `"*.test"`, "a.test", routeRefused, ""},
 		"another namespace had it all": {"other", "", "", refused, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -247,7 +260,7 @@ func TestAnHTTPRouteAndAGRPCRouteShareNoHostname(t *testing.T) {
 			older := add[gatewayv1.GRPCRoute](w, c.namespace+"/grpc", fmt.Sprintf(`spec: {%s, hostnames: [%s]}`, parentRef("apps/main"), c.older))
 			expect(t, "the newer", w.says(newer), c.newerSays)
 			expect(t, "the older", remarkable(current(w, older).Status.Parents[0].Conditions), c.olderSays)
-			want := 2 - strings.Count(c.olderSays+c.newerSays, refused)
+			want := 2 - strings.Count(c.olderSays+c.newerSays, "Accepted=False")
 			expect(t, "routes served", len(w.listeners()[0].Routes), want)
 			expect(t, "routes counted", int(current(w, g).Status.Listeners[0].AttachedRoutes), want)
 		})

@@ -72,13 +72,13 @@ func (g *Graph) newGateway(object *gatewayv1.Gateway) *parent {
 		return nil
 	}
 	p := newParent(object)
-	p.gateway, p.spec, p.frontend.name = p, &object.Spec, p.NamespacedName.String()
+	p.gateway, p.spec, p.name = p, &object.Spec, p.NamespacedName.String()
 	p.requested, p.refused = requestedAddresses(object.Spec.Addresses)
 	if infrastructure := object.Spec.Infrastructure; infrastructure != nil && infrastructure.ParametersRef != nil {
 		p.refused = newProblem(gatewayv1.GatewayReasonInvalidParameters, "The gateway takes no parametersRef")
 	}
 	p.refused = cmp.Or(classProblem(class), p.refused)
-	g.addListeners(p, p.frontend.name, object.Spec.Listeners)
+	g.addListeners(p, p.name, object.Spec.Listeners)
 	markConflicts(p.listeners)
 	return p
 }

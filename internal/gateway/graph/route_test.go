@@ -219,9 +219,9 @@ func TestProxyProtocolToABackend(t *testing.T) {
 		add[corev1.Service](w, "apps/s", `{metadata: {annotations: {holdfast.dev/proxy-protocol: "`+value+`"}}, spec: {ports: [{port: 80}, {port: 81}]}}`)
 		w.gateway("apps/main", open)
 		route := w.route("apps/r", `{backendRefs: [{name: s, port: 80}, {name: s, port: 81}]}`)
-		var versions []byte
+		var versions []int
 		for _, b := range w.update().Table.Backends {
-			versions = append(versions, b.ProxyProtocol)
+			versions = append(versions, int(b.ProxyProtocol))
 		}
 		expect(t, value, fmt.Sprint(versions), want)
 		expect(t, "a problem is reported", remarkable(routeStatus(w.statuses(), route).Status.Parents[0].Conditions) != "", want == "[]")

@@ -80,7 +80,7 @@ func (p routeParent) outcome() (held []site, conflict *problem) {
 		}
 	}
 	if len(lost) > 0 {
-		conflict = newProblem(reasonHostnameConflict, "Another namespace holds %s, or a wildcard for it", strings.Join(lost, ", "))
+		conflict = newProblem(reasonHostnameConflict, "Another namespace holds %s, or a name that overlaps it", strings.Join(lost, ", "))
 	}
 	return held, conflict
 }

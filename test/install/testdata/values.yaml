@@ -19,8 +19,6 @@ weeder:
     servicesAndDependantSelectors:
       etcd:
         podSelectors: [{matchLabels: {role: apiserver}}]
-gateway:
-  addresses: [192.0.2.1]
 recommender:
   name: mine
   args: [--recommender-interval=500ms]
