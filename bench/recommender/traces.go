@@ -37,7 +37,7 @@ func eachSeries(ctx context.Context, csv io.Reader, visit func(history.Series) e
 func backtestCSV(ctx context.Context, csv io.Reader) (backtest.Summary, error) {
 	var results []backtest.Result
 	err := eachSeries(ctx, csv, func(s history.Series) error {
-		r, err := backtest.Run(s.Samples, backtest.DefaultStock)
+		r, err := backtest.Run(s.Samples, backtest.Hourly, backtest.DefaultStock)
 		results = append(results, r)
 		return err
 	})

@@ -18,6 +18,7 @@ import (
 type backtestFlags struct {
 	historyFlags
 	output           outputFormat
+	mode             backtest.Mode
 	stock            backtest.StockOptions
 	requests, report resultFile
 }
@@ -28,15 +29,17 @@ func newBacktestCommand() *cobra.Command {
 		Use:   "backtest {FILE | --prometheus URL}",
 		Short: "Replay past usage, and score holdfast's requests beside the stock VPA's",
 		Long: `Replays the usage in a Prometheus or a CSV file to holdfast's model and to the Vertical
-Pod Autoscaler's own. After 48 hours each sets a request every hour, from earlier
-samples alone. The scores say how much of it went unused, and how often it was too low.
+Pod Autoscaler's own. After 48 hours each sets a request, from earlier samples alone:
+whenever the stock updater would with --update-mode, and else every hour. The scores say
+how much of it went unused, and how often it was too low.
 FILE is as for holdfast recommend. JSON and YAML have each workload's scores too.`,
 		RunE: f.run,
 	}
 	f.register(cmd)
 	flags, stock := cmd.Flags(), backtest.DefaultStock
 	f.output.register(flags)
-	flags.StringVar(&f.requests.path, f.requests.flag, "", "write holdfast's hourly requests to this CSV `file`")
+	flags.StringVar(&f.requests.path, f.requests.flag, "", "write holdfast's requests to this CSV `file`: each update with --update-mode, else each hour")
+	flags.StringVar((*string)(&f.mode), "update-mode", "", "score the requests that pods get from the stock updater in this `mode`: Recreate or InPlaceOrRecreate")
 	flags.StringVar(&f.report.path, f.report.flag, "", "write a page with plots of usage and requests to this HTML `file`")
 	flags.Float64Var(&f.stock.Margin, "stock-margin", stock.Margin, "stock's --recommendation-margin-fraction")
 	flags.Float64Var(&f.stock.CPUPercentile, "stock-cpu-percentile", stock.CPUPercentile, "stock's --target-cpu-percentile")
@@ -45,7 +48,7 @@ FILE is as for holdfast recommend. JSON and YAML have each workload's scores too
 }
 
 func (f *backtestFlags) run(cmd *cobra.Command, args []string) error {
-	if err := errors.Join(f.stock.Validate(), checkResultFiles(args, &f.requests, &f.report)); err != nil {
+	if err := errors.Join(f.mode.Validate(), f.stock.Validate(), checkResultFiles(args, &f.requests, &f.report)); err != nil {
 		return err
 	}
 	progress := newProgress(cmd.ErrOrStderr())
@@ -90,7 +93,7 @@ func (f *backtestFlags) replay(ctx context.Context, source history.Source, card 
 	rows := history.NewCSVWriter(requests)
 	err := eachWorkload(ctx, source, progress, func(containers []history.Series) error {
 		for _, c := range containers {
-			result, err := backtest.Run(c.Samples, f.stock)
+			result, err := backtest.Run(c.Samples, f.mode, f.stock)
 			if errors.Is(err, backtest.ErrTooShort) {
 				card.Skip(c.Name, err)
 				continue

@@ -29,6 +29,8 @@ func (c Container) Empty() bool { return c.CPU.Target == 0 && c.Memory.Target ==
 type Case struct {
 	Model  *sizing.Model
 	Policy Policy
+	// InPlace says that a change of CPU costs no restart.
+	InPlace bool
 	// Floor is the container's share of the pod's.
 	Floor sizing.Resources
 	// Published is what the container has now. It is kept where the model knows nothing.

@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 // A Status is that of a VPA, in a form that is small and quick to compare.
@@ -67,22 +69,23 @@ func (s Status) API() vpav1.VerticalPodAutoscalerStatus {
 	for _, c := range s.Containers {
 		status.Recommendation.ContainerRecommendations = append(status.Recommendation.ContainerRecommendations, vpav1.RecommendedContainerResources{
 			ContainerName:  c.Name,
-			LowerBound:     list(c.CPU.Lower, c.Memory.Lower),
-			Target:         list(c.CPU.Target, c.Memory.Target),
-			UpperBound:     list(c.CPU.Upper, c.Memory.Upper),
-			UncappedTarget: list(c.CPU.Uncapped, c.Memory.Uncapped),
+			LowerBound:     List(sizing.Resources{CPU: c.CPU.Lower, Memory: c.Memory.Lower}),
+			Target:         List(sizing.Resources{CPU: c.CPU.Target, Memory: c.Memory.Target}),
+			UpperBound:     List(sizing.Resources{CPU: c.CPU.Upper, Memory: c.Memory.Upper}),
+			UncappedTarget: List(sizing.Resources{CPU: c.CPU.Uncapped, Memory: c.Memory.Uncapped}),
 		})
 	}
 	return status
 }
 
-func list(cpu, memory int64) corev1.ResourceList {
+// List returns the amounts that are above zero.
+func List(r sizing.Resources) corev1.ResourceList {
 	l := corev1.ResourceList{}
-	if cpu > 0 {
-		l[corev1.ResourceCPU] = quantity(corev1.ResourceCPU, cpu)
+	if r.CPU > 0 {
+		l[corev1.ResourceCPU] = quantity(corev1.ResourceCPU, r.CPU)
 	}
-	if memory > 0 {
-		l[corev1.ResourceMemory] = quantity(corev1.ResourceMemory, memory)
+	if r.Memory > 0 {
+		l[corev1.ResourceMemory] = quantity(corev1.ResourceMemory, r.Memory)
 	}
 	return l
 }

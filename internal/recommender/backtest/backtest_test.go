@@ -43,11 +43,12 @@ func TestScores(t *testing.T) {
 	samples[102].Memory = 2 * gib // two overruns on one day of the two
 	samples[104].Memory = 2 * gib
 
-	got := replay(samples, new(echo))
+	got := replay(samples, Hourly, new(echo))
 	const requested = 91*100 + 2*110 + 2*25
 	want := Scores{
 		CPU:    Score{Samples: 95, Slack: (2*10 + 99.0) / requested, Overrun: 4.0 / 95, Changes: 1, Requested: requested},
 		Memory: Score{Samples: 96, Overrun: 0.5, Requested: 96 * gib},
+		Updates: 2,
 	}
 	if got.Scores != want {
 		t.Errorf("the scores are\n%+v, want\n%+v", got.Scores, want)
@@ -66,7 +67,7 @@ func TestChangesAreFromTheLastCountedValue(t *testing.T) {
 
 func TestRequestsAreHourlyAcrossGapsAndFloored(t *testing.T) {
 	samples := slices.Delete(flat(3*day, 1, sizing.Missing), 100, 120)
-	r := kubetest.Must(Run(samples, DefaultStock))
+	r := kubetest.Must(Run(samples, Hourly, DefaultStock))
 	for _, o := range []Outcome{r.Holdfast, r.Stock} {
 		if len(o.Requests) != 24 || o.CPU.Samples != 28 || o.Memory != (Score{}) {
 			t.Fatalf("%d requests and %+v, want 24, 28 samples of CPU and no memory", len(o.Requests), o.Scores)
@@ -92,7 +93,7 @@ func TestStockOptions(t *testing.T) {
 		{Margin: 1, CPUPercentile: 0.9, MemoryPercentile: 0.2}: {CPU: 4000, Memory: 2 * gib},
 	} {
 		// Stock rounds up to a bucket, of 5% and a little.
-		got := kubetest.Must(Run(samples, opts)).Stock.Requests[0]
+		got := kubetest.Must(Run(samples, Hourly, opts)).Stock.Requests[0]
 		if got.CPU < want.CPU || got.CPU > want.CPU*107/100 || got.Memory < want.Memory || got.Memory > want.Memory*107/100 {
 			t.Errorf("%+v gives %+v, want just above %+v", opts, got.Resources, want)
 		}
@@ -104,7 +105,7 @@ func TestStockSeesEveryPod(t *testing.T) {
 	for _, s := range flat(3*day, 100, gib) {
 		samples = append(samples, s, sizing.Sample{At: s.At, CPU: 2000, Memory: gib, Pod: 1})
 	}
-	if got := kubetest.Must(Run(samples, DefaultStock)).Stock.CPU; got.Overrun != 0 {
+	if got := kubetest.Must(Run(samples, Hourly, DefaultStock)).Stock.CPU; got.Overrun != 0 {
 		t.Errorf("the busier pod overruns: %+v", got)
 	}
 }
@@ -119,20 +120,20 @@ func TestStockKeepsADailyPeakForEachPod(t *testing.T) {
 		}
 		samples[len(samples)-1].Memory = 4 * gib
 	}
-	if got := kubetest.Must(Run(samples, DefaultStock)).Stock.Requests[0].Memory; got > 2*gib {
+	if got := kubetest.Must(Run(samples, Hourly, DefaultStock)).Stock.Requests[0].Memory; got > 2*gib {
 		t.Errorf("stock requests %d, though the 90th percentile of the pods' peaks is %d", got, gib)
 	}
 }
 
 func TestNoRequestKnowsOfLaterSamples(t *testing.T) {
 	calm := flat(3*day, 1000, gib)
-	want := kubetest.Must(Run(calm, DefaultStock))
+	want := kubetest.Must(Run(calm, Hourly, DefaultStock))
 	const hours = 5
 	wild := slices.Clone(calm)
 	for i := 2 * (48 + hours); i < len(wild); i++ { // from the very time of a request on
 		wild[i].CPU, wild[i].Memory = 9000, 9*gib
 	}
-	got := kubetest.Must(Run(wild, DefaultStock))
+	got := kubetest.Must(Run(wild, Hourly, DefaultStock))
 	for _, o := range [][2]Outcome{{got.Holdfast, want.Holdfast}, {got.Stock, want.Stock}} {
 		got, want := o[0].Requests, o[1].Requests
 		if !slices.Equal(got[:hours+1], want[:hours+1]) || got[hours+1] == want[hours+1] {
@@ -143,20 +144,20 @@ func TestNoRequestKnowsOfLaterSamples(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for _, samples := range [][]sizing.Sample{nil, flat(WarmUp, 1, 1)} {
-		if _, err := Run(samples, DefaultStock); !errors.Is(err, ErrTooShort) {
+		if _, err := Run(samples, Hourly, DefaultStock); !errors.Is(err, ErrTooShort) {
 			t.Errorf("%d samples give %v", len(samples), err)
 		}
 	}
 	enough := flat(WarmUp+time.Minute, 1, 1)
-	kubetest.Must(Run(enough, DefaultStock))
-	if _, err := Run(append(enough, sizing.Sample{At: start.AddDate(1000, 0, 0)}), DefaultStock); !errors.Is(err, ErrTooLong) {
+	kubetest.Must(Run(enough, Hourly, DefaultStock))
+	if _, err := Run(append(enough, sizing.Sample{At: start.AddDate(1000, 0, 0)}), Hourly, DefaultStock); !errors.Is(err, ErrTooLong) {
 		t.Errorf("a thousand years give %v", err)
 	}
-	if _, err := Run(append(enough, enough[0]), DefaultStock); err == nil || !strings.Contains(err.Error(), "sorted") {
+	if _, err := Run(append(enough, enough[0]), Hourly, DefaultStock); err == nil || !strings.Contains(err.Error(), "sorted") {
 		t.Errorf("unsorted samples give %v", err)
 	}
 	for name, opts := range map[string]StockOptions{"margin": {math.NaN(), 0.9, 0.9}, "CPU percentile": {0, 90, 0.9}, "memory percentile": {0, 0.9, 0}} {
-		if _, err := Run(enough, opts); err == nil || !strings.Contains(err.Error(), name) {
+		if _, err := Run(enough, Hourly, opts); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%+v gives %v", opts, err)
 		}
 	}

@@ -1,9 +1,19 @@
 package backtest
 
-import "math"
+import (
+	"math"
+	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
+)
 
 // Scores are the figures of both resources.
-type Scores struct{ CPU, Memory Score }
+type Scores struct {
+	CPU, Memory Score
+	// Updates is how many times a day the requests changed at all. Through the updater,
+	// each is an eviction or a resize.
+	Updates float64
+}
 
 // A Score is how well the requests for one resource fitted its usage. Shares are
 // from 0 to 1.
@@ -48,6 +58,10 @@ func Summarize(results []Result) Summary {
 			Memory: mean(results, func(r Result) Score { return r.Stock.Memory }),
 		},
 	}
+	for _, r := range results {
+		s.Holdfast.Updates += r.Holdfast.Updates / float64(len(results))
+		s.Stock.Updates += r.Stock.Updates / float64(len(results))
+	}
 	s.Reserved = Reserved{
 		CPU:    ratio(s.Holdfast.CPU.Requested, s.Stock.CPU.Requested),
 		Memory: ratio(s.Holdfast.Memory.Requested, s.Stock.Memory.Requested),
@@ -79,24 +93,42 @@ func ratio(a, b float64) float64 {
 	return a / b
 }
 
+// score compares each sample with the request in force at its time. There is at least one request.
+func score(samples []sizing.Sample, requests []Request) Scores {
+	var cpu, memory tally
+	updates, next := 0, 0
+	for _, s := range samples {
+		for ; next < len(requests) && !s.At.Before(requests[next].At); next++ {
+			cpu.set(requests[next].CPU)
+			memory.set(requests[next].Memory)
+			if next > 0 && requests[next].Resources != requests[next-1].Resources {
+				updates++
+			}
+		}
+		today := int(s.At.Sub(samples[0].At) / day)
+		cpu.use(s.CPU, today)
+		memory.use(s.Memory, today)
+	}
+	// The last hour counts whole.
+	days := float64(samples[len(samples)-1].At.Sub(requests[0].At).Truncate(time.Hour)+time.Hour) / float64(day)
+	return Scores{CPU: cpu.score(cpu.samples, days), Memory: memory.score(memory.days, days), Updates: float64(updates) / days}
+}
+
 // A tally scores one resource as the replay goes.
 type tally struct {
 	request float64 // zero until there is one
 	counted float64 // the request at the last counted change
-	hours   int
 	changes int
 
 	requested, unused float64
 	samples, days     overruns
 }
 
-// set starts an hour.
 func (t *tally) set(request int64) {
 	if request < 0 {
 		return
 	}
 	t.request = float64(request)
-	t.hours++
 	switch {
 	case t.counted == 0:
 		t.counted = t.request
@@ -117,12 +149,12 @@ func (t *tally) use(usage int64, today int) {
 	t.days.note(today, over)
 }
 
-func (t *tally) score(o overruns) Score {
+func (t *tally) score(o overruns, days float64) Score {
 	return Score{
 		Samples:   t.samples.all,
 		Slack:     ratio(t.unused, t.requested),
 		Overrun:   ratio(float64(o.over), float64(o.all)),
-		Changes:   ratio(float64(24*t.changes), float64(t.hours)),
+		Changes:   float64(t.changes) / days,
 		Requested: t.requested,
 	}
 }

@@ -161,23 +161,24 @@ func newPlot(r resource, samples []sizing.Sample, result backtest.Result) plot {
 		}
 		usage.raise(p.x(s.At), to, used(s))
 	}
-	follow := func(hourly []backtest.Request) (requests, overruns strip) {
+	follow := func(o backtest.Outcome) (requests, overruns strip) {
 		requests, overruns = newStrip(), newStrip()
-		for _, request := range hourly {
-			from := p.x(request.At)
-			requests.raise(from, max(from, p.x(request.At.Add(time.Hour))-1), r.of(request.Resources))
+		for i, request := range o.Requests {
+			from, until := p.x(request.At), p.start.Add(p.span+time.Hour)
+			if i+1 < len(o.Requests) {
+				until = o.Requests[i+1].At
+			}
+			requests.raise(from, max(from, p.x(until)-1), r.of(request.Resources))
 		}
 		for _, s := range samples {
-			if since := s.At.Sub(hourly[0].At); since >= 0 {
-				if request := r.of(hourly[since/time.Hour].Resources); request != sizing.Missing && used(s) > request {
-					overruns[p.x(s.At)] = 1
-				}
+			if request := r.of(o.RequestAt(s.At)); request != sizing.Missing && used(s) > request {
+				overruns[p.x(s.At)] = 1
 			}
 		}
 		return requests, overruns
 	}
-	ours, ourOverruns := follow(result.Holdfast.Requests)
-	stock, stockOverruns := follow(result.Stock.Requests)
+	ours, ourOverruns := follow(result.Holdfast)
+	stock, stockOverruns := follow(result.Stock)
 	top, amounts := r.axis(max(slices.Max(usage), slices.Max(ours), slices.Max(stock)))
 	return plot{
 		Resource: r.name,
