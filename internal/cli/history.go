@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -67,6 +66,9 @@ func (f *historyFlags) open(cmd *cobra.Command, args []string, progress *progres
 	}
 	for _, name := range f.workloads {
 		if !slices.ContainsFunc(source, func(e history.Entry) bool { return e.Workload == name }) {
+			if len(args) == 0 {
+				return nil, fmt.Errorf("no workload is named %q; give the name alone, without its namespace or kind", name)
+			}
 			return nil, fmt.Errorf("no workload is named %q; the first is %q", name, source[0].Workload)
 		}
 	}
@@ -116,16 +118,7 @@ func (f *historyFlags) survey(ctx context.Context, progress *progress) (history.
 	if to.IsZero() {
 		to = time.Now()
 	}
-	source, err := prometheus.Survey(ctx, f.namespaces, to.Add(-time.Duration(f.period)), to)
-	if err == nil && len(source) == 0 {
-		where := "any namespace"
-		if len(f.namespaces) > 0 {
-			where = strings.Join(f.namespaces, " or ")
-		}
-		err = fmt.Errorf("in the %v up to %s, Prometheus has no container_cpu_usage_seconds_total or container_memory_working_set_bytes of a container in %s",
-			f.period, to.UTC().Format(time.RFC3339), where)
-	}
-	return source, err
+	return prometheus.Survey(ctx, history.Selection{Namespaces: f.namespaces, Workloads: f.workloads, From: to.Add(-time.Duration(f.period)), To: to})
 }
 
 // eachWorkload calls do with the containers of one workload after another.

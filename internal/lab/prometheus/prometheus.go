@@ -3,6 +3,7 @@ package prometheus
 
 import (
 	"context"
+	"maps"
 	"path/filepath"
 	"testing"
 	"time"
@@ -28,9 +29,49 @@ func Steady(cores float64, bytes int64) func(time.Time) (float64, int64) {
 	return func(time.Time) (float64, int64) { return cores, bytes }
 }
 
-// Start returns the URL of a Prometheus that has cAdvisor's CPU and memory series
-// for the containers. It runs until the test ends.
+// A Series is any metric's, with its name in the label __name__.
+type Series struct {
+	Labels map[string]string
+	// Points are in order of time. There is at least one.
+	Points []Point
+}
+
+// A Point is one scrape.
+type Point struct {
+	At    time.Time
+	Value float64
+}
+
+// Usage returns cAdvisor's CPU and memory series for the containers.
+func Usage(containers ...Container) []Series {
+	var all []Series
+	for _, c := range containers {
+		cpu, memory := c.series("container_cpu_usage_seconds_total"), c.series("container_memory_working_set_bytes")
+		var seconds float64
+		for at := c.From; !at.After(c.To); at = at.Add(c.Every) {
+			cores, used := c.Usage(at)
+			seconds += cores * c.Every.Seconds()
+			cpu.Points, memory.Points = append(cpu.Points, Point{at, seconds}), append(memory.Points, Point{at, float64(used)})
+		}
+		all = append(all, cpu, memory)
+	}
+	return all
+}
+
+func (c Container) series(metric string) Series {
+	labels := map[string]string{"__name__": metric, "namespace": c.Namespace, "pod": c.Pod, "container": c.Name}
+	maps.Copy(labels, c.Labels)
+	return Series{Labels: labels}
+}
+
+// Start is StartWith the usage of some containers.
 func Start(t testing.TB, containers ...Container) string {
+	t.Helper()
+	return StartWith(t, Usage(containers...))
+}
+
+// StartWith returns the URL of a Prometheus that has the series. It runs until the test ends.
+func StartWith(t testing.TB, series []Series) string {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("needs Prometheus, which -short does not start")
@@ -56,6 +97,6 @@ func Start(t testing.TB, containers ...Container) string {
 		_, err := lab.Get(ctx, url+"/-/ready")
 		return err
 	}))
-	labtest.Must(t, write(ctx, url, containers))
+	labtest.Must(t, write(ctx, url, series))
 	return url
 }

@@ -14,21 +14,13 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// write sends the containers' past by remote write 1.0, which needs no other program.
-func write(ctx context.Context, url string, containers []Container) error {
+// write sends the series by remote write 1.0, which needs no other program.
+func write(ctx context.Context, url string, series []Series) error {
 	// An empty Prometheus takes any time in its first request, from the first sample's on.
-	oldestFirst := slices.SortedFunc(slices.Values(containers), func(a, b Container) int { return a.From.Compare(b.From) })
+	oldestFirst := slices.SortedFunc(slices.Values(series), func(a, b Series) int { return a.Points[0].At.Compare(b.Points[0].At) })
 	var request []byte
-	for _, c := range oldestFirst {
-		cpu, memory := c.labels("container_cpu_usage_seconds_total"), c.labels("container_memory_working_set_bytes")
-		var seconds float64
-		for at := c.From; !at.After(c.To); at = at.Add(c.Every) {
-			cores, used := c.Usage(at)
-			seconds += cores * c.Every.Seconds()
-			cpu = appendField(cpu, 2, sample(seconds, at.UnixMilli()))
-			memory = appendField(memory, 2, sample(float64(used), at.UnixMilli()))
-		}
-		request = appendField(appendField(request, 1, cpu), 1, memory)
+	for _, s := range oldestFirst {
+		request = appendField(request, 1, s.message())
 	}
 
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/api/v1/write", bytes.NewReader(snappy.Encode(nil, request)))
@@ -49,15 +41,16 @@ func write(ctx context.Context, url string, containers []Container) error {
 	return nil
 }
 
-// labels starts a TimeSeries message.
-func (c Container) labels(metric string) []byte {
-	labels := map[string]string{"__name__": metric, "namespace": c.Namespace, "pod": c.Pod, "container": c.Name}
-	maps.Copy(labels, c.Labels)
-	var series []byte
-	for _, name := range slices.Sorted(maps.Keys(labels)) {
-		series = appendField(series, 1, appendField(appendField(nil, 1, []byte(name)), 2, []byte(labels[name])))
+// message returns a TimeSeries.
+func (s Series) message() []byte {
+	var message []byte
+	for _, name := range slices.Sorted(maps.Keys(s.Labels)) {
+		message = appendField(message, 1, appendField(appendField(nil, 1, []byte(name)), 2, []byte(s.Labels[name])))
 	}
-	return series
+	for _, p := range s.Points {
+		message = appendField(message, 2, sample(p.Value, p.At.UnixMilli()))
+	}
+	return message
 }
 
 func sample(value float64, unixMilli int64) []byte {

@@ -1,7 +1,9 @@
 package history
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"math"
 	"math/bits"
 	"regexp"
@@ -110,16 +112,36 @@ var (
 	}
 )
 
-// parseCPU returns millicores. With decimalComma, 1,250 is a core and a quarter.
-func parseCPU(cell string, decimalComma bool) (int32, error) {
+// A notation is how a file writes the amounts of a column.
+type notation struct {
+	// unit is that of a number without one. If it is empty, every number but 0 needs its own.
+	unit string
+	// With decimalComma, 1,250 cores are one and a quarter, and 1.024Mi may be a GiB.
+	decimalComma bool
+}
+
+// parse returns the number in a cell, and its unit.
+func (n notation) parse(cell string, c column) (decimal, string, error) {
+	number, own := cutUnit(cell)
+	suffix := cmp.Or(own, n.unit)
+	// Nobody has a thousand cores, and a fraction of a byte is refused later.
+	cores := own == "" && suffix == "cores"
+	if n.decimalComma && !cores && (own != "" || suffix != "bytes") && onePoint.MatchString(number) {
+		return decimal{}, "", errPoint
+	}
+	d, err := parseNumber(number, n.decimalComma && cores)
+	if err == nil && suffix == "" && d.digits != 0 {
+		err = fmt.Errorf("has no unit, and neither has its column; name that %s", unitExamples[c])
+	}
+	return d, suffix, err
+}
+
+// parseCPU returns millicores.
+func parseCPU(cell string, n notation) (int32, error) {
 	if absent(cell) {
 		return sizing.Missing, nil
 	}
-	number, suffix := cutUnit(cell)
-	if decimalComma && suffix != "" && onePoint.MatchString(number) {
-		return 0, errPoint
-	}
-	d, err := parseNumber(number, decimalComma && suffix == "")
+	d, suffix, err := n.parse(cell, cpuColumn)
 	if err != nil {
 		return 0, err
 	}
@@ -134,16 +156,12 @@ func parseCPU(cell string, decimalComma bool) (int32, error) {
 	return int32(millicores), nil
 }
 
-// parseMemory returns bytes. With decimalComma, 1.024Mi may be a GiB.
-func parseMemory(cell string, decimalComma bool) (int64, error) {
+// parseMemory returns bytes.
+func parseMemory(cell string, n notation) (int64, error) {
 	if absent(cell) {
 		return sizing.Missing, nil
 	}
-	number, suffix := cutUnit(cell)
-	if decimalComma && suffix != "" && onePoint.MatchString(number) {
-		return 0, errPoint
-	}
-	d, err := parseNumber(number, false)
+	d, suffix, err := n.parse(cell, memoryColumn)
 	if err != nil {
 		return 0, err
 	}
@@ -167,9 +185,14 @@ func parseMemory(cell string, decimalComma bool) (int64, error) {
 }
 
 // absent reports whether a cell is one of the ways in which exports say "no value".
+// Infinity is what a query gives for a division by zero.
 func absent(cell string) bool {
+	if cell != "" && '0' <= cell[0] && cell[0] <= '9' {
+		return false
+	}
 	switch strings.ToLower(cell) {
-	case "", "-", "nan", "na", "n/a", "#n/a", "null", "none", "undefined", `\n`:
+	case "", "-", "nan", "na", "n/a", "#n/a", "null", "none", "undefined", `\n`,
+		"inf", "+inf", "-inf", "infinity", "+infinity", "-infinity", "∞", "+∞", "-∞":
 		return true
 	}
 	return false

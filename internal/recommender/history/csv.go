@@ -33,8 +33,8 @@ type CSVOptions struct {
 	Progress func(rows int)
 }
 
-// ReadCSV reads usage from a table, plain or gzipped, with the columns timestamp,
-// workload, cpu_cores and memory_bytes, and optionally namespace, container and pod.
+// ReadCSV reads usage from a table, plain or gzipped, with the columns timestamp, workload
+// or pod, and cpu_cores or memory_bytes, and optionally namespace and container.
 // The order of the rows changes nothing. An error names the line at fault.
 func ReadCSV(r io.Reader, o CSVOptions) (Source, error) {
 	text, err := newText(r)
@@ -72,10 +72,11 @@ func ReadCSV(r io.Reader, o CSVOptions) (Source, error) {
 // A stream is the rows of one container of one pod.
 type stream struct{ points []point }
 
-type streamName struct{ namespace, workload, container, pod string }
+// A streamName has a kind only where the workload is taken from the name of the pod.
+type streamName struct{ namespace, workload, kind, container, pod string }
 
 func (n streamName) compare(m streamName) int {
-	return cmp.Or(cmp.Compare(n.namespace, m.namespace), cmp.Compare(n.workload, m.workload),
+	return cmp.Or(cmp.Compare(n.namespace, m.namespace), cmp.Compare(n.workload, m.workload), cmp.Compare(n.kind, m.kind),
 		cmp.Compare(n.container, m.container), cmp.Compare(n.pod, m.pod))
 }
 
@@ -85,6 +86,7 @@ type table struct {
 	zone *time.Location
 	// byCells finds a stream by its cells, which saves checking them in every row.
 	byCells, streams map[streamName]*stream
+	bare             bareNumbers
 }
 
 func (t *table) add(row []string, line int) error {
@@ -108,12 +110,13 @@ func (t *table) add(row []string, line int) error {
 	}
 	// Spreadsheets separate cells with semicolons where the comma is the decimal mark.
 	decimalComma := t.separator == ';'
-	if p.cpu, err = parseCPU(t.cell(row, cpuColumn), decimalComma); err != nil {
+	if p.cpu, err = parseCPU(t.cell(row, cpuColumn), notation{t.cpuUnit, decimalComma}); err != nil {
 		return t.cellError(row, cpuColumn, err)
 	}
-	if p.memory, err = parseMemory(t.cell(row, memoryColumn), decimalComma); err != nil {
+	if p.memory, err = parseMemory(t.cell(row, memoryColumn), notation{t.memoryUnit, decimalComma}); err != nil {
 		return t.cellError(row, memoryColumn, err)
 	}
+	t.bare.note(&t.header, row, p)
 	s, err := t.stream(row)
 	if err == nil && (p.cpu != sizing.Missing || p.memory != sizing.Missing) {
 		s.points = append(s.points, p)
@@ -122,18 +125,15 @@ func (t *table) add(row []string, line int) error {
 }
 
 func (t *table) cellError(row []string, c column, err error) error {
-	return fmt.Errorf("%s %.60q %w", columnNames[c], t.cell(row, c), err)
+	return fmt.Errorf("%s %.60q %w", t.title(c), t.cell(row, c), err)
 }
 
 func (t *table) stream(row []string) (*stream, error) {
-	cells := streamName{t.cell(row, namespaceColumn), t.cell(row, workloadColumn), t.cell(row, containerColumn), t.cell(row, podColumn)}
+	cells := streamName{t.cell(row, namespaceColumn), t.cell(row, workloadColumn), "", t.cell(row, containerColumn), t.cell(row, podColumn)}
 	if s := t.byCells[cells]; s != nil {
 		return s, nil
 	}
-	switch {
-	case cells.workload == "":
-		return nil, errors.New("the workload is empty")
-	case len(t.byCells) == maxStreams:
+	if len(t.byCells) == maxStreams {
 		return nil, errors.New("the file is over the limit of 200,000 workloads, or containers of pods")
 	}
 	var name streamName
@@ -152,6 +152,16 @@ func (t *table) stream(row []string) (*stream, error) {
 			return nil, t.cellError(row, part.column, err)
 		}
 	}
+	switch {
+	case t.has(workloadColumn) && name.workload == "":
+		return nil, errors.New("the workload is empty")
+	case t.has(workloadColumn):
+	case name.pod == "":
+		return nil, errors.New("the pod is empty")
+	default:
+		w := WorkloadOf(name.pod)
+		name.workload, name.kind = w.Name, w.Kind
+	}
 	if t.streams[name] == nil {
 		t.streams[name] = new(stream)
 	}
@@ -161,6 +171,11 @@ func (t *table) stream(row []string) (*stream, error) {
 
 func (t *table) source() (Source, error) {
 	names := slices.SortedFunc(maps.Keys(t.streams), streamName.compare)
+	// An export of cAdvisor's series also has each pod's total, and its pause container.
+	notContainer := func(n streamName) bool { return n.container == "" || n.container == "POD" }
+	if !t.has(workloadColumn) && slices.ContainsFunc(names, func(n streamName) bool { return !notContainer(n) }) {
+		names = slices.DeleteFunc(names, notContainer)
+	}
 	var ends []point
 	for _, name := range names {
 		s := t.streams[name]
@@ -182,33 +197,48 @@ func (t *table) source() (Source, error) {
 		return nil, fmt.Errorf("line %d: the timestamps look like a spreadsheet's day numbers; export them as Unix time or RFC 3339", first.line)
 	}
 
+	if err := t.bare.check(&t.header); err != nil {
+		return nil, err
+	}
+	return t.entries(names), nil
+}
+
+func (t *table) entries(names []streamName) Source {
 	// A column that is the same throughout tells nothing apart, and stays out of the names.
 	oneNamespace := names[0].namespace == names[len(names)-1].namespace
 	oneContainer := !slices.ContainsFunc(names, func(n streamName) bool { return n.container != names[0].container })
-	title := func(n streamName) string {
-		if oneNamespace {
-			n.namespace = ""
-		}
-		if oneContainer {
-			n.container = ""
-		}
-		return seriesName(n.namespace, n.workload, n.container)
-	}
 	var source Source
-	for _, workload := range runs(names, func(a, b streamName) bool { return a.namespace == b.namespace && a.workload == b.workload }) {
-		source = append(source, Entry{workload[0].workload, func(context.Context) ([]Series, error) {
-			var series []Series
-			for _, container := range runs(workload, func(a, b streamName) bool { return a.container == b.container }) {
-				var pods [][]sizing.Sample
-				for _, pod := range container {
-					pods = append(pods, peaks(t.streams[pod].points))
-				}
-				series = append(series, Series{title(container[0]), interleave(pods)})
+	for _, namespace := range runs(names, func(a, b streamName) bool { return a.namespace == b.namespace }) {
+		var ids []Workload
+		for _, n := range namespace {
+			ids = append(ids, Workload{n.kind, n.workload})
+		}
+		titles := titles(ids)
+		title := func(n streamName) string {
+			if oneNamespace {
+				n.namespace = ""
 			}
-			return series, nil
-		}})
+			if oneContainer {
+				n.container = ""
+			}
+			return seriesName(n.namespace, titles[Workload{n.kind, n.workload}], n.container)
+		}
+		for _, workload := range runs(namespace, func(a, b streamName) bool { return a.workload == b.workload && a.kind == b.kind }) {
+			load := func(context.Context) ([]Series, error) {
+				var series []Series
+				for _, container := range runs(workload, func(a, b streamName) bool { return a.container == b.container }) {
+					var pods [][]sizing.Sample
+					for _, pod := range container {
+						pods = append(pods, peaks(t.streams[pod].points))
+					}
+					series = append(series, Series{title(container[0]), container[0].container, interleave(pods)})
+				}
+				return series, nil
+			}
+			source = append(source, Entry{Workload: workload[0].workload, Namespace: workload[0].namespace, Kind: workload[0].kind, Load: load})
+		}
 	}
-	return source, nil
+	return source
 }
 
 // runs cuts names wherever two neighbours are not the same.

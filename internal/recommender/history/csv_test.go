@@ -2,6 +2,7 @@ package history
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"fmt"
 	"math/big"
@@ -59,6 +60,16 @@ func exports(t testing.TB) map[string]string {
 		"exponents":        with("0.250", "2.5E-01", "1073741824", "1.073741824E+09", "2000000", "2e6", "1048576", "1048576000m"),
 		"RFC 3339":         with("1709294400", "2024-03-01T12:00:00Z", "1709294700", "2024-03-01 17:35:00.000+0530"),
 		"finer times":      with("1709294400", "1709294400000", "1709294700", "1709294700000000000"),
+		"Grafana's time":   with("timestamp", `"Time"`),
+		"pods":             with("workload", "pod", "db", "db-0", "1709294400,web", "1709294400,web-7d9f8b6c5d-x2k4p", "web", "web-55bb66cc77-zzzzz"),
+		"NAME":             with("workload", "NAME", "db", "db-x2k4p", "cpu_cores", "CPU(cores)", "memory_bytes", "MEMORY(bytes)", "0.250", "250m"),
+		"units in the header": with("cpu_cores", "cpu_millicores", "1.250", "1250", "0.250", "250",
+			"memory_bytes", "memory_mib", "1073741824", "1024", "1048576", "1", "2000000", "2MB"),
+		"other units":        with("cpu_cores", "CPU usage (m)", "1.250", "1250", "0.250", "250", "memory_bytes", "Mem [kB]", "1073741824", "1073741.824", "1048576", "1048.576", "2000000", "2000"),
+		"units in the cells": with("cpu_cores", "cpu", "1.250", "1250m", "0.250", "250m", "memory_bytes", "memory", "1073741824", "1Gi", "1048576", "1Mi", "2000000", "2M"),
+		"more like them":     with("memory_bytes\n", "memory_bytes,time,name,cpu\n", "4\n", "4,,,\n", "6\n", "6,,,\n", "0\n", "0,,,\n"),
+		"infinity":           with(",,", ",+Inf,"),
+		"unseen characters":  with("1709294400,web", "1709294400,\u200bweb\u00a0", "db", "d\u00adb"),
 		"rearranged": "Memory (bytes),note,CPU(cores),Namespace,WORKLOAD,TimeStamp\n" +
 			"2000000,\"two\nlines\",,shop,web,1709294700\n1048576,,,shop,web,1709294400\n" +
 			"1073741824,,1.25,shop,db,1709294400\n,,.25,shop,web,1709294400\n,,,shop,web,1709290000",
@@ -102,7 +113,7 @@ func TestChangesOfTheClocks(t *testing.T) {
 }
 
 func TestSamplesKeepTheirPod(t *testing.T) {
-	source, err := ReadCSV(strings.NewReader("pod,"+head+"b,1,web,1,1\na,2,web,1,1\nb,3,web,1,1\n"), CSVOptions{})
+	source, err := ReadCSV(strings.NewReader("pod,"+head+"b,1,web,1,\na,2,web,1,\nb,3,web,1,\n"), CSVOptions{})
 	labtest.Must(t, err)
 	series, err := source[0].Load(t.Context())
 	labtest.Must(t, err)
@@ -123,6 +134,22 @@ func TestPodsAndContainers(t *testing.T) {
 	}
 }
 
+func TestOtherLayouts(t *testing.T) {
+	for content, want := range map[string]string{
+		"timestamp,workload,cpu_cores,memory_limit\n1709294400,web,1,5":                                "web 0:1000:-1",
+		"timestamp,workload,memory_gib\n1709294400,web,1.5":                                            "web 0:-1:1610612736",
+		head + "1709294400,my web-1,1,\n1709294460,my\u00a0web\u20111,2,":                              "my web-1 0:1000:-1 1:2000:-1",
+		head + "1709294400,big,250.0,1073741824\n1709294400,starting,0,4096":                           "big 0:250000:1073741824\nstarting 0:0:4096",
+		"time,pod,cpu_m\n1709294400,web-0,1\n1709294400,web-7d9f8b6c5d-x2k4p,2":                        "web(Deployment) 0:2:-1\nweb(StatefulSet) 0:1:-1",
+		"time,POD,NAME,CPU(cores)\n1709294400,db-0,app,1m\n1709294400,db-0,proxy,2m":                   "db/app 0:1:-1\ndb/proxy 0:2:-1",
+		"time,pod,container,name,cpu_m\n1709294400,a,app,x,0\n1709294400,a,POD,y,0\n1709294400,a,,z,0": "a 0:0:-1",
+	} {
+		if got := read(t, content, nil); got != want {
+			t.Errorf("%s\ngave %q", content, got)
+		}
+	}
+}
+
 func TestFaultsNameLineAndCause(t *testing.T) {
 	var crowd strings.Builder
 	for i := range maxStreams {
@@ -134,7 +161,16 @@ func TestFaultsNameLineAndCause(t *testing.T) {
 		{head, "no usage below the header in line 1"},
 		{"PK\x03\x04", "workbook"},
 		{"1,web,1,1\n", "is a header with the columns timestamp, workload, cpu_cores, memory_bytes"},
-		{"title\ntimestamp;workload;cpu_cores;memory_mib\n", "line 2: the header lacks memory_bytes"},
+		{"title\ntimestamp;cpu_cores;memory_mib\n", "line 2: the header lacks workload or pod"},
+		{"timestamp,workload,cpu_percent,memory_bytes\n", `the column "cpu_percent" is not known; if it is usage, name it with its unit`},
+		{"timestamp,workload,memory_mib,memory_gib\n", `twice, as "memory_mib" and "memory_gib"`},
+		{"timestamp,workload,cpu\n0,web,35", `line 2: cpu "35" has no unit, and neither has its column`},
+		{"Time,pod,Value #A,Value #B\n", "rename each Value column to what it holds, cpu_cores or memory_bytes"},
+		{"Time,web-0,web-1\n", "a column for each pod"},
+		{"Time,NAME,CPU(cores),MEMORY(bytes)\n0,web,250,512", "line 2: the most under MEMORY(bytes) is 512, too few bytes"},
+		{"Time,NAME,CPU(cores),MEMORY(bytes)\n0,web,250,512Mi", "line 2: CPU(cores) has only whole numbers, up to 250; if they are millicores"},
+		{"timestamp;workload;memory_mib\n0;web;1.024", "decimal point or a thousands separator"},
+		{"timestamp,pod,cpu_cores\n0,,1", "line 2: the pod is empty"},
 		{"cpu_cores," + head, "line 1: the header has the column cpu_cores twice"},
 		{packed[:5], "cut short"},
 		{packed[:len(packed)-20], "cut short"},
@@ -170,7 +206,6 @@ func TestFaultsNameLineAndCause(t *testing.T) {
 		{head + "0,web,1,1e999", "over the limit of 256 TiB"},
 		{head + "0,web,1Gi,1", "unknown unit"},
 		{head + "0,web,25%,1", "is not a number"},
-		{head + "0,web,inf,1", "is not a number"},
 		{head + "0,web,-1,1", "is negative"},
 		{head + "0,web,20000,1", "over the limit of 16,777 cores"},
 		{head + `0,web,"1,250",1`, "decimal comma or a thousands separator"},
@@ -186,8 +221,8 @@ func TestLineLimit(t *testing.T) {
 
 func TestFormulasStayText(t *testing.T) {
 	for name, want := range map[string]string{"=1+1": "'=1+1", "@a": "'@a", "-a": "'-a", "'+a": "''+a", "'a": "'a", "a=b": "a=b"} {
-		back, err := parseName(formatName(name))
-		if got := formatName(name); got != want || back != name {
+		back, err := parseName(FormatName(name))
+		if got := FormatName(name); got != want || back != name {
 			t.Errorf("%s is written as %s, and read as %s, %v", name, got, back, err)
 		}
 	}
@@ -208,7 +243,7 @@ func FuzzCPU(f *testing.F) {
 		}
 		exact.Add(exact.Mul(exact, big.NewRat(1000, 1)), big.NewRat(1, 2))
 		want := new(big.Int).Quo(exact.Num(), exact.Denom())
-		got, err := parseCPU(cores, false)
+		got, err := parseCPU(cores, notation{unit: "cores"})
 		if tooMuch := want.Cmp(big.NewInt(sizing.MostCPU)) > 0; tooMuch != (err != nil) || !tooMuch && int64(got) != want.Int64() {
 			t.Errorf("%s cores are %d millicores, %v; want %v", cores, got, err, want)
 		}
@@ -240,9 +275,10 @@ func FuzzCSV(f *testing.F) {
 					return // Several pods, which the writer has no column for.
 				}
 				labtest.Must(t, w.Write(s.Name, sample))
+				s.Samples[i].Pod = 0
 			}
 			labtest.Must(t, w.Flush())
-			if len(s.Samples) == 0 || len(s.Name) >= maxNameBytes || s.Samples[0].At.Before(earliest) {
+			if len(s.Samples) == 0 || len(s.Name) >= maxNameBytes || s.Samples[0].At.Before(earliest) || tooFewBytes(s.Samples) {
 				continue
 			}
 			again, err := ReadCSV(&written, CSVOptions{})
@@ -253,4 +289,9 @@ func FuzzCSV(f *testing.F) {
 			}
 		}
 	})
+}
+
+func tooFewBytes(samples []sizing.Sample) bool {
+	most := slices.MaxFunc(samples, func(a, b sizing.Sample) int { return cmp.Compare(a.Memory, b.Memory) }).Memory
+	return most > 0 && most < leastPeakBytes
 }

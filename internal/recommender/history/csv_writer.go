@@ -21,7 +21,7 @@ func NewCSVWriter(w io.Writer) CSVWriter {
 
 // Write adds a row. An amount that is missing leaves its cell empty.
 func (w CSVWriter) Write(name string, s sizing.Sample) error {
-	row := [namespaceColumn]string{timestampColumn: strconv.FormatInt(s.At.Unix(), 10), workloadColumn: formatName(name)}
+	row := [namespaceColumn]string{timestampColumn: strconv.FormatInt(s.At.Unix(), 10), workloadColumn: FormatName(name)}
 	if fraction := s.At.Nanosecond(); fraction > 0 {
 		row[timestampColumn] += fmt.Sprintf(".%09d", fraction)
 	}

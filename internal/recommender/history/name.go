@@ -23,15 +23,27 @@ func parseName(cell string) (string, error) {
 	case !printable(cell):
 		return "", errors.New("has a control character")
 	}
+	cell = strings.Join(strings.Fields(strings.Map(plain, cell)), " ")
 	if likeFormula(cell) {
 		cell = strings.TrimPrefix(cell, "'")
 	}
 	return norm.NFC.String(cell), nil
 }
 
-// formatName marks a name as text where a spreadsheet would compute it. parseName
+// plain undoes what a web page or a word processor does to a name without a change in its look.
+func plain(r rune) rune {
+	switch r {
+	case '\u00ad', '\u200b', '\u2060', '\ufeff': // a soft hyphen, and spaces without width
+		return -1
+	case '\u2010', '\u2011': // hyphens
+		return '-'
+	}
+	return r
+}
+
+// FormatName marks a name as text where a spreadsheet would compute it. parseName
 // takes the mark off again.
-func formatName(name string) string {
+func FormatName(name string) string {
 	if likeFormula(name) {
 		return "'" + name
 	}

@@ -126,12 +126,20 @@ type matcher struct {
 // String relies on PromQL's strings being Go's.
 func (m matcher) String() string { return m.label + m.op + strconv.Quote(m.value) }
 
+func selector(matchers []matcher) string {
+	parts := make([]string, len(matchers))
+	for i, m := range matchers {
+		parts[i] = m.String()
+	}
+	return "{" + strings.Join(parts, ",") + "}"
+}
+
 var matcherSyntax = regexp.MustCompile(`^\s*([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*("(?:[^"\\]|\\.)*"|[\w.:/-]+)\s*(?:,\s*|$)`)
 
 // parseSelector takes a selector apart, so that none of it reaches a query unquoted.
 // A plain value needs no quotes, which a shell would have eaten.
-func parseSelector(selector string) ([]matcher, error) {
-	rest := strings.TrimSpace(selector)
+func parseSelector(text string) ([]matcher, error) {
+	rest := strings.TrimSpace(text)
 	if strings.HasPrefix(rest, "{") && strings.HasSuffix(rest, "}") {
 		rest = rest[1 : len(rest)-1]
 	}

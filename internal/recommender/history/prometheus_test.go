@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -82,7 +83,10 @@ func TestAgainstAPrometheusServer(t *testing.T) {
 		many = append(many, fmt.Sprint("db-", i))
 		containers = append(containers, run("many", many[i], "db", 0, 1, 1, 100))
 	}
-	url := prometheus.Start(t, containers...)
+	url := prometheus.StartWith(t, slices.Concat(prometheus.Usage(slices.Concat(containers, clusterContainers(), shortLivedContainers())...), cadvisorSeries()))
+	t.Run("clusters", func(t *testing.T) { testClusters(t, url) })
+	t.Run("short-lived pods", func(t *testing.T) { testShortLivedPods(t, url) })
+	t.Run("lag", func(t *testing.T) { testLag(t, url) })
 	connect := func(t *testing.T, selector string) *Prometheus {
 		p, err := NewPrometheus(PrometheusOptions{URL: url, Selector: selector, Warn: func(w string) { t.Error(w) }})
 		labtest.Must(t, err)
@@ -148,8 +152,14 @@ func TestAgainstAPrometheusServer(t *testing.T) {
 		})
 	}
 
+	t.Run("a misspelt namespace beside a right one", func(t *testing.T) {
+		_, err := connect(t, "").Survey(t.Context(), Selection{Namespaces: []string{"shop", "spkie"}, From: noon, To: minute(20)})
+		wantError(t, err, "of a container in spkie; it has them in")
+		wantError(t, err, "spike")
+	})
+
 	t.Run("a survey", func(t *testing.T) {
-		source, err := connect(t, "").Survey(t.Context(), []string{"shop"}, noon, minute(20))
+		source, err := connect(t, "").Survey(t.Context(), Selection{Namespaces: []string{"shop"}, From: noon, To: minute(20)})
 		labtest.Must(t, err)
 		const want = `shop/web(Deployment)/app 1:250:100 2:500:200 2:250:100 3:500:200
 shop/web(Deployment)/proxy 3:1:7
@@ -159,6 +169,64 @@ shop/web-api/app 1:3000:300`
 			t.Errorf("got\n%s\nwant\n%s", got, want)
 		}
 	})
+}
+
+// shortLivedContainers are 300 pods of ten minutes over two weeks, each of a name of its own.
+func shortLivedContainers() (containers []prometheus.Container) {
+	for i := range 300 {
+		from := float64(-67 * (i + 1))
+		containers = append(containers, run("ci", fmt.Sprintf("runner-%d-build", i), "app", from, from+10, 1, int64(i)))
+	}
+	return containers
+}
+
+func testShortLivedPods(t *testing.T, url string) {
+	requests := 0
+	p, err := NewPrometheus(PrometheusOptions{URL: url, Progress: func() { requests++ }})
+	labtest.Must(t, err)
+	source, err := p.Survey(t.Context(), Selection{Namespaces: []string{"ci"}, From: noon.AddDate(0, 0, -14), To: noon})
+	labtest.Must(t, err)
+	for _, entry := range source {
+		series, err := entry.Load(t.Context())
+		labtest.Must(t, err)
+		if s := series[0].Samples; len(s) != 11 || s[10].CPU != 1000 || entry.Workload != fmt.Sprintf("runner-%d-build", s[10].Memory) {
+			t.Fatalf("%s has %s", entry.Workload, describe(s))
+		}
+	}
+	if len(source) != 300 || requests > 8 {
+		t.Errorf("%d workloads took %d requests", len(source), requests)
+	}
+}
+
+func TestPassingFailuresAreRetried(t *testing.T) {
+	for name, fail := range map[string]func(http.ResponseWriter){
+		"429": func(w http.ResponseWriter) { w.WriteHeader(http.StatusTooManyRequests) },
+		"502": func(w http.ResponseWriter) { w.WriteHeader(http.StatusBadGateway) },
+		"503": func(w http.ResponseWriter) { w.WriteHeader(http.StatusServiceUnavailable) },
+		"cut": func(w http.ResponseWriter) { w.Header().Set("Content-Length", "100") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var requests atomic.Int32
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if requests.Add(1) == 1 {
+					fail(w)
+				} else if r.FormValue("query") != "" {
+					fmt.Fprint(w, `{"status":"success","data":{"resultType":"matrix","result":[]}}`)
+				}
+			}))
+			defer server.Close()
+			labtest.Must(t, ask(t, PrometheusOptions{URL: server.URL}))
+		})
+	}
+}
+
+func TestRetryAfter(t *testing.T) {
+	for value, want := range map[string]time.Duration{"": 0, "soon": 0, "3": 3 * time.Second, "99999999999": longestPause, "Fri, 01 Jan 2100 00:00:00 GMT": longestPause} {
+		if got := retryAfter(http.Header{"Retry-After": {value}}); got != want {
+			t.Errorf("%q is %v, want %v", value, got, want)
+		}
+	}
 }
 
 func describeSource(t testing.TB, source Source) string {
@@ -269,12 +337,12 @@ func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 
 func FuzzSelector(f *testing.F) {
 	f.Add(`{cluster="a", job=~"x|\"y",env!=prod}`)
-	f.Fuzz(func(t *testing.T, selector string) {
-		matchers, err := parseSelector(selector)
+	f.Fuzz(func(t *testing.T, text string) {
+		matchers, err := parseSelector(text)
 		if err != nil {
 			return
 		}
-		again, err := parseSelector(new(Prometheus).selector(matchers...))
+		again, err := parseSelector(selector(matchers))
 		if err != nil || !slices.Equal(again, matchers) {
 			t.Errorf("%v came back as %v, %v", matchers, again, err)
 		}

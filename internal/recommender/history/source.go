@@ -17,6 +17,10 @@ type Source []Entry
 type Entry struct {
 	// Workload is its name, without namespace or kind.
 	Workload string
+	// Namespace and Kind are empty where the source does not have them. Kind is that of [WorkloadOf].
+	Namespace, Kind string
+	// LastPod is the pod that was seen last. Only Prometheus has it.
+	LastPod string
 	// Load returns a series for each of its containers.
 	Load func(context.Context) ([]Series, error)
 }
@@ -26,8 +30,27 @@ type Series struct {
 	// Name is namespace/workload/container, or as much of it as the source has. It
 	// is safe to print.
 	Name string
+	// Container is empty where the source does not have it.
+	Container string
 	// Samples are in order of time.
 	Samples []sizing.Sample
+}
+
+// titles returns what to call the workloads of a namespace. Where two share a name, the kind is added.
+func titles(workloads []Workload) map[Workload]string {
+	titles, kinds := map[Workload]string{}, map[string]int{}
+	for _, w := range workloads {
+		if titles[w] == "" {
+			titles[w] = w.Name
+			kinds[w.Name]++
+		}
+	}
+	for w := range titles {
+		if kinds[w.Name] > 1 {
+			titles[w] += "(" + w.Kind + ")"
+		}
+	}
+	return titles
 }
 
 func seriesName(namespace, workload, container string) string {

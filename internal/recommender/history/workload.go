@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 )
@@ -13,6 +14,10 @@ import (
 // spell no word. So "web-api-…" is never taken for a pod of "web".
 type Workload struct {
 	Kind, Name string
+}
+
+func (w Workload) compare(v Workload) int {
+	return cmp.Or(cmp.Compare(w.Name, v.Name), cmp.Compare(w.Kind, v.Kind))
 }
 
 const (
@@ -93,9 +98,9 @@ var owners = func() []owner {
 	return owners
 }()
 
-// workloadOf is the reverse of PodPattern. Jobs and bare ReplicaSets name their
+// WorkloadOf is the reverse of PodPattern. Jobs and bare ReplicaSets name their
 // pods as DaemonSets do, and are taken for those. Any other pod is its own workload.
-func workloadOf(pod string) Workload {
+func WorkloadOf(pod string) Workload {
 	for _, o := range owners {
 		name := o.pattern.FindStringSubmatch(pod)
 		if name == nil {

@@ -30,7 +30,7 @@ func TestPodsOfAWorkload(t *testing.T) {
 		"web-admin":                {"Pod", "web-admin"},
 	}
 	for pod, want := range pods {
-		if got := workloadOf(pod); got != want {
+		if got := WorkloadOf(pod); got != want {
 			t.Errorf("%s is of %v, want %v", pod, got, want)
 		}
 		for _, w := range pods {
@@ -54,7 +54,7 @@ func TestLongNamesAreCut(t *testing.T) {
 				if got := owns(w, pod); got != want {
 					t.Fatalf("%v owns %s: %t", w, pod, got)
 				}
-				if got := workloadOf(pod); want && got != w {
+				if got := WorkloadOf(pod); want && got != w {
 					t.Fatalf("%s is of %v, want %v", pod, got, w)
 				}
 			}
