@@ -117,9 +117,14 @@ func (f *adminFlags) takeNamespace(cmd *cobra.Command) {
 }
 
 func (f *adminFlags) loader() clientcmd.ClientConfig {
+	return kubeconfigLoader(f.kubeconfig, f.context)
+}
+
+// kubeconfigLoader finds a cluster as kubectl does. Either argument may be empty.
+func kubeconfigLoader(path, context string) clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = f.kubeconfig
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context})
+	rules.ExplicitPath = path
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context})
 }
 
 func (f *adminFlags) formats() []string { return append([]string{"json", "yaml"}, f.moreFormats...) }

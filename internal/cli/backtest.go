@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/daemon"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/backtest"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/history"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/present"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/scorecard"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
@@ -57,6 +58,12 @@ func (f *backtestFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	var now present.Workloads
+	if f.report.path != "" {
+		if now, err = f.readPresent(cmd.Context(), source, progress); err != nil {
+			return err
+		}
+	}
 
 	// From here on, an interrupt has files to remove.
 	ctx, stop := daemon.UntilSignal(cmd.Context())
@@ -67,7 +74,7 @@ func (f *backtestFlags) run(cmd *cobra.Command, args []string) error {
 	if err := errors.Join(f.requests.create(), f.report.create()); err != nil {
 		return err
 	}
-	if err := f.replay(ctx, source, &card, &f.requests, progress); err != nil {
+	if err := f.replay(ctx, source, now, &card, &f.requests, progress); err != nil {
 		return err
 	}
 	data := card.Data()
@@ -89,9 +96,9 @@ func (f *backtestFlags) run(cmd *cobra.Command, args []string) error {
 	return printAs(cmd.OutOrStdout(), f.output.String(), data)
 }
 
-func (f *backtestFlags) replay(ctx context.Context, source history.Source, card *scorecard.Card, requests io.Writer, progress *progress) error {
+func (f *backtestFlags) replay(ctx context.Context, source history.Source, now present.Workloads, card *scorecard.Card, requests io.Writer, progress *progress) error {
 	rows := history.NewCSVWriter(requests)
-	err := eachWorkload(ctx, source, progress, func(containers []history.Series) error {
+	err := eachWorkload(ctx, source, progress, func(entry history.Entry, containers []history.Series) error {
 		for _, c := range containers {
 			result, err := backtest.Run(c.Samples, f.mode, f.stock)
 			if errors.Is(err, backtest.ErrTooShort) {
@@ -100,7 +107,8 @@ func (f *backtestFlags) replay(ctx context.Context, source history.Source, card 
 			} else if err != nil {
 				return fmt.Errorf("%s: %w", c.Name, err)
 			}
-			card.Add(c.Name, c.Samples, result)
+			_, container := now.Find(entry, c)
+			card.Add(c.Name, c.Samples, result, container.Requests())
 			for _, r := range result.Holdfast.Requests {
 				if err := rows.Write(c.Name, sizing.Sample{At: r.At, CPU: r.CPU, Memory: r.Memory}); err != nil {
 					return err

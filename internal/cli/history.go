@@ -15,14 +15,18 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/recommender/history"
 )
 
-// historyFlags say where the commands that need no cluster get their usage.
+// historyFlags say where recommend and backtest get their usage, and the present requests.
 type historyFlags struct {
+	presentFlags
 	prometheus history.PrometheusOptions
 	namespaces []string
 	period     model.Duration
 	until      time.Time
 	workloads  []string
 	zone       string
+
+	// server is set once it has been surveyed.
+	server *history.Prometheus
 }
 
 func (f *historyFlags) register(cmd *cobra.Command) {
@@ -34,6 +38,7 @@ func (f *historyFlags) register(cmd *cobra.Command) {
 	flags.StringSliceVarP(&f.namespaces, "namespace", "n", nil, "the `namespaces` to read from Prometheus (default all)")
 	flags.StringArrayVar(&f.workloads, "workload", nil, "only the workload of this `name`; may be repeated")
 	flags.StringVar(&f.zone, "time-zone", "", "the `zone` of those times in FILE that name none, as in UTC or Europe/Berlin")
+	f.presentFlags.register(cmd)
 	cmd.Args = f.checkArgs
 }
 
@@ -51,8 +56,13 @@ func (f *historyFlags) checkArgs(cmd *cobra.Command, args []string) error {
 			return fmt.Errorf("--%s is for --prometheus, not for a file", name)
 		}
 	}
-	return nil
+	if f.until.IsZero() {
+		f.until = time.Now()
+	}
+	return f.presentFlags.check(f.prometheus.URL != "")
 }
+
+func (f *historyFlags) since() time.Time { return f.until.Add(-time.Duration(f.period)) }
 
 // open returns the workloads that the flags and arguments ask for, at least one.
 func (f *historyFlags) open(cmd *cobra.Command, args []string, progress *progress) (source history.Source, err error) {
@@ -103,26 +113,21 @@ func (f *historyFlags) readFile(cmd *cobra.Command, path string, progress *progr
 
 func (f *historyFlags) survey(ctx context.Context, progress *progress) (history.Source, error) {
 	f.prometheus.Warn = func(warning string) { progress.warn("Prometheus says %s", warning) }
-	// One workload with many pods can take thousands of queries.
 	queries := 0
 	f.prometheus.Progress = func() {
 		queries++
 		progress.detail(fmt.Sprintf("query %d", queries))
 	}
 	progress.show("Finding workloads")
-	prometheus, err := history.NewPrometheus(f.prometheus)
-	if err != nil {
+	var err error
+	if f.server, err = history.NewPrometheus(f.prometheus); err != nil {
 		return nil, err
 	}
-	to := f.until
-	if to.IsZero() {
-		to = time.Now()
-	}
-	return prometheus.Survey(ctx, history.Selection{Namespaces: f.namespaces, Workloads: f.workloads, From: to.Add(-time.Duration(f.period)), To: to})
+	return f.server.Survey(ctx, history.Selection{Namespaces: f.namespaces, Workloads: f.workloads, From: f.since(), To: f.until})
 }
 
 // eachWorkload calls do with the containers of one workload after another.
-func eachWorkload(ctx context.Context, source history.Source, progress *progress, do func([]history.Series) error) error {
+func eachWorkload(ctx context.Context, source history.Source, progress *progress, do func(history.Entry, []history.Series) error) error {
 	for i, entry := range source {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -132,7 +137,7 @@ func eachWorkload(ctx context.Context, source history.Source, progress *progress
 		if err != nil {
 			return err
 		}
-		if err := do(containers); err != nil {
+		if err := do(entry, containers); err != nil {
 			return err
 		}
 	}

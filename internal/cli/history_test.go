@@ -54,11 +54,13 @@ func TestHistoryFromPrometheus(t *testing.T) {
 		}
 	}
 	rollout := usageFrom.Add(30 * time.Hour)
-	url := prometheus.Start(t,
+	usage := prometheus.Usage(
 		scraped("shop", "web-7d9f8b6c5d-x2k4p", "app", usageFrom.Add(time.Minute), rollout, usageAt),
 		scraped("shop", "web-55bb66cc77-zzzzz", "app", rollout.Add(time.Minute), usageTo, usageAt),
 		scraped("other", "db-0", "db", usageFrom, rollout, prometheus.Steady(0, 0)),
 	)
+	url := prometheus.StartWith(t, append(usage,
+		prometheus.State(t, "shop", usageTo, "kube_pod_container_resource_requests pod=web-55bb66cc77-zzzzz container=app resource=cpu 8")...))
 	testscript.Run(t, testscript.Params{
 		Files:               []string{"testdata/history/prometheus.txtar"},
 		RequireExplicitExec: true,

@@ -78,8 +78,8 @@ func (f *recommenderFlags) register(flags *pflag.FlagSet) {
 	flags.Float64Var(&f.floorMemory, "pod-recommendation-min-memory-mb", float64(sizing.Floor.Memory>>20), "least memory for a pod in MiB, shared among its containers")
 	flags.Var(&f.maxCPU, "container-recommendation-max-allowed-cpu", "most CPU for a container whose policy has no maxAllowed (default: none)")
 	flags.Var(&f.maxMemory, "container-recommendation-max-allowed-memory", "most memory for a container whose policy has no maxAllowed (default: none)")
-	flags.Float64Var(&s.Bump.Ratio, "oom-bump-up-ratio", 1.2, "factor by which an OOM kill raises memory")
-	flags.Float64Var(&f.leastBump, "oom-min-bump-up-bytes", 100<<20, "least by which an OOM kill raises memory")
+	flags.Float64Var(&s.Bump.Ratio, "oom-bump-up-ratio", advice.DefaultBump.Ratio, "factor by which an OOM kill raises memory")
+	flags.Float64Var(&f.leastBump, "oom-min-bump-up-bytes", float64(advice.DefaultBump.Least), "least by which an OOM kill raises memory")
 	flags.Lookup("oom-min-bump-up-bytes").DefValue = "104857600"
 	flags.Int64Var(&s.Step.CPU, "round-cpu-millicores", 1, "round CPU up to a multiple of this")
 	flags.Int64Var(&s.Step.Memory, "round-memory-bytes", 1, "round memory up to a multiple of this")

@@ -72,6 +72,7 @@ func TestRecommender(t *testing.T) {
 		"stock-again": testStockWasBack,
 		"recreated":   testRecreatedVPA,
 		"observe":     testObserveOnly,
+		"patches":     testPatches,
 		"prometheus":  testPrometheus,
 	} {
 		t.Run(name, func(t *testing.T) {

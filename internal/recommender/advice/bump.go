@@ -14,6 +14,9 @@ type Bump struct {
 	Least int64
 }
 
+// DefaultBump is the stock recommender's.
+var DefaultBump = Bump{Ratio: 1.2, Least: 100 << 20}
+
 // Off reports whether OOM kills are to raise nothing.
 func (b Bump) Off() bool { return b.Ratio <= 1 && b.Least <= 0 }
 

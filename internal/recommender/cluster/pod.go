@@ -37,6 +37,9 @@ type Kill struct {
 	Request, Limit, Used int64
 }
 
+// ContainersOf returns the containers of a pod, each with its last kill.
+func ContainersOf(pod *corev1.Pod) []Container { return trimPod(pod).Containers }
+
 func trimPod(full *corev1.Pod) *Pod {
 	pod := &Pod{ObjectMeta: minimalMeta(full), controller: controllerOf(full)}
 	pod.Labels = full.Labels

@@ -19,6 +19,9 @@ const (
 	plotHeight = 120
 )
 
+// A present request of more than farAbove times all else is only named. Drawn, it would flatten the rest.
+const farAbove = 4
+
 type resource struct {
 	name string
 	of   func(sizing.Resources) int64
@@ -38,9 +41,11 @@ var (
 
 // A plot is one resource of one workload, as SVG paths.
 type plot struct {
-	Resource        string
-	Usage           string
-	Holdfast, Stock trace
+	Resource                 string
+	Usage                    string
+	Holdfast, Stock, Present trace
+	// PresentLabel has the amount of the present request, if there is one.
+	PresentLabel string
 	// WarmUp is the width of the time before the first request.
 	WarmUp         int
 	Times, Amounts []tick
@@ -131,14 +136,24 @@ func (p period) ticks() []tick {
 	return ticks
 }
 
-// axis returns a round amount that is at least highest, and its ticks.
-func (r resource) axis(highest int64) (float64, []tick) {
+func (r resource) unit(amount int64) axisUnit {
 	unit := r.units[0]
 	for _, u := range r.units {
-		if float64(highest) >= u.size {
+		if float64(amount) >= u.size {
 			unit = u
 		}
 	}
+	return unit
+}
+
+func (r resource) label(amount int64) string {
+	unit := r.unit(amount)
+	return strconv.FormatFloat(math.Round(100*float64(amount)/unit.size)/100, 'f', -1, 64) + unit.suffix
+}
+
+// axis returns a round amount that is at least highest, and its ticks.
+func (r resource) axis(highest int64) (float64, []tick) {
+	unit := r.unit(highest)
 	amount := max(float64(highest)/unit.size, 1)
 	power := math.Pow(10, math.Floor(math.Log10(amount)))
 	round := []float64{1, 1.5, 2, 3, 4, 5, 6, 8, 10}
@@ -148,7 +163,7 @@ func (r resource) axis(highest int64) (float64, []tick) {
 	return top * unit.size, []tick{{0, label(top)}, {plotHeight / 2, label(top / 2)}, {plotHeight, "0"}}
 }
 
-func newPlot(r resource, samples []sizing.Sample, result backtest.Result) plot {
+func newPlot(r resource, samples []sizing.Sample, result backtest.Result, present backtest.Outcome) plot {
 	p := period{samples[0].At, samples[len(samples)-1].At.Sub(samples[0].At)}
 	used := func(s sizing.Sample) int64 { return r.of(sizing.Resources{CPU: s.CPU, Memory: s.Memory}) }
 
@@ -164,11 +179,11 @@ func newPlot(r resource, samples []sizing.Sample, result backtest.Result) plot {
 	follow := func(o backtest.Outcome) (requests, overruns strip) {
 		requests, overruns = newStrip(), newStrip()
 		for i, request := range o.Requests {
-			from, until := p.x(request.At), p.start.Add(p.span+time.Hour)
+			from, to := p.x(request.At), plotWidth-1
 			if i+1 < len(o.Requests) {
-				until = o.Requests[i+1].At
+				to = max(from, p.x(o.Requests[i+1].At)-1)
 			}
-			requests.raise(from, max(from, p.x(until)-1), r.of(request.Resources))
+			requests.raise(from, to, r.of(request.Resources))
 		}
 		for _, s := range samples {
 			if request := r.of(o.RequestAt(s.At)); request != sizing.Missing && used(s) > request {
@@ -179,15 +194,26 @@ func newPlot(r resource, samples []sizing.Sample, result backtest.Result) plot {
 	}
 	ours, ourOverruns := follow(result.Holdfast)
 	stock, stockOverruns := follow(result.Stock)
-	top, amounts := r.axis(max(slices.Max(usage), slices.Max(ours), slices.Max(stock)))
+	fixed, fixedOverruns := follow(present)
+	highest, request := max(slices.Max(usage), slices.Max(ours), slices.Max(stock)), slices.Max(fixed)
+	var presentLabel string
+	switch {
+	case request > farAbove*highest:
+		presentLabel, fixed = "present request "+r.label(request)+", above the plot", newStrip()
+	case request != sizing.Missing:
+		presentLabel, highest = "present request "+r.label(request), max(highest, request)
+	}
+	top, amounts := r.axis(highest)
 	return plot{
-		Resource: r.name,
-		Usage:    usage.area(top),
-		Holdfast: trace{ours.line(top), ourOverruns.line(1)},
-		Stock:    trace{stock.line(top), stockOverruns.line(1)},
-		WarmUp:   p.x(p.start.Add(backtest.WarmUp)),
-		Times:    p.ticks(),
-		Amounts:  amounts,
+		Present:      trace{fixed.line(top), fixedOverruns.line(1)},
+		PresentLabel: presentLabel,
+		Resource:     r.name,
+		Usage:        usage.area(top),
+		Holdfast:     trace{ours.line(top), ourOverruns.line(1)},
+		Stock:        trace{stock.line(top), stockOverruns.line(1)},
+		WarmUp:       p.x(p.start.Add(backtest.WarmUp)),
+		Times:        p.ticks(),
+		Amounts:      amounts,
 	}
 }
 

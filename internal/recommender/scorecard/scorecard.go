@@ -25,7 +25,9 @@ type Card struct {
 type workload struct {
 	name   string
 	result backtest.Result
-	plots  []plot
+	// present has the present requests in the place of stock, and no score for a resource that has none.
+	present backtest.Result
+	plots   []plot
 }
 
 // Skipped is a workload that could not be scored.
@@ -34,14 +36,24 @@ type Skipped struct {
 	Reason string `json:"reason"`
 }
 
-// Add records the result of backtest.Run for these samples.
-func (c *Card) Add(name string, samples []sizing.Sample, result backtest.Result) {
+// Add records the result of backtest.Run for these samples. The page compares it with the
+// present request too, of which either amount may be sizing.Missing.
+func (c *Card) Add(name string, samples []sizing.Sample, result backtest.Result, present sizing.Resources) {
 	w := workload{name: name, result: backtest.Result{
+		Mode:     result.Mode,
 		Holdfast: backtest.Outcome{Scores: result.Holdfast.Scores},
 		Stock:    backtest.Outcome{Scores: result.Stock.Scores},
 	}}
 	if c.Plots {
-		w.plots = []plot{newPlot(cpu, samples, result), newPlot(memory, samples, result)}
+		fixed := backtest.Fixed(samples, present)
+		w.plots = []plot{newPlot(cpu, samples, result, fixed), newPlot(memory, samples, result, fixed)}
+		w.present.Stock.Scores = fixed.Scores
+		if fixed.CPU.Samples > 0 {
+			w.present.Holdfast.CPU = result.Holdfast.CPU
+		}
+		if fixed.Memory.Samples > 0 {
+			w.present.Holdfast.Memory = result.Holdfast.Memory
+		}
 	}
 	c.workloads = append(c.workloads, w)
 }
@@ -68,6 +80,23 @@ type NamedScore struct {
 type Comparisons struct {
 	CPU    *Comparison `json:"cpu,omitempty"`
 	Memory *Comparison `json:"memory,omitempty"`
+	// Updates is nil unless the backtest was through the updater.
+	Updates *Updates `json:"updates,omitempty"`
+}
+
+// Updates are the evictions or resizes of a pod in a day.
+type Updates struct {
+	Mode     backtest.Mode `json:"mode"`
+	Holdfast float64       `json:"holdfast"`
+	Stock    float64       `json:"stock"`
+}
+
+func (u Updates) String() string {
+	what := "Evictions"
+	if u.Mode == backtest.InPlace {
+		what = "Resizes"
+	}
+	return fmt.Sprintf("%s of a pod in a day: %.2f with holdfast, and %.2f with stock.", what, u.Holdfast, u.Stock)
 }
 
 // A Comparison is how both recommenders fared with one resource.
@@ -107,13 +136,18 @@ func compare(results ...backtest.Result) Comparisons {
 		return &Comparison{holdfast.Samples, figures(holdfast), figures(stock), reserved}
 	}
 	s := backtest.Summarize(results)
-	return Comparisons{one(s.Holdfast.CPU, s.Stock.CPU, s.Reserved.CPU), one(s.Holdfast.Memory, s.Stock.Memory, s.Reserved.Memory)}
+	c := Comparisons{CPU: one(s.Holdfast.CPU, s.Stock.CPU, s.Reserved.CPU), Memory: one(s.Holdfast.Memory, s.Stock.Memory, s.Reserved.Memory)}
+	if len(results) > 0 && results[0].Mode != backtest.Hourly {
+		c.Updates = &Updates{results[0].Mode, s.Holdfast.Updates, s.Stock.Updates}
+	}
+	return c
 }
 
-// rows returns the cells of a table of both resources, without its header.
-func (c Comparisons) rows() [][]string {
+// rows returns the cells of a table of both resources, without its header. c compares
+// holdfast with other. Where present has a resource, that gets a third row.
+func (c Comparisons) rows(other string, present Comparisons) [][]string {
 	var rows [][]string
-	add := func(r resource, c *Comparison) {
+	add := func(r resource, c, present *Comparison) {
 		if c == nil {
 			return
 		}
@@ -121,10 +155,13 @@ func (c Comparisons) rows() [][]string {
 			return []string{r.name, who, fmt.Sprintf("%.1f%%", 100*f.Slack), fmt.Sprintf("%.2f%%", 100*f.Overrun),
 				fmt.Sprintf("%.2f", f.Changes), fmt.Sprintf("%.2f", reserved)}
 		}
-		rows = append(rows, row("holdfast", c.Holdfast, c.Reserved), row("stock", c.Stock, 1))
+		rows = append(rows, row("holdfast", c.Holdfast, c.Reserved), row(other, c.Stock, 1))
+		if present != nil {
+			rows = append(rows, row(againstPresent.row, present.Stock, c.Reserved/present.Reserved))
+		}
 	}
-	add(cpu, c.CPU)
-	add(memory, c.Memory)
+	add(cpu, c.CPU, present.CPU)
+	add(memory, c.Memory, present.Memory)
 	return rows
 }
 
@@ -132,10 +169,13 @@ func (c Comparisons) rows() [][]string {
 func (d Data) WriteTable(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "RESOURCE\tRECOMMENDER\tSLACK\tOVERRUN\tCHANGES/DAY\tRESERVED")
-	for _, row := range d.Summary.rows() {
+	for _, row := range d.Summary.rows(againstStock.row, Comparisons{}) {
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
 	fmt.Fprintf(table, "\nWorkloads scored: %d of %d. Overrun is the share of samples for CPU, and of days for memory.\n",
 		len(d.Workloads), len(d.Workloads)+len(d.Skipped))
+	if d.Summary.Updates != nil {
+		fmt.Fprintln(table, d.Summary.Updates)
+	}
 	return table.Flush()
 }
