@@ -87,6 +87,7 @@ type table struct {
 	// byCells finds a stream by its cells, which saves checking them in every row.
 	byCells, streams map[streamName]*stream
 	bare             bareNumbers
+	spellings        [columnCount]spellings
 }
 
 func (t *table) add(row []string, line int) error {
@@ -148,7 +149,13 @@ func (t *table) stream(row []string) (*stream, error) {
 	} {
 		*part.cell = strings.Clone(*part.cell) // Or it would keep its whole row alive.
 		var err error
-		if *part.name, err = parseName(*part.cell); err != nil {
+		if t.spellings[part.column] == nil {
+			t.spellings[part.column] = spellings{}
+		}
+		if *part.name, err = parseName(*part.cell); err == nil {
+			err = t.spellings[part.column].add(*part.name)
+		}
+		if err != nil {
 			return nil, t.cellError(row, part.column, err)
 		}
 	}

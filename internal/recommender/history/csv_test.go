@@ -182,6 +182,7 @@ func TestFaultsNameLineAndCause(t *testing.T) {
 		{clean + "1709295000,web,0,5,1000", "line 5: the row has 5 cells and the header 4"},
 		{clean + "1709295000,web,0.5", "line 5: the row has only 3"},
 		{clean + "1709295000,,1,1", "line 5: the workload is empty"},
+		{clean + "1709295000,WEB.,1,1", `line 5: workload "WEB." is nearly "web"`},
 		{clean + "1709295000,caf\xe9,1,1", "is not UTF-8"},
 		{clean + "1709295000,\x1b[31m,1,1", `workload "\x1b[31m" has a control character`},
 		{clean + "1709295000," + strings.Repeat("w", maxNameBytes+1) + ",1,1", "over the limit of 1024 bytes"},

@@ -21,6 +21,8 @@ const longestLag = 20 * time.Second
 const (
 	examinedPeriod = 24 * time.Hour
 	fewScrapes     = 2000
+	// daysPerRequest is how many pods' last days one request has.
+	daysPerRequest = 50
 )
 
 // findLag sets lagging for the workloads whose CPU counters lag.
@@ -41,7 +43,11 @@ func (p *Prometheus) findLag(ctx context.Context, s scope, workloads []*workload
 		pods[period], owner[examined.name] = append(pods[period], examined.name), w
 	}
 	for _, period := range periods {
-		for names := range slices.Chunk(pods[period], podsPerRequest) {
+		size := podsPerRequest
+		if period != (span{s.from, s.to}) {
+			size = daysPerRequest
+		}
+		for names := range slices.Chunk(pods[period], size) {
 			series := cpuMetric + p.containers(inNamespace(s.namespace), oneOf("pod", names))
 			raw, err := queryAt[model.Matrix](ctx, p, series+lookBack(period.to.Sub(period.from)), period.to)
 			if err != nil {

@@ -41,6 +41,19 @@ func plain(r rune) rune {
 	return r
 }
 
+// spellings has the names of a column, by what is left without their case, width and final full stop.
+type spellings map[string]string
+
+// add refuses a name that is probably another one, mistyped. Kubernetes allows only one of the two.
+func (s spellings) add(name string) error {
+	key := strings.TrimRight(strings.ToLower(norm.NFKC.String(name)), ".")
+	if other, ok := s[key]; ok && other != name {
+		return fmt.Errorf("is nearly %.60q; spell the two alike if they are one, and else rename one", other)
+	}
+	s[key] = name
+	return nil
+}
+
 // FormatName marks a name as text where a spreadsheet would compute it. parseName
 // takes the mark off again.
 func FormatName(name string) string {

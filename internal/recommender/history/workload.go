@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"strings"
+	"sync"
 )
 
 // A Workload is the controller of some pods, as a VerticalPodAutoscaler's
@@ -106,10 +108,26 @@ func WorkloadOf(pod string) Workload {
 		if name == nil {
 			continue
 		}
-		w := Workload{o.kind, name[1]}
-		if pattern, ok := w.PodPattern(); ok && regexp.MustCompile(`^`+pattern+`$`).MatchString(pod) {
+		if w := (Workload{o.kind, name[1]}); w.hasSuffix(pod[len(w.Name):]) {
 			return w
 		}
 	}
 	return Workload{"Pod", pod}
+}
+
+// suffixes has a compiled PodPattern for each kind and length of name, which is all that the rest of a pod's name depends on.
+var suffixes sync.Map
+
+// hasSuffix reports whether w's name and the suffix make the name of a pod of w.
+func (w Workload) hasSuffix(suffix string) bool {
+	w.Name = strings.Repeat("a", min(len(w.Name), maxBase))
+	compiled, ok := suffixes.Load(w)
+	if !ok {
+		pattern, ok := w.PodPattern()
+		if !ok {
+			return false
+		}
+		compiled, _ = suffixes.LoadOrStore(w, regexp.MustCompile(`^`+strings.TrimPrefix(pattern, w.Name)+`$`))
+	}
+	return compiled.(*regexp.Regexp).MatchString(suffix)
 }

@@ -157,7 +157,7 @@ shop/killed/c0 | 2 | 1000m | - | 1024Mi -> 1536Mi | 1280Mi -> 1536Mi | 0 | +1.00
 shop/large/c0 | 2 | 4000m -> 1000m | - | 3072Mi -> 1024Mi | - | -6.00 | -4.00 | -467.20
 shop/small/c0 | 2 | 500m -> 1000m | - | 1024Mi | - | +1.00 | 0 | +73.00 | under-sized
 shop/fits/c0 | 2 | 1000m | - | 1024Mi | - | 0 | 0 | 0
-=gone | - | - (100m) | - | - (300Mi) | - | 0 | 0 | 0 | not-found
+=gone | - | - (100m) | - | - (300Mi) | - | - | - | - | not-found
 
 Rows to change: 3 of 5. A request in brackets is what usage calls for, where the present one stays.
 

@@ -97,9 +97,9 @@ func (p *Plan) writeChanges(text *strings.Builder) {
 			cells = append(cells, request, transition(r, c.now.Limit, c.then.Limit))
 		}
 		added := row.added()
-		cells = append(cells, signed(added[present.CPU]), signed(added[present.Memory]))
+		cells = append(cells, row.signed(added[present.CPU]), row.signed(added[present.Memory]))
 		if p.priced() {
-			cells = append(cells, signed(p.prices.month(added)))
+			cells = append(cells, row.signed(p.prices.month(added)))
 		}
 		rows = append(rows, append(cells, row.noteNames(",")))
 	}
@@ -122,8 +122,11 @@ func number(x float64, decimals int) string {
 	return strconv.FormatFloat(math.Round(x*scale)/scale, 'f', -1, 64)
 }
 
-func signed(x float64) string {
-	if x == 0 {
+func (r row) signed(x float64) string {
+	switch {
+	case r.workload == nil:
+		return "-"
+	case x == 0:
 		return "0"
 	}
 	return fmt.Sprintf("%+.2f", x)

@@ -1,6 +1,7 @@
 package scorecard
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -148,7 +149,7 @@ func (r resource) unit(amount int64) axisUnit {
 
 func (r resource) label(amount int64) string {
 	unit := r.unit(amount)
-	return strconv.FormatFloat(math.Round(100*float64(amount)/unit.size)/100, 'f', -1, 64) + unit.suffix
+	return strconv.FormatFloat(math.Round(100*float64(amount)/unit.size)/100, 'f', -1, 64) + cmp.Or(unit.suffix, " CPU")
 }
 
 // axis returns a round amount that is at least highest, and its ticks.

@@ -63,7 +63,7 @@ func TestPlotOfThePresentRequest(t *testing.T) {
 		sizing.Missing: {},
 		100:            {Present: trace{"M48 90H480", "M100 0H101"}, PresentLabel: "present request 100m"},
 		800:            {Present: trace{"M48 0H480", ""}, PresentLabel: "present request 800m"},
-		2500:           {PresentLabel: "present request 2.5, above the plot"},
+		2500:           {PresentLabel: "present request 2.5 CPU, above the plot"},
 	} {
 		p := newPlot(cpu, samples, result, backtest.Fixed(samples, sizing.Resources{CPU: request}))
 		if p.Present != want.Present || p.PresentLabel != want.PresentLabel {

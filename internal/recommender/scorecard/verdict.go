@@ -140,8 +140,10 @@ func (r rival) detail(c Comparison, overruns string, workloads [safer + 1]int) s
 		reserved = fmt.Sprintf("%.0f%% more", percent)
 	}
 	text := fmt.Sprintf("holdfast reserved %s. Usage was above its request "+overruns+".", reserved, 100*c.Holdfast.Overrun, 100*c.Stock.Overrun)
-	if rest := workloads[even] + workloads[smaller] + workloads[safer]; rest+workloads[won]+workloads[lost] > 1 {
-		text += fmt.Sprintf(" Of the workloads, holdfast did better on %d, %s on %d, and neither on %d.", workloads[won], r.name, workloads[lost], rest)
+	mixed := workloads[smaller] + workloads[safer]
+	if all := workloads[won] + workloads[lost] + workloads[even] + mixed; all > 1 {
+		text += fmt.Sprintf(" Of %d workloads, holdfast did better on %d, and %s on %d. On %d, the one that reserved less had more overruns.",
+			all, workloads[won], r.name, workloads[lost], mixed)
 	}
 	return text
 }
