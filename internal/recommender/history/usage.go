@@ -204,10 +204,10 @@ func (m method) queries(selector string) (cpu, memory string) {
 	// The earlier of two scrapes may be before the step.
 	rate := fmt.Sprintf("irate(%s%s)", counter, lookBack(m.step+slowestScrape))
 	if m.lagging > 0 {
-		// The slope of five minutes has little of the lag left. A shorter burst still counts
+		// The slope of five minutes, or of eight scrapes, has little of the lag left. A shorter burst still counts
 		// for as much as it certainly was. The label keeps the two apart until max takes one.
 		rate = fmt.Sprintf(`(deriv(%s%s) or label_replace(%s * %.3f, "holdfast_bound", "lower", "", ""))`,
-			counter, lookBack(max(5*time.Minute, 3*m.lagging)), rate, float64(m.lagging)/float64(m.lagging+longestLag))
+			counter, lookBack(max(5*time.Minute, 8*m.lagging)), rate, float64(m.lagging)/float64(m.lagging+longestLag))
 	}
 	// The last scrape must be in the step, or a container would go on using CPU after its end.
 	cpu = fmt.Sprintf(largest+"(%s and ignoring (holdfast_bound) count_over_time(%s%s))", rate, counter, lookBack(m.step))

@@ -56,7 +56,9 @@ func (n need) underSized() bool {
 func (n need) decide() present.Size {
 	then, wanted := n.now, n.wanted()
 	killsAgain := n.killedAt > 0 && n.killedAt >= n.now.Limit && n.now.Limit > 0
-	safeLimit := max(wanted, int64(math.Ceil(limitMargin*float64(n.peak))))
+	// A peak above both the limit and the target was of another release, and the model has let it go.
+	peak := min(n.peak, max(n.now.Limit, n.target))
+	safeLimit := max(wanted, int64(math.Ceil(limitMargin*float64(peak))))
 	if killsAgain {
 		safeLimit = max(safeLimit, advice.DefaultBump.Needed(n.killedAt))
 	}

@@ -105,6 +105,11 @@ func TestAdviceForAContainer(t *testing.T) {
 			container: container{Sizes: sizes(500, 0, 1000, 2000), KilledAt: []int64{200_000 * mi}},
 			want:      "500m | - | 1000Mi | 2000Mi | 0 | 0 | oom-killed",
 		},
+		"Guaranteed, with the peak of a release that was rolled back": {
+			container: container{Sizes: sizes(1000, 1000, 1500, 1500), KilledAt: []int64{1500 * mi}},
+			with:      func(g *group) { g.usages[0].peak.Memory = 200_000 * mi },
+			want:      "1000m (500m) | 1000m | 1500Mi -> 2160Mi | 1500Mi -> 2160Mi | 0 | +1.29 | oom-killed,under-sized,guaranteed",
+		},
 		"short history": {
 			container: container{Sizes: sizes(2000, 0, 500, 0)}, with: func(g *group) { g.usages[0].short = true },
 			want: "2000m (500m) | - | 500Mi -> 1000Mi | - | 0 | +0.98 | under-sized,short-history",
