@@ -59,7 +59,7 @@ func (f *historyFlags) checkArgs(cmd *cobra.Command, args []string) error {
 	if f.until.IsZero() {
 		f.until = time.Now()
 	}
-	return f.presentFlags.check(f.prometheus.URL != "")
+	return f.checkPresent(f.prometheus.URL != "")
 }
 
 func (f *historyFlags) since() time.Time { return f.until.Add(-time.Duration(f.period)) }

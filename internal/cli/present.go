@@ -38,7 +38,7 @@ func (f *presentFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.context, "context", "", "read the present requests from the cluster of this `context`")
 }
 
-func (f *presentFlags) check(hasPrometheus bool) error {
+func (f *presentFlags) checkPresent(hasPrometheus bool) error {
 	namesCluster := f.kubeconfig != "" || f.context != ""
 	switch {
 	case !slices.Contains([]string{"", fromCluster, fromKubeStateMetrics, fromNowhere}, f.presentSource):

@@ -92,11 +92,12 @@ func (f *recommendFlags) run(cmd *cobra.Command, args []string) error {
 		return errors.New("there is no usage to recommend from")
 	}
 	progress.clear()
-	if err := f.print(cmd.OutOrStdout(), plan); err != nil {
+	// Patches come first, since a reader such as head ends the process when it has enough.
+	if err := f.writePatches(cmd.ErrOrStderr(), plan); err != nil {
 		return err
 	}
 	f.warnOfGaps(plan, progress)
-	return f.writePatches(cmd.ErrOrStderr(), plan)
+	return f.print(cmd.OutOrStdout(), plan)
 }
 
 func (f *recommendFlags) print(out io.Writer, plan *rightsize.Plan) error {

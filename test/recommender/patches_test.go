@@ -30,7 +30,8 @@ func startPastOfWorkloads(r *rig, until time.Time) string {
 	return prometheus.StartWith(r, slices.Concat(prometheus.Usage(
 		past(webPod, "app", 0.5, 2*gi), past(webPod, "proxy", 0.18, 270*mi), past(webPod, "log", 0.1, 400*mi), past(webPod, "istio-proxy", 0.5, gi),
 		past("api-7c9d8b6f54-x2k4q", "app", 0.5, 600*mi), past("db-0", "app", 1, 2*gi), past("agent-x2k4q", "app", 0.1, gi),
-		past("nightly-29456789-x2k4q", "app", 2, 400*mi),
+		past("nightly-29456789-x2k4q", "app", 2, 400*mi), past("nightly-29456789-x2k4q", "added", 0.1, 400*mi),
+		past("owned-0", "app", 1, gi), past("vertical-0", "app", 1, gi),
 	), prometheus.State(r, r.Namespace, until, fmt.Sprintf(`
 kube_pod_container_resource_requests pod=%[1]s container=app resource=cpu 4
 kube_pod_container_resource_limits pod=%[1]s container=app resource=memory %[2]d
@@ -72,6 +73,7 @@ func testPatches(r *rig) {
 	cli := labtest.CLI{Test: r, Kubeconfig: r.Cluster.KubeconfigPath()}
 	recommend := fmt.Sprintf("recommend --prometheus %s --prometheus-step 5m --until %s -n %s ", startPastOfWorkloads(r, until), until.Format(time.RFC3339), r.Namespace)
 	r.kubectl("create", "-n", r.Namespace, "-f", "testdata/workloads.yaml")
+	r.kubectl("create", "-n", r.Namespace, "-f", "testdata/unpatchable.yaml")
 	r.Must(r.Fleet.OOMKill(r.pod("api"), "app"))
 	r.Eventually("the kill to come first", cli.Says(recommend+"--present cluster", 0, `NOTES\npatches/api/app .* 1000Mi -> 1200Mi .*oom-killed,under-sized,hpa$`))
 
@@ -80,12 +82,14 @@ func testPatches(r *rig) {
 	patch := dir + "/from-series/patches/deployment-web.yaml"
 	r.kubectl("patch", "--dry-run=server", "-f", patch, "--patch-file", patch)
 
-	r.Now(cli.Says(recommend+"--patches "+dir+"/sized", 0, `^patches/web/app +2 +4000m -> \d+m +8000m `, `: 5$`))
+	r.Now(cli.Says(recommend+"--patches "+dir+"/sized", 0, `^patches/web/app +2 +4000m -> \d+m +8000m `, `: 5$`,
+		`^patches/nightly/added .*no-patch$`, `^patches/owned/app .*no-patch$`, `^patches/vertical/app +0 +3000m -> .*no-patch$`))
 	patches, err := filepath.Glob(dir + "/sized/patches/*-*.yaml")
 	r.Must(err)
 	for _, patch := range patches {
 		r.kubectl("patch", "-f", patch, "--patch-file", patch)
 	}
+	r.kubectl("delete", "-n", r.Namespace, "statefulset", "owned", "vertical")
 	patched := r.podSpecs(r.Namespace)
 	checkPatchedPods(r, patched)
 	r.Eventually("a pod of web with the new requests", func(ctx context.Context) error {
@@ -95,7 +99,7 @@ func testPatches(r *rig) {
 		}), "there is none")
 	})
 	// The cluster forgets the kill of api with its pod.
-	r.Now(cli.Says(recommend+"--workload web --workload db --workload agent --workload nightly --patches "+dir+"/again", 0, `^Rows to change: 0 of`, `: 0$`))
+	r.Now(cli.Says(recommend+"--workload web --workload db --workload agent --workload nightly --patches "+dir+"/again", 0, `: 0$`))
 
 	// Kustomize makes the same of the manifests.
 	const other = "kustomized"

@@ -94,7 +94,7 @@ func (s sizer) container(u usage) row {
 		row.note(noRequest, n.now.Request == 0)
 		row.note(autoscaled, n.fixed)
 		row.note(guaranteed, n.guaranteed)
-		row.note(noPatch, c.changed() && !(s.workload.Patchable && u.present.Patchable))
+		row.note(noPatch, c.changed() && (!s.workload.Patchable || !u.present.Patchable))
 	}
 	return row
 }

@@ -107,10 +107,10 @@ func (p *Plan) writeChanges(text *strings.Builder) {
 }
 
 func transition(r present.Resource, now, then int64) string {
-	switch {
-	case now == then:
+	switch now {
+	case then:
 		return amount(r, now)
-	case now == 0:
+	case 0:
 		return "none -> " + amount(r, then)
 	}
 	return amount(r, now) + " -> " + amount(r, then)
