@@ -49,7 +49,7 @@ func (k *kubelet) syncPods(ctx context.Context, periodic bool) {
 				Preconditions:      &metav1.Preconditions{UID: &pod.UID},
 			})
 		case s != nil && !finished(pod):
-			err = k.reportPod(ctx, pod, s, periodic && watching)
+			err = k.reportPod(ctx, pod, s, watching && (periodic || resizing(pod)))
 		}
 		// A conflict or a missing pod means that the cache is behind, and catching
 		// up will wake the kubelet.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 )
@@ -31,6 +32,7 @@ func (s *sandbox) describe(pod *corev1.Pod, state podState) {
 			Ready:        ready,
 			Started:      new(true),
 			RestartCount: state.reboots,
+			Resources:    inForce(c),
 			State:        corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}},
 		}
 	}
@@ -77,3 +79,18 @@ func setPodCondition(status *corev1.PodStatus, kind corev1.PodConditionType, hol
 
 // inSeconds rounds as the API server does. More would always look like a change.
 func inSeconds(t time.Time) metav1.Time { return metav1.NewTime(t).Rfc3339Copy() }
+
+// inForce returns the resources that a container has. A resize always fits, and takes no time.
+func inForce(c corev1.Container) *corev1.ResourceRequirements {
+	if len(c.Resources.Requests)+len(c.Resources.Limits) == 0 {
+		return nil
+	}
+	return c.Resources.DeepCopy()
+}
+
+// resizing reports whether a pod asks for other resources than its status has.
+func resizing(pod *corev1.Pod) bool {
+	return !slices.EqualFunc(pod.Spec.Containers, pod.Status.ContainerStatuses, func(c corev1.Container, s corev1.ContainerStatus) bool {
+		return equality.Semantic.DeepEqual(inForce(c), s.Resources)
+	}) && len(pod.Status.ContainerStatuses) > 0
+}
