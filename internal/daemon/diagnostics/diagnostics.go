@@ -72,12 +72,16 @@ func Serve(ctx context.Context, at Addresses, metrics prometheus.Gatherer, ready
 func metricsHandler(metrics prometheus.Gatherer) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
+	// The manifests of the stock VPA recommender probe this, on its only port.
+	mux.HandleFunc("GET /health-check", alive)
 	return mux
 }
 
+func alive(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
+
 func healthHandler(ready func() bool) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /healthz", alive)
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if !ready() {
 			http.Error(w, "starting", http.StatusServiceUnavailable)
