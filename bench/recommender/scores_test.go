@@ -9,19 +9,25 @@ import (
 )
 
 func TestEachScoreTargetCanBeMissed(t *testing.T) {
-	stock := backtest.Score{Samples: 1, Slack: 0.5, Overrun: 0.1}
-	for figure, c := range map[string]struct {
-		ours     backtest.Score
-		reserved float64
-	}{
-		"nothing":  {backtest.Score{Samples: 1, Slack: 0.509, Overrun: 0.074, Changes: 1.5}, 1.05},
-		"slack":    {backtest.Score{Samples: 1, Slack: 0.511}, 1},
-		"overrun":  {backtest.Score{Samples: 1, Overrun: 0.076}, 1},
-		"changes":  {backtest.Score{Samples: 1, Changes: 1.51}, 1},
-		"reserved": {backtest.Score{Samples: 1}, 1.06},
+	l := limits{extraSlack: -0.05, cpuOverrun: 0.5, memoryOverrun: 0.7, cpuReserved: 0.75, memoryReserved: 1.1, updates: 2, updatesADay: 24}
+	for figure, spoil := range map[string]func(*backtest.Summary){
+		"nothing":                   func(*backtest.Summary) {},
+		"CPU slack":                 func(s *backtest.Summary) { s.Holdfast.CPU.Slack = 0.451 },
+		"CPU overrun":               func(s *backtest.Summary) { s.Holdfast.CPU.Overrun = 0.051 },
+		"memory overrun":            func(s *backtest.Summary) { s.Holdfast.Memory.Overrun = 0.071 },
+		"CPU reserved":              func(s *backtest.Summary) { s.Reserved.CPU = 0.76 },
+		"memory reserved":           func(s *backtest.Summary) { s.Reserved.Memory = 1.11 },
+		"updates at most 2 x stock": func(s *backtest.Summary) { s.Stock.Updates = 11 },
+		"a day":                     func(s *backtest.Summary) { s.Holdfast.Updates = 24.1 },
 	} {
+		s := backtest.Summary{
+			Holdfast: backtest.Scores{CPU: backtest.Score{Slack: 0.449, Overrun: 0.049}, Memory: backtest.Score{Overrun: 0.069}, Updates: 24},
+			Stock:    backtest.Scores{CPU: backtest.Score{Slack: 0.5, Overrun: 0.1}, Memory: backtest.Score{Overrun: 0.1}, Updates: 13},
+			Reserved: backtest.Reserved{CPU: 0.75, Memory: 1.1},
+		}
+		spoil(&s)
 		var r report.Report
-		cpuLimits.judge(&r, "trace", c.ours, stock, c.reserved)
+		l.judge(&r, "trace", s)
 		for _, target := range r.Targets {
 			if want := report.MetIf(!strings.Contains(target.Claim, figure)); target.Outcome != want {
 				t.Errorf("with %s too high, %q is %s", figure, target.Claim, target.Outcome)

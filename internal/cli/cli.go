@@ -31,7 +31,7 @@ func NewCommand() *cobra.Command {
 // Main runs the holdfast command, and returns its exit code.
 func Main() int {
 	root := NewCommand()
-	root.SetArgs(longFlags(root, os.Args[1:]))
+	root.SetArgs(longFlags(root, inPlaceOfStock(root, os.Args[1:], isEntrypoint())))
 	return exitCode(root.ExecuteContext(context.Background()))
 }
 

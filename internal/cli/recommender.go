@@ -24,17 +24,6 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
-// stockFlagNames are the stock recommender's names for flags that holdfast's other
-// commands have too.
-var stockFlagNames = map[string]string{
-	"address":                         "metrics-bind-addr",
-	"leader-elect":                    "enable-leader-election",
-	"leader-elect-resource-namespace": "leader-election-namespace",
-	"prometheus-address":              "prometheus",
-	"prometheus-bearer-token-file":    "prometheus-token-file",
-	"prometheus-query-timeout":        "prometheus-timeout",
-}
-
 type recommenderFlags struct {
 	daemon.Flags
 	opts                  recommender.Options
@@ -68,6 +57,7 @@ func (f *recommenderFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Scope.Recommender, "recommender-name", "holdfast", "take the VPAs that have this `NAME` in spec.recommenders; default also takes those that have none")
 	flags.StringVar(&o.Scope.Namespace, "vpa-object-namespace", "", "the only namespace to work in (default: all)")
 	flags.StringSliceVar(&o.Scope.Ignored, "ignored-vpa-object-namespaces", nil, "namespaces to leave out")
+	flags.BoolVar(&o.Scope.Nodes, "fit-largest-node", true, "recommend no more than the largest node has; turn it off if larger nodes are made on demand")
 	f.RegisterObserveOnly(flags, "compute for every VPA and export metrics, but take no Lease and write nothing")
 	flags.DurationVar(&o.Interval, "recommender-interval", time.Minute, "time between readings of the pods' usage")
 	flags.IntVar(&o.StatusWorkers, "update-worker-count", 10, "statuses that may be written at once")
@@ -87,9 +77,7 @@ func (f *recommenderFlags) register(flags *pflag.FlagSet) {
 
 	f.prometheus.AddFlags(flags)
 	flags.StringVar(&f.historyLength, "history-length", "8d", "how far back to read from Prometheus")
-	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		return pflag.NormalizedName(cmp.Or(stockFlagNames[name], name))
-	})
+	acceptStockFlags(flags)
 }
 
 func (f *recommenderFlags) describe(log klog.Logger) (daemon.Spec, error) {

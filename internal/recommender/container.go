@@ -135,11 +135,7 @@ func (c *container) adopt(past *checkpoint.State, now time.Time) {
 	if !c.FirstSample.IsZero() && span(past) <= span(&c.State) {
 		return
 	}
-	// Usage does not show the memory that a killed container needed, so the old lower bound is
-	// carried over. That is harmless if LastKill is from a stock checkpoint, and no kill.
-	if r, _ := c.Model.Recommend(); !c.LastKill.IsZero() {
-		past.Model.AddOOM(earlier(c.LastKill, now), r.Lower.Memory)
-	}
+	past.Model.KeepKillsOf(&c.Model)
 	c.Model, c.FirstSample = past.Model, past.FirstSample
 	if !c.young() && !c.Outdated(now) {
 		c.KeepUntil = time.Time{}

@@ -47,7 +47,7 @@ func (l *leaderSession) fetchHistory(ctx context.Context, name cache.ObjectName)
 		query.Pods = append(query.Pods, pod.Name)
 	}
 	series, err := l.opts.Prometheus.Containers(ctx, query)
-	past := replay(series, l.view.Hold(name.Namespace))
+	past := replay(series, vpa.CountsFrom(now), l.view.Hold(name.Namespace))
 
 	defer l.refresh(name)
 	s.mu.Lock()
@@ -74,11 +74,15 @@ func (l *leaderSession) fetchHistory(ctx context.Context, name cache.ObjectName)
 	return nil
 }
 
-// replay returns what each container would have learned from the series.
-func replay(series []history.PodSeries, hold cluster.Hold) map[string]*checkpoint.State {
+// replay returns what each container would have learned from the series, from a time on.
+func replay(series []history.PodSeries, from time.Time, hold cluster.Hold) map[string]*checkpoint.State {
 	samples := map[string][]sizing.Sample{}
 	for _, s := range series {
-		samples[s.Container] = append(samples[s.Container], s.Samples...)
+		for _, sample := range s.Samples {
+			if !sample.At.Before(from) {
+				samples[s.Container] = append(samples[s.Container], sample)
+			}
+		}
 	}
 	states := map[string]*checkpoint.State{}
 	for container, samples := range samples {

@@ -55,6 +55,7 @@ func (l *leaderSession) load(ctx context.Context, _ struct{}) error {
 
 	for name := range waiting {
 		l.restoreAll(name, states[name], own[name], stock[name])
+		delete(own, name) // Or all models are in memory twice.
 		l.refresh(name)
 	}
 	return nil

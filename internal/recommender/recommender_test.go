@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
@@ -43,17 +44,20 @@ type rig struct {
 	stop        func()
 }
 
-func withRig(t *testing.T, test func(*rig)) {
+func withRig(t *testing.T, test func(*rig), beforeStart ...func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, Cluster: kubetest.NewCluster(corev1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme, vpav1.AddToScheme)}
+		r := &rig{T: t, Cluster: kubetest.NewCluster(corev1.AddToScheme, appsv1.AddToScheme, autoscalingv2.AddToScheme, batchv1.AddToScheme, vpav1.AddToScheme)}
 		r.Put(vpaYAML)
 		r.Put(targetYAML)
 		r.Put(fmt.Sprintf(podYAML, ""))
+		for _, prepare := range beforeStart {
+			prepare(r)
+		}
 		runtime := daemon.Runtime{Cluster: r.Config(), Registerer: prometheus.NewRegistry()}
 		runtime.Elector, r.setLeading = election.Manual()
 		var err error
 		if r.recommender, err = New(Options{
-			Runtime: runtime, Scope: cluster.Scope{Recommender: cluster.DefaultRecommender}, Settings: advice.Settings{Bump: advice.Bump{Ratio: 4}},
+			Runtime: runtime, Scope: cluster.Scope{Recommender: cluster.DefaultRecommender, Nodes: true}, Settings: advice.Settings{Bump: advice.Bump{Ratio: 4}},
 			Interval: time.Minute, StatusWorkers: 1, CheckpointRate: 1,
 		}); err != nil {
 			t.Fatal(err)

@@ -176,6 +176,9 @@ func (l *leaderSession) recompute(name cache.ObjectName, s *vpaState, killed []*
 		return false
 	}
 
+	snap.hpa, snap.budget, snap.largestNode = l.view.HPAMetrics(vpa), l.view.Budget(vpa, snap.pods), l.view.LargestNode()
+
+	l.forget(name, s, snap)
 	l.metrics.samples.Add(float64(s.learnUsage(snap)))
 	for _, r := range s.learnKills(append(killed, snap.pods...), l.opts.Settings, snap.now) {
 		l.metrics.kills.Inc()
@@ -200,4 +203,19 @@ func (l *leaderSession) recompute(name cache.ObjectName, s *vpaState, killed []*
 	stale := s.status.Replaces(vpa.Status)
 	s.urgent = s.urgent && stale
 	return stale
+}
+
+// forget drops what a reset or the end of a crash loop has made void. It needs s.mu.
+func (l *leaderSession) forget(name cache.ObjectName, s *vpaState, snap snapshot) {
+	if err := s.vpa.ResetProblem; err != nil {
+		l.warnOnce(s, resetInvalid, "Nothing is reset: "+err.Error())
+	} else {
+		s.warned.Delete(resetInvalid)
+	}
+	for _, container := range s.reset(snap.now) {
+		l.log.Info("Forgetting the history, as the VPA's annotation says", "vpa", name, "container", container)
+	}
+	for _, container := range s.endCrashLoops(snap.now) {
+		l.log.Info("Lowering memory after a crash loop", "vpa", name, "container", container)
+	}
 }

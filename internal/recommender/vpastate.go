@@ -1,8 +1,8 @@
 package recommender
 
 import (
+	"cmp"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -10,7 +10,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/checkpoint"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 const (
@@ -43,12 +45,15 @@ type vpaState struct {
 	warned sets.Set[reason]
 }
 
-// A snapshot is a VPA's pods, usage and hold at one moment.
+// A snapshot is what the cluster has for a VPA at one moment.
 type snapshot struct {
-	now   time.Time
-	pods  []*cluster.Pod
-	usage cluster.Usage
-	hold  cluster.Hold
+	now         time.Time
+	pods        []*cluster.Pod
+	usage       cluster.Usage
+	hold        cluster.Hold
+	hpa         cluster.HPAMetrics
+	budget      cluster.Budget
+	largestNode sizing.Resources
 	// unsupported is why the pods cannot be found, or nil.
 	unsupported error
 }
@@ -82,6 +87,30 @@ func (s *vpaState) track(vpa *cluster.VPA, now time.Time) {
 	s.vpa, s.goneSince = vpa, time.Time{}
 }
 
+// reset forgets the history of each container that has any from before the time in the
+// VPA's annotation. That needs no record, so it holds after a restart too.
+func (s *vpaState) reset(now time.Time) (containers []string) {
+	for name, c := range s.containers {
+		if began := cmp.Or(c.FirstSample, c.LastKill); !began.IsZero() && began.Before(s.vpa.CountsFrom(now)) {
+			*c = container{revision: c.revision, readOnly: c.readOnly, State: checkpoint.State{AbsentSince: c.AbsentSince}}
+			c.markUnsaved(now)
+			containers = append(containers, name)
+		}
+	}
+	return containers
+}
+
+// endCrashLoops returns the containers whose memory is no longer raised for one.
+func (s *vpaState) endCrashLoops(now time.Time) (containers []string) {
+	for name, c := range s.containers {
+		if c.Model.EndCrashLoop(now) {
+			c.markUnsaved(now)
+			containers = append(containers, name)
+		}
+	}
+	return containers
+}
+
 func (s *vpaState) container(name string) *container {
 	if s.containers[name] == nil {
 		s.containers[name] = new(container)
@@ -111,7 +140,7 @@ func (s *vpaState) learnUsage(snap snapshot) (samples int) {
 			}
 			m, ok := snap.usage[cluster.ContainerName{Pod: cache.MetaObjectToName(pod), Container: pc.Name}]
 			// A node's clock cannot be trusted to say that a sample is from before the hold.
-			if ok && c.addSample(cursor, m.Sample, snap.hold.Active() || snap.hold.Overlaps(m), snap.now) {
+			if ok && !m.At.Before(s.vpa.CountsFrom(snap.now)) && c.addSample(cursor, m.Sample, snap.hold.Active() || snap.hold.Overlaps(m), snap.now) {
 				c.comparison.add(m.Sample, s.status.Container(pc.Name), s.vpa.Status.Container(pc.Name))
 				samples++
 			}
@@ -134,7 +163,7 @@ func (s *vpaState) learnKills(pods []*cluster.Pod, settings advice.Settings, now
 	for _, pod := range pods {
 		for _, pc := range pod.Containers {
 			// An old, finished pod must not bring back a container that was removed.
-			if pc.Kill == nil || s.containers[pc.Name] == nil && now.Sub(pc.Kill.At) > day {
+			if pc.Kill == nil || pc.Kill.At.Before(s.vpa.CountsFrom(now)) || s.containers[pc.Name] == nil && now.Sub(pc.Kill.At) > day {
 				continue
 			}
 			c := s.container(pc.Name)
@@ -151,30 +180,4 @@ func (s *vpaState) forgetPods(now time.Time) {
 	for _, c := range s.containers {
 		maps.DeleteFunc(c.pods, func(_ string, m *podCursor) bool { return now.Sub(m.seen) > cursorLifetime })
 	}
-}
-
-// decide returns the status that should follow the published one.
-func (s *vpaState) decide(published advice.Status, snap snapshot, settings advice.Settings) advice.Status {
-	var cases []advice.Case
-	for _, name := range slices.Sorted(maps.Keys(s.containers)) {
-		if c, policy := s.containers[name], s.policy(settings, name); !c.absent() && !policy.Off() {
-			// A few minutes of usage must not reduce a recommendation that rests on a longer history.
-			held := snap.hold.Active() || s.fetching || c.keepsInherited()
-			cases = append(cases, advice.Case{Model: &c.Model, Policy: policy, Published: published.Container(name), Held: held})
-		}
-	}
-
-	circumstances := advice.Circumstances{NoPods: len(snap.pods) == 0, FetchingHistory: s.fetching, Held: snap.hold.Active()}
-	if snap.unsupported != nil {
-		circumstances.Unsupported = snap.unsupported.Error()
-	}
-	var containers []advice.Container
-	for _, c := range cases {
-		c.Floor = settings.Floor.Share(len(cases))
-		if decided := c.Decide(); !decided.Empty() {
-			containers = append(containers, decided)
-			circumstances.Young = circumstances.Young || s.containers[decided.Name].young()
-		}
-	}
-	return published.Next(containers, circumstances, s.vpa.Generation, snap.now)
 }

@@ -39,9 +39,10 @@ const (
 	checkpointTooNew   reason = "CheckpointTooNew"
 	checkpointNotSaved reason = "CheckpointNotSaved"
 	historyNotRead     reason = "HistoryNotRead"
+	resetInvalid       reason = "ResetInvalid"
 )
 
-var reasons = []reason{checkpointDamaged, checkpointTooNew, checkpointNotSaved, historyNotRead}
+var reasons = []reason{checkpointDamaged, checkpointTooNew, checkpointNotSaved, historyNotRead, resetInvalid}
 
 // warn logs a warning, counts it and writes an Event. It needs s.mu.
 func (l *leaderSession) warn(s *vpaState, why reason, message string) {

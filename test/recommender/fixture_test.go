@@ -23,6 +23,7 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/lab/labtest"
 	"github.com/holdfast-k8s/holdfast/internal/lab/podmetrics"
 	"github.com/holdfast-k8s/holdfast/internal/lab/vpa"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/backtest"
 )
 
 const (
@@ -74,6 +75,12 @@ func TestRecommender(t *testing.T) {
 		"observe":     testObserveOnly,
 		"patches":     testPatches,
 		"prometheus":  testPrometheus,
+		"recreate":    testPodsGetWhatTheBacktestPredicts(backtest.Recreate),
+		"in-place":    testPodsGetWhatTheBacktestPredicts(backtest.InPlace),
+		"old-pod":     testNewVPAOnAnOldPod,
+		"pod-limit":   testPodLevelLimit,
+		"hpa":         testHPA,
+		"stock-chart": testStockChart,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -28,7 +28,7 @@ func TestFigures(t *testing.T) {
 		published := Figures{}
 		for range 20 {
 			model, held := drawFigures(t, r), rapid.Bool().Draw(t, "held")
-			f := r.decide(model, published, held)
+			f := r.decide(model, published, 0, held)
 			switch {
 			case f.Lower > f.Target || f.Target > f.Upper:
 				t.Fatalf("out of order: %+v", f)
@@ -40,8 +40,8 @@ func TestFigures(t *testing.T) {
 				t.Fatalf("%+v fell from %+v", f, published)
 			case model.Lower > published.Uncapped && f.Lower < r.limit(model.Lower):
 				t.Fatalf("%+v hides from the updater that %+v has become too little", f, published)
-			case r.decide(model, f, held) != f:
-				t.Fatalf("%+v would be written again, as %+v", f, r.decide(model, f, held))
+			case r.decide(model, f, 0, held) != f:
+				t.Fatalf("%+v would be written again, as %+v", f, r.decide(model, f, 0, held))
 			}
 			published = f
 		}
@@ -57,8 +57,8 @@ func TestPolicy(t *testing.T) {
 	}
 	annotations := map[string]string{"vpa-post-processor.kubernetes.io/app_integerCPU": "true"}
 	for container, want := range map[string]Policy{
-		"app":   {CPU: Rule{true, 0, 4000, 1000}, Memory: Rule{true, 0, 107374182, 0}, Bump: Bump{1.2, 1024}},
-		"other": {CPU: Rule{true, MaxAmount, 4000, 0}, Memory: Rule{false, 0, 1 << 30, 0}, Bump: Bump{1.5, 100}},
+		"app":   {CPU: Rule{true, 0, 4000, 1000}, Memory: Rule{true, 0, 107374182, 0}, Bump: Bump{1.2, 1024}, ScalesLimits: true},
+		"other": {CPU: Rule{true, MaxAmount, 4000, 0}, Memory: Rule{false, 0, 1 << 30, 0}, Bump: Bump{1.5, 100}, ScalesLimits: true},
 	} {
 		if got := settings.Policy(container, policies, annotations); got != want {
 			t.Errorf("%s: got %+v, want %+v", container, got, want)

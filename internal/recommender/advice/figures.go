@@ -31,17 +31,25 @@ type Case struct {
 	Policy Policy
 	// InPlace says that a change of CPU costs no restart.
 	InPlace bool
+	// Sidecar says that the stock updater and admission controller will not apply the result.
+	Sidecar bool
 	// Floor is the container's share of the pod's.
 	Floor sizing.Resources
 	// Published is what the container has now. It is kept where the model knows nothing.
 	Published Container
 	// Held keeps every figure from falling, other than to a cap.
 	Held bool
+	// CPU and Memory say whether the request that the pods have should stand.
+	CPU, Memory Present
 }
 
 // Decide returns what to publish. Given that as Published, it returns the same again.
 func (c Case) Decide() Container {
-	r, known := c.Model.Recommend()
+	recommend := c.Model.Recommend
+	if c.InPlace && c.CPU.HPA == nil {
+		recommend = c.Model.RecommendInPlace
+	}
+	r, known := recommend()
 	r = r.AtLeast(c.Floor)
 	var cpu, memory Figures
 	if known.CPU {
@@ -50,10 +58,15 @@ func (c Case) Decide() Container {
 	if known.Memory {
 		memory = c.Policy.Memory.round(r.Lower.Memory, r.Target.Memory, r.Upper.Memory)
 	}
+	var standing sizing.Resources
+	if c.CPU.mayStand() || c.Memory.mayStand() {
+		peak := c.Model.Peak()
+		standing = sizing.Resources{CPU: c.CPU.stands(cpu.Target, peak.CPU, 0), Memory: c.Memory.stands(memory.Target, peak.Memory, c.Model.Needed())}
+	}
 	return Container{
 		Name:   c.Published.Name,
-		CPU:    c.Policy.CPU.decide(cpu, c.Published.CPU, c.Held),
-		Memory: c.Policy.Memory.decide(memory, c.Published.Memory, c.Held),
+		CPU:    c.Policy.CPU.decide(cpu, c.Published.CPU, standing.CPU, c.Held),
+		Memory: c.Policy.Memory.decide(memory, c.Published.Memory, standing.Memory, c.Held),
 	}
 }
 
@@ -63,7 +76,8 @@ func (r Rule) round(lower, target, upper int64) Figures {
 	return Figures{Lower: up(lower), Target: up(target), Upper: up(upper), Uncapped: up(target)}
 }
 
-func (r Rule) decide(f, published Figures, held bool) Figures {
+// decide puts standing, unless it is zero, in the place of the model's target.
+func (r Rule) decide(f, published Figures, standing int64, held bool) Figures {
 	switch {
 	case !r.Controlled, f.Target == 0 && published.Target == 0:
 		return Figures{}
@@ -73,6 +87,7 @@ func (r Rule) decide(f, published Figures, held bool) Figures {
 	default:
 		f = f.steady(published, max(r.Step, 1))
 	}
+	f.Target = cmp.Or(standing, f.Target)
 	if held {
 		f = Figures{max(f.Lower, published.Lower), max(f.Target, published.Target), max(f.Upper, published.Upper), max(f.Uncapped, published.Uncapped)}
 	}

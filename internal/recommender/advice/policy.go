@@ -3,6 +3,7 @@
 package advice
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -35,6 +36,8 @@ type Settings struct {
 type Policy struct {
 	CPU, Memory Rule
 	Bump        Bump
+	// ScalesLimits says that the limits keep their ratio to the requests.
+	ScalesLimits bool
 }
 
 // A Rule is the part of a Policy for one resource. Zero amounts have no effect.
@@ -62,6 +65,8 @@ func (s Settings) Policy(container string, policies []vpav1.ContainerResourcePol
 		CPU:    rule(entry, corev1.ResourceCPU, s.Max.CPU, s.Step.CPU),
 		Memory: rule(entry, corev1.ResourceMemory, s.Max.Memory, s.Step.Memory),
 		Bump:   s.Bump,
+
+		ScalesLimits: entry.ControlledValues == nil || *entry.ControlledValues != vpav1.ContainerControlledValuesRequestsOnly,
 	}
 	if s.WholeCPUs && annotations[AnnotationPrefix+container+"_integerCPU"] == "true" {
 		p.CPU.Step = 1000
@@ -120,3 +125,16 @@ func quantity(name corev1.ResourceName, amount int64) resource.Quantity {
 	}
 	return *resource.NewQuantity(amount, resource.BinarySI)
 }
+
+// Resources returns the amounts of a list. Zero stands for one that it lacks.
+func Resources(list corev1.ResourceList) sizing.Resources {
+	return sizing.Resources{CPU: Amount(corev1.ResourceCPU, *list.Cpu()), Memory: Amount(corev1.ResourceMemory, *list.Memory())}
+}
+
+// AtMost returns the policy with further caps. Zero means none.
+func (p Policy) AtMost(most sizing.Resources) Policy {
+	p.CPU.Max, p.Memory.Max = lesserCap(p.CPU.Max, most.CPU), lesserCap(p.Memory.Max, most.Memory)
+	return p
+}
+
+func lesserCap(a, b int64) int64 { return min(cmp.Or(a, b), cmp.Or(b, a)) }

@@ -95,6 +95,8 @@ type Circumstances struct {
 	// Unsupported is why the target cannot be used. Empty means that it can.
 	Unsupported                          string
 	NoPods, Young, FetchingHistory, Held bool
+	// SharedWithHPA says that an HPA scales the workload on a resource that is recommended.
+	SharedWithHPA bool
 }
 
 // Next returns the status that follows s. As with the stock recommender, a condition
@@ -118,6 +120,8 @@ func (s Status) Next(containers []Container, c Circumstances, generation int64, 
 	switch {
 	case provided && c.Held:
 		set(vpav1.RecommendationProvided, corev1.ConditionTrue, "MeltdownHold", "Nothing is lowered while a workload in this namespace is held")
+	case provided && c.SharedWithHPA:
+		set(vpav1.RecommendationProvided, corev1.ConditionTrue, "HorizontalPodAutoscaler", "The request on which an HPA scales this workload stands, unless the HPA is at its fewest or most replicas")
 	case provided:
 		set(vpav1.RecommendationProvided, corev1.ConditionTrue, "", "")
 	case c.NoPods:

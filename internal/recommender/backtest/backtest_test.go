@@ -46,8 +46,8 @@ func TestScores(t *testing.T) {
 	got := replay(samples, Hourly, new(echo))
 	const requested = 91*100 + 2*110 + 2*25
 	want := Scores{
-		CPU:    Score{Samples: 95, Slack: (2*10 + 99.0) / requested, Overrun: 4.0 / 95, Changes: 1, Requested: requested},
-		Memory: Score{Samples: 96, Overrun: 0.5, Requested: 96 * gib},
+		CPU:     Score{Samples: 95, Slack: (2*10 + 99.0) / requested, Overrun: 4.0 / 95, Changes: 1, Requested: requested},
+		Memory:  Score{Samples: 96, Overrun: 0.5, Requested: 96 * gib},
 		Updates: 2,
 	}
 	if got.Scores != want {

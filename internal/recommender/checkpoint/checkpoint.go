@@ -21,7 +21,7 @@ import (
 
 // version must also rise with the model's own. An older release would otherwise take the
 // model for damaged, and overwrite it.
-const version = 1
+const version = 2
 
 // ErrNewer is the problem of a checkpoint that a later release wrote.
 var ErrNewer = errors.New("a newer version of holdfast wrote it")

@@ -9,10 +9,12 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/holdfast-k8s/holdfast/api/recommender/v1alpha1"
 	"github.com/holdfast-k8s/holdfast/internal/kube/kubetest"
 	"github.com/holdfast-k8s/holdfast/internal/recommender/cluster"
 )
@@ -39,12 +41,17 @@ func TestStoredFormat(t *testing.T) {
 		t.Errorf("read %+v, which recommends %+v", c, r)
 	}
 
-	// If this fails, an earlier release cannot read what this one writes: raise version,
-	// so that it leaves such a checkpoint alone and does not take it for a damaged one.
+	// It is written again with nothing lost, and with a version that the earlier release leaves alone.
 	vpa := &cluster.VPA{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "0b1e"}, Target: cluster.Ref{Kind: "Deployment", Name: "web"}}
 	object := kubetest.Must(encode("holdfast", vpa, "app", c.State))
-	if again, err := json.MarshalIndent(object, "", "  "); err != nil || !bytes.Equal(again, bytes.TrimSpace(stored)) {
-		t.Errorf("it is written as %s (%v)", again, err)
+	again := kubetest.Must(read(kubetest.Must(json.Marshal(object))))
+	if object.Spec.Version != 2 || again.Problem != nil || *again.State != *c.State {
+		t.Errorf("as version %d it is read as %+v", object.Spec.Version, again)
+	}
+	first := kubetest.Parse[v1alpha1.RecommenderCheckpoint](string(stored))
+	object.Spec.Version, object.Spec.Model = first.Spec.Version, first.Spec.Model
+	if !equality.Semantic.DeepEqual(object, first) {
+		t.Errorf("it is written as %+v, want %+v", object, first)
 	}
 }
 
@@ -53,7 +60,7 @@ func TestProblems(t *testing.T) {
 		from, to string
 		newer    bool
 	}{
-		{`"version": 1`, `"version": 2, "lastSample": {"in": "another form"}`, true},
+		{`"version": 1`, `"version": 3, "lastSample": {"in": "another form"}`, true},
 		{`"version": 1`, `"version": 0`, false},
 		{`"model": "`, `"model": "AAAA`, false},
 		{`"model": "`, `"model": "?`, false},

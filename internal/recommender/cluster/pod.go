@@ -3,13 +3,16 @@ package cluster
 import (
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/annotations"
 
 	"github.com/holdfast-k8s/holdfast/internal/recommender/advice"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 // A Pod is a pod, trimmed to what sizing needs. It must not be changed.
@@ -20,12 +23,22 @@ type Pod struct {
 	// Containers include sidecars, but no other init containers.
 	Containers []Container
 
+	// Restarts says that a resize restarts one of its containers.
+	Restarts bool
+	// Boosted says that its CPU requests are raised for its start.
+	Boosted bool
+
 	controller Ref
+	level      *podLevel
 }
 
 // A Container is one container of a Pod.
 type Container struct {
 	Name string
+	// Request and Limit are zero for a resource that has none.
+	Request, Limit sizing.Resources
+	// Sidecar says that it is an init container, to which the updater applies nothing.
+	Sidecar bool
 	// Kill is the last one that the pod's status shows, or nil.
 	Kill *Kill
 }
@@ -44,12 +57,23 @@ func trimPod(full *corev1.Pod) *Pod {
 	pod := &Pod{ObjectMeta: minimalMeta(full), controller: controllerOf(full)}
 	pod.Labels = full.Labels
 	pod.Finished = full.Status.Phase == corev1.PodSucceeded || full.Status.Phase == corev1.PodFailed
+	pod.level = podLevelOf(&full.Spec)
+	for key := range full.Annotations {
+		pod.Boosted = pod.Boosted || strings.HasPrefix(key, annotations.StartupCPUBoostAnnotationPrefix)
+	}
+	add := func(c *corev1.Container, statuses []corev1.ContainerStatus) {
+		pod.Containers = append(pod.Containers, Container{
+			Name: c.Name, Request: advice.Resources(c.Resources.Requests), Limit: advice.Resources(c.Resources.Limits), Kill: lastKill(full, c, statuses),
+		})
+	}
 	for i, c := range full.Spec.Containers {
-		pod.Containers = append(pod.Containers, Container{c.Name, lastKill(full, &full.Spec.Containers[i], full.Status.ContainerStatuses)})
+		add(&full.Spec.Containers[i], full.Status.ContainerStatuses)
+		pod.Restarts = pod.Restarts || slices.ContainsFunc(c.ResizePolicy, func(p corev1.ContainerResizePolicy) bool { return p.RestartPolicy == corev1.RestartContainer })
 	}
 	for i, c := range full.Spec.InitContainers {
 		if c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
-			pod.Containers = append(pod.Containers, Container{c.Name, lastKill(full, &full.Spec.InitContainers[i], full.Status.InitContainerStatuses)})
+			add(&full.Spec.InitContainers[i], full.Status.InitContainerStatuses)
+			pod.Containers[len(pod.Containers)-1].Sidecar = true
 		}
 	}
 	return pod

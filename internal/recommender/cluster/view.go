@@ -8,12 +8,14 @@ import (
 	"sync"
 	"time"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/holdfast-k8s/holdfast/internal/kube/informer"
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
 )
 
 // A Scope says which VPAs a View has.
@@ -23,6 +25,8 @@ type Scope struct {
 	// Namespace is where they must be. Empty means anywhere that is not Ignored.
 	Namespace string
 	Ignored   []string
+	// Nodes has the view watch the cluster's nodes.
+	Nodes bool
 }
 
 func (s Scope) fieldSelector() string {
@@ -46,11 +50,16 @@ type View struct {
 	informers []informer.Runner
 	scales    *scales
 
-	mu        sync.RWMutex
-	vpas      map[cache.ObjectName]*VPA
-	workloads map[namespacedRef]*workload
-	pods      podIndex
-	holds     map[string]Hold // by namespace
+	mu          sync.RWMutex
+	vpas        map[cache.ObjectName]*VPA
+	workloads   map[namespacedRef]*workload
+	pods        podIndex
+	holds       map[string]Hold          // by namespace
+	hpas        map[namespacedRef][]*hpa // by target
+	nodes       map[string]sizing.Resources
+	largestNode sizing.Resources
+	// defaultsAfterAdmission says when the API server fills in pod-level requests.
+	defaultsAfterAdmission bool
 }
 
 // A namespacedRef is a Ref with its namespace.
@@ -69,12 +78,24 @@ func NewView(client *Client, scope Scope, observer Observer) *View {
 		workloads: map[namespacedRef]*workload{},
 		pods:      newPodIndex(),
 		holds:     map[string]Hold{},
+		hpas:      map[namespacedRef][]*hpa{},
+		nodes:     map[string]sizing.Resources{},
 	}
 	v.scales = newScales(client, v.targetChanged)
-	addInformer(v, vpaResource, new(vpav1.VerticalPodAutoscaler), trimVPA, v.vpaChanged)
-	addInformer(v, corev1.SchemeGroupVersion.WithResource("pods"), new(corev1.Pod), trimPod, v.podChanged)
+	addInformer(v, watchedKind{resource: vpaResource}, new(vpav1.VerticalPodAutoscaler), trimVPA, v.vpaChanged)
+	addInformer(v, watchedKind{resource: corev1.SchemeGroupVersion.WithResource("pods")}, new(corev1.Pod), trimPod, v.podChanged)
 	for kind, k := range workloadKinds {
-		addInformer(v, k.resource, k.example, trimWorkload, func(old, updated *workload) { v.workloadChanged(kind, old, updated) })
+		addInformer(v, watchedKind{resource: k.resource}, k.example, trimWorkload, func(old, updated *workload) { v.workloadChanged(kind, old, updated) })
+	}
+	addInformer(v, watchedKind{
+		resource: autoscalingv2.SchemeGroupVersion.WithResource("horizontalpodautoscalers"),
+		without:  "Cannot read HorizontalPodAutoscalers; a VPA and an HPA on the same resource will chase each other",
+	}, new(autoscalingv2.HorizontalPodAutoscaler), trimHPA, v.hpaChanged)
+	if scope.Nodes {
+		addInformer(v, watchedKind{
+			resource: corev1.SchemeGroupVersion.WithResource("nodes"), clusterWide: true,
+			without: "Cannot read Nodes; a recommendation may be larger than any of them",
+		}, new(corev1.Node), trimNode, v.nodeChanged)
 	}
 	return v
 }
@@ -85,7 +106,10 @@ func (v *View) Run(ctx context.Context, synced func()) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { v.scales.run(ctx) })
-	informer.RunAll(ctx, v.informers, synced)
+	informer.RunAll(ctx, v.informers, func() {
+		v.readVersion(ctx)
+		synced()
+	})
 }
 
 // VPAs returns the names of those in scope.

@@ -2,10 +2,12 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,6 +19,9 @@ import (
 // DefaultRecommender is the recommender of a VPA that names none.
 const DefaultRecommender = "default"
 
+// ResetAnnotation on a VPA is a time in RFC 3339. All that was learned before it is forgotten.
+const ResetAnnotation = "holdfast.dev/reset-at"
+
 var vpaResource = vpav1.SchemeGroupVersion.WithResource("verticalpodautoscalers")
 
 // A VPA is a trimmed VerticalPodAutoscaler. It must not be changed.
@@ -25,12 +30,26 @@ type VPA struct {
 	Target   Ref
 	Policies []vpav1.ContainerResourcePolicy
 	Status   advice.Status
+	// Mode is empty for the default, which evicts.
+	Mode vpav1.UpdateMode
+	// ResetAt is from the ResetAnnotation. It is zero if there is none, or if that has a ResetProblem.
+	ResetAt      time.Time
+	ResetProblem error
 
 	recommenders []string
 }
 
 func trimVPA(full *vpav1.VerticalPodAutoscaler) *VPA {
 	vpa := &VPA{ObjectMeta: minimalMeta(full), Status: advice.Read(full.Status)}
+	if text, ok := full.Annotations[ResetAnnotation]; ok {
+		at, err := time.Parse(time.RFC3339, strings.TrimSpace(text))
+		if vpa.ResetAt = at.Truncate(time.Second); err != nil { // A checkpoint has whole seconds.
+			vpa.ResetProblem = fmt.Errorf("the annotation %s must be a time such as 2030-01-31T08:00:00Z, not %.40q", ResetAnnotation, text)
+		}
+	}
+	if policy := full.Spec.UpdatePolicy; policy != nil && policy.UpdateMode != nil {
+		vpa.Mode = *policy.UpdateMode
+	}
 	vpa.UID, vpa.Generation, vpa.DeletionTimestamp = full.UID, full.Generation, full.DeletionTimestamp
 	maps.DeleteFunc(full.Annotations, func(key, _ string) bool { return !strings.HasPrefix(key, advice.AnnotationPrefix) })
 	if len(full.Annotations) > 0 {
@@ -74,4 +93,12 @@ func (c *Client) WriteStatus(ctx context.Context, vpa *VPA, status advice.Status
 		{"add", "/status", status.API()},
 	})
 	return written.ResourceVersion, err
+}
+
+// CountsFrom returns the time before which nothing counts. A reset that is still to come has no effect yet.
+func (v *VPA) CountsFrom(now time.Time) time.Time {
+	if v.ResetAt.After(now) {
+		return time.Time{}
+	}
+	return v.ResetAt
 }

@@ -72,6 +72,7 @@ type workload struct {
 	controller Ref
 	// selector is nil for one that is part of another, and so cannot be a target.
 	selector labels.Selector
+	level    *podLevel
 	held     bool
 	// heldSince is zero unless the hold is holdfast's own.
 	heldSince time.Time
@@ -89,19 +90,23 @@ func trimWorkload(full object) *workload {
 	var selector *metav1.LabelSelector
 	switch full := full.(type) {
 	case *appsv1.Deployment:
-		selector = full.Spec.Selector
+		selector, w.level = full.Spec.Selector, podLevelOf(&full.Spec.Template.Spec)
 	case *appsv1.ReplicaSet:
-		selector = full.Spec.Selector
+		selector, w.level = full.Spec.Selector, podLevelOf(&full.Spec.Template.Spec)
 	case *appsv1.StatefulSet:
-		selector = full.Spec.Selector
+		selector, w.level = full.Spec.Selector, podLevelOf(&full.Spec.Template.Spec)
 	case *appsv1.DaemonSet:
-		selector = full.Spec.Selector
+		selector, w.level = full.Spec.Selector, podLevelOf(&full.Spec.Template.Spec)
 	case *batchv1.Job:
-		selector = full.Spec.Selector
+		selector, w.level = full.Spec.Selector, podLevelOf(&full.Spec.Template.Spec)
 	case *batchv1.CronJob:
 		selector = &metav1.LabelSelector{MatchLabels: full.Spec.JobTemplate.Spec.Template.Labels}
+		w.level = podLevelOf(&full.Spec.JobTemplate.Spec.Template.Spec)
 	case *corev1.ReplicationController:
 		selector = &metav1.LabelSelector{MatchLabels: full.Spec.Selector}
+		if full.Spec.Template != nil {
+			w.level = podLevelOf(&full.Spec.Template.Spec)
+		}
 	}
 	var err error
 	if w.selector, err = metav1.LabelSelectorAsSelector(selector); err != nil {

@@ -4,6 +4,7 @@ import "time"
 
 const (
 	hour = int64(time.Hour / time.Millisecond)
+	tick = hour / ticksAnHour
 	// lastSecond is the end of the year 9999.
 	lastSecond = 253402300799
 )
@@ -55,11 +56,12 @@ func (c *clock) advance(t time.Time) (turned bool) {
 // number names the open hour. Only differences of a few days matter, so it may wrap.
 func (c *clock) number() uint16 { return uint16(c.opened / hour) }
 
-// tick names the five minutes that the samples have come to.
-func (c *clock) tick() int64 { return c.opened + c.elapsed - c.elapsed%(hour/12) }
+// tickStart names the five minutes that the samples have come to.
+func (c *clock) tickStart() int64 { return c.opened + c.elapsed - c.elapsed%tick }
 
-// share is the part of the open hour that has passed.
-func (c *clock) share() float64 { return float64(c.elapsed) / float64(hour) }
+func (c *clock) tickOfDay() int { return int(c.tickStart() / tick % ticksADay) }
+
+func (c *clock) tickIsEnding() bool { return c.elapsed%tick >= tick*4/5 }
 
 func millis(t time.Time) int64 {
 	return min(max(t.Unix(), 0), lastSecond)*1000 + int64(t.Nanosecond()/1e6)

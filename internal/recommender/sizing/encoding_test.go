@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/crc32"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -42,9 +43,56 @@ func TestVersion1(t *testing.T) {
 	if want := time.Unix(2*3600+60, 0); !m.Last().Equal(want) {
 		t.Errorf("Last is %v, want %v", m.Last(), want)
 	}
-	if again, err := m.MarshalBinary(); err != nil || !bytes.Equal(again, version1) {
-		t.Errorf("it is stored again as %x, %v; want %x", again, err, version1)
+	checkModel(t, &m)
+}
+
+// The released code wrote the file after nine days and half an hour of nightly, with five hours
+// at 2 GiB on the fifth day, and a kill that needed 3 GiB at the end of the third.
+func TestAFullModelOfVersion1(t *testing.T) {
+	r := run{now: 9*day + 30*time.Minute}
+	if err := r.UnmarshalBinary(stored(t, "version-1.bin")); err != nil {
+		t.Fatal(err)
 	}
+	checkModel(t, &r.Model)
+	if want := r.at().Add(-time.Minute); !r.Last().Equal(want) {
+		t.Errorf("Last is %v, want %v", r.Last(), want)
+	}
+
+	// From then on it is as a model that had the same samples.
+	var fresh run
+	fresh.feed(3*day+time.Minute, nightly).AddOOM(fresh.at().Add(-time.Minute), 3*gib)
+	fresh.feed(day-time.Minute, nightly).feed(5*time.Hour, flat(200, 2*gib)).feed(r.now-fresh.now, nightly)
+	for range 10 {
+		if r.advice() != fresh.advice() || r.Peak() != fresh.Peak() {
+			t.Fatalf("after %v it gives %+v, want %+v", r.now, r.advice(), fresh.advice())
+		}
+		r.feed(day, nightly)
+		fresh.feed(day, nightly)
+	}
+}
+
+// If this fails, the layout has changed. That needs a new version, and a reader for this one.
+func TestVersion2(t *testing.T) {
+	var r run
+	data := stored(t, "version-2.bin")
+	if err := r.UnmarshalBinary(data); err != nil {
+		t.Fatal(err)
+	}
+	wantBetween(t, "the steady CPU target", r.target().CPU, 3000, 3300)
+	wantBetween(t, "the CPU target in place", r.inPlace().Target.CPU, 200, 250)
+	wantBetween(t, "the memory target", r.target().Memory, 3*gib, 3*gib)
+	if again, err := r.MarshalBinary(); err != nil || !bytes.Equal(again, data) {
+		t.Errorf("it is stored again as %x, %v", again, err)
+	}
+}
+
+func stored(t *testing.T, name string) []byte {
+	t.Helper()
+	data, err := os.ReadFile("testdata/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
 }
 
 func TestAFullModelIsSmall(t *testing.T) {
@@ -52,7 +100,7 @@ func TestAFullModelIsSmall(t *testing.T) {
 		n := int64(at / time.Minute)
 		return sizing.Resources{CPU: n * n % 64_007, Memory: n * n % 64_007 * mib}
 	}).MarshalBinary()
-	if err != nil || len(data) > 2000 {
+	if err != nil || len(data) > 4000 {
 		t.Errorf("it takes %d bytes, %v", len(data), err)
 	}
 }
@@ -76,7 +124,7 @@ func TestDamageIsRefused(t *testing.T) {
 		refuse(sealed(version1[:i]), "layout")
 	}
 	refuse(sealed(append(body(version1), 0)), "layout")
-	refuse(sealed(append([]byte{2}, body(version1)[1:]...)), "version 2")
+	refuse(sealed(append([]byte{3}, body(version1)[1:]...)), "version 3")
 }
 
 func FuzzUnmarshalBinary(f *testing.F) {

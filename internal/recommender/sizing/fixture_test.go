@@ -67,6 +67,19 @@ func (r *run) advice() sizing.Recommendation {
 
 func (r *run) target() sizing.Resources { return r.advice().Target }
 
+func (r *run) inPlace() sizing.Recommendation {
+	advice, _ := r.RecommendInPlace()
+	return advice
+}
+
+// nightly has an hour at 3 cores in each day.
+func nightly(at time.Duration) sizing.Resources {
+	if at%day/time.Hour == 15 {
+		return sizing.Resources{CPU: 3000, Memory: gib}
+	}
+	return sizing.Resources{CPU: 200, Memory: gib}
+}
+
 func wantBetween(t *testing.T, what string, got, low, high int64) {
 	t.Helper()
 	if got < low || got > high {

@@ -7,6 +7,8 @@ import (
 
 const (
 	memoryMargin = 1.11
+	// memorySpare is for small containers, to which a few buffers are more than any margin.
+	memorySpare = 32 << 20
 
 	// A peak counts in full for a day. From then on it counts for at most otherDayFactor
 	// times the highest peak of another day, and medianFactor times the median hour's.
@@ -16,10 +18,8 @@ const (
 	medianFactor   = 20
 	// leastMedian keeps the second limit from being nothing for a container that is mostly idle.
 	leastMedian = 16 << 20
-
-	// killFade is what is left of an OOM kill's demand after each hour once it has begun to fade:
-	// 91% after a day.
-	killFade = 255.0 / 256
+	// Nor is it an accident if it lasts for this many ticks. It may be a weekly job.
+	sustainedTicks = 10
 )
 
 var memoryBand = band{headroom: 1.02, slack: 1.03}
@@ -27,22 +27,39 @@ var memoryBand = band{headroom: 1.02, slack: 1.03}
 // A memoryModel wants the peak of the last eight days, with a margin. It has no use
 // for percentiles or the time of day: one sample above a limit is a kill.
 type memoryModel struct {
-	open    level // the peak of the open hour
-	sampled bool  // whether the open hour has one
-	past    history[level]
+	open    memoryHour
+	sampled bool // whether the open hour has a sample
+	past    history[memoryHour]
 	target  int64 // as it was when the last hour closed, without the kill
 	kill    kill
+
+	tick      tickPeak
+	lastTicks [sustainedTicks - 1]level // the peaks of the closed ticks, newest first
 }
+
+type memoryHour struct{ peak, sustained level }
 
 func (m *memoryModel) known() bool { return m.sampled || m.past.n > 0 || m.kill.needed > 0 }
 
 func (m *memoryModel) add(usage int64) {
-	m.open, m.sampled = max(m.open, memoryPrecision.level(usage)), true
+	l := memoryPrecision.level(usage)
+	m.open.peak, m.sampled = max(m.open.peak, l), true
+	m.open.sustained = max(m.open.sustained, min(l, slices.Min(m.lastTicks[:])))
+	m.tick.add(l)
+	m.kill.use(usage)
 }
 
 func (m *memoryModel) addHeld(usage int64) {
-	if memoryPrecision.level(usage) > m.lastDay() {
-		m.add(usage)
+	if l := memoryPrecision.level(usage); l > m.lastDay() {
+		m.open.peak, m.sampled = l, true
+	}
+	m.kill.use(usage)
+}
+
+func (m *memoryModel) closeTick() {
+	if m.tick.sampled {
+		copy(m.lastTicks[1:], m.lastTicks[:])
+		m.lastTicks[0], m.tick = m.tick.level, tickPeak{}
 	}
 }
 
@@ -50,48 +67,74 @@ func (m *memoryModel) closeHour() {
 	if !m.sampled {
 		return
 	}
-	_, covered, _ := m.peaks()
-	m.target = m.settle(covered)
+	m.target = memoryBand.settle(m.target, m.peaks().wanted())
 	m.past.push(m.open)
-	m.open, m.sampled = 0, false
-	m.kill.age()
+	m.open, m.sampled = memoryHour{}, false
+	m.kill.closeHour()
+}
+
+// endLoop forgets a crash loop that is over, and with it the usage in its hours: a leak fills
+// whatever it is given. It reports whether there was one.
+func (m *memoryModel) endLoop(now int64, c clock) bool {
+	loop, ended := m.kill.endLoop(now)
+	if !ended {
+		return false
+	}
+	// The hour before the first kill has the climb to it.
+	during := m.past.all()[:min(loop.hours+1, m.past.n)]
+	normal := memoryPrecision.level(loop.first)
+	if earlier := m.past.all()[len(during):]; len(earlier) > 0 {
+		normal = highestPeak(earlier)
+	}
+	if m.sampled && c.opened > loop.last+hour {
+		normal = max(normal, m.open.peak)
+	}
+	limit := func(h *memoryHour) { h.peak, h.sustained = min(h.peak, normal), min(h.sustained, normal) }
+	for i := range during {
+		limit(&during[i])
+	}
+	limit(&m.open)
+	m.tick, m.lastTicks = tickPeak{}, [len(m.lastTicks)]level{}
+	return true
 }
 
 func (m *memoryModel) recommend() (lower, target, upper int64) {
-	recurring, covered, highest := m.peaks()
-	target = max(m.settle(covered), m.kill.needed)
-	lower, upper = widen(recurring, max(times(highest, memoryMargin), target), Floor.Memory, m.past.n)
+	p := m.peaks()
+	target = max(memoryBand.settle(m.target, p.wanted()), m.kill.needed)
+	lower, upper = widen(p.recurring, max(times(p.highest, memoryMargin), target), Floor.Memory, m.past.n)
 	return max(lower, m.kill.needed), target, upper
 }
 
-func (m *memoryModel) settle(covered int64) int64 {
-	return memoryBand.settle(m.target, times(covered, memoryMargin))
-}
+// peaks are, in rising order, the one that is sure to come again, the one that the target
+// covers, and the highest.
+type peaks struct{ recurring, covered, highest int64 }
 
-// peaks returns, in rising order, the peak that is sure to come again, the one that
-// the target covers, and the highest.
-func (m *memoryModel) peaks() (recurring, covered, highest int64) {
+func (p peaks) wanted() int64 { return times(p.covered, memoryMargin) + memorySpare }
+
+func (m *memoryModel) peaks() peaks {
 	var buffer [1 + remembered]level
-	hours := append(append(buffer[:0], m.open), m.past.all()...)
+	hours, sustained := append(buffer[:0], m.open.peak), m.open.sustained
+	for _, h := range m.past.all() {
+		hours, sustained = append(hours, h.peak), max(sustained, h.sustained)
+	}
+	median := medianOf(hours[1:])
 	highest, second, third := takeDay(hours), takeDay(hours), takeDay(hours)
-	median := m.median()
 
-	covered = min(highest, times(second, otherDayFactor), medianFactor*max(median, leastMedian))
-	covered = max(covered, third, memoryPrecision.amount(m.lastDay()))
-	return min(max(median, second), covered), covered, highest
+	covered := min(highest, times(second, otherDayFactor), medianFactor*max(median, leastMedian))
+	covered = max(covered, third, memoryPrecision.amount(max(m.lastDay(), sustained)))
+	return peaks{min(max(median, second), covered), covered, highest}
 }
 
-// median returns the peak of the median closed hour. Sorting them would take most of
-// a backtest's time.
-func (m *memoryModel) median() int64 {
+// medianOf does not sort, which would take most of a backtest's time.
+func medianOf(hours []level) int64 {
 	return memoryPrecision.amount(level(sort.Search(int(topMemory), func(l int) bool {
-		above := 0
-		for _, peak := range m.past.all() {
+		higher := 0
+		for _, peak := range hours {
 			if int(peak) > l {
-				above++
+				higher++
 			}
 		}
-		return 2*above < max(m.past.n, 1)
+		return 2*higher < max(len(hours), 1)
 	})))
 }
 
@@ -103,23 +146,11 @@ func takeDay(hours []level) int64 {
 	return memoryPrecision.amount(peak)
 }
 
-func (m *memoryModel) lastDay() level { return max(m.open, slices.Max(m.past.hours[:day])) }
+func (m *memoryModel) lastDay() level { return max(m.open.peak, highestPeak(m.past.hours[:day])) }
 
-// A kill is what OOM kills have shown to be needed. It is kept apart from usage, so
-// that it gets no margin and is never taken for an accident.
-type kill struct {
-	needed    int64
-	hoursLeft int // until it starts to fade
-}
-
-func (k *kill) record(needed int64, hoursLeft int) {
-	k.needed, k.hoursLeft = max(k.needed, needed), max(k.hoursLeft, hoursLeft)
-}
-
-func (k *kill) age() {
-	if k.hoursLeft > 0 {
-		k.hoursLeft--
-	} else {
-		k.needed = int64(float64(k.needed) * killFade)
+func highestPeak(hours []memoryHour) (highest level) {
+	for _, h := range hours {
+		highest = max(highest, h.peak)
 	}
+	return highest
 }

@@ -10,6 +10,7 @@ const (
 	// Only hours with a sample count, which is why a gap or a hold costs no history.
 	remembered = 8 * day
 	day        = 24
+	week       = 7 * day
 )
 
 // A Model learns the usage of one container of a workload, over all its pods. The
@@ -32,12 +33,15 @@ func (m *Model) Add(s Sample) {
 		return
 	}
 	before := m.clock
-	if m.clock.advance(s.At) {
+	turned := m.clock.advance(s.At)
+	if m.clock.tickStart() != before.tickStart() {
+		m.cpu.follower.closeTick(before)
+		m.memory.closeTick()
+	}
+	if turned {
+		m.memory.endLoop(m.clock.newest, before)
 		m.cpu.closeHour(before)
 		m.memory.closeHour()
-	}
-	if m.clock.tick() != before.tick() {
-		m.cpu.closeTick()
 	}
 	if hasCPU {
 		m.cpu.add(s.CPU)
@@ -69,19 +73,44 @@ func (s Sample) measured() (cpu, memory bool) {
 
 // AddOOM records an OOM kill. The memory target is at least needed at once, and so
 // is the lower bound, so that the updater acts. Both stay for eight days from the
-// kill, and then fade. No margin is added to needed.
+// kill, or from the last usage that came near, and then fade. No margin is added to needed.
 func (m *Model) AddOOM(at time.Time, needed int64) {
 	if needed > 0 {
 		ago := (m.clock.newest - millis(at)) / hour
-		m.memory.kill.record(min(needed, MostMemory), remembered-int(min(max(ago, 0), remembered)))
+		m.memory.kill.record(millis(at), min(needed, MostMemory), remembered-int(min(max(ago, 0), remembered)))
 	}
 }
 
-// Recommend returns the recommendation before floors. It does not change the model.
-func (m *Model) Recommend() (r Recommendation, known Known) {
+// EndCrashLoop withdraws what a crash loop has demanded, if that loop is over by now, and
+// reports whether it did. Samples do that too, but pods that fit on no node give none.
+func (m *Model) EndCrashLoop(now time.Time) bool { return m.memory.endLoop(millis(now), m.clock) }
+
+// KeepKillsOf takes over what another model has learned from OOM kills, which usage does not show.
+func (m *Model) KeepKillsOf(other *Model) { m.memory.kill = other.memory.kill }
+
+// Needed returns the memory that OOM kills call for, or zero.
+func (m *Model) Needed() int64 { return m.memory.kill.needed }
+
+// Peak returns the most that was used, without a margin. Short spikes of CPU are left out.
+func (m *Model) Peak() Resources {
+	memory := max(m.memory.open.peak, highestPeak(m.memory.past.all()))
+	return Resources{CPU: m.cpu.highest(), Memory: memoryPrecision.amount(memory)}
+}
+
+// Recommend returns the steady recommendation, before floors. It is for a pod to which a new
+// request costs an eviction or a commit. It does not change the model.
+func (m *Model) Recommend() (Recommendation, Known) { return m.recommend(m.cpu.recommend) }
+
+// RecommendInPlace is Recommend for a pod that is resized in place. From the second day
+// on, its CPU follows the load.
+func (m *Model) RecommendInPlace() (Recommendation, Known) {
+	return m.recommend(func() (lower, target, upper int64) { return m.cpu.recommendInPlace(m.clock) })
+}
+
+func (m *Model) recommend(cpu func() (lower, target, upper int64)) (r Recommendation, known Known) {
 	known = Known{CPU: m.cpu.known(), Memory: m.memory.known()}
 	if known.CPU {
-		r.Lower.CPU, r.Target.CPU, r.Upper.CPU = m.cpu.recommend(m.clock)
+		r.Lower.CPU, r.Target.CPU, r.Upper.CPU = cpu()
 	}
 	if known.Memory {
 		r.Lower.Memory, r.Target.Memory, r.Upper.Memory = m.memory.recommend()

@@ -46,7 +46,7 @@ func FromPrior(p Prior) *Model {
 		}
 		m.Add(s)
 	}
-	m.cpu.misses = 0 // The made-up hours say nothing of how well the model forecasts.
+	m.cpu.follower = follower{} // The made-up hours say nothing of how to follow the load.
 	return m
 }
 

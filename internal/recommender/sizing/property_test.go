@@ -52,8 +52,10 @@ func TestAnyHistory(t *testing.T) {
 // checkModel checks what holds of every model.
 func checkModel(t rapid.TB, m *sizing.Model) {
 	t.Helper()
-	if r, _ := m.Recommend(); !atMost(sizing.Resources{}, r.Lower) || !admits(r, r.Target) {
-		t.Fatalf("%+v is out of order", r)
+	for _, recommend := range []func() (sizing.Recommendation, sizing.Known){m.Recommend, m.RecommendInPlace} {
+		if r, _ := recommend(); !atMost(sizing.Resources{}, r.Lower) || !admits(r, r.Target) {
+			t.Fatalf("%+v is out of order", r)
+		}
 	}
 	data, err := m.MarshalBinary()
 	if err != nil {

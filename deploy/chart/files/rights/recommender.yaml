@@ -6,10 +6,11 @@ cluster:
   - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalercheckpoints], verbs: [list]}
   - {apiGroups: [holdfast.dev], resources: [recommendercheckpoints], verbs: [get, list, create, update, delete]}
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
-  - {apiGroups: [""], resources: [pods, replicationcontrollers], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods, replicationcontrollers, nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list, watch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: ["*"], resources: ["*/scale"], verbs: [get]}
   # Live tuning.
   - {apiGroups: [customize.core.cnrm.cloud.google.com], resources: [controllerreconcilers], resourceNames: [holdfast-recommender], verbs: [get, list, watch]}

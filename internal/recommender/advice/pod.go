@@ -1,0 +1,112 @@
+package advice
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/holdfast-k8s/holdfast/internal/recommender/sizing"
+)
+
+const (
+	// nodeShare of the largest node is the most that a margin or an OOM kill may ask for. The
+	// rest is for its DaemonSets.
+	nodeShare = 0.9
+	// largerNode is how far above a node's allocatable amount usage can be, with all that the
+	// node reserves for itself.
+	largerNode = 1.25
+)
+
+// A Pod is all that decides the recommendations for its containers. Zero amounts mean none.
+type Pod struct {
+	Containers []Case
+	// Others is what the containers that get no recommendation request together.
+	Others sizing.Resources
+	// Budget is what its pod-level resources allow the containers to request together.
+	Budget sizing.Resources
+	// LargestNode has the most that any node can allocate.
+	LargestNode sizing.Resources
+}
+
+// Decide returns what to publish for each container. The targets fit the pod and a node together.
+func (p Pod) Decide() []Container {
+	decided := make([]Container, len(p.Containers))
+	for i, c := range p.Containers {
+		decided[i] = c.Decide()
+	}
+	for _, r := range resources {
+		room := p.room(r)
+		if room == 0 {
+			continue
+		}
+		targets := make([]int64, len(decided))
+		for i, c := range p.Containers {
+			if !c.Sidecar {
+				targets[i] = r.figures(&decided[i]).Target
+			}
+		}
+		most := Rule{Max: fairCap(targets, room)}
+		for i := range decided {
+			if f := r.figures(&decided[i]); f.Target > 0 && !p.Containers[i].Sidecar {
+				f.Lower, f.Target, f.Upper = most.limit(f.Lower), most.limit(f.Target), most.limit(f.Upper)
+			}
+		}
+	}
+	return decided
+}
+
+// A resourceKind picks CPU or memory.
+type resourceKind struct {
+	amount  func(sizing.Resources) int64
+	figures func(*Container) *Figures
+	rule    func(*Case) (Rule, Present)
+}
+
+var resources = []resourceKind{
+	{
+		func(r sizing.Resources) int64 { return r.CPU },
+		func(c *Container) *Figures { return &c.CPU },
+		func(c *Case) (Rule, Present) { return c.Policy.CPU, c.CPU },
+	},
+	{
+		func(r sizing.Resources) int64 { return r.Memory },
+		func(c *Container) *Figures { return &c.Memory },
+		func(c *Case) (Rule, Present) { return c.Policy.Memory, c.Memory },
+	},
+}
+
+// room returns what the containers with a recommendation may have together, or zero for no limit.
+func (p Pod) room(r resourceKind) int64 {
+	fixed, used := r.amount(p.Others), int64(0)
+	for i, c := range p.Containers {
+		switch rule, present := r.rule(&p.Containers[i]); {
+		case !rule.Controlled || c.Sidecar:
+			fixed += present.Request
+		case present.mayStand() && c.Model.Needed() == 0:
+			used += max(r.amount(c.Model.Peak()), present.Request)
+		default:
+			used += r.amount(c.Model.Peak())
+		}
+	}
+	room := cmp.Or(r.amount(p.Budget), MaxAmount)
+	// Usage that fits on no node shows that a larger one comes and goes.
+	if node := r.amount(p.LargestNode); node > 0 && float64(used) <= largerNode*float64(node) {
+		room = min(room, node, max(int64(nodeShare*float64(node)), fixed+used))
+	}
+	if room == MaxAmount {
+		return 0
+	}
+	return max(room-fixed, 1)
+}
+
+// fairCap returns the highest cap under which the targets add up to no more than room. So the
+// largest give way, and the others keep what they need.
+func fairCap(targets []int64, room int64) int64 {
+	rest := room
+	for i, target := range slices.Sorted(slices.Values(targets)) {
+		if share := rest / int64(len(targets)-i); target > share {
+			return max(share, 1)
+		}
+		rest -= target
+	}
+	return room
+}
