@@ -30,7 +30,7 @@ func startPastOfWorkloads(r *rig, until time.Time) string {
 	return prometheus.StartWith(r, slices.Concat(prometheus.Usage(
 		past(webPod, "app", 0.5, 2*gi), past(webPod, "proxy", 0.18, 240*mi), past(webPod, "log", 0.1, 370*mi), past(webPod, "istio-proxy", 0.5, gi),
 		past("api-7c9d8b6f54-x2k4q", "app", 0.5, 600*mi), past("db-0", "app", 1, 2*gi), past("agent-x2k4q", "app", 0.1, gi),
-		past("nightly-29456789-x2k4q", "app", 2, 370*mi), past("nightly-29456789-x2k4q", "added", 0.1, 370*mi),
+		past("nightly-29456789-x2k4q", "app", 2, 370*mi), past("nightly-29456789-x2k4q", "added", 0.1, 100*mi),
 		past("owned-0", "app", 1, gi), past("vertical-0", "app", 1, gi),
 	), prometheus.State(r, r.Namespace, until, fmt.Sprintf(`
 kube_pod_container_resource_requests pod=%[1]s container=app resource=cpu 4
