@@ -116,7 +116,6 @@ func (b *backend) attempt(ctx context.Context, pin affinity, failed *endpoint, u
 		if err == nil || !errors.Is(err, upstream.ErrUnreachable) || ctx.Err() != nil {
 			return last, err
 		}
-		e.unreachable(err)
 		if unreachable = append(unreachable, e); len(unreachable) == 1 {
 			giveUp = time.Now().Add((connectBudget - 1) * b.proxy.limits.ConnectTimeout)
 		} else if time.Now().After(giveUp) {

@@ -101,7 +101,7 @@ func (r *bodyReader) Read(p []byte) (int, error) {
 	if n, err := r.replay(p); n > 0 || err != nil {
 		return n, err
 	}
-	b.trim()
+	r.trim()
 	n, err := b.x.r.Body.Read(p)
 	b.x.countReceived(int64(n))
 	r.note(p[:n], err)
@@ -124,11 +124,12 @@ func (r *bodyReader) replay(p []byte) (int, error) {
 	return n, nil
 }
 
-// trim drops what is kept if that is too much, and the current reader has no more need of it.
-func (b *requestBody) trim() {
+// trim drops what is kept if that is too much, unless another reader has taken over and needs it.
+func (r *bodyReader) trim() {
+	b := r.body
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if (b.keep == 0 || len(b.kept) > b.keep) && b.reader.offset >= len(b.kept) {
+	if (b.keep == 0 || len(b.kept) > b.keep) && b.reader == r {
 		b.kept, b.dropped = nil, true
 	}
 }

@@ -20,6 +20,12 @@ const http2Start = "PRI "
 
 // dispatch finds out what a new connection is for, and serves it. It owns the connection.
 func (c *clientConn) dispatch() {
+	defer func() {
+		if value := recover(); value != nil {
+			c.Close()
+			panic(value)
+		}
+	}()
 	p := c.socket.proxy
 	c.allowHeaderTimeout()
 	if p.proxySenders.contains(c.peer.Addr()) {

@@ -1,6 +1,7 @@
 package proxy_test
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -180,4 +181,77 @@ func TestEndpointOnASilentNodeIsUsedWhileItAnswers(t *testing.T) {
 	expect(t, "answer", g.get("/").seen().Name, "pod")
 	pod.Close()
 	g.awaitMetric(1, "endpoints", "unhealthy")
+}
+
+func TestOverloadEjectsNobody(t *testing.T) {
+	overloaded := func() netip.AddrPort {
+		var requests atomic.Int32
+		return server(t, func(w http.ResponseWriter, _ *http.Request) {
+			if requests.Add(1)%10 != 0 {
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}
+		})
+	}
+	g := start(t, proxy.Options{})
+	g.serve(to(named("backend", overloaded(), overloaded(), overloaded())))
+	g.spread(300)
+	expect(t, "ejections", g.metric("ejections_total"), 0)
+}
+
+func TestEndpointIsEjectedThoughClientsGiveUpFirst(t *testing.T) {
+	t.Parallel()
+	for _, v := range []version{http1, http2} {
+		gaveUp := make(chan struct{})
+		g := start(t, proxy.Options{Dial: func(context.Context, string, string) (net.Conn, error) {
+			<-gaveUp
+			return nil, context.DeadlineExceeded
+		}})
+		rule := to(v.spokenBy(named("backend", freeAddress(t))))
+		rule.Timeouts.Request = brief / 10
+		g.serve(rule)
+		expect(t, "status", g.get("/").status, http.StatusGatewayTimeout)
+		close(gaveUp)
+		g.awaitMetric(1, "ejections_total")
+	}
+}
+
+func TestHungEndpointIsEjectedWithoutATimeout(t *testing.T) {
+	t.Parallel()
+	g, arrived := start(t, proxy.Options{}), make(chan struct{})
+	hung := server(t, func(_ http.ResponseWriter, r *http.Request) {
+		arrived <- struct{}{}
+		<-r.Context().Done()
+	})
+	g.serve(to(named("backend", hung)))
+	var clients []net.Conn
+	for range 5 {
+		clients = append(clients, g.dial())
+		fmt.Fprint(clients[len(clients)-1], plainRequest)
+		receive(t, arrived)
+	}
+	g.serve(to(named("backend", hung, server(t, echo("sound")))))
+	for _, conn := range clients {
+		time.AfterFunc(time.Second, func() { conn.Close() })
+	}
+	g.awaitMetric(1, "ejections_total")
+}
+
+func TestLostConnectionToTheOnlyEndpointIsReplaced(t *testing.T) {
+	t.Parallel()
+	var frozen, dialled atomic.Bool
+	pod := server(t, echo("pod"))
+	first := freezer(t, pod, &frozen)
+	g := start(t, proxy.Options{Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+		if !dialled.Swap(true) {
+			address = first.String()
+		}
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}})
+	rule := to(http2.spokenBy(named("backend", pod)))
+	g.serve(rule)
+	expect(t, "answer", g.get("/").seen().Name, "pod")
+	frozen.Store(true)
+	rule.Timeouts.Request = 5 * brief
+	g.serve(rule)
+	eventually(t, "an answer", func() bool { return g.get("/").seen().Name == "pod" })
 }

@@ -60,6 +60,7 @@ func (e *endpoint) configure(spec *table.Backend, listing table.Endpoint) {
 			ConnectTimeout: p.limits.ConnectTimeout,
 			Go:             p.spawn,
 			Silent:         e.silent,
+			Unreachable:    e.unreachable,
 		}))
 		if old != nil {
 			old.Retire()

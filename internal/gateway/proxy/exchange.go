@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
-	"runtime/debug"
 	"strings"
 	"sync"
 	"time"
@@ -58,11 +56,6 @@ func (c *clientConn) Serve(ctx context.Context, w message.Responder, r *http.Req
 		grpc:          isGRPC(r),
 		filters:       [2]*table.Filters{noFilters, noFilters},
 	}
-	defer func() {
-		if value := recover(); value != nil {
-			p.log.Error(fmt.Errorf("%v", value), "A request caused a panic", "stack", string(debug.Stack()))
-		}
-	}()
 	if r.ContentLength != 0 {
 		x.body = &requestBody{x: x}
 		defer x.body.finish()
@@ -90,8 +83,11 @@ func (c *clientConn) Serve(ctx context.Context, w message.Responder, r *http.Req
 func (c *clientConn) Malformed(status int, cause error) {
 	p := c.socket.proxy
 	rec := requestRecord{proxy: p, began: time.Now(), client: c.peer, meter: &p.metrics.unrouted, failure: badRequest, cause: cause}
-	if status == http.StatusRequestTimeout {
+	switch status {
+	case http.StatusRequestTimeout:
 		rec.failure = slowClient
+	case http.StatusRequestHeaderFieldsTooLarge:
+		rec.failure = headersTooLarge
 	}
 	rec.reportRequest(&http.Request{Proto: "HTTP"}, "", status)
 }

@@ -24,6 +24,7 @@ const (
 	clientGone
 	shuttingDown
 	overloaded
+	headersTooLarge
 	failureKinds
 )
 
@@ -34,19 +35,20 @@ var failures = [failureKinds]struct {
 	name             string
 	status, grpcCode int
 }{
-	badRequest:     {"bad_request", http.StatusBadRequest, grpcInternal},
-	noRoute:        {"no_route", http.StatusNotFound, grpcUnimplemented},
-	misdirected:    {"misdirected", http.StatusMisdirectedRequest, grpcUnavailable},
-	invalidBackend: {"invalid_backend", http.StatusInternalServerError, grpcUnavailable},
-	noEndpoint:     {"no_endpoint", http.StatusServiceUnavailable, grpcUnavailable},
-	unreachable:    {"unreachable", http.StatusServiceUnavailable, grpcUnavailable},
-	badResponse:    {"bad_response", http.StatusBadGateway, grpcUnavailable},
-	timedOut:       {"timeout", http.StatusGatewayTimeout, grpcDeadlineExceeded},
-	drained:        {"drained", http.StatusBadGateway, grpcUnavailable},
-	slowClient:     {"slow_client", http.StatusRequestTimeout, grpcDeadlineExceeded},
-	clientGone:     {"client_gone", statusClientGone, grpcCanceled},
-	overloaded:     {"overloaded", http.StatusServiceUnavailable, grpcUnavailable},
-	shuttingDown:   {"shutting_down", http.StatusServiceUnavailable, grpcUnavailable},
+	badRequest:      {"bad_request", http.StatusBadRequest, grpcInternal},
+	headersTooLarge: {"headers_too_large", http.StatusRequestHeaderFieldsTooLarge, grpcResourceExhausted},
+	noRoute:         {"no_route", http.StatusNotFound, grpcUnimplemented},
+	misdirected:     {"misdirected", http.StatusMisdirectedRequest, grpcUnavailable},
+	invalidBackend:  {"invalid_backend", http.StatusInternalServerError, grpcUnavailable},
+	noEndpoint:      {"no_endpoint", http.StatusServiceUnavailable, grpcUnavailable},
+	unreachable:     {"unreachable", http.StatusServiceUnavailable, grpcUnavailable},
+	badResponse:     {"bad_response", http.StatusBadGateway, grpcUnavailable},
+	timedOut:        {"timeout", http.StatusGatewayTimeout, grpcDeadlineExceeded},
+	drained:         {"drained", http.StatusBadGateway, grpcUnavailable},
+	slowClient:      {"slow_client", http.StatusRequestTimeout, grpcDeadlineExceeded},
+	clientGone:      {"client_gone", statusClientGone, grpcCanceled},
+	overloaded:      {"overloaded", http.StatusServiceUnavailable, grpcUnavailable},
+	shuttingDown:    {"shutting_down", http.StatusServiceUnavailable, grpcUnavailable},
 }
 
 func (f failure) String() string { return failures[f].name }

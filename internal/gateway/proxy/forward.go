@@ -11,6 +11,9 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/table"
 )
 
+// fairWait is how long a client must have waited for its giving up to count against the endpoint.
+const fairWait = time.Second
+
 // forward sends the request to the chosen backend, as often as it may, and passes on the response.
 func (x *exchange) forward(ctx context.Context) {
 	spec := x.backend.current.Load().spec
@@ -107,13 +110,17 @@ func (x *exchange) failRequest(ctx context.Context, err error) {
 	}
 }
 
-// isEndpointsFault leaves out the timeouts that a client can bring about: by its own deadline, or by a slow upload.
+// isEndpointsFault leaves out the failures that a client can bring about: by a slow upload, or by little patience.
 func (x *exchange) isEndpointsFault() bool {
-	if x.failure != timedOut || x.endpoint == nil {
+	switch {
+	case x.endpoint == nil:
+		return false
+	case x.failure != timedOut && x.failure != clientGone:
 		return x.failure == badResponse
 	}
-	own := x.grpcTimeout()
-	return (own == 0 || time.Since(x.began) < own) && (x.body == nil || x.body.hasEnded())
+	waited, own := time.Since(x.began), x.grpcTimeout()
+	clientGaveUp := x.failure == clientGone || own > 0 && waited >= own
+	return (!clientGaveUp || waited >= fairWait) && (x.body == nil || x.body.hasEnded())
 }
 
 // judge tells the endpoint how it has done, once a response's header or trailer shows it.

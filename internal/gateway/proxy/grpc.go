@@ -10,13 +10,14 @@ import (
 
 // The status codes of gRPC that the proxy gives or heeds.
 const (
-	grpcCanceled         = 1
-	grpcUnknown          = 2
-	grpcDeadlineExceeded = 4
-	grpcUnimplemented    = 12
-	grpcInternal         = 13
-	grpcUnavailable      = 14
-	grpcDataLoss         = 15
+	grpcCanceled          = 1
+	grpcUnknown           = 2
+	grpcDeadlineExceeded  = 4
+	grpcResourceExhausted = 8
+	grpcUnimplemented     = 12
+	grpcInternal          = 13
+	grpcUnavailable       = 14
+	grpcDataLoss          = 15
 )
 
 var grpcUnits = map[byte]time.Duration{

@@ -173,3 +173,11 @@ func TestUploadThatIsNotReadHoldsUpNoOtherCall(t *testing.T) {
 	expect(t, "status", answer.trailer.Get("Grpc-Status"), "0")
 	expect(t, "connections", g.metric("open_connections"), 1)
 }
+
+func TestHeadersThatTheEndpointWouldRefuseAreNotSent(t *testing.T) {
+	g := start(t, proxy.Options{})
+	g.serve(to(http2.spokenBy(named("backend", grpcServer(t, grpchealth.NewServer(), grpc.MaxHeaderListSize(1000))))))
+	expect(t, "status", g.get("/", "X-Large", strings.Repeat("x", 1000)).status, http.StatusRequestHeaderFieldsTooLarge)
+	g.awaitMetric(1, "failures_total", "headers_too_large")
+	expect(t, "a call", check(g.grpcClient(), ""), codes.OK)
+}

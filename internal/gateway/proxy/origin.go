@@ -25,6 +25,9 @@ type origin struct {
 // readProxyHeader makes the client that a trusted sender names the connection's peer.
 func (c *clientConn) readProxyHeader() error {
 	reader := bufio.NewReaderSize(c.tcp, 256)
+	if _, err := reader.Peek(1); err != nil {
+		return err // The library would not tell that nothing was sent.
+	}
 	header, err := proxyproto.Read(reader)
 	if err != nil {
 		return err

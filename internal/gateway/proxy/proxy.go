@@ -75,7 +75,7 @@ func New(options Options) (*Proxy, error) {
 		sockets:      map[netip.AddrPort]*socket{},
 		backends:     map[table.BackendID]*backend{},
 	}
-	p.spawn = p.workers.spawn
+	p.workers.log, p.spawn = p.log, p.workers.spawn
 	dial := options.Dial
 	if dial == nil {
 		dial = new(net.Dialer).DialContext

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/accesslog"
+	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/message"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/upstream"
 )
 
@@ -54,6 +55,8 @@ func (rec *requestRecord) fail(ctx context.Context, err error) {
 		rec.failure = shuttingDown
 	case errors.Is(err, errNoEndpoint):
 		rec.failure = noEndpoint
+	case errors.Is(err, message.ErrHeadersTooLarge):
+		rec.failure, rec.cause = headersTooLarge, err
 	case isOverdue(ctx):
 		rec.failure = timedOut
 	case errors.Is(err, upstream.ErrUnreachable) && ctx.Err() == nil:

@@ -82,6 +82,7 @@ func (r *routing) indexRules(hostnames map[string]bool) {
 	for i, route := range r.specs.http {
 		for _, hostname := range orAnyHostname(route.Hostnames) {
 			if hostnames[hostname] {
+				r.rules.Reserve(hostname, route.Owner)
 				for _, rule := range r.routeRules[i] {
 					r.rules.Add([]string{hostname}, rule.Matches, rule)
 				}

@@ -2,6 +2,7 @@ package proxy_test
 
 import (
 	"bufio"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -156,5 +157,50 @@ func TestRouteKeepsItsPathsUnlessThatChangesTheRule(t *testing.T) {
 	} {
 		seen := g.raw("GET " + target + " HTTP/1.1\r\nHost: a\r\n\r\n").seen()
 		expect(t, target, seen.Name+" "+seen.Target, want)
+	}
+}
+
+func TestSurplusOverTLSIsNoOtherRequestsAnswer(t *testing.T) {
+	cert, roots := certificate("pod.test")
+	g := start(t, proxy.Options{})
+	b := named("backend", tcpServer(t, func(conn *net.TCPConn) {
+		corked := bufio.NewWriter(conn)
+		secured := tls.Server(flushOnRead{conn, corked}, &tls.Config{Certificates: []tls.Certificate{cert}})
+		for reader := bufio.NewReader(secured); ; {
+			if _, err := http.ReadRequest(reader); err != nil {
+				return
+			}
+			fmt.Fprint(secured, "HTTP/1.1 204 OK\r\n\r\n")
+			fmt.Fprint(secured, "HTTP/1.1 418 For Someone Else\r\nContent-Length: 0\r\n\r\n")
+		}
+	}))
+	b.TLS = &table.BackendTLS{ServerName: "pod.test", Roots: roots}
+	g.serve(to(b))
+	for range 3 {
+		expect(t, "status", g.get("/").status, http.StatusNoContent)
+	}
+}
+
+// flushOnRead sends all that was written since the last read in one segment.
+type flushOnRead struct {
+	net.Conn
+	corked *bufio.Writer
+}
+
+func (c flushOnRead) Write(p []byte) (int, error) { return c.corked.Write(p) }
+
+func (c flushOnRead) Read(p []byte) (int, error) {
+	_ = c.corked.Flush()
+	return c.Conn.Read(p)
+}
+
+func TestPathThatAHostnamesOwnerLacksIsNobodyElses(t *testing.T) {
+	g := start(t, proxy.Options{})
+	g.apply(table.Listener{Protocol: table.HTTP, Routes: []*table.Route{
+		{Name: "own", Owner: "a", Hostnames: []string{"a.test"}, Rules: []table.Rule{under("/own", to(named("own", echoes(t, 1)...)))}},
+		{Name: "wide", Owner: "b", Rules: []table.Rule{to(named("wide", echoes(t, 1)...))}},
+	}})
+	for url, status := range map[string]int{"a.test/own": 200, "a.test/other": 404, "b.test/other": 200} {
+		expect(t, url, g.get("http://"+url).status, status)
 	}
 }

@@ -1,12 +1,19 @@
 package proxy
 
-import "sync"
+import (
+	"fmt"
+	"runtime/debug"
+	"sync"
+
+	"github.com/go-logr/logr"
+)
 
 const maxIdleWorkers = 1024
 
 // workers run functions in goroutines that are used again, because growing a new goroutine's stack would cost a request
-// more than routing it does. The zero value is ready for use.
+// more than routing it does.
 type workers struct {
+	log     logr.Logger
 	running sync.WaitGroup
 
 	mu      sync.Mutex
@@ -31,7 +38,7 @@ func (w *workers) spawn(f func()) {
 func (w *workers) work(f func()) {
 	next := make(chan func(), 1)
 	for ; f != nil; f = <-next {
-		f()
+		w.run(f)
 		w.mu.Lock()
 		stay := !w.stopped && len(w.idle) < maxIdleWorkers
 		if stay {
@@ -42,6 +49,16 @@ func (w *workers) work(f func()) {
 			return
 		}
 	}
+}
+
+// run lets a panic end one request or connection, as net/http does, and not all of them.
+func (w *workers) run(f func()) {
+	defer func() {
+		if value := recover(); value != nil {
+			w.log.Error(fmt.Errorf("%v", value), "A request caused a panic", "stack", string(debug.Stack()))
+		}
+	}()
+	f()
 }
 
 // trim ends the goroutines that are idle.

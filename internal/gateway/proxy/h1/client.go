@@ -3,14 +3,17 @@ package h1
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"net"
 	"net/http"
+	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/buffer"
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/message"
@@ -70,6 +73,17 @@ func NewClientConn(conn net.Conn, spawn func(func()), done func(Outcome)) *Clien
 
 // Silent reports whether a request is waiting for an endpoint that does not even acknowledge it.
 func (c *ClientConn) Silent() bool { return c.awaiting.Load() && tcp.Retransmitting(c.conn) }
+
+// isDrained reports whether all that has been taken from the socket has been read. TLS has a buffer of its own, which
+// a read past its deadline still gets to.
+func (c *ClientConn) isDrained() bool {
+	if _, secured := c.conn.(*tls.Conn); !secured {
+		return c.reader.Buffered() == 0
+	}
+	_ = c.conn.SetReadDeadline(time.Unix(1, 0)) // Only a closed connection refuses, and then so does the next call.
+	_, err := c.reader.Peek(1)
+	return errors.Is(err, os.ErrDeadlineExceeded) && c.conn.SetReadDeadline(time.Time{}) == nil
+}
 
 // call is one request's use of a connection. It is also the body of the response.
 type call struct {
@@ -245,7 +259,7 @@ func (c *call) finish() {
 		return
 	}
 	outcome := Spent
-	if c.release() && c.sent.Load() && c.ended && !c.parsed.Close && c.conn.reader.Buffered() == 0 {
+	if c.release() && c.sent.Load() && c.ended && !c.parsed.Close && c.conn.isDrained() {
 		outcome = Reusable
 	}
 	c.release, c.conn.call = nil, nil

@@ -79,7 +79,14 @@ func (in *input) close() {
 	in.parser, in.watcher = nil, nil
 }
 
-func (in *input) buffered() bool { return in.hasAhead || in.reader.Buffered() > 0 }
+// buffered reports whether the next request has begun. The line break that some clients add to a POST is none.
+func (in *input) buffered() bool {
+	if rest, _ := in.reader.Peek(in.reader.Buffered()); in.afterPost && string(rest) == "\r\n" {
+		_, _ = in.reader.Discard(len(rest)) // It is buffered.
+		in.afterPost = false
+	}
+	return in.hasAhead || in.reader.Buffered() > 0
+}
 
 func (in *input) takeBuffered() []byte {
 	buffered := takeBuffered(in.reader)
@@ -186,19 +193,19 @@ func (in *input) endBody() {
 	})
 }
 
-func (in *input) stopWatching() {
-	if !in.watching {
-		return
-	}
-	if in.watching = false; in.watcher.Stop() {
+// endRequest stops the watching, and lifts any interruption.
+func (in *input) endRequest() {
+	switch {
+	case !in.watching:
+	case in.watcher.Stop():
 		in.watched.Done()
-		return
+	default:
+		in.interrupt()
+		in.watched.Wait()
 	}
-	in.interrupt()
-	in.watched.Wait()
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.interrupted = false
+	in.watching, in.interrupted = false, false
 }
 
 // body is a request's, as net/http frames it.

@@ -109,7 +109,7 @@ func (w *reply) End(p []byte, trailer http.Header) error {
 }
 
 func (w *reply) Upgrade(header http.Header) ([]byte, error) {
-	w.conn.input.stopWatching()
+	w.conn.input.endRequest()
 	w.ended, w.closeAfter = true, true
 	return w.conn.input.takeBuffered(), w.interim(http.StatusSwitchingProtocols, header)
 }

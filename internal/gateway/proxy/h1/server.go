@@ -52,25 +52,32 @@ func Serve(ctx context.Context, conn net.Conn, config *message.ServerConfig, han
 }
 
 func (c *serverConn) serve() {
+	next := c.close // also after a panic
+	defer func() { next() }()
 	c.input.open()
+	if c.serveWhileBusy() {
+		next = func() { go c.park() }
+	}
+	c.input.close()
+}
+
+// serveWhileBusy reports whether the connection is then idle, rather than over.
+func (c *serverConn) serveWhileBusy() bool {
 	for c.serveRequest() {
 		if c.input.buffered() {
 			continue
 		}
 		if c.state.Store(idle); c.config.Closing.Err() != nil {
-			break
+			return false
 		}
 		if !c.busy || !c.input.await(parkAfter) {
-			c.input.close()
-			go c.park()
-			return
+			return true
 		}
 		if !c.state.CompareAndSwap(idle, active) {
-			break
+			return false
 		}
 	}
-	c.input.close()
-	c.close()
+	return false
 }
 
 func (c *serverConn) park() {
@@ -99,7 +106,7 @@ func (c *serverConn) serveRequest() bool {
 	w := &c.reply
 	w.reset(r)
 	c.handler.Serve(c.ctx, w, r)
-	c.input.stopWatching()
+	c.input.endRequest()
 	w.request = nil
 
 	conn := c.input.conn

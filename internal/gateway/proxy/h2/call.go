@@ -49,9 +49,10 @@ func (c *Call) begin(r *message.Request, scheme string) {
 	switch {
 	case stream != nil:
 		conn.spawn(func() { c.upload(stream) })
-	case length > min(maxFrameSize, c.sendRoom()):
+	case length == 0:
+	case length > min(maxFrameSize, c.sendRoom()) || conn.pending() >= maxPendingData:
 		conn.spawn(func() { c.uploadPart(body, true, nil) })
-	case length > 0:
+	default:
 		c.sendData(body, true)
 	}
 }
@@ -78,6 +79,9 @@ func (c *Call) upload(from message.Stream) {
 func (c *Call) uploadPart(p []byte, last bool, trailer http.Header) bool {
 	c.conn.mu.Lock()
 	defer c.conn.mu.Unlock()
+	if !c.conn.fits(trailer, 0) {
+		c.reset(http2.ErrCodeCancel, message.ErrHeadersTooLarge)
+	}
 	if last {
 		return c.sendLast(p, trailer) == nil
 	}
@@ -96,7 +100,7 @@ func (c *Call) receiveHead(f *http2.MetaHeadersFrame) error {
 		return malformed(c.id, "informational responses lead to no final one")
 	}
 
-	defer c.readable.Broadcast()
+	defer c.changed.Broadcast()
 	head := message.Head{Status: status, Header: headerOf(f)}
 	if status < http.StatusOK {
 		c.informational = append(c.informational, head)
@@ -145,7 +149,7 @@ func (c *Call) awaitHead() error {
 		case c.err != nil:
 			return c.err
 		default:
-			c.readable.Wait()
+			c.changed.Wait()
 		}
 	}
 }

@@ -37,7 +37,7 @@ type ClientConn struct {
 // the connection if it fails. It reads and writes in goroutines that spawn starts, which end with the connection.
 func NewClientConn(ctx context.Context, netConn net.Conn, scheme string, spawn func(func())) (*ClientConn, error) {
 	c := &ClientConn{scheme: scheme}
-	c.net, c.spawn, c.firstWindow, c.maxWindow = netConn, spawn, firstResponseWindow, maxResponseWindow
+	c.net, c.spawn, c.firstWindow, c.maxWindow, c.spareWindow = netConn, spawn, firstResponseWindow, maxResponseWindow, math.MaxInt32
 	c.init(c, bufio.NewReaderSize(netConn, 64<<10), message.MaxResponseHeaderBytes)
 	c.mu.Lock()
 	c.append([]byte(http2.ClientPreface))
@@ -59,14 +59,14 @@ func NewClientConn(ctx context.Context, netConn net.Conn, scheme string, spawn f
 
 // read takes the lock.
 func (c *ClientConn) read() {
-	var err error
-	for err == nil {
-		err = c.readFrame()
-	}
-	if c.end(err, 0) {
-		tcp.Discard(c.net, message.Linger)
-	}
-	tcp.Abort(c.net)
+	err := errPanicked
+	defer func() {
+		if c.end(err, 0) {
+			tcp.Discard(c.net, message.Linger)
+		}
+		tcp.Abort(c.net)
+	}()
+	err = c.readFrames()
 }
 
 // State returns how many requests are open, and whether the connection will ever take more.
@@ -96,19 +96,22 @@ func (c *ClientConn) Silent() bool {
 
 func (c *ClientConn) heard(http2.Frame) { c.unanswered, c.checks = false, 0 }
 
-// Send begins a request, and returns nil if the connection has no room for it. It does not wait.
-func (c *ClientConn) Send(request *message.Request) *Call {
+// Send begins a request, and returns neither a call nor an error if the connection has no room for it. It does not wait.
+func (c *ClientConn) Send(r *message.Request) (*Call, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.usable() || uint32(len(c.streams)) >= min(c.maxStreams, maxClientStreams) {
-		return nil
+		return nil, nil
+	}
+	if !c.fits(r.Header, len(":method:scheme:authority:path")+len(r.Method)+len(c.scheme)+len(r.Host)+len(r.Target)+len(r.Trailers)+4*fieldOverhead) {
+		return nil, message.ErrHeadersTooLarge
 	}
 	call := new(Call)
 	call.owner = call
 	c.open(&call.stream, (c.lastID+1)|1)
 	c.unanswered, c.draining = true, c.lastID == math.MaxInt32
-	call.begin(request, c.scheme)
-	return call
+	call.begin(r, c.scheme)
+	return call, nil
 }
 
 func (c *ClientConn) headers(s *stream, f *http2.MetaHeadersFrame) error {
@@ -119,9 +122,8 @@ func (c *ClientConn) headers(s *stream, f *http2.MetaHeadersFrame) error {
 	return s.owner.(*Call).receiveHead(f)
 }
 
-// What concerns a closed stream has crossed its reset.
-func (*ClientConn) strayData(uint32) error              { return nil }
-func (*ClientConn) streamError(http2.StreamError) error { return nil }
+// streamError concerns a stream that has closed, and has crossed its reset.
+func (*ClientConn) streamError(http2.StreamError) {}
 
 func (c *ClientConn) goAway(f *http2.GoAwayFrame) {
 	for id, s := range c.streams {

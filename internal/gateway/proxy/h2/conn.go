@@ -14,6 +14,7 @@ import (
 	"errors"
 	"math"
 	"net"
+	"slices"
 	"sync"
 
 	"golang.org/x/net/http2"
@@ -37,14 +38,14 @@ const (
 	maxSettings = 100
 )
 
+var errPanicked = errors.New("reading a frame has caused a panic")
+
 // role is what differs between a client's connection and one to an endpoint.
 type role interface {
 	// headers takes the header block of a stream whose head has not arrived yet. The stream is nil if it is not open.
 	headers(*stream, *http2.MetaHeadersFrame) error
-	// strayData takes DATA for a stream that has closed.
-	strayData(id uint32) error
 	// streamError takes the peer's violation on a stream that is not open.
-	streamError(http2.StreamError) error
+	streamError(http2.StreamError)
 	goAway(*http2.GoAwayFrame)
 	// heard is told of every frame, before it is acted on.
 	heard(http2.Frame)
@@ -65,18 +66,23 @@ type conn struct {
 	// draining means that no more streams are opened, and that the connection closes after the last.
 	draining bool
 	// err is set once nothing more can be sent.
-	err        error
+	err error
+	// spareWindow is by how much the streams' windows may still grow, all together.
+	spareWindow int
+	// lastResets has the streams that this side has reset lately. The peer may not know yet.
+	lastResets [32]uint32
 	uncredited int // of the connection's window
 
 	// What the peer allows.
-	settled       bool // its first SETTINGS have arrived
-	maxStreams    uint32
-	initialWindow int64
-	sendWindow    int64
+	settled               bool   // its first SETTINGS have arrived
+	maxStreams, maxFields uint32 // the latter as the size of a header block
+	initialWindow         int64
+	sendWindow            int64
 
-	// writable is signalled when a window opens, the output shrinks, or a stream ends.
+	// writable is signalled when the connection's window opens, the output shrinks, or a stream ends.
 	writable  sync.Cond
 	out       *buffer.Buffer // nil unless something waits to be written
+	replies   int            // how much of out answers the peer's frames
 	flushing  bool
 	flushTask func()
 	closing   bool // after the output has been written
@@ -86,7 +92,7 @@ type conn struct {
 
 func (c *conn) init(r role, reader *bufio.Reader, maxHeaderBytes int) {
 	c.role, c.streams, c.flushTask, c.writable.L = r, map[uint32]*stream{}, c.flush, &c.mu
-	c.maxStreams, c.initialWindow, c.sendWindow = math.MaxUint32, defaultWindow, defaultWindow
+	c.maxStreams, c.maxFields, c.initialWindow, c.sendWindow = math.MaxUint32, math.MaxUint32, defaultWindow, defaultWindow
 	c.encoder = hpack.NewEncoder(&c.block)
 	c.framer = http2.NewFramer((*output)(c), reader)
 	c.framer.ReadMetaHeaders = hpack.NewDecoder(headerTableSize, nil)
@@ -102,24 +108,33 @@ func (c *conn) sendSettings(settings ...http2.Setting) {
 	c.sent(c.framer.WriteWindowUpdate(0, connWindow-defaultWindow))
 }
 
+// readFrames takes the lock, and returns what has ended the connection.
+func (c *conn) readFrames() (err error) {
+	for err == nil {
+		err = c.readFrame()
+	}
+	return err
+}
+
 // readFrame takes the lock. An error ends the connection.
 func (c *conn) readFrame() error {
 	frame, err := c.framer.ReadFrame()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	before := c.pending()
 	if err == nil {
 		err = c.handle(frame)
 	}
 	if violation, ok := errors.AsType[http2.StreamError](err); ok {
 		if s := c.streams[violation.StreamID]; s != nil {
 			s.reset(violation.Code, violation)
-			err = nil
 		} else {
-			err = c.role.streamError(violation)
+			c.role.streamError(violation)
 		}
+		err = nil
 	}
 	// A peer that asks for answers and does not read them has to wait.
-	for err == nil && c.err == nil && c.pending() > maxPending {
+	for c.replies += c.pending() - before; err == nil && c.err == nil && c.replies > maxPendingReplies; {
 		c.writable.Wait()
 	}
 	return err
@@ -199,26 +214,28 @@ func (c *conn) handleData(f *http2.DataFrame) error {
 	switch s, err := c.find(f.StreamID); {
 	case err != nil:
 		return err
-	case s == nil:
-		return c.role.strayData(f.StreamID)
-	default:
+	case s != nil:
 		return s.receiveData(f)
+	case slices.Contains(c.lastResets[:], f.StreamID):
+		return nil
+	default:
+		return http2.StreamError{StreamID: f.StreamID, Code: http2.ErrCodeStreamClosed}
 	}
 }
 
 func (c *conn) handleWindowUpdate(f *http2.WindowUpdateFrame) error {
-	defer c.writable.Broadcast()
 	if f.StreamID == 0 {
+		if c.sendWindow <= 0 {
+			c.writable.Broadcast()
+		}
 		if c.sendWindow += int64(f.Increment); c.sendWindow > math.MaxInt32 {
 			return http2.ConnectionError(http2.ErrCodeFlowControl)
 		}
 		return nil
 	}
 	s, err := c.find(f.StreamID)
-	if s != nil {
-		if s.sendWindow += int64(f.Increment); s.sendWindow > math.MaxInt32 {
-			return violation(s.id, http2.ErrCodeFlowControl, "the window overflows")
-		}
+	if s != nil && !s.widen(int64(f.Increment)) {
+		return violation(s.id, http2.ErrCodeFlowControl, "the window overflows")
 	}
 	return err
 }
@@ -235,7 +252,6 @@ func (c *conn) handleSettings(f *http2.SettingsFrame) error {
 	}
 	c.settled = true
 	c.sent(c.framer.WriteSettingsAck())
-	c.writable.Broadcast()
 	return nil
 }
 
@@ -248,17 +264,25 @@ func (c *conn) applySetting(setting http2.Setting) error {
 		c.encoder.SetMaxDynamicTableSize(setting.Val)
 	case http2.SettingMaxConcurrentStreams:
 		c.maxStreams = setting.Val
+	case http2.SettingMaxHeaderListSize:
+		c.maxFields = setting.Val
 	case http2.SettingInitialWindowSize:
 		growth := int64(setting.Val) - c.initialWindow
 		c.initialWindow += growth
 		for _, s := range c.streams {
-			if s.sendWindow += growth; s.sendWindow > math.MaxInt32 {
+			if !s.widen(growth) {
 				return http2.ConnectionError(http2.ErrCodeFlowControl)
 			}
 		}
 	default:
 	}
 	return nil
+}
+
+func (c *conn) sendReset(id uint32, code http2.ErrCode) {
+	copy(c.lastResets[1:], c.lastResets[:])
+	c.lastResets[0] = id
+	c.sent(c.framer.WriteRSTStream(id, code))
 }
 
 // drain closes the connection as soon as it has no stream.
@@ -296,6 +320,9 @@ func (c *conn) end(err error, lastServed uint32) (violated bool) {
 func (c *conn) fail(err error) {
 	if c.err == nil {
 		c.err = err
+	}
+	for _, s := range c.streams {
+		s.changed.Broadcast()
 	}
 	c.writable.Broadcast()
 }

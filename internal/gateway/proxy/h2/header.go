@@ -12,6 +12,9 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/message"
 )
 
+// fieldOverhead is added to the size of each field (RFC 9113, section 6.5.2).
+const fieldOverhead = 32
+
 // Common names have both of their spellings ready, so that converting them allocates nothing.
 var canonicalNames, wireNames = spellings(`accept accept-encoding accept-language accept-ranges age audit-id
 	authorization cache-control content-encoding content-language content-length content-type cookie date etag expires
@@ -67,6 +70,17 @@ func (c *conn) head(header http.Header, length int64, trailers string) {
 	if trailers != "" {
 		c.field("trailer", trailers)
 	}
+}
+
+// fits reports whether the peer takes a header, and other fields of some size. If not, it may close the connection.
+func (c *conn) fits(header http.Header, others int) bool {
+	size := others
+	for name, values := range header {
+		for _, value := range values {
+			size += len(name) + len(value) + fieldOverhead
+		}
+	}
+	return int64(size) <= int64(c.maxFields)
 }
 
 // declaredLength is negative if the header has none.

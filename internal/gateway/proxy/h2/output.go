@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// maxPendingData is how much may wait to be written before bodies have to wait, and maxPending before the peer does.
-	maxPendingData = 96 << 10
-	maxPending     = 1 << 20
+	// maxPendingData is how much may wait to be written before bodies have to wait. The peer has to when so much of it
+	// answers its own frames. Had it to wait for more, two such peers could wait for each other.
+	maxPendingData, maxPendingReplies = 96 << 10, 96 << 10
 	// goodWrite is large enough not to wait for more.
 	goodWrite = 16 << 10
 )
@@ -110,7 +110,7 @@ func (c *conn) flush() {
 			c.writable.Broadcast()
 		}
 		out := c.out
-		c.out = nil
+		c.out, c.replies = nil, 0
 		var err error
 		c.unlocked(func() { _, err = c.net.Write(out.Bytes) })
 		out.Release()

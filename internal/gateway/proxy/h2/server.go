@@ -27,7 +27,8 @@ const (
 	// A client is sent away once so many of its streams have been reset, and more than have not.
 	maxResets = 1000
 
-	maxRequestWindow = 1 << 20
+	// A connection's streams may hold 64 KiB of body each, and these more: each, and all together.
+	maxRequestWindow, spareRequestWindow = 1 << 20, 4 << 20
 	// goAwayPause is how long a client has to confirm that it opens no more streams.
 	goAwayPause = time.Second
 )
@@ -58,7 +59,7 @@ type serverConn struct {
 func Serve(netConn net.Conn, config *message.ServerConfig, handler message.Handler) {
 	defer netConn.Close()
 	c := &serverConn{config: config, handler: handler, idleSince: time.Now()}
-	c.net, c.spawn, c.firstWindow, c.maxWindow = netConn, config.Go, defaultWindow, maxRequestWindow
+	c.net, c.spawn, c.firstWindow, c.maxWindow, c.spareWindow = netConn, config.Go, defaultWindow, maxRequestWindow, spareRequestWindow
 	reader := bufio.NewReaderSize((*serverInput)(c), 8<<10)
 	c.init(c, reader, config.MaxHeaderBytes)
 
@@ -68,23 +69,20 @@ func Serve(netConn net.Conn, config *message.ServerConfig, handler message.Handl
 	c.mu.Unlock()
 	defer c.timer.Stop()
 
-	err := c.readPreface(reader)
-	if err == nil {
-		defer context.AfterFunc(config.Closing, c.shutDown)()
-	}
-	for err == nil {
-		err = c.readFrame()
-	}
-	violated := c.end(err, c.lastServed)
-	if violated {
-		handler.Malformed(http.StatusBadRequest, err)
-		tcp.Discard(netConn, message.Linger)
-	}
-	tcp.Abort(netConn)
-	c.handlers.Wait()
+	err := errPanicked
+	defer func() {
+		if c.end(err, c.lastServed) {
+			handler.Malformed(http.StatusBadRequest, err)
+			tcp.Discard(netConn, message.Linger)
+		}
+		tcp.Abort(netConn)
+		c.handlers.Wait()
+	}()
+	err = c.read(reader)
 }
 
-func (c *serverConn) readPreface(reader io.Reader) error {
+// read takes the lock, and returns what has ended the connection.
+func (c *serverConn) read(reader io.Reader) error {
 	preface := make([]byte, len(http2.ClientPreface))
 	if _, err := io.ReadFull(reader, preface); err != nil {
 		return err
@@ -95,7 +93,9 @@ func (c *serverConn) readPreface(reader io.Reader) error {
 	if err := c.readFrame(); err != nil {
 		return err
 	}
-	return c.net.SetReadDeadline(time.Time{})
+	_ = c.net.SetReadDeadline(time.Time{}) // Only a closed connection refuses.
+	defer context.AfterFunc(c.config.Closing, c.shutDown)()
+	return c.readFrames()
 }
 
 // serverInput starts the handlers only when all that has arrived has been parsed. A short body is then complete, and a
@@ -157,19 +157,14 @@ func (c *serverConn) headers(_ *stream, f *http2.MetaHeadersFrame) error {
 	return nil
 }
 
-func (c *serverConn) strayData(id uint32) error {
-	return http2.StreamError{StreamID: id, Code: http2.ErrCodeStreamClosed}
-}
-
-func (c *serverConn) streamError(violation http2.StreamError) error {
+func (c *serverConn) streamError(violation http2.StreamError) {
 	if violation.StreamID%2 == 1 {
 		c.lastID = max(c.lastID, violation.StreamID) // Refused headers have used up their stream.
 	}
 	if violation.Cause != nil {
 		c.handler.Malformed(http.StatusBadRequest, violation.Cause)
 	}
-	c.sent(c.framer.WriteRSTStream(violation.StreamID, violation.Code))
-	return nil
+	c.sendReset(violation.StreamID, violation.Code)
 }
 
 func (c *serverConn) goAway(*http2.GoAwayFrame) { c.beginGoAway() }

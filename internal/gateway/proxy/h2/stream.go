@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"os"
 	"sync"
@@ -30,9 +31,9 @@ type stream struct {
 	err error
 	// owner is the Call or the serverStream. It is told when the stream is no longer open.
 	owner interface{ streamClosed() }
+	// changed is signalled when something has arrived, the window has opened, or there is an error.
+	changed sync.Cond
 
-	// readable is signalled when something has arrived, or readErr or err is set.
-	readable         sync.Cond
 	headed, received bool // the peer's head has arrived, and its end
 	queue            buffer.Queue
 	trailer          http.Header
@@ -51,7 +52,7 @@ type stream struct {
 }
 
 func (c *conn) open(s *stream, id uint32) {
-	s.conn, s.id, s.readable.L = c, id, &c.mu
+	s.conn, s.id, s.changed.L = c, id, &c.mu
 	s.window, s.room, s.sendWindow, s.expected = c.firstWindow, c.firstWindow, c.initialWindow, -1
 	c.streams[id], c.lastID = s, id
 }
@@ -61,6 +62,7 @@ func (s *stream) isOpen() bool { return s.err == nil && (!s.sent || !s.received)
 func (s *stream) close() {
 	c := s.conn
 	delete(c.streams, s.id)
+	c.spareWindow += s.window - c.firstWindow
 	s.owner.streamClosed()
 	if c.draining {
 		c.drain()
@@ -72,14 +74,14 @@ func (s *stream) fail(err error) {
 	if s.isOpen() {
 		s.err = err
 		s.close()
-		s.readable.Broadcast()
+		s.changed.Broadcast()
 		s.conn.writable.Broadcast()
 	}
 }
 
 func (s *stream) reset(code http2.ErrCode, cause error) {
 	if s.isOpen() {
-		s.conn.sent(s.conn.framer.WriteRSTStream(s.id, code))
+		s.conn.sendReset(s.id, code)
 		s.fail(cause)
 	}
 }
@@ -115,7 +117,7 @@ func (s *stream) receiveData(f *http2.DataFrame) error {
 	}
 	s.room -= int(f.Length)
 	s.queue.Push(data)
-	s.readable.Broadcast()
+	s.changed.Broadcast()
 	if f.StreamEnded() {
 		return s.receiveEnd()
 	}
@@ -141,7 +143,7 @@ func (s *stream) receiveEnd() error {
 	if s.received = true; s.sent {
 		s.close()
 	}
-	s.readable.Broadcast()
+	s.changed.Broadcast()
 	return nil
 }
 
@@ -150,9 +152,9 @@ func (s *stream) credit(n int) {
 	if s.consumed += n; s.consumed < s.window/2 || s.received || s.err != nil {
 		return
 	}
-	if s.queue.Len() <= s.window/2 {
-		growth := min(s.window, s.conn.maxWindow-s.window)
-		s.window, s.consumed = s.window+growth, s.consumed+growth
+	if c := s.conn; s.queue.Len() <= s.window/2 {
+		growth := min(s.window, c.maxWindow-s.window, c.spareWindow)
+		s.window, s.consumed, c.spareWindow = s.window+growth, s.consumed+growth, c.spareWindow-growth
 	}
 	s.conn.sent(s.conn.framer.WriteWindowUpdate(s.id, uint32(s.consumed)))
 	s.room, s.consumed = s.room+s.consumed, 0
@@ -169,7 +171,7 @@ func (s *stream) Read(p []byte) (int, error) {
 	if !s.ready() {
 		defer s.after(s.readStall, func() { s.stopReading(os.ErrDeadlineExceeded) })()
 		for !s.ready() {
-			s.readable.Wait()
+			s.changed.Wait()
 		}
 	}
 	if s.readErr != nil {
@@ -192,7 +194,7 @@ func (s *stream) stopReading(err error) {
 		s.readErr = err
 	}
 	s.queue.Clear()
-	s.readable.Broadcast()
+	s.changed.Broadcast()
 }
 
 // after calls f with the lock held, unless the limit is zero or stop is called in time.
@@ -252,8 +254,21 @@ func (s *stream) awaitWindow() {
 	allowance := s.writeStall * time.Duration(1+min(s.sentBytes/stallUnit, maxStallUnits))
 	defer s.after(allowance, func() { s.reset(http2.ErrCodeCancel, os.ErrDeadlineExceeded) })()
 	for s.sendRoom() <= 0 && s.sendErr() == nil {
-		s.conn.writable.Wait()
+		if s.sendWindow <= 0 {
+			s.changed.Wait()
+		} else {
+			s.conn.writable.Wait()
+		}
 	}
+}
+
+// widen changes the window for sending, and reports whether it is still within bounds.
+func (s *stream) widen(by int64) bool {
+	if s.sendWindow <= 0 {
+		s.changed.Broadcast()
+	}
+	s.sendWindow += by
+	return s.sendWindow <= math.MaxInt32
 }
 
 // sendLast sends the rest of a body, and its trailers.

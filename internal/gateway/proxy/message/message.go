@@ -19,6 +19,9 @@ const MaxResponseHeaderBytes = 1 << 20
 // ErrIgnored marks the failure of a request that the endpoint has said it did not act on (RFC 9113, section 8.7).
 var ErrIgnored = errors.New("the endpoint ignored the request")
 
+// ErrHeadersTooLarge marks a request that was not sent, because the endpoint has said that it takes none so large.
+var ErrHeadersTooLarge = errors.New("the headers exceed the endpoint's limit")
+
 // Request is a request in the form in which it is sent to an endpoint.
 type Request struct {
 	Method string

@@ -32,6 +32,8 @@ var ErrIdle = errors.New("idle for too long")
 // ErrLingered ends a relay whose first end stayed, in silence, after the second had finished.
 var ErrLingered = errors.New("silent after the other end had finished")
 
+var errWrite = errors.New("a write has failed")
+
 // End is one side of a relay.
 type End struct {
 	Conn net.Conn
@@ -43,7 +45,8 @@ type End struct {
 
 // Join relays until both ends have finished sending, ctx ends, or, unless idle is zero, neither has sent anything for
 // that long. When one end finishes the other is told so, and can still answer; but once b has finished, a may be silent
-// only for linger. A reset is passed on as one, so that nobody takes a part for the whole. Join closes both connections.
+// only for linger. If one connection breaks, the other is reset, so that nobody takes a part for the whole. Join closes
+// both connections.
 //
 // It returns the cause of ctx, ErrIdle or ErrLingered if that ended the relay. A peer that closes or resets is no error.
 func Join(ctx context.Context, a, b End, idle, linger time.Duration) error {
@@ -75,19 +78,21 @@ func Join(ctx context.Context, a, b End, idle, linger time.Duration) error {
 		count(n)
 	}
 
-	// The kernel tells of a reset only once. If a write learns of it, the read of the same connection merely ends.
-	var wasReset atomic.Bool
+	// The kernel tells only once that a connection has broken. If a write learns of it, the read merely ends.
+	var aborted atomic.Bool
 	direction := func(to net.Conn, from End) {
-		err := pump(to, from, progress)
-		failed, _ := errors.AsType[*net.OpError](err)
-		switch reset := errors.Is(err, syscall.ECONNRESET); {
-		case reset && failed != nil && failed.Op == "write":
-			wasReset.Store(true)
+		switch err := pump(to, from, progress); {
+		case errors.Is(err, net.ErrClosed):
+			closeBoth()
+		case errors.Is(err, syscall.EPIPE): // The peer had closed properly.
 			broken.Reset(halfBrokenTimeout)
-		case reset || wasReset.Load():
+		case errors.Is(err, errWrite):
+			aborted.Store(true)
+			broken.Reset(halfBrokenTimeout)
+		case err != nil || aborted.Load():
 			tcp.Reset(to)
 			tcp.Reset(from.Conn)
-		case errors.Join(err, tcp.CloseWrite(to)) != nil:
+		case tcp.CloseWrite(to) != nil:
 			broken.Reset(halfBrokenTimeout)
 		}
 	}
@@ -116,7 +121,10 @@ func pump(to net.Conn, from End, progress func()) error {
 		if progress != nil {
 			progress()
 		}
-		return err
+		if err != nil {
+			return errors.Join(errWrite, err)
+		}
+		return nil
 	}
 	if err := write(from.Pending); err != nil {
 		return err

@@ -31,6 +31,7 @@ func (p *Pool) check() {
 		}
 	}
 	expired := p.expire(checkInterval)
+	p.forgetDials()
 	if p.checking = len(p.open) > 0; p.checking {
 		time.AfterFunc(checkInterval, p.check)
 	}

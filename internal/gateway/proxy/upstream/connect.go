@@ -44,6 +44,8 @@ type Config struct {
 	ConnectTimeout time.Duration
 	// Go runs a function in another goroutine.
 	Go func(func())
+	// Unreachable is told of each failure to connect.
+	Unreachable func(error)
 	// Silent is called again and again while a request waits for an endpoint that gives no sign of life. It reports
 	// whether the endpoint has been given up, and so whether such requests should soon fail.
 	Silent func() bool
@@ -69,6 +71,13 @@ func (c *conn) close() {
 
 func unreachable(err error) error { return fmt.Errorf("%w: %w", ErrUnreachable, err) }
 
+func (p *Pool) reportUnreachable(cause error) error {
+	if p.ctx.Err() == nil {
+		p.config.Unreachable(cause)
+	}
+	return unreachable(cause)
+}
+
 // Connect opens a plain connection, which is the caller's to close. Its errors are ErrUnreachable.
 func (p *Pool) Connect(ctx context.Context, preface string) (net.Conn, error) {
 	if p.ctx.Err() != nil {
@@ -78,13 +87,48 @@ func (p *Pool) Connect(ctx context.Context, preface string) (net.Conn, error) {
 	defer cancel()
 	conn, err := p.config.Dial.WithPreface(preface)(ctx, "tcp", p.config.Address)
 	if err != nil {
-		return nil, unreachable(err)
+		return nil, p.reportUnreachable(err)
 	}
 	return tcp.Direct(conn), nil
 }
 
-func (p *Pool) connect(ctx context.Context, preface string, http2 bool) (*conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, p.config.ConnectTimeout)
+// dial is an HTTP connection that is being opened. That goes on if the request ends first. Otherwise, with impatient
+// clients, no attempt would last long enough to show that the endpoint is gone.
+type dial struct {
+	done chan struct{}
+	conn *conn
+	err  error
+}
+
+func (p *Pool) startDial(preface string, http2 bool) *dial {
+	d := &dial{done: make(chan struct{})}
+	p.config.Go(func() {
+		defer close(d.done)
+		d.conn, d.err = p.connect(preface, http2)
+	})
+	return d
+}
+
+func (d *dial) isDone() bool {
+	select {
+	case <-d.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (d *dial) wait(ctx context.Context) (*conn, error) {
+	select {
+	case <-ctx.Done():
+		return nil, unreachable(ctx.Err())
+	case <-d.done:
+		return d.conn, d.err
+	}
+}
+
+func (p *Pool) connect(preface string, http2 bool) (*conn, error) {
+	ctx, cancel := context.WithTimeout(p.ctx, p.config.ConnectTimeout)
 	defer cancel()
 	raw, err := p.Connect(ctx, preface)
 	if err != nil {
@@ -93,7 +137,7 @@ func (p *Pool) connect(ctx context.Context, preface string, http2 bool) (*conn, 
 	c := &conn{Conn: raw, preface: preface, release: context.AfterFunc(p.ctx, func() { raw.Close() })}
 	if err := p.handshake(ctx, c, http2); err != nil {
 		c.close()
-		return nil, unreachable(err)
+		return nil, p.reportUnreachable(err)
 	}
 	p.add(c)
 	return c, nil

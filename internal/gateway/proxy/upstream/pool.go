@@ -69,8 +69,14 @@ func (p *Pool) RoundTrip(ctx context.Context, request *Request) (*message.Respon
 			return response, err
 		}
 	}
-	c, err := p.connect(ctx, request.Preface, false)
+	d := p.startDial(request.Preface, false)
+	c, err := d.wait(ctx)
 	if err != nil {
+		p.config.Go(func() {
+			if <-d.done; d.err == nil {
+				p.finish(d.conn, h1.Spent)
+			}
+		})
 		return nil, err
 	}
 	return c.http1.RoundTrip(ctx, &request.Request)

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/holdfast-k8s/holdfast/internal/gateway/proxy/h2"
@@ -11,13 +12,6 @@ import (
 
 // maxUnusable is how many new connections in a row may take no request before the endpoint counts as unreachable.
 const maxUnusable = 3
-
-// dial is an HTTP/2 connection that is being opened.
-type dial struct {
-	done chan struct{}
-	conn *conn
-	err  error
-}
 
 func (p *Pool) roundTrip2(ctx context.Context, request *Request) (*message.Response, error) {
 	if request.Host == "" {
@@ -29,59 +23,58 @@ func (p *Pool) roundTrip2(ctx context.Context, request *Request) (*message.Respo
 		unusable int
 	)
 	for {
-		call, pending := p.send(request)
-		if call != nil {
+		call, pending, err := p.send(request)
+		switch {
+		case err != nil:
+			return nil, err
+		case call != nil:
 			return call.Response(ctx)
-		}
-		if giveUp.IsZero() {
+		case giveUp.IsZero():
 			giveUp = time.Now().Add(p.config.ConnectTimeout)
-		} else if unusable == maxUnusable || time.Now().After(giveUp) {
-			return nil, unreachable(errors.New("new connections have no room for the request"))
+		case unusable == maxUnusable || time.Now().After(giveUp):
+			return nil, p.reportUnreachable(errors.New("new connections have no room for the request"))
 		}
-
-		select {
-		case <-ctx.Done():
-			return nil, unreachable(ctx.Err())
-		case <-pending.done:
+		c, err := pending.wait(ctx)
+		if err != nil {
+			return nil, err
 		}
-		if pending.err != nil {
-			return nil, pending.err
-		}
-		if _, usable := pending.conn.http2.State(); !usable {
+		if _, usable := c.http2.State(); !usable {
 			unusable++
 		}
 	}
 }
 
-// send begins a request on the first connection that has room, or else returns the one to wait for.
-func (p *Pool) send(request *Request) (*h2.Call, *dial) {
+// send begins a request on the first connection that has room, or else returns the one to wait for. A silent connection
+// is used only until another has been opened: it may be the connection that is lost, or the endpoint that pauses.
+func (p *Pool) send(request *Request) (*h2.Call, *dial, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	preface := request.Preface
-	for _, c := range p.shared {
-		if c.preface != preface {
-			continue
-		}
-		if call := c.http2.Send(&request.Request); call != nil {
-			c.idle, c.idleFor = false, 0
-			return call, nil
-		}
+	if call, err := p.sendOn(request, false); call != nil || err != nil {
+		return call, nil, err
 	}
-
-	if p.dialing == nil {
+	if p.forgetDials(); p.dialing == nil {
 		p.dialing = map[string]*dial{}
 	}
-	if p.dialing[preface] == nil {
-		pending := &dial{done: make(chan struct{})}
-		p.dialing[preface] = pending
-		// It does not end with this request, since others may be waiting for it by then.
-		p.config.Go(func() {
-			defer close(pending.done)
-			pending.conn, pending.err = p.connect(p.ctx, preface, true)
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			delete(p.dialing, preface)
-		})
+	if p.dialing[request.Preface] == nil {
+		p.dialing[request.Preface] = p.startDial(request.Preface, true)
 	}
-	return nil, p.dialing[preface]
+	call, err := p.sendOn(request, true)
+	return call, p.dialing[request.Preface], err
+}
+
+func (p *Pool) forgetDials() {
+	maps.DeleteFunc(p.dialing, func(_ string, d *dial) bool { return d.isDone() })
+}
+
+func (p *Pool) sendOn(request *Request, silent bool) (*h2.Call, error) {
+	for _, c := range p.shared {
+		if c.preface != request.Preface || (c.silentFor >= reportSilence) != silent {
+			continue
+		}
+		if call, err := c.http2.Send(&request.Request); call != nil || err != nil {
+			c.idle, c.idleFor = false, 0
+			return call, err
+		}
+	}
+	return nil, nil
 }
