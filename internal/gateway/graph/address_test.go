@@ -123,6 +123,35 @@ func TestLoadBalancerServices(t *testing.T) {
 	}
 }
 
+func TestAServiceKeepsItsPort(t *testing.T) {
+	const spec = `spec: {type: LoadBalancer, loadBalancerClass: holdfast.dev/gateway, ports: [%s]}`
+	for name, replica := range map[string]func(*world) *world{
+		"before its status is written": func(w *world) *world { w.update(); return w },
+		"on a new replica":             func(w *world) *world { w.writeStatuses(); return w.replica() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld()
+			older := add[corev1.Service](w, "a/older", fmt.Sprintf(spec, "{port: 80}"))
+			holder := add[corev1.Service](w, "b/holder", fmt.Sprintf(spec, "{port: 5432}, {port: 53, protocol: UDP}"))
+			w = replica(w)
+			served := func() (names []string) {
+				for _, l := range w.listeners() {
+					names = append(names, l.Name)
+				}
+				return names
+			}
+
+			edit(w, older, func(s *corev1.Service) { s.Spec.Ports = append(s.Spec.Ports, corev1.ServicePort{Port: 5432}) })
+			w.writeStatuses()
+			expect(t, "served", served(), []string{"Service/a/older/80", "Service/b/holder/5432"})
+			expect(t, "the newcomer", remarkable(current(w, older).Status.Conditions), graph.ServiceProgrammed+"=False:PortUnavailable")
+
+			w.remove(holder)
+			expect(t, "once the holder is gone", served(), []string{"Service/a/older/80", "Service/a/older/5432"})
+		})
+	}
+}
+
 func TestSourceRanges(t *testing.T) {
 	const annotated = `metadata: {annotations: {service.beta.kubernetes.io/load-balancer-source-ranges: "10.1.0.0/16, fd00::/8"}}`
 	for _, c := range []struct{ metadata, ranges, want string }{

@@ -31,9 +31,6 @@ type listener struct {
 	attachments []*attachment // from the oldest
 	attached    int32
 	overlap     *problem
-	// held is whether the last layout gave it its port and its hostname.
-	held     bool
-	standing standing
 }
 
 // invalid says why the listener cannot be served, wherever that may be.

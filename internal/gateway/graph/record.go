@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -61,6 +62,11 @@ func records(conditions []metav1.Condition, s site) bool {
 		return false
 	}
 	_, record, _ := strings.Cut(c.Message, recordStart)
+	return s.isIn(record)
+}
+
+// isIn takes a record without its start.
+func (s site) isIn(record string) bool {
 	list, frontend, _ := strings.Cut(record, recordPlace)
 	return frontend == s.frontend && slices.Contains(items(list), s.String())
 }
@@ -85,4 +91,30 @@ func (g *Graph) standingOfClaim(a *attachment, c *claim) standing {
 	return standingOf(slices.ContainsFunc(routeStatusOf(g.peek(a.route.Ref)).Parents, func(status gatewayv1.RouteParentStatus) bool {
 		return status.ControllerName == ControllerName && records(status.Conditions, site{a.listener.socket, c.name})
 	}), c.held)
+}
+
+// recordEnd follows a Service's record. That begins its message, since the rest can quote what a user wrote.
+const recordEnd = ". "
+
+func (lb *balancer) withRecord(message string) string {
+	var sites []site
+	for _, p := range lb.ports {
+		if p.held {
+			sites = append(sites, site{socket: p.socket})
+		}
+	}
+	if len(sites) == 0 || message == "" {
+		return newRecord(sites...) + message
+	}
+	return newRecord(sites...) + recordEnd + message
+}
+
+func (g *Graph) standingOfPort(lb *balancer, p *port) standing {
+	c := meta.FindStatusCondition(g.peek(lb.Ref).(*corev1.Service).Status.Conditions, ServiceProgrammed)
+	if c == nil {
+		return standingOf(false, p.held)
+	}
+	message, hasRecord := strings.CutPrefix(c.Message, recordStart)
+	record, _, _ := strings.Cut(message, recordEnd)
+	return standingOf(hasRecord && site{socket: p.socket}.isIn(record), p.held)
 }

@@ -35,17 +35,19 @@ func isBalancer(service *corev1.Service) bool {
 
 // makeBalancers makes all that the layout needs from Services.
 func (g *Graph) makeBalancers(c *cell) {
-	streams := map[string]*table.StreamRoute{}
+	before := map[string]*port{}
 	for _, lb := range g.balancers {
 		for _, p := range lb.ports {
-			streams[p.Name] = p.Streams[0]
+			before[string(lb.uid)+p.Name] = p
 		}
 	}
 	g.balancers = nil
 	for _, service := range members[*corev1.Service](g, c.ref) {
 		lb := g.newBalancer(service)
 		for _, p := range lb.ports {
-			p.Streams[0] = keepIfEqual(streams[p.Name], p.Streams[0])
+			if old := before[string(lb.uid)+p.Name]; old != nil {
+				p.Streams[0], p.held = keepIfEqual(old.Streams[0], p.Streams[0]), old.held
+			}
 		}
 		g.balancers = append(g.balancers, lb)
 	}
@@ -99,13 +101,26 @@ func sourceRanges(service *corev1.Service) (prefixes []netip.Prefix, invalid *pr
 	return prefixes, nil
 }
 
-// appendBalancers gives Services the ports that are left.
+// appendBalancers gives Services the ports that are left. One that has a port keeps it, and otherwise the older wins.
 func (g *Graph) appendBalancers(listeners []table.Listener, taken occupancy) []table.Listener {
+	var ranked []*port
 	for _, lb := range g.balancers {
 		for _, p := range lb.ports {
-			if p.entries, p.displaced = nil, nil; len(lb.bound) > 0 && (!taken.takePort(p) || !taken.takeHostname(p)) {
-				p.displaced = portUnavailable(p)
-			} else {
+			p.entries, p.displaced, p.standing = nil, nil, g.standingOfPort(lb, p)
+			if len(lb.bound) > 0 {
+				ranked = append(ranked, p)
+			}
+		}
+	}
+	slices.SortStableFunc(ranked, func(x, y *port) int { return cmp.Compare(y.standing, x.standing) })
+	for _, p := range ranked {
+		if !taken.takePort(p) || !taken.takeHostname(p) {
+			p.displaced = portUnavailable(p)
+		}
+	}
+	for _, lb := range g.balancers {
+		for _, p := range lb.ports {
+			if p.held = len(lb.bound) > 0 && p.displaced == nil; p.held {
 				listeners = p.appendTo(listeners, lb.bound)
 			}
 		}
@@ -130,7 +145,7 @@ func (s Statuses) Service(service *corev1.Service) *corev1.Service {
 		lb := s.Graph.balancers[i]
 		ingress, p := lb.status(s.Unserved)
 		programmed := condition(gatewayv1.GatewayConditionProgrammed, lb.generation, p)
-		programmed.Type = ServiceProgrammed
+		programmed.Type, programmed.Message = ServiceProgrammed, lb.withRecord(programmed.Message)
 		updated.Status.Conditions = merged(service.Status.Conditions, []metav1.Condition{programmed}, s.Now)
 		updated.Status.LoadBalancer.Ingress = ingress
 	}

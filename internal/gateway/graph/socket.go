@@ -47,6 +47,9 @@ type port struct {
 	entries []string
 	// displaced is set if something with precedence is in the way.
 	displaced *problem
+	// held is whether the last layout gave it its port and its hostname.
+	held     bool
+	standing standing
 }
 
 // unavailable says why a port is not served, given what the proxy could not bind.
