@@ -70,6 +70,8 @@ type unreadyEndpoint struct {
 	// marked means that it stopped when its node went silent.
 	marked bool
 	asked  time.Time
+	// silentSince is when its node last went silent.
+	silentSince time.Time
 }
 
 // noteReadiness keeps the history of a slice's endpoints.
@@ -130,6 +132,10 @@ func (g *Graph) rankUnready(slice *discoveryv1.EndpointSlice, e *discoveryv1.End
 }
 
 func (g *Graph) rankOnSilentNode(namespace string, e *discoveryv1.Endpoint, history *unreadyEndpoint, node *Node) rank {
+	// The node may have been back for a moment, and have reported the pod.
+	if !history.silentSince.Equal(node.Since) {
+		history.silentSince, history.asked = node.Since, time.Time{}
+	}
 	withNode := !history.since.Before(node.Since.Add(-markMargin))
 	history.marked = history.marked || history.served && withNode
 	switch pod := g.pod(namespace, e, history); {

@@ -99,6 +99,7 @@ func TestMeltdown(t *testing.T) {
 		"a restart from disk":            meltdown + "failing a; passing b; restart; = b?",
 		"nodes return before pods":       meltdown + "wait 1h; True a b; = a? b?; wait 47s; ready a; = a b?; wait 2m; = a",
 		"a probe failed meanwhile":       meltdown + "passing a; wait 1h; True a b; passing a; = a? b?; wait 5s; failing a; = b?",
+		"a node is back for a moment":    meltdown + "passing a; wait 1h; Unknown a; failing a; = b?",
 		"a start as nodes return":        meltdown + "wait 1h; True a b; start; passing a; failing b; = a?",
 		"a probe fails afterwards":       meltdown + "passing a; True a b; ready a b; unready a; = b",
 		"evicted":                        meltdown + "evicted a b; = a? b?; True b; ready b; = b",
