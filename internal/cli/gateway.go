@@ -56,7 +56,7 @@ func (f *gatewayFlags) register(flags *pflag.FlagSet) {
 	f.addressing.register(flags)
 	f.proxy.register(flags)
 	flags.IntVar(&f.serviceSyncs, "concurrent-service-syncs", 1, "Services of type LoadBalancer whose status may be written at once")
-	flags.StringVar(&f.stateDir, "state-dir", "", "where the table and its TLS keys are saved for a restart, or \"none\" (default: holdfast in the user's cache directory)")
+	flags.StringVar(&f.stateDir, "state-dir", "", "where the table and its TLS keys are saved for a restart, or \"none\" (default: /dev/shm/holdfast in a pod, or else holdfast in the user's cache directory)")
 }
 
 func (f *gatewayFlags) describe(log klog.Logger) (daemon.Spec, error) {
@@ -74,6 +74,10 @@ func stateDir(flag string, log klog.Logger) string {
 	case "none":
 		return ""
 	case "":
+		// A pod's /dev/shm is in memory, as a mounted Secret is. It is writable under a read-only root, and outlasts the container.
+		if os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
+			return "/dev/shm/holdfast"
+		}
 		cache, err := os.UserCacheDir()
 		if err != nil {
 			log.Info("Not saving the table, so a restart needs the API server. Set --state-dir", "cause", err.Error())

@@ -63,6 +63,18 @@ func newCluster(config *rest.Config, serviceWriters int) (*cluster, error) {
 
 func (c *cluster) resources() []*resource { return slices.Concat(c.required, c.optional) }
 
+// hasAnswered reports whether any kind has been read.
+func (c *cluster) hasAnswered() bool {
+	for _, r := range c.required {
+		select {
+		case <-r.Synced():
+			return true
+		default:
+		}
+	}
+	return false
+}
+
 // watch feeds the changes until ctx ends. It closes synced once they have had every object.
 func (c *cluster) watch(ctx context.Context, synced chan<- struct{}) {
 	informer.RunAll(ctx, c.required, func() {

@@ -125,14 +125,19 @@ func (g *Gateway) start(ctx context.Context, synced <-chan struct{}) bool {
 	if len(restored.Table.Listeners) == 0 {
 		patience = nil
 	}
-	for {
+	for first := true; ; first = false {
 		select {
 		case <-ctx.Done():
 			return false
 		case <-patience:
+			if first && g.savedAge() > staleAge && g.cluster.hasAnswered() {
+				patience = time.After(staleSyncPatience)
+				continue
+			}
+			g.metrics.fromDisk.Set(1)
 			if g.serve(ctx, restored.Table); !g.ready.Swap(true) {
-				g.metrics.fromDisk.Set(1)
-				log.Info("Serving the saved table until the cluster has been read", "path", g.statePath, "listeners", len(g.table.Listeners))
+				log.Info("Serving the saved table until the cluster has been read",
+					"path", g.statePath, "age", g.savedAge().Round(time.Second), "listeners", len(g.table.Listeners))
 			}
 			patience = g.rebind()
 		case <-synced:

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,6 +17,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/ktesting"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	networkingv1 "github.com/holdfast-k8s/holdfast/api/networking/v1"
@@ -60,6 +64,10 @@ func (p *fakeProxy) Run(ctx context.Context) error {
 
 // start runs a standby with one Gateway and one route, and lets a second pass.
 func start(t *testing.T, c *kubetest.Cluster, p *fakeProxy) (g *Gateway, setLeading func(bool)) {
+	return startFrom(t, c, p, "")
+}
+
+func startFrom(t *testing.T, c *kubetest.Cluster, p *fakeProxy, statePath string) (g *Gateway, setLeading func(bool)) {
 	c.Put(class)
 	c.Put(gateway)
 	c.Put(route)
@@ -67,7 +75,7 @@ func start(t *testing.T, c *kubetest.Cluster, p *fakeProxy) (g *Gateway, setLead
 	addressing := graph.Addressing{Advertise: []netip.Addr{netip.MustParseAddr("192.0.2.1")}}
 	g, err := New(Options{Runtime: daemon.Runtime{Cluster: c.Config(), Elector: elector}, Addressing: addressing})
 	expect(t, "error", err, nil)
-	g.proxy = p
+	g.proxy, g.statePath = p, statePath
 	var wg sync.WaitGroup
 	wg.Go(func() { _ = g.Run(t.Context()) })
 	t.Cleanup(func() {
@@ -122,6 +130,53 @@ func TestPermissionsThatAnOlderRoleLacks(t *testing.T) {
 		c.Refuse("GET apis", http.StatusNotFound)
 		time.Sleep(unreachableInterval)
 		expect(t, "ready without its CRD", g.Ready(), true)
+	})
+}
+
+func TestWhenTheSavedTableIsServed(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "state")
+	synctest.Test(t, func(t *testing.T) { startFrom(t, newFakeCluster(), new(fakeProxy), path) })
+
+	for name, c := range map[string]struct {
+		age, want time.Duration
+		away      bool
+	}{
+		"a recent one":                    {age: time.Minute, want: syncPatience},
+		"an old one, in an outage":        {age: 24 * time.Hour, away: true, want: syncPatience},
+		"an old one, while lists come in": {age: 24 * time.Hour, want: syncPatience + staleSyncPatience},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			began, cluster := time.Now(), newFakeCluster()
+			expect(t, "error", os.Chtimes(path, began, began.Add(-c.age)), nil)
+			for _, r := range kubetest.Must(newCluster(cluster.Config(), 1)).required {
+				if c.away || r.name == "endpointslices" {
+					cluster.Refuse("GET "+r.name, http.StatusServiceUnavailable)
+				}
+			}
+			g, _ := startFrom(t, cluster, new(fakeProxy), path)
+			for synctest.Wait(); !g.Ready() && time.Since(began) < time.Hour; synctest.Wait() {
+				time.Sleep(time.Second)
+			}
+			expect(t, name, time.Since(began), c.want)
+		})
+	}
+}
+
+func TestACRDThatComesWithoutItsPermissionIsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster()
+		c.Refuse("GET gcpbackendpolicies", http.StatusForbidden)
+		c.Refuse("GET apis", http.StatusNotFound)
+		resources := kubetest.Must(newCluster(c.Config(), 1)).optional
+		log := ktesting.NewLogger(t, ktesting.NewConfig(ktesting.BufferLogs(true)))
+		errorsLogged := func() int {
+			time.Sleep(time.Minute)
+			return strings.Count(log.GetSink().(ktesting.Underlier).GetBuffer().String(), "may not list")
+		}
+		go resources[len(resources)-1].Run(klog.NewContext(t.Context(), log))
+		expect(t, "errors without the CRD", errorsLogged(), 0)
+		c.Refuse("GET apis", http.StatusServiceUnavailable)
+		expect(t, "errors once it may be there", errorsLogged(), 1)
 	})
 }
 

@@ -80,7 +80,7 @@ func (r *resource) Run(ctx context.Context) {
 // awaitServed waits until the kind can be listed. Meanwhile a kind that is skipped counts as synced.
 func (r *resource) awaitServed(ctx context.Context) bool {
 	log := klog.FromContext(ctx).WithValues("resource", r.name, "version", r.client.APIVersion().String())
-	for logged, skipped := false, false; ; {
+	for logged, skipped, absent := false, false, false; ; {
 		pause := absentInterval
 		switch err := r.client.Get().Resource(r.name).Param("limit", "1").Timeout(requestTimeout).Do(ctx).Error(); {
 		case ctx.Err() != nil:
@@ -90,10 +90,13 @@ func (r *resource) awaitServed(ctx context.Context) bool {
 				log.Info("Watching a kind that was skipped")
 			}
 			return true
+		case absent && apierrors.IsForbidden(err) && !r.isAbsent(ctx):
+			log.Error(err, "A kind's CRD seems to be installed now, but the gateway may not list it. Its objects have no effect")
+			absent = false
 		case skipped:
 		case apierrors.IsNotFound(err) && r.reachesAPIServer(ctx), apierrors.IsForbidden(err) && r.ifForbidden != wait && r.isAbsent(ctx):
 			log.Info("Skipping a kind whose CRD is not installed")
-			skipped = true
+			skipped, absent = true, true
 		case apierrors.IsForbidden(err) && r.ifForbidden == skip:
 			log.Error(err, "Skipping a kind that the gateway may not list")
 			skipped = true

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -17,6 +18,9 @@ import (
 const (
 	// syncPatience is how long a replica that starts waits for the cluster, before it serves what may be out of date.
 	syncPatience = time.Second
+	// staleSyncPatience is how much longer it waits if the cluster is answering, and the file is older than staleAge.
+	// By then other pods may have its endpoints' addresses.
+	staleSyncPatience, staleAge = 30 * time.Second, 5 * time.Minute
 	// savePause gathers the changes of a burst into one write.
 	savePause = 100 * time.Millisecond
 	// saveRetry is the pause after a write has failed.
@@ -48,6 +52,15 @@ func (g *Gateway) restore(ctx context.Context) (refs []graph.Ref, _ graph.Result
 		}
 	}
 	return refs, g.graph.Restore(time.Now(), all)
+}
+
+// savedAge is how long ago the file last changed.
+func (g *Gateway) savedAge() time.Duration {
+	info, err := os.Stat(g.statePath)
+	if err != nil {
+		return 0
+	}
+	return time.Since(info.ModTime())
 }
 
 // save keeps the file current, until updated is closed.

@@ -96,7 +96,7 @@ func TestTwoReplicas(t *testing.T) {
 	r.route("web", "/moved")
 	awaitStatus(t, secondURL, http.StatusNotFound)
 	awaitAnswers(t, secondURL+"/moved", backends[0])
-	r.Now(fromDisk(0))
+	r.Eventually("the metric to say so", fromDisk(0))
 }
 
 // expectNoWrites would catch a standby that writes, and a leader that rewrites.

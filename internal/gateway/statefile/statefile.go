@@ -123,10 +123,10 @@ type Writer struct {
 }
 
 // CanAppend reports whether changes may be appended. If not, the file must be replaced: it is not open, has grown
-// too much, or would keep a key that is no longer needed.
+// too much, or might keep a key that has been deleted or renewed.
 func (w *Writer) CanAppend(changes []graph.Saved) bool {
 	return w.file != nil && w.size < 2*w.firstBatch+slack && !slices.ContainsFunc(changes, func(s graph.Saved) bool {
-		return s.Ref.Kind == graph.KindSecret && s.Object == nil
+		return s.Ref.Kind == graph.KindSecret
 	})
 }
 

@@ -93,7 +93,11 @@ func TestTheFileIsReplacedWhenItHasGrownOrAKeyIsGone(t *testing.T) {
 	if w.CanAppend([]graph.Saved{{Ref: secret("c", "").Ref}}) {
 		t.Error("a deleted key would stay")
 	}
-	large := []graph.Saved{secret("c", strings.Repeat("x", slack/10))}
+	if w.CanAppend([]graph.Saved{secret("c", "2")}) {
+		t.Error("a renewed key would stay")
+	}
+	authority := &corev1.ConfigMap{Data: map[string]string{"ca.crt": strings.Repeat("x", slack/10)}}
+	large := []graph.Saved{{Ref: graph.RefOf(authority), Object: authority}}
 	appended := 0
 	for ; w.CanAppend(large) && appended < 20; appended++ {
 		if err := w.Append(large); err != nil {
