@@ -34,20 +34,19 @@ func (p Pod) Decide() []Container {
 		decided[i] = c.Decide()
 	}
 	for _, r := range resources {
-		room := p.room(r)
-		if room == 0 {
+		room, limited := p.room(r)
+		if !limited {
 			continue
 		}
-		targets := make([]int64, len(decided))
+		targets, requests := make([]int64, len(decided)), make([]int64, len(decided))
 		for i, c := range p.Containers {
-			if !c.Sidecar {
-				targets[i] = r.figures(&decided[i]).Target
+			if _, present := r.rule(&p.Containers[i]); !c.Sidecar {
+				targets[i], requests[i] = r.figures(&decided[i]).Target, present.Request
 			}
 		}
-		most := Rule{Max: fairCap(targets, room)}
-		for i := range decided {
-			if f := r.figures(&decided[i]); f.Target > 0 && !p.Containers[i].Sidecar {
-				f.Lower, f.Target, f.Upper = most.limit(f.Lower), most.limit(f.Target), most.limit(f.Upper)
+		for i, most := range share(room, targets, requests) {
+			if f := r.figures(&decided[i]); !p.Containers[i].Sidecar {
+				f.Lower, f.Target, f.Upper = min(f.Lower, most), min(f.Target, most), min(f.Upper, most)
 			}
 		}
 	}
@@ -74,8 +73,8 @@ var resources = []resourceKind{
 	},
 }
 
-// room returns what the containers with a recommendation may have together, or zero for no limit.
-func (p Pod) room(r resourceKind) int64 {
+// room returns what the containers with a recommendation may have together, if there is a limit.
+func (p Pod) room(r resourceKind) (_ int64, limited bool) {
 	fixed, used := r.amount(p.Others), int64(0)
 	for i, c := range p.Containers {
 		switch rule, present := r.rule(&p.Containers[i]); {
@@ -88,25 +87,42 @@ func (p Pod) room(r resourceKind) int64 {
 		}
 	}
 	room := cmp.Or(r.amount(p.Budget), MaxAmount)
-	// Usage that fits on no node shows that a larger one comes and goes.
-	if node := r.amount(p.LargestNode); node > 0 && float64(used) <= largerNode*float64(node) {
+	// Usage or fixed requests that fit on no node show that a larger one comes and goes.
+	if node := r.amount(p.LargestNode); float64(used) <= largerNode*float64(node) && float64(fixed) < nodeShare*float64(node) {
 		room = min(room, node, max(int64(nodeShare*float64(node)), fixed+used))
 	}
-	if room == MaxAmount {
-		return 0
-	}
-	return max(room-fixed, 1)
+	return max(room-fixed, 0), room < MaxAmount
 }
 
-// fairCap returns the highest cap under which the targets add up to no more than room. So the
+// share returns a cap for each target, under which they add up to no more than room. Only what
+// the present requests leave is for raises. Else one container's crash loop would take another's
+// memory, and have it killed too.
+func share(room int64, targets, requests []int64) []int64 {
+	kept, raises := make([]int64, len(targets)), make([]int64, len(targets))
+	for i, target := range targets {
+		kept[i] = min(target, requests[i])
+	}
+	mostKept := fairCap(kept, room)
+	for i, target := range targets {
+		kept[i] = min(kept[i], mostKept)
+		raises[i], room = target-kept[i], room-kept[i]
+	}
+	mostRaise := fairCap(raises, room)
+	for i := range kept {
+		kept[i] += mostRaise
+	}
+	return kept
+}
+
+// fairCap returns the highest cap under which the amounts add up to no more than room. So the
 // largest give way, and the others keep what they need.
-func fairCap(targets []int64, room int64) int64 {
+func fairCap(amounts []int64, room int64) int64 {
 	rest := room
-	for i, target := range slices.Sorted(slices.Values(targets)) {
-		if share := rest / int64(len(targets)-i); target > share {
-			return max(share, 1)
+	for i, amount := range slices.Sorted(slices.Values(amounts)) {
+		if even := rest / int64(len(amounts)-i); amount > even {
+			return even
 		}
-		rest -= target
+		rest -= amount
 	}
 	return room
 }
