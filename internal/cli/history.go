@@ -15,6 +15,9 @@ import (
 	"github.com/holdfast-k8s/holdfast/internal/recommender/history"
 )
 
+// defaultHistory has two whole runs of a weekly job, even while the third is under way.
+const defaultHistory = 15 * 24 * time.Hour
+
 // historyFlags say where recommend and backtest get their usage, and the present requests.
 type historyFlags struct {
 	presentFlags
@@ -32,7 +35,7 @@ type historyFlags struct {
 func (f *historyFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	f.prometheus.AddFlags(flags)
-	f.period = model.Duration(14 * 24 * time.Hour)
+	f.period = model.Duration(defaultHistory)
 	flags.Var(&f.period, "history", "how much to read from Prometheus")
 	flags.TimeVar(&f.until, "until", time.Time{}, []string{time.RFC3339}, "the end of what is read from Prometheus, in RFC 3339 (default now)")
 	flags.StringSliceVarP(&f.namespaces, "namespace", "n", nil, "the `namespaces` to read from Prometheus (default all)")
