@@ -13,6 +13,9 @@ const (
 	tolerance = 0.1
 	// limitMargin is how far above the highest peak a new limit is.
 	limitMargin = 1.2
+	// core is the least to which a CPU limit is lowered. Less throttles even one thread, as at
+	// start-up or within one request, and samples do not show such bursts.
+	core = 1000
 )
 
 var (
@@ -66,9 +69,12 @@ func (n need) decide() present.Size {
 	tooLow := n.overLimit() || killsAgain
 
 	if n.guaranteed {
+		if n.resource == present.CPU {
+			safeLimit = max(safeLimit, min(n.now.Limit, core))
+		}
 		// With whole cores, the kubelet's CPU manager may give the container cores of its own.
-		if n.resource == present.CPU && n.now.Request%1000 == 0 {
-			safeLimit = roundUp(safeLimit, 1000)
+		if n.resource == present.CPU && n.now.Request%core == 0 {
+			safeLimit = roundUp(safeLimit, core)
 		}
 		lower := safeLimit < n.now.Limit && n.differs(safeLimit) && !n.raiseOnly && !n.keepLimit
 		if killsAgain || !n.fixed && (tooLow || lower) {

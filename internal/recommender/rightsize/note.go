@@ -28,7 +28,7 @@ var notes = [...]struct{ name, meaning string }{
 	noRequest:     {"no-request", "It lacks a request for CPU or memory."},
 	shortHistory:  {"short-history", "It has under 2 days of usage, or under 30 samples. That is too little to lower a request."},
 	autoscaled:    {"hpa", "An HPA scales it by usage as a share of a request. That request stays, or the HPA would scale differently."},
-	guaranteed:    {"guaranteed", "Its pods stay Guaranteed, so each request is also the limit. Memory falls only if kube-state-metrics shows no kill."},
+	guaranteed:    {"guaranteed", "Its pods stay Guaranteed, so each request is also the limit. CPU does not fall below a core, and memory falls only if kube-state-metrics shows no kill."},
 	podLevel:      {"pod-level", "The pod's own resources are what is reserved. They have a row of their own."},
 	limitRange:    {"limit-range", "A LimitRange does not allow what its usage calls for."},
 	initContainer: {"init", "It is an init container, which runs too briefly to be sized by samples."},

@@ -85,6 +85,14 @@ func TestAdviceForAContainer(t *testing.T) {
 			container: container{Sizes: sizes(4000, 4000, 900, 900)},
 			want:      "4000m -> 1000m | 4000m -> 1000m | 900Mi -> 1200Mi | 900Mi -> 1200Mi | -6.00 | +0.59 | under-sized,guaranteed",
 		},
+		"Guaranteed, and idle": {
+			container: container{Sizes: sizes(2500, 2500, 1200, 1200)}, with: func(g *group) { g.usages = using(g.workload, 10, 1000).usages },
+			want: "2500m -> 1000m | 2500m -> 1000m | 1200Mi (1000Mi) | 1200Mi | -3.00 | 0 | guaranteed",
+		},
+		"Guaranteed, and idle with less than a core": {
+			container: container{Sizes: sizes(500, 500, 1200, 1200)}, with: func(g *group) { g.usages = using(g.workload, 10, 1000).usages },
+			want: "500m (25m) | 500m | 1200Mi (1000Mi) | 1200Mi | 0 | 0 | guaranteed",
+		},
 		"Guaranteed, and maybe killed once": {
 			container: container{Sizes: sizes(1000, 1000, 4000, 4000)}, with: func(g *group) { g.workload.AllKillsKnown = false },
 			want: "1000m (500m) | 1000m | 4000Mi (1000Mi) | 4000Mi | 0 | 0 | guaranteed",
