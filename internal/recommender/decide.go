@@ -59,6 +59,10 @@ func (s *vpaState) caseOf(name string, spec cluster.Container, published advice.
 		// Between two runs of a CronJob, the next pod's request is the last target.
 		spec.Request = sizing.Resources{CPU: published.CPU.Target, Memory: published.Memory.Target}
 	}
+	if spec.Request.CPU == 0 && slices.ContainsFunc(snap.pods, func(p *cluster.Pod) bool { return p.Boosted && !p.Finished }) {
+		// So is that of a pod whose boost ends.
+		spec.Request.CPU = published.CPU.Target
+	}
 	unsure := c.young() && !wasReset && s.vpa.Mode != vpav1.UpdateModeOff
 	unsureOfMemory := unsure && c.LastKill.IsZero()
 	// The updater evicts a pod that lacks a request which is recommended. One that has none at

@@ -46,6 +46,31 @@ func TestACrashLoopEndsThoughNoPodRuns(t *testing.T) {
 	})
 }
 
+// A leak fills each replica in turn, so at any time one is near its limit.
+func TestACrashLoopIsNotConfirmedByAPodThatNeverGotTheRaise(t *testing.T) {
+	s, kills := newVPAState(new(cluster.VPA)), advice.Settings{Bump: advice.DefaultBump}
+	at := now
+	use := func(limit, usage int64, kill *cluster.Kill) {
+		at = at.Add(5 * time.Minute)
+		pods := []*cluster.Pod{{Containers: []cluster.Container{{Name: "app", Limit: sizing.Resources{Memory: limit}, Kill: kill}}}}
+		s.learnUsage(snapshot{now: at, pods: pods, usage: cluster.Usage{{Container: "app"}: {Sample: sizing.Sample{At: at, Memory: usage}}}})
+		s.learnKills(pods, kills, at)
+	}
+	use(gib, gib/4, nil)
+	limit := int64(gib)
+	for range 30 {
+		use(limit, limit, &cluster.Kill{At: at, Request: limit, Limit: limit})
+		limit = min(s.container("app").Model.Needed(), 36*gib)
+	}
+	use(limit, 35*gib, nil)
+	for range 7 * 12 {
+		use(limit, gib/4, nil)
+	}
+	if got, _ := s.container("app").Model.Recommend(); limit != 36*gib || got.Target.Memory > 2*gib {
+		t.Errorf("seven hours after the rollback from %d bytes, it recommends %+v", limit, got)
+	}
+}
+
 func (r *rig) resetAt(text string) {
 	vpa := r.List(vpas)["web"]
 	vpa.SetAnnotations(map[string]string{cluster.ResetAnnotation: text})
@@ -120,6 +145,21 @@ func TestCPUFollowsTheLoadOnlyWhereAResizeIsHarmless(t *testing.T) {
 		got := s.decide(advice.Status{}, snapshot{now: now, pods: []*cluster.Pod{pod}}, advice.Settings{}).Container("app").CPU.Target
 		if (got < 300) != test.follows || (got > 3000) == test.follows {
 			t.Errorf("with %s, the target is %dm", name, got)
+		}
+	}
+}
+
+func TestTheRequestStandsWhileTheOnlyPodIsBoosted(t *testing.T) {
+	s := newVPAState(new(cluster.VPA))
+	learn(&s.container("app").State, sizing.Sample{At: now, CPU: 100, Memory: gib}, false)
+	var status advice.Status
+	for _, pod := range []*cluster.Pod{
+		{Containers: []cluster.Container{{Name: "app", Request: sizing.Resources{CPU: 2000}}}},
+		{Containers: []cluster.Container{{Name: "app", Request: sizing.Resources{CPU: 6000}}}, Boosted: true},
+	} {
+		status = s.decide(status, snapshot{now: now, pods: []*cluster.Pod{pod}}, advice.Settings{})
+		if got := status.Container("app").CPU.Target; got != 2000 {
+			t.Errorf("with %+v, the target is %dm", pod.Containers, got)
 		}
 	}
 }

@@ -139,6 +139,7 @@ func (s *vpaState) learnUsage(snap snapshot) (samples int) {
 				cursor.kill = time.Unix(0, 0) // Its first kill will count as new, whatever its node's clock says.
 			}
 			m, ok := snap.usage[cluster.ContainerName{Pod: cache.MetaObjectToName(pod), Container: pc.Name}]
+			m.Unraised = 0 < pc.Limit.Memory && pc.Limit.Memory < c.Model.Needed()
 			// A node's clock cannot be trusted to say that a sample is from before the hold.
 			if ok && !m.At.Before(s.vpa.CountsFrom(snap.now)) && c.addSample(cursor, m.Sample, snap.hold.Active() || snap.hold.Overlaps(m), snap.now) {
 				c.comparison.add(m.Sample, s.status.Container(pc.Name), s.vpa.Status.Container(pc.Name))

@@ -37,8 +37,8 @@ func (p Present) stands(target, peak, needed int64) int64 {
 		return 0
 	case p.HPA == nil && peak > p.Request && target > p.Request:
 		return 0
-	case p.HPA != nil && p.HPA.AtMax:
-		return max(p.Request, target)
+	case p.HPA != nil && p.HPA.AtMax && target > p.Request:
+		return target
 	case p.HPA != nil && p.HPA.AtMin && !p.Unsure && target > 0:
 		if enough := max(target*100/int64(p.HPA.Utilization), target); float64(enough) < hpaUnderuse*float64(p.Request) {
 			return enough

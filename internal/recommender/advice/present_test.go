@@ -107,3 +107,40 @@ func TestTargetsFitThePodAndTheNode(t *testing.T) {
 		}
 	}
 }
+
+func TestACrashLoopTakesNothingFromAnotherContainer(t *testing.T) {
+	healthy, looping := using(100, 10*gib), using(100, gib)
+	looping.Model.AddOOM(start, 100*gib)
+	needs := healthy.Decide().Memory.Target
+	healthy.Memory.Request, looping.Memory.Request = 12*gib, gib
+	for range 3 {
+		got := Pod{Containers: []Case{healthy, looping}, Budget: sizing.Resources{Memory: 16 * gib}}.Decide()
+		if got[0].Memory.Target != needs || got[1].Memory.Target != 16*gib-needs {
+			t.Fatalf("one needs %d, and they get %+v", needs, got)
+		}
+		healthy.Memory.Request, looping.Memory.Request = got[0].Memory.Target, got[1].Memory.Target
+	}
+}
+
+func TestNoContainerIsSqueezedToNothing(t *testing.T) {
+	helper := using(100, gib)
+	needs := helper.Decide().Memory.Target
+	memory := func(amount int64) sizing.Resources { return sizing.Resources{Memory: amount} }
+	for _, others := range []int64{32*gib - 1, 32 * gib, 60 * gib} {
+		if got := (Pod{Containers: []Case{helper}, Others: memory(others), LargestNode: memory(32 * gib)}).Decide()[0].Memory; got.Target != needs {
+			t.Errorf("beside %d bytes that wait for a larger node, it gets %+v", others, got)
+		}
+	}
+	// The API server would refuse even a byte.
+	if got := (Pod{Containers: []Case{helper}, Others: memory(4 * gib), Budget: memory(4 * gib)}).Decide()[0].Memory; got.Target != 0 {
+		t.Errorf("in a pod that is full, it gets %+v", got)
+	}
+}
+
+func TestAnHPAThatCannotScaleLetsTheRequestFall(t *testing.T) {
+	c := using(100, gib)
+	c.CPU = Present{Request: 8000, HPA: &HPA{Utilization: 50, AtMin: true, AtMax: true}}
+	if got := c.Decide().CPU; got.Target != 2*got.Uncapped {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -31,7 +31,7 @@ type series struct {
 	before, first int64 // the demand before the first kill, and of that kill
 	last          int64 // the time of the last kill
 	hours         int   // how many have closed since the first
-	survived      int64 // the most memory since the last
+	survived      int64 // the most memory since the last, in a container that got the raise
 }
 
 func (k *kill) record(at, needed int64, hoursLeft int) {
@@ -45,11 +45,11 @@ func (k *kill) record(at, needed int64, hoursLeft int) {
 func (k *kill) confirmedBy(usage int64) bool { return usage >= times(k.needed, confirmingShare) }
 
 // use keeps a demand for as long as the usage that caused it comes back, however briefly.
-func (k *kill) use(usage int64) {
-	if k.series.first > 0 {
-		k.series.survived = max(k.series.survived, usage)
+func (k *kill) use(s Sample) {
+	if k.series.first > 0 && !s.Unraised {
+		k.series.survived = max(k.series.survived, s.Memory)
 	}
-	if k.hoursLeft > 0 && k.confirmedBy(usage) {
+	if k.hoursLeft > 0 && k.confirmedBy(s.Memory) {
 		k.hoursLeft = remembered
 	}
 }

@@ -46,14 +46,12 @@ func (m *memoryModel) add(usage int64) {
 	m.open.peak, m.sampled = max(m.open.peak, l), true
 	m.open.sustained = max(m.open.sustained, min(l, slices.Min(m.lastTicks[:])))
 	m.tick.add(l)
-	m.kill.use(usage)
 }
 
 func (m *memoryModel) addHeld(usage int64) {
 	if l := memoryPrecision.level(usage); l > m.lastDay() {
 		m.open.peak, m.sampled = l, true
 	}
-	m.kill.use(usage)
 }
 
 func (m *memoryModel) closeTick() {

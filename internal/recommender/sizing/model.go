@@ -48,6 +48,7 @@ func (m *Model) Add(s Sample) {
 	}
 	if hasMemory {
 		m.memory.add(s.Memory)
+		m.memory.kill.use(s)
 	}
 }
 
@@ -61,6 +62,7 @@ func (m *Model) AddHeld(s Sample) {
 	}
 	if hasMemory && m.memory.known() {
 		m.memory.addHeld(s.Memory)
+		m.memory.kill.use(s)
 	}
 	if m.clock.started && (hasCPU || hasMemory) {
 		m.clock.newest = max(m.clock.newest, millis(s.At))

@@ -39,6 +39,9 @@ type Sample struct {
 	// Pod tells the pods of a workload apart. A Model pools them, but the stock
 	// recommender keeps a daily peak for each.
 	Pod int
+	// Unraised says that the container's memory limit is still below what OOM kills call for.
+	// Its usage then cannot show that they were right: a leak fills whatever it is given.
+	Unraised bool
 }
 
 // A Recommendation says what to request. A request between Lower and Upper is not
