@@ -95,3 +95,22 @@ func TestTheSteadyTargetFallsWithALastingChange(t *testing.T) {
 		wantBetween(t, "the target after a quiet week", r.feed(6*day+time.Hour, flat(cpu, gib)).target().CPU, cpu, cpu*12/10+2)
 	}
 }
+
+func TestANightlyJobStaysCoveredWhenTheClocksChange(t *testing.T) {
+	for _, shift := range []time.Duration{-time.Hour, time.Hour} {
+		r := (&run{step: 5 * time.Minute}).feed(9*day, nightly)
+		want := r.target().CPU
+		for range 9 * 24 {
+			r.feed(time.Hour, func(at time.Duration) sizing.Resources { return nightly(at + shift) })
+			wantBetween(t, "the target", r.target().CPU, want, want)
+		}
+	}
+}
+
+func TestAJobThatIsSplitBetweenTwoHoursStaysCoveredWhileItRuns(t *testing.T) {
+	split := func(at time.Duration) sizing.Resources { return nightly(at + 30*time.Minute) }
+	r := (&run{step: 5 * time.Minute}).feed(2*day, split)
+	for range 3 * 24 {
+		wantBetween(t, "the target", r.feed(time.Hour, split).target().CPU, 3000, 3300)
+	}
+}

@@ -65,7 +65,8 @@ func (s *steady) update(hours []cpuHour) {
 	}
 	usual := cpuPrecision.level(min(times(cpuPrecision.amount(usualHigh(hours)), usualMargin), MostCPU))
 	s.updateWeekly(hours, usual)
-	least := max(daily(hours), s.weekly, usual, usage.top(mostOverrun))
+	// A daily load that is covered stays so when it moves by an hour, as with daylight saving time.
+	least := max(daily(hours, 0), min(daily(hours, 1), s.level), s.weekly, usual, usage.top(mostOverrun))
 	costs := usage.costs(max(least, s.level))
 	best := least + level(slices.Index(costs[least:], slices.Min(costs[least:])))
 
@@ -101,18 +102,23 @@ func usualHigh(hours []cpuHour) level {
 	return highs.top(0.5)
 }
 
-// daily returns the highest load that comes at the same time on most days, and lasts for
-// most of an hour. Spikes are left to the cost.
-func daily(hours []cpuHour) (highest level) {
+// daily returns the highest load that comes at the same time on most days, or up to leeway hours
+// later, and lasts for most of an hour. Spikes are left to the cost.
+func daily(hours []cpuHour, leeway int) (highest level) {
 	var buffers [day][remembered / day]level
 	var byTime [day][]level
 	for time := range byTime {
 		byTime[time] = buffers[time][:0]
 	}
 	for i, h := range hours {
-		load := h.levels[median]
-		if i > 0 { // It may be split between two hours.
-			load = max(load, min(h.levels[busy], hours[i-1].levels[busy]))
+		if leeway > 0 && i <= leeway {
+			continue // Today's load, or its second half, may be still to come.
+		}
+		var load level
+		for j := max(i-leeway, 0); j <= i; j++ {
+			if load = max(load, hours[j].levels[median]); j > 0 { // It may be split between two hours.
+				load = max(load, min(hours[j].levels[busy], hours[j-1].levels[busy]))
+			}
 		}
 		time := (hours[0].number - h.number) % day
 		byTime[time] = append(byTime[time], load)
