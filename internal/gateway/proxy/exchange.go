@@ -24,6 +24,7 @@ type exchange struct {
 	body *requestBody // nil if the request has none
 	grpc bool
 
+	added   [4]string // the values of the headers that every request gets
 	matched match.Request
 	rule    *rule
 	// filtered is what the filters see and change.

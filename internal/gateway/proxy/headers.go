@@ -61,7 +61,8 @@ func (x *exchange) sanitizeRequest() {
 	} else if earlier := header["X-Forwarded-For"]; len(earlier) > 0 {
 		chain = strings.Join(earlier, ", ") + ", " + chain
 	}
-	values := []string{chain, x.scheme(), x.r.Host, via(x.r)}
+	x.added = [...]string{chain, x.scheme(), x.r.Host, via(x.r)}
+	values := x.added[:]
 	header["X-Forwarded-For"], header["X-Forwarded-Proto"] = values[0:1:1], values[1:2:2]
 	if header["X-Forwarded-Host"] == nil {
 		header["X-Forwarded-Host"] = values[2:3:3]

@@ -108,7 +108,7 @@ var calls = sync.Pool{New: func() any { return &call{plain: new(plainReader)} }}
 // RoundTrip sends a request, and returns the final response. ctx has no effect on a tunnel.
 func (c *ClientConn) RoundTrip(ctx context.Context, request *message.Request) (*message.Response, error) {
 	call := calls.Get().(*call)
-	call.conn, call.request, call.release = c, request, context.AfterFunc(ctx, c.abort)
+	call.conn, call.request, call.release = c, request, afterFunc(ctx, &c.abort)
 	c.call = call
 	c.awaiting.Store(true)
 	// A new connection is not checked, since TLS may still have session tickets to deliver.

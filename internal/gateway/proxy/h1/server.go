@@ -41,7 +41,7 @@ type serverConn struct {
 // read deadline for the first request's headers, and closes the connection if ctx ends.
 func Serve(ctx context.Context, conn net.Conn, config *message.ServerConfig, handler message.Handler) {
 	c := &serverConn{config: config, handler: handler, input: input{conn: conn, config: config, timed: true}}
-	c.ctx, c.input.gone = context.WithCancel(ctx)
+	c.ctx, c.input.gone = newConnContext(ctx)
 	c.reply.conn = c
 	c.stopClosing = context.AfterFunc(config.Closing, func() {
 		if c.state.CompareAndSwap(idle, closedWhileIdle) || !c.input.begun.Load() {
