@@ -85,6 +85,15 @@ linters:
           deny:
             - pkg: github.com/holdfast-k8s/holdfast/internal/lab
               desc: production code never imports the lab
+        no-whole-clientset:
+          files:
+            - "**/internal/**"
+            - "!$test"
+            - "!**/internal/lab/**"
+            - "!**/internal/controllermanager/**"
+          deny:
+            - pkg: k8s.io/client-go/kubernetes$
+              desc: it links a client for every API group, which costs each part megabytes of memory; use the typed clients
         no-servers:
           files:
             - $all

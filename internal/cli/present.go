@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/holdfast-k8s/holdfast/internal/recommender/history"
@@ -87,17 +86,13 @@ func (f *historyFlags) readCluster(ctx context.Context, source history.Source) (
 		return present.Workloads{}, err
 	}
 	config.QPS, config.Burst, config.Timeout, config.ContentType = 50, 100, time.Minute, runtime.ContentTypeProtobuf
-	client, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return present.Workloads{}, err
-	}
 	// Some namespaces are read one by one, which needs no permission in the others.
 	const few = 10
 	namespaces := present.Namespaces(source)
 	if namespaces[0] == "" || len(namespaces) > few && len(f.namespaces) == 0 {
 		namespaces = []string{""}
 	}
-	workloads, err := present.FromCluster(ctx, client, namespaces, f.since())
+	workloads, err := present.FromCluster(ctx, config, namespaces, f.since())
 	if err != nil {
 		return workloads, fmt.Errorf("read the present requests from %s: %w", config.Host, err)
 	}

@@ -13,7 +13,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
+	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
+	autoscalingv2client "k8s.io/client-go/kubernetes/typed/autoscaling/v2"
+	batchv1client "k8s.io/client-go/kubernetes/typed/batch/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
 	"k8s.io/utils/ptr"
 
@@ -26,8 +30,16 @@ import (
 const vpaAnnotation = "vpaUpdates"
 
 // FromCluster reads the workloads of some namespaces, where "" is all. Kills before since are left out.
-func FromCluster(ctx context.Context, client kubernetes.Interface, namespaces []string, since time.Time) (Workloads, error) {
-	r := clusterReader{client: client, since: since, limits: map[string][]corev1.LimitRangeItem{}, setByVPA: map[*Workload]bool{}}
+func FromCluster(ctx context.Context, config *rest.Config, namespaces []string, since time.Time) (Workloads, error) {
+	core, coreErr := corev1client.NewForConfig(config)
+	apps, appsErr := appsv1client.NewForConfig(config)
+	batch, batchErr := batchv1client.NewForConfig(config)
+	autoscaling, autoscalingErr := autoscalingv2client.NewForConfig(config)
+	if err := cmp.Or(coreErr, appsErr, batchErr, autoscalingErr); err != nil {
+		return Workloads{}, err
+	}
+	r := clusterReader{core: core, apps: apps, batch: batch, autoscaling: autoscaling, since: since}
+	r.limits, r.setByVPA = map[string][]corev1.LimitRangeItem{}, map[*Workload]bool{}
 	for _, namespace := range namespaces {
 		for _, read := range []func(context.Context, string) error{r.readLimitRanges, r.readPods, r.readTemplates, r.readAutoscalers} {
 			if err := read(ctx, namespace); err != nil {
@@ -40,8 +52,12 @@ func FromCluster(ctx context.Context, client kubernetes.Interface, namespaces []
 
 type clusterReader struct {
 	Workloads
-	client kubernetes.Interface
-	since  time.Time
+	core        corev1client.CoreV1Interface
+	apps        appsv1client.AppsV1Interface
+	batch       batchv1client.BatchV1Interface
+	autoscaling autoscalingv2client.AutoscalingV2Interface
+
+	since time.Time
 	// limits are those for containers, by namespace.
 	limits   map[string][]corev1.LimitRangeItem
 	setByVPA map[*Workload]bool
@@ -61,7 +77,7 @@ func each[T, List runtime.Object](ctx context.Context, what string, list func(co
 }
 
 func (r *clusterReader) readLimitRanges(ctx context.Context, namespace string) error {
-	return each(ctx, "LimitRanges", r.client.CoreV1().LimitRanges(namespace).List, func(l *corev1.LimitRange) {
+	return each(ctx, "LimitRanges", r.core.LimitRanges(namespace).List, func(l *corev1.LimitRange) {
 		for _, item := range l.Spec.Limits {
 			if item.Type == corev1.LimitTypeContainer {
 				r.limits[l.Namespace] = append(r.limits[l.Namespace], item)
@@ -72,7 +88,7 @@ func (r *clusterReader) readLimitRanges(ctx context.Context, namespace string) e
 
 func (r *clusterReader) readPods(ctx context.Context, namespace string) error {
 	var pods []*pod
-	err := each(ctx, "pods", r.client.CoreV1().Pods(namespace).List, func(full *corev1.Pod) {
+	err := each(ctx, "pods", r.core.Pods(namespace).List, func(full *corev1.Pod) {
 		p := &pod{Workload: r.describe(full.Namespace, &full.Spec), name: full.Name, created: full.CreationTimestamp.Time}
 		p.Kind = kindOf(full.Name, ptr.Deref(metav1.GetControllerOf(full), metav1.OwnerReference{}).Kind)
 		if full.Status.Phase == corev1.PodRunning {
@@ -93,18 +109,17 @@ func (r *clusterReader) readPods(ctx context.Context, namespace string) error {
 }
 
 func (r *clusterReader) readTemplates(ctx context.Context, namespace string) error {
-	apps := r.client.AppsV1()
 	return cmp.Or(
-		each(ctx, "Deployments", apps.Deployments(namespace).List, func(d *appsv1.Deployment) {
+		each(ctx, "Deployments", r.apps.Deployments(namespace).List, func(d *appsv1.Deployment) {
 			r.addTemplate("Deployment", d, &d.Spec.Template.Spec, ptr.Deref(d.Spec.Replicas, 1))
 		}),
-		each(ctx, "StatefulSets", apps.StatefulSets(namespace).List, func(s *appsv1.StatefulSet) {
+		each(ctx, "StatefulSets", r.apps.StatefulSets(namespace).List, func(s *appsv1.StatefulSet) {
 			r.addTemplate("StatefulSet", s, &s.Spec.Template.Spec, ptr.Deref(s.Spec.Replicas, 1))
 		}),
-		each(ctx, "DaemonSets", apps.DaemonSets(namespace).List, func(d *appsv1.DaemonSet) {
+		each(ctx, "DaemonSets", r.apps.DaemonSets(namespace).List, func(d *appsv1.DaemonSet) {
 			r.addTemplate("DaemonSet", d, &d.Spec.Template.Spec, d.Status.DesiredNumberScheduled)
 		}),
-		each(ctx, "CronJobs", r.client.BatchV1().CronJobs(namespace).List, func(c *batchv1.CronJob) {
+		each(ctx, "CronJobs", r.batch.CronJobs(namespace).List, func(c *batchv1.CronJob) {
 			r.addTemplate("CronJob", c, &c.Spec.JobTemplate.Spec.Template.Spec, 0)
 		}),
 	)
@@ -134,7 +149,7 @@ func (r *clusterReader) addTemplate(kind string, object metav1.Object, spec *cor
 }
 
 func (r *clusterReader) readAutoscalers(ctx context.Context, namespace string) error {
-	list := r.client.AutoscalingV2().HorizontalPodAutoscalers(namespace).List
+	list := r.autoscaling.HorizontalPodAutoscalers(namespace).List
 	return each(ctx, "HorizontalPodAutoscalers", list, func(hpa *autoscalingv2.HorizontalPodAutoscaler) {
 		target := hpa.Spec.ScaleTargetRef
 		for _, m := range hpa.Spec.Metrics {
