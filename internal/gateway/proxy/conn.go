@@ -55,7 +55,7 @@ func (s *socket) admit(accepted *net.TCPConn) *clientConn {
 		Conn:        tcp.Direct(accepted),
 		tcp:         accepted,
 		socket:      s,
-		stopClosing: context.AfterFunc(p.ctx, func() { accepted.Close() }),
+		stopClosing: context.AfterFunc(p.ctx, func() { tcp.Reset(accepted) }),
 		peer:        peer,
 		peerIP:      peer.Addr().String(),
 	}

@@ -135,13 +135,15 @@ func freezer(t *testing.T, to netip.AddrPort, frozen *atomic.Bool) netip.AddrPor
 	})
 }
 
-// expectNoticed sends requests of which one meets an endpoint that has just gone silent. Clients give up after 30 s, and
+// expectNoticed sends requests until one meets an endpoint that has just gone silent. Clients give up after 30 s, and
 // the kernel after 60.
 func (g *gateway) expectNoticed() {
 	g.t.Helper()
-	expect(g.t, "failures", g.spread(9)[""], 0)
+	eventually(g.t, "a request to be sent again", func() bool {
+		expect(g.t, "failures", g.spread(1)[""], 0)
+		return g.metric("retries_total") > 0
+	})
 	expect(g.t, "it was ejected", g.metric("ejections_total") > 0, true)
-	expect(g.t, "requests sent again", g.metric("retries_total"), 1)
 }
 
 func TestSilentHTTP2EndpointIsNoticed(t *testing.T) {

@@ -124,14 +124,18 @@ func TestClientThatKeepsResettingIsSentAway(t *testing.T) {
 
 func TestClientThatAsksAndNeverReadsIsCut(t *testing.T) {
 	g := between(t, http2, http1, proxy.Options{Limits: proxy.Limits{StallTimeout: brief}}, echo("a"))
-	var pings bytes.Buffer
+	var (
+		pings bytes.Buffer
+		err   error
+	)
 	for framer := frames.NewFramer(&pings, nil); pings.Len() < 1<<20; {
 		_ = framer.WritePing(false, [8]byte{})
 	}
-	c := newFrameClient(g.dial())
-	var err error
-	for err == nil {
-		_, err = c.conn.Write(pings.Bytes())
+	conn := g.dial()
+	newFrameClient(conn)
+	for err = conn.SetReadBuffer(64 << 10); err == nil; {
+		_ = conn.SetDeadline(time.Now().Add(waitLimit))
+		_, err = conn.Write(pings.Bytes())
 	}
 	expect(t, "the client gave up first", errors.Is(err, os.ErrDeadlineExceeded), false)
 }

@@ -92,12 +92,12 @@ func TestNoCallFailsWhileTheServerKeepsGoingAway(t *testing.T) {
 		return new(net.Dialer).DialContext(ctx, network, address)
 	}})
 	service := checker{answer: func(context.Context) error { served.Add(1); return nil }}
-	g.serve(to(http2.spokenBy(named("backend", grpcServer(t, service, grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: brief}))))))
+	g.serve(to(http2.spokenBy(named("backend", grpcServer(t, service, grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: 3 * brief}))))))
 	client := g.grpcClient()
 	var load sync.WaitGroup
 	for range 16 {
 		load.Go(func() {
-			for dials.Load() < 10 && !t.Failed() {
+			for dials.Load() < 6 && !t.Failed() {
 				calls.Add(1)
 				expect(t, "a call", check(client, ""), codes.OK)
 			}

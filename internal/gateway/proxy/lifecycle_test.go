@@ -163,3 +163,13 @@ func TestMetricsFollowTheTable(t *testing.T) {
 	g.serve()
 	expect(t, "what is left of the route", g.metric("requests_total", "route")+g.metric("endpoints"), 0)
 }
+
+func TestWhatShutdownCutsIsReset(t *testing.T) {
+	g := between(t, http1, http1, proxy.Options{Limits: proxy.Limits{DrainTimeout: brief}}, held(nil))
+	conn := g.dial()
+	fmt.Fprint(conn, "GET / HTTP/1.0\r\n\r\n")
+	_, _ = conn.Read(make([]byte, 1))
+	g.stop()
+	_, err := io.ReadAll(conn)
+	expect(t, "a response that ends with its connection was reset", errors.Is(err, syscall.ECONNRESET), true)
+}

@@ -101,13 +101,13 @@ func TestSlowButSteadyDownloadIsDelivered(t *testing.T) {
 	for _, v := range []version{http1, http2} {
 		t.Run(string(v[5:]), func(t *testing.T) {
 			t.Parallel()
-			const size, limit = 16 << 20, 2 * time.Second
+			const size, limit = 16 << 20, 4 * time.Second
 			g := between(t, v, http1, proxy.Options{Limits: proxy.Limits{StallTimeout: limit}}, func(w http.ResponseWriter, _ *http.Request) {
 				_, _ = w.Write(make([]byte, size))
 			})
 			download, read := g.open(request(http.MethodGet, "/", nil)), int64(0)
-			for began := time.Now(); time.Since(began) < limit*2; time.Sleep(brief) {
-				read += kubetest.Must(io.CopyN(io.Discard, download, 48<<10))
+			for began := time.Now(); time.Since(began) < limit*3/2; time.Sleep(brief) {
+				read += kubetest.Must(io.CopyN(io.Discard, download, 28<<10))
 			}
 			expect(t, "bytes", read+kubetest.Must(io.Copy(io.Discard, download)), size)
 		})

@@ -72,7 +72,7 @@ func (rec *requestRecord) join(client, server relay.End) {
 		rec.failure = timedOut
 	case errors.Is(err, relay.ErrLingered):
 		rec.failure = slowClient
-	case err != nil:
+	case err != nil || rec.proxy.ctx.Err() != nil:
 		rec.fail(ctx, err)
 	}
 }

@@ -71,9 +71,11 @@ func Serve(netConn net.Conn, config *message.ServerConfig, handler message.Handl
 
 	err := errPanicked
 	defer func() {
-		if c.end(err, c.lastServed) {
+		if drained := c.isDrained(); c.end(err, c.lastServed) {
 			handler.Malformed(http.StatusBadRequest, err)
 			tcp.Discard(netConn, message.Linger)
+		} else if drained {
+			tcp.AwaitDelivery(netConn, config.StallTimeout)
 		}
 		tcp.Abort(netConn)
 		c.handlers.Wait()
@@ -96,6 +98,13 @@ func (c *serverConn) read(reader io.Reader) error {
 	_ = c.net.SetReadDeadline(time.Time{}) // Only a closed connection refuses.
 	defer context.AfterFunc(c.config.Closing, c.shutDown)()
 	return c.readFrames()
+}
+
+// isDrained takes the lock, and reports whether the last stream has ended after a GOAWAY.
+func (c *serverConn) isDrained() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.closing && c.err == nil
 }
 
 // serverInput starts the handlers only when all that has arrived has been parsed. A short body is then complete, and a

@@ -273,7 +273,11 @@ func (s *stream) widen(by int64) bool {
 
 // sendLast sends the rest of a body, and its trailers.
 func (s *stream) sendLast(p []byte, trailer http.Header) error {
-	if err := s.send(p, len(trailer) == 0); err != nil || len(trailer) == 0 {
+	none := true // Trailers can be announced, and then not come.
+	for _, values := range trailer {
+		none = none && len(values) == 0
+	}
+	if err := s.send(p, none); err != nil || none {
 		return err
 	}
 	s.conn.fields(trailer)

@@ -45,7 +45,7 @@ type End struct {
 
 // Join relays until both ends have finished sending, ctx ends, or, unless idle is zero, neither has sent anything for
 // that long. When one end finishes the other is told so, and can still answer; but once b has finished, a may be silent
-// only for linger. If one connection breaks, the other is reset, so that nobody takes a part for the whole. Join closes
+// only for linger. If ctx ends or one connection breaks, both are reset, so that nobody takes a part for the whole. Join closes
 // both connections.
 //
 // It returns the cause of ctx, ErrIdle or ErrLingered if that ended the relay. A peer that closes or resets is no error.
@@ -56,8 +56,17 @@ func Join(ctx context.Context, a, b End, idle, linger time.Duration) error {
 		a.Conn.Close()
 		b.Conn.Close()
 	})
+	resetBoth := func() {
+		tcp.Reset(a.Conn)
+		tcp.Reset(b.Conn)
+	}
 	defer closeBoth()
-	defer context.AfterFunc(ctx, closeBoth)()
+	defer context.AfterFunc(ctx, func() {
+		if cause := context.Cause(ctx); !errors.Is(cause, ErrIdle) && !errors.Is(cause, ErrLingered) {
+			resetBoth()
+		}
+		closeBoth()
+	})()
 
 	var progress func()
 	if idle > 0 {
@@ -82,16 +91,14 @@ func Join(ctx context.Context, a, b End, idle, linger time.Duration) error {
 	var aborted atomic.Bool
 	direction := func(to net.Conn, from End) {
 		switch err := pump(to, from, progress); {
-		case errors.Is(err, net.ErrClosed):
-			closeBoth()
+		case errors.Is(err, net.ErrClosed): // Whoever has closed one closes the other, or ends ctx.
 		case errors.Is(err, syscall.EPIPE): // The peer had closed properly.
 			broken.Reset(halfBrokenTimeout)
 		case errors.Is(err, errWrite):
 			aborted.Store(true)
 			broken.Reset(halfBrokenTimeout)
 		case err != nil || aborted.Load():
-			tcp.Reset(to)
-			tcp.Reset(from.Conn)
+			resetBoth()
 		case tcp.CloseWrite(to) != nil:
 			broken.Reset(halfBrokenTimeout)
 		}

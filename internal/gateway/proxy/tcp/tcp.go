@@ -6,9 +6,12 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"syscall"
 	"time"
 )
+
+const deliveryCheck = 100 * time.Millisecond
 
 // Beneath returns the connection that all others wrap.
 func Beneath(conn net.Conn) net.Conn {
@@ -49,10 +52,21 @@ func CloseWrite(conn net.Conn) error {
 	return errors.ErrUnsupported
 }
 
-// Discard reads what the peer still sends, until it closes or the time is up.
-func Discard(conn net.Conn, limit time.Duration) {
-	if conn = Beneath(conn); conn.SetReadDeadline(time.Now().Add(limit)) == nil {
-		_, _ = io.Copy(io.Discard, struct{ io.Reader }{conn}) // However it ends, the caller closes.
+// Discard reads what the peer still sends, until it closes or the time is up. It reports which.
+func Discard(conn net.Conn, limit time.Duration) (closed bool) {
+	conn = Beneath(conn)
+	_ = conn.SetReadDeadline(time.Now().Add(limit)) // Only a closed connection refuses, as the read then will.
+	_, err := io.Copy(io.Discard, struct{ io.Reader }{conn})
+	return !errors.Is(err, os.ErrDeadlineExceeded)
+}
+
+// AwaitDelivery discards until the peer has all that was written, has closed, or the time is up. If the connection were
+// closed before, the peer's next word would reset it, and the rest be lost.
+func AwaitDelivery(conn net.Conn, limit time.Duration) {
+	for began := time.Now(); hasUndelivered(conn) && time.Since(began) < limit; {
+		if Discard(conn, deliveryCheck) {
+			return
+		}
 	}
 }
 

@@ -24,6 +24,14 @@ func Retransmitting(conn net.Conn) (retransmitting bool) {
 	return retransmitting
 }
 
+func hasUndelivered(conn net.Conn) (undelivered bool) {
+	control(conn, func(fd int) {
+		queued, err := unix.IoctlGetInt(fd, unix.SIOCOUTQ)
+		undelivered = err == nil && queued > 0
+	})
+	return undelivered
+}
+
 func control(conn net.Conn, use func(fd int)) {
 	if raw := rawConn(conn); raw != nil {
 		_ = raw.Control(func(fd uintptr) { use(int(fd)) }) // Only a closed connection refuses, and its next use will say so.

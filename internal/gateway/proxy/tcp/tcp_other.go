@@ -18,3 +18,5 @@ func Direct(conn net.Conn) net.Conn { return conn }
 
 // isQuiet does not look at a socket here, so no connection is reused.
 func isQuiet(uintptr) bool { return false }
+
+func hasUndelivered(net.Conn) bool { return false }

@@ -9,9 +9,9 @@ import (
 // which the gateway itself does not run is then not held against the endpoint either.
 const (
 	checkInterval = 500 * time.Millisecond
-	// idleTimeout is shorter than the 5 s after which common servers hang up. A request sent just as the server closes
+	// idleTimeout is shorter than the 2 s after which gunicorn hangs up. A request sent just as the server closes
 	// cannot be told from one that crashed it, and not every request may be sent again.
-	idleTimeout = 4 * time.Second
+	idleTimeout = 1500 * time.Millisecond
 	// sharedIdleTimeout is longer because an HTTP/2 server says which requests it has ignored when it hangs up.
 	sharedIdleTimeout = 90 * time.Second
 	// A silent connection is reported after the first, and closed after the second if the endpoint has been given up.

@@ -60,7 +60,8 @@ func (p *Pool) RoundTrip(ctx context.Context, request *Request) (*message.Respon
 		return p.roundTrip2(ctx, request)
 	}
 
-	for !request.Fresh {
+	// A request that has ended would spoil one idle connection after another.
+	for !request.Fresh && ctx.Err() == nil {
 		c := p.takeIdle(request.Preface)
 		if c == nil {
 			break
