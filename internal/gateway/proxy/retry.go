@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
 )
 
 // maxIgnored is how often a request is sent to endpoints that ignore it.
@@ -70,10 +72,7 @@ func (x *exchange) retry(ctx context.Context) bool {
 	// If the endpoint has closed one idle connection, the others are about as old.
 	x.out.Fresh = x.failure == badResponse
 	if backoff > 0 {
-		select {
-		case <-time.After(backoff):
-		case <-ctx.Done(): // The next try finds out.
-		}
+		_ = worker.Sleep(ctx, backoff) // If ctx ends, the next try finds out.
 	}
 	return true
 }

@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/holdfast-k8s/holdfast/internal/kube/worker"
+
 	"github.com/prometheus/client_golang/api"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
@@ -37,10 +39,8 @@ func (r retrying) Do(ctx context.Context, req *http.Request) (*http.Response, []
 		if err == nil {
 			pause = max(pause, retryAfter(resp.Header))
 		}
-		select {
-		case <-ctx.Done():
+		if worker.Sleep(ctx, pause) != nil {
 			return nil, nil, context.Cause(ctx)
-		case <-time.After(pause):
 		}
 		if req.GetBody != nil {
 			req = req.Clone(ctx)

@@ -225,15 +225,9 @@ func (c *call) upgrade() error {
 		c.ended = false
 		return errors.New("the endpoint switched protocols during a request")
 	}
-	c.Body, c.Tunnel, c.Pending = nil, c.conn.conn, takeBuffered(c.conn.reader)
+	c.Body, c.Tunnel, c.Pending = nil, c.conn.conn, peekBuffered(c.conn.reader)
 	c.conn.done(Upgraded)
 	return nil
-}
-
-func takeBuffered(r *bufio.Reader) []byte {
-	buffered := make([]byte, r.Buffered())
-	_, _ = r.Read(buffered) // What is buffered can always be had.
-	return buffered
 }
 
 // Read gives back the connection at the end of the body, so that the client's next request can have it.

@@ -2,6 +2,7 @@ package h1
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -81,7 +82,7 @@ func (in *input) close() {
 
 // buffered reports whether the next request has begun. The line break that some clients add to a POST is none.
 func (in *input) buffered() bool {
-	if rest, _ := in.reader.Peek(in.reader.Buffered()); in.afterPost && string(rest) == "\r\n" {
+	if rest := peekBuffered(in.reader); in.afterPost && string(rest) == "\r\n" {
 		_, _ = in.reader.Discard(len(rest)) // It is buffered.
 		in.afterPost = false
 	}
@@ -89,7 +90,7 @@ func (in *input) buffered() bool {
 }
 
 func (in *input) takeBuffered() []byte {
-	buffered := takeBuffered(in.reader)
+	buffered := bytes.Clone(peekBuffered(in.reader))
 	if in.hasAhead {
 		buffered, in.hasAhead = append(buffered, in.ahead[0]), false
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 // Most heads are plain: they have arrived whole, are HTTP/1.1 to the letter, and have at most a Content-Length for their
-// framing. Those are read here, in a third of net/http's time. Nothing is refused here: any other head is left unread,
+// framing. Those are read here, into memory that is used again. Nothing is refused here: any other head is left unread,
 // for net/http. The fuzz tests hold this file to net/http's results.
 
 // plainHead has the fields that concern framing apart from the others.
@@ -39,7 +39,7 @@ type plainReader struct {
 
 // peek fills in the header, also if it then finds that the head is not plain.
 func (p *plainReader) peek(from *bufio.Reader) (head plainHead, ok bool) {
-	buffered, _ := from.Peek(from.Buffered()) // What is buffered can always be had.
+	buffered := peekBuffered(from)
 	end := bytes.Index(buffered, []byte("\r\n\r\n"))
 	if end < 0 {
 		return head, false

@@ -24,8 +24,7 @@ func badRequest(cause string) error { return &refusal{http.StatusBadRequest, err
 
 // readRequest fails with a *refusal, or with the connection's error.
 func (in *input) readRequest() (*http.Request, error) {
-	buffered, _ := in.reader.Peek(in.reader.Buffered()) // What is buffered can always be had.
-	in.phase, in.readErr, in.head = readingHead, nil, append(in.head[:0], buffered...)
+	in.phase, in.readErr, in.head = readingHead, nil, append(in.head[:0], peekBuffered(in.reader)...)
 	if in.afterPost {
 		// Some clients end a body with a line break that they do not count. net/http forgives as much.
 		start, _ := in.reader.Peek(4) // ReadRequest meets the error again.

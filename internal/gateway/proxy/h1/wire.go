@@ -5,6 +5,7 @@
 package h1
 
 import (
+	"bufio"
 	"net"
 	"net/http"
 	"strconv"
@@ -90,4 +91,10 @@ func (w *writer) flush() error {
 	w.out.Release()
 	w.out = nil
 	return err
+}
+
+// peekBuffered returns what has arrived and is yet to be read. It is valid until the next read.
+func peekBuffered(r *bufio.Reader) []byte {
+	buffered, _ := r.Peek(r.Buffered()) // What is buffered can always be had.
+	return buffered
 }

@@ -13,8 +13,8 @@ import (
 // Direct returns a connection that reads and writes for less CPU, one Read and one Write at a time.
 //
 // Package net tells the scheduler of each system call in case it blocks, which none on these sockets can. Under load the
-// scheduler then polls for threads to relieve, and hands their work around. With the detour of read and write through
-// the file system's layer, that is a tenth of what a short request costs.
+// scheduler then polls for threads to relieve, and hands their work around. It also calls read and write, which take a
+// detour through the file system's layer.
 func Direct(conn net.Conn) net.Conn {
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok {

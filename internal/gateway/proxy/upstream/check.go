@@ -21,13 +21,13 @@ const (
 func (p *Pool) check() {
 	p.mu.Lock()
 	var silence time.Duration
-	var hopeless []*conn
+	var overdue []*conn
 	for c := range p.open {
 		if c.silentFor += checkInterval; !c.isSilent() {
 			c.silentFor = 0
 		}
 		if silence = max(silence, c.silentFor); c.silentFor >= maxSilence {
-			hopeless = append(hopeless, c)
+			overdue = append(overdue, c)
 		}
 	}
 	expired := p.expire(checkInterval)
@@ -39,7 +39,7 @@ func (p *Pool) check() {
 
 	closeAll(expired)
 	if silence >= reportSilence && p.config.Silent() {
-		closeAll(hopeless)
+		closeAll(overdue)
 	}
 }
 
